@@ -13,11 +13,12 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from cnndsl.analysis.checking import analyse
+from cnndsl.analysis.diff import diff
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source, read_source
 from cnndsl.language.format import format_source
-from cnndsl.network.build import analyse, build
-from cnndsl.network.diff import diff
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 from cnndsl.views.summary import summarize
 
 RESNET = Path(__file__).parent.parent / "examples" / "zoo" / "resnet50.cnn"

@@ -8,12 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cnndsl import ops as ops
-    from cnndsl.backend import Backend as Backend
-    from cnndsl.backend import Executable as Executable
-    from cnndsl.backend import Options as Options
     from cnndsl.errors import Error as Error
-    from cnndsl.formats import Format as Format
-    from cnndsl.hookspecs import hookimpl as hookimpl
     from cnndsl.model import Model as Model
     from cnndsl.model import load as load
     from cnndsl.model import parse as parse
@@ -31,19 +26,27 @@ if TYPE_CHECKING:
     from cnndsl.network.layer import layer_in as layer_in
     from cnndsl.network.scope import Scope as Scope
     from cnndsl.ops import Tensor as Tensor
-    from cnndsl.registry import Registry as Registry
+    from cnndsl.plugging.backend import Backend as Backend
+    from cnndsl.plugging.backend import Executable as Executable
+    from cnndsl.plugging.backend import Options as Options
+    from cnndsl.plugging.formats import Format as Format
+    from cnndsl.plugging.hookspecs import hookimpl as hookimpl
+    from cnndsl.plugging.registry import Registry as Registry
+    from cnndsl.weights import Metadata as Metadata
+    from cnndsl.weights import Weights as Weights
 
 _EXPORTS = {
-    "backend": "Backend Executable Options",
+    "plugging.backend": "Backend Executable Options",
     "errors": "Error",
-    "formats": "Format",
-    "hookspecs": "hookimpl",
+    "plugging.formats": "Format",
+    "plugging.hookspecs": "hookimpl",
     "model": "Model load parse",
     "network.layer": "Border Branches Count Layer Numbers Padding Positive Proportion Size "
     "TRAINING_ONLY layer layer_in",
     "network.scope": "Scope",
     "ops": "Tensor",
-    "registry": "Registry",
+    "weights": "Metadata Weights",
+    "plugging.registry": "Registry",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = [*_HOMES, "ops"]

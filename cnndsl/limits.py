@@ -8,6 +8,7 @@ EXPANSION_STEPS = 1_000_000
 LAYERS = 20_000
 NUMBER = 2**31 - 1
 SIDE = 65_536
+LENGTH = 2**28  # of a 1-D signal
 FIXED_VALUES = 2**24  # that one layer's text spreads into, as a fixed filter does over channels
 IMAGE_PIXELS = 120_000_000
 UNPACKED_BYTES = 2**31

@@ -45,7 +45,7 @@ def peak_bytes(program: Program, batch: int, scratch: bool = False) -> int:
     """
 
     def size(tensor: Tensor) -> int:
-        return 4 * abs(prod(tensor.shape)) * (batch if tensor.batched else 1)
+        return tensor.dtype.itemsize * abs(prod(tensor.shape)) * (batch if tensor.batched else 1)
 
     readers = program.reader_counts()
     alive = peak = 0

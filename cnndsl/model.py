@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnndsl.backend import DEFAULT_BACKEND, Options
 from cnndsl.errors import Error
 from cnndsl.files import PathLike, as_path
+from cnndsl.frontend.build import build
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import Source, read_source
-from cnndsl.network.build import build
 from cnndsl.network.network import Network
 from cnndsl.ops import Shape
-from cnndsl.registry import Registry, installed
-from cnndsl.runner import Runner
+from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
+from cnndsl.plugging.registry import Registry, installed
+from cnndsl.runtime.runner import Runner
 from cnndsl.weights import Weights, initial_weights, read_weights
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 # A file or hub name, a mapping of name to array, None for the file beside the network if there
 # is one, or False for seeded initial values whatever lies beside it.
 WeightsArgument = PathLike | Mapping[str, ArrayLike] | bool | None
+# One shape, or for several inputs a shape by label.
+ShapeArgument = Sequence[int] | Mapping[str, Sequence[int]] | None
 
 
 class Model(Runner):
@@ -47,7 +50,7 @@ class Model(Runner):
         return f"<Model {self.network.source.name}: {params:,} parameters, {state}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = (self.network.source, self.input_shape, self.weights, self.registry)
+        parts = (self.network.source, self.input_shapes, self.weights, self.registry)
         return _rebuild, (*parts, self.backend.name, self.options)
 
     @property
@@ -131,7 +134,7 @@ def load(
     backend: str = DEFAULT_BACKEND,
     threads: int | None = None,
     *,
-    input_shape: Sequence[int] | None = None,
+    input_shape: ShapeArgument = None,
     seed: int = 0,
     device: str = "cpu",
     registry: Registry | None = None,
@@ -147,7 +150,7 @@ def parse(
     backend: str = DEFAULT_BACKEND,
     threads: int | None = None,
     *,
-    input_shape: Sequence[int] | None = None,
+    input_shape: ShapeArgument = None,
     seed: int = 0,
     device: str = "cpu",
     registry: Registry | None = None,
@@ -170,7 +173,7 @@ def assemble(
     weights: WeightsArgument = None,
     backend: str = DEFAULT_BACKEND,
     options: Options | None = None,
-    input_shape: Sequence[int] | None = None,
+    input_shape: ShapeArgument = None,
     seed: int = 0,
     registry: Registry | None = None,
     data_shape: Shape | None = None,
@@ -191,7 +194,7 @@ def assemble(
 def network_and_weights(
     source: Source,
     weights: WeightsArgument,
-    input_shape: Shape | None,
+    input_shape: GivenShapes | None,
     registry: Registry,
     data_shape: Shape | None = None,
 ) -> tuple[Network, Weights | None]:
@@ -208,7 +211,7 @@ def network_and_weights(
         default = (stored.metadata.input_shape, "the weights")
     network = build(source, registry.layers, input_shape, default)
 
-    if isinstance(named, Mapping) or not named or (stored is not None and stored.layers):
+    if isinstance(named, Mapping) or not named or (stored is not None and stored.description):
         return network, stored
     # Weights from another program may need a format to rename them.
     for each in registry.formats.values():
@@ -217,9 +220,11 @@ def network_and_weights(
     return network, read_weights(str(named)) if stored is None else stored
 
 
-def _as_shape(shape: Sequence[int] | None) -> Shape | None:
+def _as_shape(shape: ShapeArgument) -> GivenShapes | None:
     try:
-        return None if shape is None else tuple(index(size) for size in shape)
+        if isinstance(shape, Mapping):
+            return {name: tuple(map(index, sizes)) for name, sizes in shape.items()}
+        return None if shape is None else tuple(map(index, shape))
     except TypeError:
         raise Error(
             f"`input_shape` must be whole numbers, as in (28, 28, 1), not {shape!r}"
@@ -228,7 +233,7 @@ def _as_shape(shape: Sequence[int] | None) -> Shape | None:
 
 def _rebuild(
     source: Source,
-    shape: Shape,
+    shape: GivenShapes,
     weights: Weights,
     registry: Registry,
     backend: str,

@@ -16,7 +16,7 @@ from cnndsl.network.network import Network
 from cnndsl.ops import Array, Op, Shape, sigmoid
 from cnndsl.ops.activation import Softmax
 from cnndsl.ops.movement import Flatten, Reshape, Transpose
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 
 # Enough samples to keep the kernels busy, and few enough that the largest layer stays near 32 MB.
 _LARGEST_BATCH = 64

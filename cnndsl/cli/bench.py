@@ -8,9 +8,9 @@ from statistics import median
 import click
 import numpy as np
 
-from cnndsl.backend import Profiled, StepTiming
 from cnndsl.cli.common import ModelRequest, json_option, model_options, note_input
 from cnndsl.cli.terminal import show, show_json
+from cnndsl.plugging.backend import Profiled, StepTiming
 from cnndsl.views.table import text_table
 
 

@@ -7,14 +7,15 @@ from typing import Any
 
 import click
 
+from cnndsl.analysis import costs
+from cnndsl.analysis.checking import analyse
 from cnndsl.cli import common, terminal
 from cnndsl.errors import Error
+from cnndsl.frontend.build import Analysis
 from cnndsl.language.diagnostics import Diagnostic, read_source
 from cnndsl.language.values import number_of
-from cnndsl.network import costs
-from cnndsl.network.build import Analysis, analyse
 from cnndsl.ops import Shape
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "t": 10**12}
 

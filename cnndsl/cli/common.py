@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cnndsl import limits
-from cnndsl.backend import DEFAULT_BACKEND, Options
 from cnndsl.cli import terminal
 from cnndsl.errors import Error
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import read_source
 from cnndsl.ops import Shape, show_shape
-from cnndsl.registry import Registry, installed
+from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
+from cnndsl.plugging.registry import Registry, installed
 
 if TYPE_CHECKING:
     from cnndsl.model import Model
@@ -37,18 +38,30 @@ def wrong_call() -> Iterator[None]:
         raise click.UsageError("; ".join(filter(None, (error.message, error.help)))) from None
 
 
-def _parse_shape(context: click.Context, option: click.Parameter, text: str | None) -> Shape | None:
-    if text is None:
-        return None
-    sizes = re.split(r"\s*[x×,]\s*", text.strip().lower())
-    if not all(re.fullmatch(r"[1-9][0-9]{0,9}", size) for size in sizes):
-        raise click.BadParameter("write it as height x width x channels, as in 224x224x3")
-    return tuple(map(int, sizes))
+def _parse_shapes(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> GivenShapes | None:
+    shapes = {}
+    for text in texts:
+        label, _, shape = text.rpartition("=")
+        sizes = re.split(r"\s*[x×,]\s*", shape.strip().lower())
+        if not all(re.fullmatch(r"[1-9][0-9]{0,9}", size) for size in sizes):
+            raise click.BadParameter("write its sizes with the channels last, as in 224x224x3")
+        shapes[label.strip()] = tuple(map(int, sizes))
+    if "" in shapes and len(shapes) > 1:
+        raise click.BadParameter(
+            "give each of several shapes its input's label, as in left=28x28x1"
+        )
+    return shapes.get("") or shapes or None
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 shape_option = click.option(
-    "--input-shape", metavar="HxWxC", callback=_parse_shape, help="Override the input's shape."
+    "--input-shape",
+    metavar="HxWxC",
+    multiple=True,
+    callback=_parse_shapes,
+    help="Override the input's shape. LABEL=HxWxC names one of several.",
 )
 # Gives the command a `registry`.
 plugin_option = click.option(
@@ -87,7 +100,7 @@ class ModelRequest:
 
     path: Path
     weights: str | None
-    input_shape: Shape | None
+    input_shape: GivenShapes | None
     registry: Registry
     backend: str = DEFAULT_BACKEND
     threads: int | None = None
@@ -142,13 +155,14 @@ def stored_shape(path: Path) -> tuple[Shape, str] | None:
     return (shape, "the weights") if shape else None
 
 
-def load_network(path: Path, input_shape: Shape | None, registry: Registry) -> Network:
+def load_network(path: Path, input_shape: GivenShapes | None, registry: Registry) -> Network:
     """The network alone, for commands that run nothing."""
-    from cnndsl.network.build import build
+    from cnndsl.frontend.build import build
 
     return build(read_source(path), registry.layers, input_shape, stored_shape(path))
 
 
 def note_input(network: Network) -> None:
     """Say which of the places that can give an input shape did."""
-    terminal.note(f"input {show_shape(network.input_shape)}, from {network.shape_origin}")
+    shapes = " and ".join(map(show_shape, network.input_shapes.values()))
+    terminal.note(f"input {shapes}, from {network.shape_origin}")

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
+from cnndsl.analysis import costs
+from cnndsl.analysis.diff import Change, diff
 from cnndsl.cli import common, terminal
-from cnndsl.network import costs
-from cnndsl.network.diff import Change, diff
 from cnndsl.network.network import Network, Node
 from cnndsl.ops import Shape, show_shape
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 from cnndsl.views.table import text_table
 
 _HEADER = ("", "layer", "output", *costs.NOUNS.values(), "change")

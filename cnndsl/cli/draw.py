@@ -9,7 +9,7 @@ import click
 
 from cnndsl.cli import common, terminal
 from cnndsl.ops import Shape
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 
 if TYPE_CHECKING:
     from cnndsl.views.drawing import Depth, Style

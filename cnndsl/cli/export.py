@@ -14,7 +14,7 @@ from cnndsl.cli.common import (
     weights_option,
 )
 from cnndsl.ops import Shape
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 
 
 @click.command()

@@ -10,7 +10,7 @@ from cnndsl.cli.common import FILE, plugin_option, shape_option
 from cnndsl.errors import Error, FileError
 from cnndsl.files import writing
 from cnndsl.ops import Shape
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 
 
 @click.command()

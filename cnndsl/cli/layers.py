@@ -6,7 +6,7 @@ from cnndsl.cli import common, terminal
 from cnndsl.editor import reference
 from cnndsl.network.input_stage import input_
 from cnndsl.network.layer import Layer
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 from cnndsl.views.table import text_table
 
 

@@ -4,7 +4,7 @@ import click
 
 from cnndsl.cli import common
 from cnndsl.errors import import_extra
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 
 
 @click.command("lsp")

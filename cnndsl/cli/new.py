@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cnndsl.cli import common, terminal
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 from cnndsl.templates import write_plugin
 
 

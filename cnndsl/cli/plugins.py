@@ -7,7 +7,7 @@ import click
 from cnndsl.cli import common, terminal
 from cnndsl.errors import PluginError
 from cnndsl.language.values import number_of
-from cnndsl.registry import KINDS, Plugin, Registry
+from cnndsl.plugging.registry import KINDS, Plugin, Registry
 from cnndsl.views.table import text_table
 
 _MOST_NAMED = 6

@@ -17,7 +17,7 @@ from cnndsl.errors import Error
 from cnndsl.memory import require_memory
 from cnndsl.ops import show_shape
 from cnndsl.prediction import Prediction, Predictions, is_untrained
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 
 _WRITERS = {".npy": saving.save_npy, ".npz": saving.save_npz, ".csv": saving.save_csv}
 _FEWEST_FOR_A_BAR = 8

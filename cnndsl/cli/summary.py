@@ -6,7 +6,7 @@ import click
 
 from cnndsl.cli import common, terminal
 from cnndsl.ops import Shape
-from cnndsl.registry import Registry
+from cnndsl.plugging.registry import Registry
 
 
 @click.command("summary")

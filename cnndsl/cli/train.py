@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from cnndsl.backend import Options
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, wrong_call
 from cnndsl.cli.data_options import cache_option, label_option, read_data
 from cnndsl.cli.terminal import note, show, show_json
@@ -21,7 +20,8 @@ from cnndsl.data.loading import has_test_part
 from cnndsl.errors import Error
 from cnndsl.language.diagnostics import read_source
 from cnndsl.model import weights_beside
-from cnndsl.runner import Runner
+from cnndsl.plugging.backend import Options
+from cnndsl.runtime.runner import Runner
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.run import Run
 from cnndsl.training.settings import CHOICES, checked_value

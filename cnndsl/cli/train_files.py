@@ -10,7 +10,7 @@ from cnndsl.cli.data_options import Bars
 from cnndsl.cli.terminal import note
 from cnndsl.errors import Error
 from cnndsl.files import write_text
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl.training import History
 from cnndsl.training.run import Run
 from cnndsl.weights import read_weights

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from cnndsl.analysis.checking import analyse
 from cnndsl.cli.common import ModelRequest, note_input
 from cnndsl.cli.train_files import Destination
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.errors import Error
 from cnndsl.files import reading
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source, read_source
 from cnndsl.model import network_and_weights
-from cnndsl.network.build import analyse, build
 from cnndsl.network.network import Network
 from cnndsl.training.objective import CLASS_TASKS, choose_task, output_shape
 from cnndsl.training.transfer import resized_head
@@ -51,8 +52,7 @@ def _leaves_shape_open(request: ModelRequest, source: Source, named: Weights | s
 
 def refitted(weights: Weights, mode: str | None) -> Weights:
     fitting = replace(weights.metadata.fitting, mode=mode or weights.metadata.fitting.mode)
-    metadata = replace(weights.metadata, fitting=fitting)
-    return Weights(weights, metadata, weights.layers, weights.origin)
+    return weights.changed(metadata=weights.metadata.with_input(fitting=fitting))
 
 
 def with_suited_head(

@@ -15,7 +15,7 @@ from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
 from cnndsl.language.expressions import FUNCTIONS
 from cnndsl.language.layout import Word
-from cnndsl.network.conversion import choices, describe
+from cnndsl.network.arguments import choices, describe
 from cnndsl.network.layer import Layer
 
 _STARTERS = {

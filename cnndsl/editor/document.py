@@ -10,10 +10,11 @@ from lsprotocol import types
 from pygls.uris import to_fs_path
 from pygls.workspace import PositionCodec
 
+from cnndsl.analysis.checking import analyse
 from cnndsl.editor.outline import Outline
 from cnndsl.errors import Error
+from cnndsl.frontend.build import Analysis
 from cnndsl.language.diagnostics import Source, Span
-from cnndsl.network.build import Analysis, analyse
 from cnndsl.network.layer import Layer
 from cnndsl.ops import Shape
 

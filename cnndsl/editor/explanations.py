@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cnndsl.analysis import costs
 from cnndsl.editor import reference
 from cnndsl.editor.document import Document, Place, covers
+from cnndsl.frontend.build import Analysis
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
 from cnndsl.language.values import number_of
-from cnndsl.network import costs
-from cnndsl.network.build import Analysis
 from cnndsl.network.layer import Layer
 from cnndsl.network.network import Node
 from cnndsl.ops import show_shape

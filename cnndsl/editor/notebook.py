@@ -6,11 +6,11 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
+from cnndsl.analysis.lints import lint
 from cnndsl.errors import Error
 from cnndsl.language.diagnostics import Source
 from cnndsl.language.parser import parse
 from cnndsl.model import Model, assemble
-from cnndsl.network.lints import lint
 
 
 def register(shell: Any) -> None:

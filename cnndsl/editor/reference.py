@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 from cnndsl.language.values import show
-from cnndsl.network.conversion import describe
+from cnndsl.network.arguments import describe
 from cnndsl.network.input_stage import input_
 from cnndsl.network.layer import Family, Layer, Parameter
 from cnndsl.views.table import text_table

@@ -12,6 +12,7 @@ from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span, mistake
 from cnndsl.language.values import BareWord, Value, show
 
+_SIDES = {"d": -4, "h": -3, "w": -2, "l": -2, "c": -1}
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -107,14 +108,16 @@ class Evaluator:
         return int(_check_size(int(number), node.span))
 
     def _input_side(self, node: syntax.InputSide) -> int:
-        if node.side not in ("h", "w", "c"):
-            help = "the block's input has `in.h`, `in.w` and `in.c`"
+        if node.side not in _SIDES:
+            help = (
+                "the block's input has `in.h`, `in.w` and `in.c`; a volume `in.d`, a signal `in.l`"
+            )
             raise mistake("unknown-name", f"there is no `in.{node.side}`", node.span, help)
         if self.input_shape is None:
             message = f"`in.{node.side}` is not known before the `input` stage"
             raise mistake("unknown-name", message, node.span, "move this below it")
-        # A vector counts as an image of one pixel.
-        return (1, 1, *self.input_shape)[-3:]["hwc".index(node.side)]
+        # A signal counts as an image of one row, and a vector as one of one pixel.
+        return (1, 1, 1, *self.input_shape)[_SIDES[node.side]]
 
     def _look_up(self, name: syntax.Name) -> Value:
         for spelling in (name.text, name.text.lower()):

@@ -82,6 +82,6 @@ def _spelling(word: Word) -> str:
         return "x".join(re.findall("[0-9]+", word))
     if word.type == "MINUS":
         return "-"
-    if word.type == "INPUT_SIDE" or word.type.strip("_").lower() in KEYWORDS:
+    if word.type in ("INPUT_SIDE", "SHARED") or word.type.strip("_").lower() in KEYWORDS:
         return word.lower()
     return word.rstrip()

@@ -143,6 +143,7 @@ class Block(NamedTuple):
     name: Name
     parameters: tuple[Parameter, ...]
     body: Body
+    shared: bool  # whether all its calls use one set of weights
 
 
 class Use(NamedTuple):

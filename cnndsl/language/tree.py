@@ -54,7 +54,9 @@ class TreeBuilder:
         return syntax.Let(_across(children), _name(children[1]), children[2])
 
     def block(self, children: list[Any]) -> syntax.Block:
-        return syntax.Block(_across(children), _name(children[1]), *children[2:])
+        shared, _, name, parameters, body = children
+        span = _across(children if shared else children[1:])
+        return syntax.Block(span, _name(name), parameters, body, bool(shared))
 
     def use(self, children: list[Word]) -> syntax.Use:
         return syntax.Use(_across(children), _unquote(children[1]))

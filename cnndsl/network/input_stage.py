@@ -1,22 +1,28 @@
-"""The stage that every network starts with.
+"""The stage that each input of a network starts with. The frontend settles its shape."""
 
-The builder reads its shape, and makes it with
-`Node.traced("input", input_, arguments, [("", shape)], span)`.
-"""
+from typing import Annotated
 
 import numpy as np
 
-from cnndsl.network.layer import Numbers, layer
+from cnndsl.network.layer import Between, Numbers, layer
 from cnndsl.network.scope import Scope
 from cnndsl.ops import Tensor
 
 
 @layer
 def input_(
-    scope: Scope, x: Tensor, /, *, mean: Numbers | None = None, std: Numbers | None = None
+    scope: Scope,
+    x: Tensor,
+    /,
+    *,
+    dims: Annotated[int, Between(1, 3)] | None = None,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
 ) -> Tensor:
-    """Give the input's height x width x channels, and standardise it as (x - mean) / std.
+    """Give the input's shape, channels last, and standardise it as (x - mean) / std.
 
+    `100` is a vector, `28x28` or `28x28x1` an image, and `64x64x64x1` a volume. `dims` says how
+    many of the sizes are spatial, so `1000x12 dims=1` is a signal of 12 channels.
     `mean` and `std` are one number, or one per channel. Without them, the values that training
     measured are used.
     """

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
-from cnndsl.ops import Array, Edges, Pair, Tensor
+from cnndsl.ops import Array, Edges, Sides, Tensor
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,21 @@ class Between:
     high: float = float("inf")
 
 
+@dataclass(frozen=True)
+class PerAxis:
+    """`count` numbers for each spatial axis of the layer's input. One number stands for all."""
+
+    count: int = 1
+
+
 # What a layer's arguments may be annotated with, besides int, float, bool, str, Literal[...],
 # list[int], list[float] and unions of them. The function receives the type that is annotated.
 Count = Annotated[int, Between(1)]
 Proportion = Annotated[float, Between(0, 1)]
 Positive = Annotated[float, Between(1e-30)]
-Size = Annotated[Pair, Between(1)]  # written 3 or 3x5
-Margin = Annotated[Pair, Between(0)]
-Border = Annotated[Edges, Between(0)]  # written 1, 1x2, [top, left, bottom, right] or valid
+Size = Annotated[Sides, Between(1), PerAxis()]  # written 3, 3x5 or 1x3x3
+Margin = Annotated[Sides, Between(0), PerAxis()]
+Border = Annotated[Edges, Between(0), PerAxis(2)]  # 1, 1x2, [top, left, bottom, right] or valid
 Padding = Border | Literal["same"]
 Numbers = Annotated[Array, "numbers"]  # a number, or lists of them nested to any depth
 
@@ -38,6 +45,10 @@ Family = Literal[
     "convolution", "pooling", "dense", "normalization", "activation", "shape", "merge", "other"
 ]
 
+# What a layer may promise, so that stored weights outlive edits that change no result:
+# the order of its branches does not matter; it starts with `ops.flatten`.
+Trait = Literal["commutative", "flattens"]
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -50,6 +61,19 @@ class Parameter:
     def required(self) -> bool:
         return self.default is inspect.Parameter.empty
 
+    def default_for(self, dims: int) -> Any:
+        """The default, with one such as (1, 1) stretched to `dims` spatial axes."""
+        per_axis = _per_axis(self.annotation)
+        if per_axis and dims and isinstance(self.default, tuple) and len(set(self.default)) == 1:
+            return self.default[:1] * (dims * per_axis.count)
+        return self.default
+
+
+def _per_axis(annotation: Any) -> PerAxis | None:
+    if isinstance(annotation, PerAxis):
+        return annotation
+    return next(filter(None, map(_per_axis, get_args(annotation))), None)
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -58,9 +82,14 @@ class Layer:
     function: Callable[..., Tensor]
     name: str
     family: Family = "other"
+    traits: frozenset[Trait] = frozenset()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        return self.function(*args, **kwargs)
+    def __call__(self, scope: Any, x: Any, /, *args: Any, **kwargs: Any) -> Tensor:
+        dims = (x[0] if self.takes_branches else x).dims
+        if dims in (1, 3):  # defaults are written for images
+            left_out = (each for each in self.parameters[len(args) :] if not each.required)
+            kwargs = {each.name: each.default_for(dims) for each in left_out} | kwargs
+        return self.function(scope, x, *args, **kwargs)
 
     @property
     def doc(self) -> str:
@@ -89,7 +118,12 @@ def layer(function: Callable[..., Tensor]) -> Layer:
     return layer_in("other")(function)
 
 
-def layer_in(family: Family) -> Callable[[Callable[..., Tensor]], Layer]:
+def layer_in(family: Family, *traits: Trait) -> Callable[[Callable[..., Tensor]], Layer]:
     """Like `layer`, in a family that gives it its colour in diagrams."""
+    for trait in traits:
+        if trait not in get_args(Trait):
+            raise ValueError(f"a layer's traits are {', '.join(get_args(Trait))}; not {trait!r}")
     # A trailing underscore lets a layer have the name of a Python built-in, as `id` does.
-    return lambda function: Layer(function, function.__name__.removesuffix("_"), family)
+    return lambda function: Layer(
+        function, function.__name__.removesuffix("_"), family, frozenset(traits)
+    )

@@ -6,16 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from cnndsl.errors import Error
+from cnndsl.language.diagnostics import Source, Span
 from cnndsl.network.layer import Layer
 from cnndsl.network.scope import Scope
-from cnndsl.ops import BATCH, Input, Program, Shape, Tensor, Weight
+from cnndsl.ops import BATCH, Input, Program, Shape, Tensor, Weight, is_feature_map, spatial_dims
 
 if TYPE_CHECKING:
     import networkx
 
-    from cnndsl.language.diagnostics import Source, Span
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Frame:
     span: Span
     index: int = 0  # which pass of a loop this is
     count: int = 1  # how many passes the loop makes
+    shared: str | None = None  # the name of the block, if all its calls use one set of weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +47,31 @@ class Node:
     frames: tuple[Frame, ...]  # outermost first
     program: Program  # this layer alone, for inference, from one placeholder per input
     weights: tuple[Weight, ...]
+    owner: str  # what its weights are named after: its own name, unless it is in a shared block
+    shares: str | None = None  # the first node with these weights, if that is an earlier one
 
     @staticmethod
     def traced(
         name: str,
         layer: Layer,
         arguments: Mapping[str, Any],
-        inputs: Sequence[tuple[str, Shape]],
-        span: Span | None,
+        inputs: Sequence[Node | Shape],
+        span: Span | None = None,
         frames: tuple[Frame, ...] = (),
+        owner: str = "",
     ) -> Node:
         """Run the layer on placeholders. Raises ShapeError if it does not fit its inputs."""
-        scope = Scope(name)
-        tensors = [Input(str(index), (BATCH, *shape))() for index, (_, shape) in enumerate(inputs)]
+        scope = Scope(name, owner=owner)
+        tensors = [_placeholder(str(index), each) for index, each in enumerate(inputs)]
         output = layer(scope, tensors if layer.takes_branches else tensors[0], **arguments)
         scope.require(
             isinstance(output, Tensor) and output.batched,
             f"the layer `{layer.name}` must return a tensor with a row per sample",
         )
         weights = tuple(each.op for each in scope.weights.values() if isinstance(each.op, Weight))
-        sources = tuple(source for source, _ in inputs if source)
-        return Node(
-            name, layer, arguments, sources, span, frames, Program(tensors, [output]), weights
-        )
+        sources = tuple(each.name for each in inputs if isinstance(each, Node))
+        program = Program(tensors, [output])
+        return Node(name, layer, arguments, sources, span, frames, program, weights, scope.owner)
 
     def apply(self, scope: Scope, inputs: Sequence[Tensor]) -> Tensor:
         return self.layer(
@@ -82,18 +87,44 @@ class Node:
         return self.program.outputs[0].shape[1:]
 
     @property
+    def dims(self) -> int:
+        """The number of spatial axes of its output."""
+        return spatial_dims(self.shape)
+
+    @property
+    def passes_through(self) -> bool:
+        """Whether it changes nothing outside training, as `dropout` does."""
+        return bool(self.inputs) and self.program.outputs == self.program.inputs
+
+    @property
     def params(self) -> int:
-        """The number of trainable values."""
-        return sum(prod(weight.dims) for weight in self.weights if weight.trainable)
+        """The number of trainable values. Shared ones count at their first use alone."""
+        counted = () if self.shares else self.weights
+        return sum(prod(weight.dims) for weight in counted if weight.trainable)
 
     @property
     def macs(self) -> int:
         return sum(tensor.op.macs(tensor) for tensor in self.program.tensors)
 
 
+def _placeholder(key: str, source: Node | Shape) -> Tensor:
+    if not isinstance(source, Node):
+        return Input(key, (BATCH, *source))()
+    output = source.program.outputs[0]
+    return Input(key, output.shape, not is_feature_map(output), dtype=output.dtype)()
+
+
+def only_input(inputs: Mapping[str, Item]) -> Item:
+    """For what serves one input alone, so that it stops and does not take the first of several."""
+    if len(inputs) > 1:
+        names = ", ".join(f"`{name}`" for name in inputs)
+        raise Error(f"this needs a network with one input, and this one has {names}")
+    return next(iter(inputs.values()))
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Nodes in running order. The first is always the input stage, and has no inputs.
+    """Nodes in running order. The input stages are those with no inputs, and one comes first.
 
     An unlabelled `id` and a false `if` make no node. `outputs { … }` only fills `outputs`.
     """
@@ -106,9 +137,17 @@ class Network:
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())
 
+    @cached_property
+    def inputs(self) -> dict[str, Node]:
+        return {node.name: node for node in self if not node.inputs}
+
+    @property
+    def input_shapes(self) -> dict[str, Shape]:
+        return {name: node.shape for name, node in self.inputs.items()}
+
     @property
     def input(self) -> Node:
-        return next(iter(self))
+        return only_input(self.inputs)
 
     @property
     def input_shape(self) -> Shape:
@@ -136,6 +175,7 @@ class Network:
                 shape=node.shape,
                 params=node.params,
                 macs=node.macs,
+                shares=node.shares,
             )
             graph.add_edges_from((source, node.name) for source in node.inputs)
         return networkx.freeze(graph)

@@ -33,13 +33,22 @@ class Fill:
 
 @dataclass
 class Scope:
-    """One stage's view of the trace. `training` says which Program is being built."""
+    """One stage's view of the trace. `training` says which Program is being built.
+
+    Weights are named after `owner`. The calls of a shared stage have one owner and are given the
+    same `weights` and `updates`, so each sees one tensor for a weight, as the last call left it.
+    """
 
     name: str
     training: bool = False
+    owner: str = ""
     weights: dict[str, Tensor] = field(default_factory=dict)
     updates: dict[str, Tensor] = field(default_factory=dict)
     noises: list[Tensor] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.owner = self.owner or self.name
+        self._earlier_updates = dict(self.updates)
 
     def weight(
         self,
@@ -54,17 +63,19 @@ class Scope:
             initial = Uniform(prod(shape[1:]))
         elif not callable(initial):
             initial = Fill(initial)
-        key = f"{self.name}.{name}"
+        key = f"{self.owner}.{name}"
+        if key in self._earlier_updates:
+            return self._earlier_updates[key]
         return self.weights.setdefault(key, Weight(key, tuple(shape), trainable, initial)())
 
     def update(self, name: str, value: Tensor) -> None:
         """Give a weight that is not trainable a new value after each training step."""
-        self.updates[f"{self.name}.{name}"] = value
+        self.updates[f"{self.owner}.{name}"] = value
 
     def noise(self, shape: Shape) -> Tensor:
         """Fresh uniform numbers from 0 to 1 at each training step. `shape` starts with BATCH."""
         self.require(self.training, "noise is only available in training")
-        self.noises.append(Input(f"{self.name}.noise{len(self.noises)}", shape)())
+        self.noises.append(Input(f"{self.name}.noise{len(self.noises)}", shape, plain=True)())
         return self.noises[-1]
 
     def require(

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from cnndsl.network.network import Network, Node
+from cnndsl.network.network import Network, Node, only_input
 from cnndsl.network.scope import Scope
 from cnndsl.ops import BATCH, Input, Program, Tensor, in_order
+
+# The mean and the standard deviation of each of an input's channels.
+Standardization = tuple[Sequence[float] | None, Sequence[float] | None]
 
 
 @dataclass
 class Trace:
-    input: Tensor
+    inputs: dict[str, Tensor] = field(default_factory=dict)  # by the input stage's name
     activations: dict[str, Tensor] = field(default_factory=dict)  # each layer's output
     outputs: list[Tensor] = field(default_factory=list)
     weights: dict[str, Tensor] = field(default_factory=dict)
@@ -18,25 +21,33 @@ class Trace:
     noises: list[Tensor] = field(default_factory=list)  # further inputs, such as dropout's
     labels: dict[Tensor, str] = field(default_factory=dict)  # the layer behind each tensor
 
+    @property
+    def input(self) -> Tensor:
+        return only_input(self.inputs)
+
     def program(self, outputs: Sequence[Tensor] | None = None) -> Program:
         results = self.outputs if outputs is None else outputs
-        return Program([self.input, *self.noises], results, self.updates, self.labels)
+        return Program([*self.inputs.values(), *self.noises], results, self.updates, self.labels)
 
 
 def trace(
     network: Network,
-    mean: Sequence[float] | None = None,
-    std: Sequence[float] | None = None,
+    standardizations: Sequence[Standardization] = (),
     training: Callable[[Node], bool] = lambda _: False,
 ) -> Trace:
-    """`mean` and `std` apply if the file gives neither. `training` picks layers for that mode."""
-    result = Trace(Input("input", (BATCH, *network.input_shape))())
+    """An input's standardization applies if the file gives none. `training` picks layers."""
+    result, measured = Trace(), dict(zip(network.inputs, standardizations, strict=False))
+    scopes: dict[str, Scope] = {}
     for node in network:
-        scope = Scope(node.name, training(node))
+        tables = (scopes[node.shares].weights, scopes[node.shares].updates) if node.shares else ()
+        scope = scopes[node.name] = Scope(node.name, training(node), node.owner, *tables)
         if node.inputs:
             output = node.apply(scope, [result.activations[name] for name in node.inputs])
         else:
-            output = node.layer(scope, result.input, **node.arguments or {"mean": mean, "std": std})
+            key = f"input.{node.name}" if len(network.inputs) > 1 else "input"
+            given = result.inputs[node.name] = Input(key, (BATCH, *node.shape))()
+            mean, std = measured.get(node.name, (None, None))
+            output = node.layer(scope, given, **node.arguments or {"mean": mean, "std": std})
         result.activations[node.name] = output
         result.weights |= scope.weights
         result.updates |= scope.updates

@@ -17,6 +17,7 @@ from cnndsl.ops.autodiff import backpropagate
 from cnndsl.ops.composite import Composite, expanded
 from cnndsl.ops.convolution import Conv, ConvFilterGradient, ConvTranspose
 from cnndsl.ops.elementwise import (
+    Cast,
     Clip,
     Elementwise,
     Power,
@@ -50,6 +51,7 @@ from cnndsl.ops.movement import (
     Unslice,
     concat,
     flatten,
+    is_feature_map,
     reshape,
     transpose,
 )
@@ -79,6 +81,7 @@ from cnndsl.ops.reduction import (
 from cnndsl.ops.resampling import Interpolate, Pad, Resampling, ResamplingGradient, Resize
 from cnndsl.ops.tensor import (
     BATCH,
+    FLOAT32,
     Array,
     Constant,
     Gradients,
@@ -86,21 +89,25 @@ from cnndsl.ops.tensor import (
     Op,
     Pair,
     Shape,
+    Sides,
     Tensor,
     Weight,
     constant,
     show_shape,
+    spatial_dims,
 )
 from cnndsl.ops.window import Edges, Slide, Sliding, Window
 
 __all__ = [
     "BATCH",
+    "FLOAT32",
     "Array",
     "AvgPool",
     "BatchNorm",
     "BatchNormTraining",
     "BatchSize",
     "Broadcast",
+    "Cast",
     "ChannelShuffle",
     "Clip",
     "Composite",
@@ -143,6 +150,7 @@ __all__ = [
     "Reshape",
     "Resize",
     "Shape",
+    "Sides",
     "Silu",
     "Slice",
     "Slide",
@@ -170,6 +178,7 @@ __all__ = [
     "expanded",
     "flatten",
     "in_order",
+    "is_feature_map",
     "linear",
     "log",
     "log_softmax",
@@ -182,6 +191,7 @@ __all__ = [
     "show_shape",
     "sigmoid",
     "softmax",
+    "spatial_dims",
     "sqrt",
     "stop_gradient",
     "subtract",

@@ -1,4 +1,4 @@
-"""Convolution and its two gradients. Filters are (out, in / groups, H, W), as in PyTorch."""
+"""Convolution and its two gradients. Filters are (out, in / groups, size…), as in PyTorch."""
 
 from dataclasses import dataclass
 from math import prod
@@ -6,13 +6,13 @@ from math import prod
 import numpy as np
 
 from cnndsl.errors import ShapeError
-from cnndsl.ops.tensor import Array, Gradients, Op, Pair, Shape, Tensor, image_size, show_shape
+from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Sides, Tensor, show_shape, spatial_size
 from cnndsl.ops.window import Sliding, Window
 
 
-def _by_group(array: Array, groups: int) -> Array:
-    """(N, H, W, C, ...) as one matrix per group, with a row per pixel."""
-    return array.reshape(prod(array.shape[:3]), groups, -1).transpose(1, 0, 2)
+def _by_group(array: Array, window: Window, groups: int) -> Array:
+    """(N, size…, C, …) as one matrix per group, with a row per pixel."""
+    return array.reshape(prod(array.shape[: 1 + len(window)]), groups, -1).transpose(1, 0, 2)
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,16 @@ class Conv(Sliding):
     groups: int = 1
 
     def shape(self, x: Shape, filters: Shape) -> Shape:
-        size = self.window.output(image_size(x))
-        if filters[1:] != (x[3] / self.groups, *self.window.size) or filters[0] % self.groups:
+        size = self.window.output(spatial_size(x))
+        if filters[1:] != (x[-1] / self.groups, *self.window.size) or filters[0] % self.groups:
             raise ShapeError(f"filters of {show_shape(filters)} do not fit {show_shape(x)}")
         return (x[0], *size, filters[0])
 
     def evaluate(self, x: Array, filters: Array) -> Array:
         patches = self.window.patches(x)
         matrices = filters.reshape(self.groups, len(filters) // self.groups, -1)
-        sums: Array = _by_group(patches, self.groups) @ matrices.mT
-        return sums.transpose(1, 0, 2).reshape(*patches.shape[:3], len(filters))
+        sums: Array = _by_group(patches, self.window, self.groups) @ matrices.mT
+        return sums.transpose(1, 0, 2).reshape(*patches.shape[: x.ndim - 1], len(filters))
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
         x, filters = out.inputs
@@ -49,20 +49,20 @@ class Conv(Sliding):
 
 @dataclass(frozen=True)
 class ConvTranspose(Sliding):
-    """Each pixel stamps the filters onto an image of `size`. It is also Conv's input gradient."""
+    """Each pixel stamps the filters onto a map of `size`. It is also Conv's input gradient."""
 
     groups: int
-    size: Pair
+    size: Sides
 
     def shape(self, x: Shape, filters: Shape) -> Shape:
-        if self.window.output(self.size) != image_size(x) or filters[0] != x[3]:
+        if self.window.output(self.size) != spatial_size(x) or filters[0] != x[-1]:
             raise ShapeError(f"filters of {show_shape(filters)} do not fit {show_shape(x)}")
         return (x[0], *self.size, filters[1] * self.groups)
 
     def evaluate(self, x: Array, filters: Array) -> Array:
         matrices = filters.reshape(self.groups, len(filters) // self.groups, -1)
-        stamps = (_by_group(x, self.groups) @ matrices).transpose(1, 0, 2)
-        patches = stamps.reshape(*x.shape[:3], -1, *self.window.size)
+        stamps = (_by_group(x, self.window, self.groups) @ matrices).transpose(1, 0, 2)
+        patches = stamps.reshape(*x.shape[:-1], -1, *self.window.size)
         return self.window.sum_patches(patches, self.size)
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
@@ -98,11 +98,11 @@ class ConvFilterGradient(Op):
     groups: int
 
     def shape(self, x: Shape, grad: Shape) -> Shape:
-        return (grad[3], x[3] // self.groups, *self.window.size)
+        return (grad[-1], x[-1] // self.groups, *self.window.size)
 
     def evaluate(self, x: Array, grad: Array) -> Array:
-        patches = _by_group(self.window.patches(x), self.groups)
-        sums: Array = _by_group(grad, self.groups).mT @ patches
+        patches = _by_group(self.window.patches(x), self.window, self.groups)
+        sums: Array = _by_group(grad, self.window, self.groups).mT @ patches
         return sums.reshape(self.shape(x.shape, grad.shape))
 
     def macs(self, out: Tensor) -> int:

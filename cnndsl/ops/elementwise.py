@@ -104,6 +104,25 @@ class Clip(Op):
 
 
 @dataclass(frozen=True)
+class Cast(Op):
+    """The same values in another dtype, converted as NumPy converts them."""
+
+    dtype: np.dtype
+
+    def shape(self, x: Shape) -> Shape:
+        return x
+
+    def result_type(self, *dtypes: np.dtype) -> np.dtype:
+        return np.dtype(self.dtype)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.astype(self.dtype)
+
+    def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
+        return [Cast(out.inputs[0].dtype)(grad)]
+
+
+@dataclass(frozen=True)
 class Power(Composite):
     exponent: float
 

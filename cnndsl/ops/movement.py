@@ -12,12 +12,14 @@ from cnndsl.ops.tensor import (
     BATCH,
     Array,
     Gradients,
+    Input,
     Op,
     Shape,
     Tensor,
-    image_size,
     show_shape,
+    spatial_size,
 )
+from cnndsl.ops.window import Sliding
 
 
 @dataclass(frozen=True)
@@ -114,13 +116,13 @@ class Unslice(Op):
 
 @dataclass(frozen=True)
 class Flatten(Composite):
-    """An image as a vector, channel by channel, as PyTorch and ONNX order it."""
+    """A feature map as a vector, channel by channel, as PyTorch and ONNX order it."""
 
     def shape(self, *shapes: Shape) -> Shape:
         return shapes[0][0], prod(shapes[0][1:])
 
     def expand(self, x: Tensor) -> Tensor:
-        return reshape(transpose(x, (0, 3, 1, 2)), self.shape(x.shape))
+        return reshape(transpose(x, (0, x.dims + 1, *x.spatial_axes)), self.shape(x.shape))
 
     def reach(self, out: Tensor, axis: int, positions: Array) -> tuple[Array, Array]:
         return np.zeros_like(positions), np.full_like(positions, out.inputs[0].size[axis] - 1)
@@ -134,12 +136,14 @@ class PixelShuffle(Composite):
 
     def shape(self, *shapes: Shape) -> Shape:
         (x,) = shapes
-        height, width = image_size(x)
-        return x[0], height * self.scale, width * self.scale, x[3] // self.scale**2
+        size = [length * self.scale for length in spatial_size(x)]
+        return x[0], *size, x[-1] // self.scale ** len(size)
 
     def expand(self, x: Tensor) -> Tensor:
-        squares = reshape(x, (*x.shape[:3], x.channels // self.scale**2, self.scale, self.scale))
-        return reshape(transpose(squares, (0, 1, 4, 2, 5, 3)), self.shape(x.shape))
+        shape, channel = self.shape(x.shape), x.dims + 1
+        squares = reshape(x, (*x.shape[:-1], shape[-1], *[self.scale] * x.dims))
+        woven = (each for axis in x.spatial_axes for each in (axis, channel + axis))
+        return reshape(transpose(squares, (0, *woven, channel)), shape)
 
     def reach(self, out: Tensor, axis: int, positions: Array) -> tuple[Array, Array]:
         return positions // self.scale, positions // self.scale
@@ -152,8 +156,9 @@ class ChannelShuffle(Composite):
     groups: int
 
     def expand(self, x: Tensor) -> Tensor:
-        grouped = reshape(x, (*x.shape[:3], self.groups, x.channels // self.groups))
-        return reshape(transpose(grouped, (0, 1, 2, 4, 3)), x.shape)
+        grouped = reshape(x, (*x.shape[:-1], self.groups, x.channels // self.groups))
+        last = len(x.shape)
+        return reshape(transpose(grouped, (*range(last - 1), last, last - 1)), x.shape)
 
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
@@ -167,8 +172,31 @@ def transpose(x: Tensor, order: tuple[int, ...]) -> Tensor:
     return Transpose(tuple(order))(x)
 
 
+def is_feature_map(x: Tensor) -> bool:
+    """Whether the last axis holds channels, as it does in every image.
+
+    What is reshaped to two or four axes is a plain array, until a window slides over it.
+    """
+    if x.dims not in (1, 3):
+        return x.is_image
+    pending, seen = [x], {x}
+    while pending:
+        tensor = pending.pop()
+        op = tensor.op
+        if isinstance(op, Sliding) or (isinstance(op, Input) and not op.plain):
+            return True
+        if not isinstance(op, Reshape):
+            sources = {
+                each for each in tensor.inputs if each.batched and each.dims == x.dims
+            } - seen
+            seen |= sources
+            pending += sources
+    return False
+
+
 def flatten(x: Tensor) -> Tensor:
-    return Flatten()(x) if x.is_image else reshape(x, (BATCH, prod(x.shape[1:])))
+    """A feature map goes channel by channel, and a plain array in the order that it has."""
+    return Flatten()(x) if is_feature_map(x) else reshape(x, (BATCH, prod(x.shape[1:])))
 
 
 def concat(*parts: Tensor, axis: int = -1) -> Tensor:

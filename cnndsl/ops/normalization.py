@@ -72,7 +72,7 @@ class LayerNorm(Composite):
 
 @dataclass(frozen=True)
 class GroupNorm(Composite):
-    """Normalise each image over each group of channels."""
+    """Normalise each sample over each group of channels."""
 
     groups: int
     eps: float = 1e-5
@@ -82,7 +82,7 @@ class GroupNorm(Composite):
         return centered * (weight / sqrt(self._group_mean(centered**2) + self.eps)) + bias
 
     def _group_mean(self, x: Tensor) -> Tensor:
-        per_channel = mean(x, "hw") if len(x.shape) == 4 else x
+        per_channel = mean(x, x.spatial_axes) if x.dims else x
         if self.groups == x.channels:
             return per_channel
         grouped = reshape(per_channel, (x.shape[0], self.groups, x.channels // self.groups))

@@ -1,24 +1,26 @@
 """The largest or the average value under a sliding window, channel by channel."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
 from cnndsl.ops.resampling import Resampling, Taps
-from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Tensor, image_size
+from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Tensor, spatial_size
 from cnndsl.ops.window import Sliding, Window
 
 
 @dataclass(frozen=True)
 class Pool(Sliding):
     def shape(self, x: Shape) -> Shape:
-        return (x[0], *self.window.output(image_size(x)), x[3])
+        return (x[0], *self.window.output(spatial_size(x)), x[-1])
 
 
 @dataclass(frozen=True)
 class MaxPool(Pool):
     def evaluate(self, x: Array) -> Array:
-        return np.asarray(self.window.patches(x, fill=-np.inf).max(axis=(4, 5)))
+        patches = self.window.patches(x, fill=-np.inf)
+        return np.asarray(patches.max(tuple(range(x.ndim, patches.ndim))))
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
         return [MaxPoolGradient(self.window)(out.inputs[0], grad)]
@@ -41,7 +43,7 @@ class MaxPoolGradient(Op):
         taps = patches.reshape(*grad.shape, -1)
         won = np.arange(taps.shape[-1]) == taps.argmax(axis=-1, keepdims=True)
         routed = np.where(won, grad[..., None], 0).reshape(patches.shape)
-        return self.window.sum_patches(routed, image_size(x.shape))
+        return self.window.sum_patches(routed, spatial_size(x.shape))
 
     def scratch(self, out: Tensor) -> int:
         return self.window.scratch(out.shape, copies=2)
@@ -61,6 +63,12 @@ class AvgPool(Pool, Resampling):
         return positions, counted / counted.sum(axis=1, keepdims=True).clip(min=1)
 
     def scratch(self, out: Tensor) -> int:
-        down = out.height * self.window.rows.size * out.inputs[0].width
-        across = out.height * out.width * self.window.columns.size
-        return 2 * out.channels * max(down, across)
+        before = out.inputs[0].size  # the axes are pooled one after another
+        return (
+            2
+            * out.channels
+            * max(
+                prod(out.size[: axis + 1]) * slide.size * prod(before[axis + 1 :])
+                for axis, slide in enumerate(self.window)
+            )
+        )

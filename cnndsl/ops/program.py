@@ -78,7 +78,7 @@ class Program:
                 inputs = tuple(new[each] for each in tensor.inputs)
                 key = (tensor.op, inputs)
                 if key not in known:
-                    fresh = Tensor(tensor.op, inputs, tensor.shape)
+                    fresh = Tensor(tensor.op, inputs, tensor.shape, tensor.dtype)
                     replacement = rule(fresh)
                     known[key] = fresh if replacement is fresh else settle(replacement, label)
                 new[tensor] = new[known[key]] = known[key]

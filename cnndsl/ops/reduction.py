@@ -11,8 +11,9 @@ from cnndsl.ops.composite import Composite
 from cnndsl.ops.movement import reshape
 from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Tensor, constant, show_shape
 
-# Letters from "nhwc", or axis numbers. None is every axis.
+# Letters from "nlc", "nhwc" or "ndhwc", or axis numbers. None is every axis.
 Axes = str | tuple[int, ...] | None
+_SPATIAL_LETTERS = {3: "l", 4: "hw", 5: "dhw"}
 
 
 def axis_numbers(x: Tensor, axes: Axes) -> tuple[int, ...]:
@@ -20,7 +21,9 @@ def axis_numbers(x: Tensor, axes: Axes) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(rank))
     if isinstance(axes, str):
-        letters = {"n": 0, "c": -1} | ({"h": 1, "w": 2} if rank == 4 else {})
+        letters = {"n": 0, "c": -1} | {
+            letter: axis for axis, letter in enumerate(_SPATIAL_LETTERS.get(rank, ""), 1)
+        }
         if not letters.keys() >= set(axes):
             raise ShapeError(f"{show_shape(x.shape)} has no axes `{axes}`", code="needs-image")
         axes = tuple(letters[letter] for letter in axes)
@@ -45,7 +48,7 @@ class Reduction(Op):
         return tuple(1 if axis in self.axes else size for axis, size in enumerate(shapes[0]))
 
     def reach(self, out: Tensor, axis: int, positions: Array) -> tuple[Array, Array]:
-        if axis + 1 not in self.axes or not out.inputs[0].is_image:
+        if axis + 1 not in self.axes or not out.inputs[0].dims:
             return positions, positions
         return np.zeros_like(positions), np.full_like(positions, out.inputs[0].size[axis] - 1)
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from cnndsl.errors import ShapeError
-from cnndsl.ops.tensor import Array, Gradients, Op, Pair, Shape, Tensor, image_size
+from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Sides, Tensor, show_shape, spatial_size
 from cnndsl.ops.window import Edges
 
 # Two (outputs, taps) tables: the input positions that each output blends, and their shares.
@@ -21,19 +21,25 @@ Coordinates = Literal[
 Rounding = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
 
 
+def _resized(x: Shape, size: Sides) -> Shape:
+    if len(spatial_size(x)) != len(size):
+        raise ShapeError(f"cannot resize {show_shape(x)} to {show_shape(size)}")
+    return (x[0], *size, x[-1])
+
+
 class Resampling(Op):
-    """Blends rows, then columns. Subclasses give only the taps, and so does their gradient."""
+    """Blends one axis at a time. Subclasses give only the taps, and so does their gradient."""
 
     @abstractmethod
     def taps(self, axis: int, length: int) -> Taps:
-        """How to resample `length` rows (axis 0) or columns (axis 1)."""
+        """How to resample a spatial axis of `length` pixels."""
 
     def shape(self, x: Shape) -> Shape:
-        size = (len(self.taps(axis, length)[0]) for axis, length in enumerate(image_size(x)))
-        return (x[0], *size, x[3])
+        size = (len(self.taps(axis, length)[0]) for axis, length in enumerate(spatial_size(x)))
+        return (x[0], *size, x[-1])
 
     def evaluate(self, x: Array) -> Array:
-        for axis in range(2):
+        for axis in range(x.ndim - 2):
             lines = np.moveaxis(x, axis + 1, -1)
             length = lines.shape[-1]
             positions, shares = self.taps(axis, length)
@@ -53,10 +59,10 @@ class Resampling(Op):
 
 @dataclass(frozen=True)
 class ResamplingGradient(Resampling):
-    """The taps of `forward` turned round, back onto an image of `size`."""
+    """The taps of `forward` turned round, back onto a map of `size`."""
 
     forward: Resampling
-    size: Pair
+    size: Sides
 
     def taps(self, axis: int, length: int) -> Taps:
         sources, shares = self.forward.taps(axis, self.size[axis])
@@ -75,12 +81,11 @@ class ResamplingGradient(Resampling):
 class Resize(Resampling):
     """Stretch to `size`, as PyTorch's `interpolate` does."""
 
-    size: Pair
+    size: Sides
     mode: Literal["nearest", "bilinear"] = "nearest"
 
     def shape(self, x: Shape) -> Shape:
-        image_size(x)
-        return (x[0], *self.size, x[3])
+        return _resized(x, self.size)
 
     def taps(self, axis: int, length: int) -> Taps:
         outputs = np.arange(self.size[axis])[:, None]
@@ -95,18 +100,17 @@ class Resize(Resampling):
 class Interpolate(Resampling):
     """Stretch to `size` by any convention of ONNX's Resize, whose names the fields keep."""
 
-    size: Pair
+    size: Sides
     mode: Blend
     coordinates: Coordinates
     rounding: Rounding = "floor"
-    scale: tuple[float, float] | None = None  # where it is not quite size / input size
+    scale: tuple[float, ...] | None = None  # where it is not quite size / input size
     antialias: bool = False
     cubic: float = -0.75
     exclude_outside: bool = False
 
     def shape(self, x: Shape) -> Shape:
-        image_size(x)
-        return (x[0], *self.size, x[3])
+        return _resized(x, self.size)
 
     def taps(self, axis: int, length: int) -> Taps:
         stretched = self.scale[axis] * length if self.scale else self.size[axis]
@@ -154,20 +158,25 @@ class Pad(Resampling):
     mode: Literal["zeros", "reflect", "edge", "wrap"] = "zeros"
 
     def shape(self, x: Shape) -> Shape:
-        height, width = image_size(x)
-        top, left, bottom, right = self.edges
-        size = (height + top + bottom, width + left + right)
-        if min(size) < 1:
+        lengths = spatial_size(x)
+        if len(self.edges) != 2 * len(lengths):
+            raise ShapeError(f"{show_shape(x)} does not have {len(self.edges)} edges")
+        sides = [(length, *self.along(axis)) for axis, length in enumerate(lengths)]
+        if min(map(sum, sides)) < 1:
             raise ShapeError(
-                f"nothing is left of a {height}x{width} input",
+                f"nothing is left of a {show_shape(lengths)} input",
                 "crop fewer pixels",
                 at="size",
-                detail=f"{height} - {-top} - {-bottom} by {width} - {-left} - {-right}",
+                detail=" by ".join(f"{n} - {-before} - {-after}" for n, before, after in sides),
             )
-        return (x[0], *size, x[3])
+        return (x[0], *map(sum, sides), x[-1])
+
+    def along(self, axis: int) -> Edges:
+        """What is added before and after one axis."""
+        return self.edges[axis :: len(self.edges) // 2]
 
     def taps(self, axis: int, length: int) -> Taps:
-        before, after = self.edges[axis], self.edges[axis + 2]
+        before, after = self.along(axis)
         positions = np.arange(-before, length + after)
         if self.mode != "zeros":
             margin = max(before, after, 0)

@@ -16,11 +16,13 @@ from cnndsl.errors import ShapeError
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
+Sides = tuple[int, ...]  # a number for each spatial axis, as in (height, width)
 Gradients = Sequence["Tensor | None"]
 Initializer = Callable[["np.random.Generator", Shape], Array]  # quoted: slow to import
 
 # The first size of every tensor that holds one row per sample. A Program serves any batch size.
 BATCH = -1
+FLOAT32 = np.dtype(np.float32)
 
 
 def show_shape(shape: Shape) -> str:
@@ -32,7 +34,8 @@ class Op(ABC):
     """One coarse operation, with its rules side by side. Subclasses are frozen dataclasses."""
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        return Tensor(self, inputs, self.shape(*(each.shape for each in inputs)))
+        shape = self.shape(*(each.shape for each in inputs))
+        return Tensor(self, inputs, shape, self.result_type(*(each.dtype for each in inputs)))
 
     @property
     def name(self) -> str:
@@ -41,6 +44,13 @@ class Op(ABC):
     @abstractmethod
     def shape(self, *args: Any, **kwargs: Any) -> Shape:
         """The output's shape, given each input's. Raises ShapeError if they do not fit."""
+
+    def result_type(self, *dtypes: np.dtype) -> np.dtype:
+        """The output's dtype, given each input's. Nothing is converted but by a `Cast`."""
+        if any(each != dtypes[0] for each in dtypes):
+            given = " and ".join(dict.fromkeys(each.name for each in dtypes))
+            raise ShapeError(f"the op {self.name} cannot combine {given}", "`Cast` one of them")
+        return dtypes[0] if dtypes else FLOAT32
 
     @abstractmethod
     def evaluate(self, *args: Any, **kwargs: Any) -> Array:
@@ -59,7 +69,7 @@ class Op(ABC):
         return 0
 
     def reach(self, out: Tensor, axis: int, positions: Array) -> tuple[Array, Array]:
-        """The first and last input row (axis 0) or column (axis 1) behind each output position.
+        """The first and last input position behind each output position, along a spatial axis.
 
         They lie outside the input where a window covers padding.
         """
@@ -68,11 +78,15 @@ class Op(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Tensor:
-    """The result of an op. It has a shape but no values; images are (BATCH, H, W, C)."""
+    """The result of an op. It has a shape and a dtype, but no values.
+
+    Feature maps are channels last: (BATCH, L, C), (BATCH, H, W, C) or (BATCH, D, H, W, C).
+    """
 
     op: Op
     inputs: tuple[Tensor, ...]
     shape: Shape
+    dtype: np.dtype = FLOAT32
 
     # Makes `array * tensor` come here, and not loop over the array.
     __array_ufunc__ = None
@@ -85,21 +99,35 @@ class Tensor:
         return self.shape[:1] == (BATCH,)
 
     @property
-    def is_image(self) -> bool:
-        return self.batched and len(self.shape) == 4
+    def dims(self) -> int:
+        """The number of spatial axes: 1, 2 or 3, and 0 for a vector or any other shape."""
+        return spatial_dims(self.shape[1:])
 
     @property
-    def size(self) -> Pair:
-        """Height and width."""
-        return image_size(self.shape)
+    def is_image(self) -> bool:
+        return self.batched and self.dims == 2
+
+    @property
+    def size(self) -> Sides:
+        return spatial_size(self.shape)
+
+    @property
+    def spatial_axes(self) -> tuple[int, ...]:
+        return tuple(range(1, 1 + len(self.size)))
 
     @property
     def height(self) -> int:
-        return self.size[0]
+        return self._image_size()[0]
 
     @property
     def width(self) -> int:
-        return self.size[1]
+        return self._image_size()[1]
+
+    def _image_size(self) -> Sides:
+        if len(self.size) != 2:
+            message = f"this layer needs an image, but its input is {show_shape(self.shape)}"
+            raise ShapeError(message, code="needs-image")
+        return self.size
 
     @property
     def channels(self) -> int:
@@ -142,14 +170,20 @@ class Tensor:
 Operand = Tensor | ArrayLike
 
 
-def image_size(shape: Shape) -> Pair:
-    if len(shape) != 4:
+def spatial_dims(sample: Shape) -> int:
+    """The number of spatial axes in a shape that leaves out the batch."""
+    return len(sample) - 1 if 2 <= len(sample) <= 4 else 0
+
+
+def spatial_size(shape: Shape) -> Sides:
+    """The sizes between the batch and the channels."""
+    if not spatial_dims(shape[1:]):
         raise ShapeError(
-            f"this layer needs height x width x channels, but its input is {show_shape(shape)}",
+            f"this layer needs a signal, image or volume, but its input is {show_shape(shape)}",
             "move it before the `dense` or `flatten` that made a flat vector",
             code="needs-image",
         )
-    return shape[1], shape[2]
+    return shape[1:-1]
 
 
 @dataclass(frozen=True)
@@ -158,9 +192,13 @@ class Leaf(Op):
 
     key: str
     dims: Shape
+    dtype: np.dtype = field(default=FLOAT32, kw_only=True)
 
     def shape(self) -> Shape:
         return self.dims
+
+    def result_type(self, *dtypes: np.dtype) -> np.dtype:
+        return self.dtype
 
     def evaluate(self) -> Array:
         raise LookupError(f"no value was given for `{self.key}`")
@@ -169,6 +207,8 @@ class Leaf(Op):
 @dataclass(frozen=True)
 class Input(Leaf):
     """An array that is passed on each call."""
+
+    plain: bool = False  # whether it stands for what is no feature map; see `is_feature_map`
 
 
 @dataclass(frozen=True)

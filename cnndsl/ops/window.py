@@ -8,9 +8,10 @@ from typing import Literal
 import numpy as np
 
 from cnndsl.errors import ShapeError
-from cnndsl.ops.tensor import Array, Op, Pair, Shape, Tensor
+from cnndsl.ops.tensor import Array, Op, Shape, Sides, Tensor, show_shape, spatial_size
 
-Edges = tuple[int, int, int, int]  # top, left, bottom, right
+# What lies before each spatial axis, then what lies after each: top, left, bottom, right.
+Edges = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -74,71 +75,93 @@ class Slide:
         return padding, str(self.size) if plain else f"({self.dilation}*({self.size} - 1) + 1)"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Window:
-    """A window that slides down the rows and across the columns."""
+    """A window that slides along each spatial axis: `Window(rows, columns)` for an image."""
 
-    rows: Slide
-    columns: Slide
+    slides: tuple[Slide, ...]
+
+    def __init__(self, *slides: Slide) -> None:
+        object.__setattr__(self, "slides", slides)
 
     @staticmethod
     def over(
-        image: Pair,
-        size: Pair,
-        stride: Pair = (1, 1),
-        pad: Edges | Literal["same"] = (0, 0, 0, 0),
-        dilation: Pair = (1, 1),
+        lengths: Sides,
+        size: Sides,
+        stride: Sides | None = None,
+        pad: Edges | Literal["same"] | None = None,
+        dilation: Sides | None = None,
         ceil: bool = False,
     ) -> "Window":
         """`same` gives ceil(input / stride) outputs, with an odd pixel at the bottom and right."""
+        dims, ones = len(lengths), (1,) * len(lengths)
+        stride, dilation, pad = stride or ones, dilation or ones, pad or (0, 0) * dims
+        edges = 2 * dims if pad == "same" else len(pad)
+        if {len(size), len(stride), len(dilation), edges / 2} != {dims}:
+            raise ShapeError(f"this window is not {dims}-D, as its input {show_shape(lengths)} is")
         slides = []
-        for axis, length in enumerate(image):
+        for axis, length in enumerate(lengths):
             slide = Slide(size[axis], stride[axis], dilation[axis], ceil=ceil)
             if pad == "same":
                 total = max(slide.transposed_output(-(-length // slide.stride)) - length, 0)
                 slides.append(replace(slide, before=total // 2, after=total - total // 2))
             else:
-                slides.append(replace(slide, before=pad[axis], after=pad[axis + 2]))
+                slides.append(replace(slide, before=pad[axis], after=pad[axis + dims]))
         return Window(*slides)
 
     def __iter__(self) -> Iterator[Slide]:
-        return iter((self.rows, self.columns))
+        return iter(self.slides)
+
+    def __len__(self) -> int:
+        return len(self.slides)
 
     def __getitem__(self, axis: int) -> Slide:
-        return (self.rows, self.columns)[axis]
+        return self.slides[axis]
 
     @property
-    def size(self) -> Pair:
-        return self.rows.size, self.columns.size
+    def rows(self) -> Slide:
+        return self.slides[-2]
 
     @property
-    def stride(self) -> Pair:
-        return self.rows.stride, self.columns.stride
+    def columns(self) -> Slide:
+        return self.slides[-1]
 
     @property
-    def dilation(self) -> Pair:
-        return self.rows.dilation, self.columns.dilation
+    def size(self) -> Sides:
+        return tuple(slide.size for slide in self)
+
+    @property
+    def stride(self) -> Sides:
+        return tuple(slide.stride for slide in self)
+
+    @property
+    def dilation(self) -> Sides:
+        return tuple(slide.dilation for slide in self)
 
     @property
     def pad(self) -> Edges:
-        return self.rows.before, self.columns.before, self.rows.after, self.columns.after
+        return (*(slide.before for slide in self), *(slide.after for slide in self))
 
-    def output(self, image: Pair) -> Pair:
-        for slide, length in zip(self, image, strict=True):
+    def output(self, lengths: Sides) -> Sides:
+        if len(lengths) != len(self):
+            raise ShapeError(f"a {len(self)}-D window cannot slide over {show_shape(lengths)}")
+        for slide, length in zip(self, lengths, strict=True):
             if slide.output(length) < 1:
-                raise self._too_large(image, slide.formula(length))
-        return self.rows.output(image[0]), self.columns.output(image[1])
+                raise self._too_large(lengths, slide.formula(length))
+        return tuple(map(Slide.output, self, lengths))
 
-    def _too_large(self, image: Pair, formula: str) -> ShapeError:
+    def _too_large(self, lengths: Sides, formula: str) -> ShapeError:
         largest = "x".join(
             str((length + slide.before + slide.after - 1) // slide.dilation + 1)
-            for slide, length in zip(self, image, strict=True)
+            for slide, length in zip(self, lengths, strict=True)
         )
-        window = f"a {self.rows.size}x{self.columns.size} window"
-        if self.dilation != (1, 1):
-            window += f", dilated to {self.rows.extent}x{self.columns.extent},"
+        window, input_ = f"a {show_shape(self.size)} window", f"a {show_shape(lengths)} input"
+        if len(self) == 1:
+            window, input_ = f"a window of {self.size[0]}", f"a length of {lengths[0]}"
+        if max(self.dilation) > 1:
+            window += f", dilated to {show_shape(tuple(slide.extent for slide in self))},"
         return ShapeError(
-            f"{window} does not fit a {image[0]}x{image[1]} input",
+            f"{window} does not fit {input_}",
             f"add `pad=same`, or use a window of at most {largest}",
             code="window-too-large",
             at="size",
@@ -146,41 +169,40 @@ class Window:
         )
 
     def patches(self, x: Array, fill: float = 0) -> Array:
-        """What the window sees at each position, as (N, out H, out W, C, window H, window W)."""
-        padded, inside = self._canvas(x.shape, x.dtype, fill)
+        """What the window sees at each position: (N, output size…, C, window size…)."""
+        padded, inside = self._padded(x.shape, x.dtype, fill)
         inside[...] = x
-        return self._view(padded, (x.shape[1], x.shape[2]))
+        return self._view(padded, x.shape[1:-1])
 
     def scratch(self, x: Shape, copies: int) -> int:
-        """The values in one padded image, and in `copies` of its patches."""
-        _, height, width, channels = x
-        padded = self.rows.padded_length(height) * self.columns.padded_length(width)
-        return channels * (padded + copies * prod(self.output((height, width))) * prod(self.size))
+        """The values in one padded sample, and in `copies` of its patches."""
+        lengths = spatial_size(x)
+        padded = prod(map(Slide.padded_length, self, lengths))
+        return x[-1] * (padded + copies * prod(self.output(lengths)) * prod(self.size))
 
-    def sum_patches(self, patches: Array, image: Pair) -> Array:
+    def sum_patches(self, patches: Array, lengths: Sides) -> Array:
         """The transpose of `patches`: add each value onto the pixel that it was taken from."""
-        shape = (len(patches), *image, patches.shape[3])
-        padded, inside = self._canvas(shape, patches.dtype, 0)
-        view = self._view(padded, image)
-        for row, column in np.ndindex(self.size):
-            view[..., row, column] += patches[..., row, column]
+        shape = (len(patches), *lengths, patches.shape[1 + len(self)])
+        padded, inside = self._padded(shape, patches.dtype, 0)
+        view = self._view(padded, lengths)
+        for tap in np.ndindex(self.size):
+            view[..., *tap] += patches[..., *tap]
         return inside
 
-    def _canvas(self, shape: tuple[int, ...], dtype: np.dtype, fill: float) -> tuple[Array, Array]:
-        count, height, width, channels = shape
-        size = self.rows.padded_length(height), self.columns.padded_length(width)
-        padded = np.full((count, *size, channels), fill, dtype)
-        top, left = self.rows.before, self.columns.before
-        return padded, padded[:, top : top + height, left : left + width]
+    def _padded(self, shape: Shape, dtype: np.dtype, fill: float) -> tuple[Array, Array]:
+        """An array with room for the padding, and the part of it where the input goes."""
+        count, *lengths, channels = shape
+        padded = np.full((count, *map(Slide.padded_length, self, lengths), channels), fill, dtype)
+        inside = (slice(it.before, it.before + n) for it, n in zip(self, lengths, strict=True))
+        return padded, padded[:, *inside]
 
-    def _view(self, padded: Array, image: Pair) -> Array:
-        rows, columns = self.rows, self.columns
-        height, width = self.output(image)
-        view = np.lib.stride_tricks.sliding_window_view(
-            padded, (rows.extent, columns.extent), axis=(1, 2), writeable=True
-        )
-        view = view[:, :: rows.stride, :: columns.stride, :, :: rows.dilation, :: columns.dilation]
-        return view[:, :height, :width]
+    def _view(self, padded: Array, lengths: Sides) -> Array:
+        extents, axes = tuple(slide.extent for slide in self), tuple(range(1, 1 + len(self)))
+        view = np.lib.stride_tricks.sliding_window_view(padded, extents, axes, writeable=True)
+        counts = zip(self.output(lengths), self.stride, strict=True)
+        positions = (slice(0, count * stride, stride) for count, stride in counts)
+        taps = (slice(None, None, dilation) for dilation in self.dilation)
+        return view[:, *positions, :, *taps]
 
 
 @dataclass(frozen=True)
@@ -195,5 +217,5 @@ class Sliding(Op):
         return first, first + slide.extent - 1
 
     def formula(self, out: Tensor, axis: int) -> str:
-        """The arithmetic that gives the output's height (axis 0) or width (axis 1)."""
+        """The arithmetic that gives the output's length along a spatial axis."""
         return self.window[axis].formula(out.inputs[0].size[axis])

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cnndsl.backend import Backend, Options
 from cnndsl.ops import Array, Program
+from cnndsl.plugging.backend import Backend, Options
 from cnndsl.testing.samples import context, require
 
 TOLERANCE = 1e-4  # of the largest value

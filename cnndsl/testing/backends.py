@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.backend import Backend, Options
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source
-from cnndsl.network.build import build
 from cnndsl.network.network import Network
 from cnndsl.network.trace import trace
 from cnndsl.ops import BATCH, Program
-from cnndsl.registry import installed
+from cnndsl.plugging.backend import Backend, Options
+from cnndsl.plugging.registry import installed
 from cnndsl.testing import samples
 from cnndsl.testing.agreement import check_agreement, require_close
 from cnndsl.testing.samples import context, require

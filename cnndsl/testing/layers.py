@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.backend import DEFAULT_BACKEND, Options
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source
-from cnndsl.network.build import build
 from cnndsl.network.layer import Layer
 from cnndsl.network.trace import Trace, trace
 from cnndsl.ops import Array, Program, Shape, Tensor
-from cnndsl.registry import installed
+from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
+from cnndsl.plugging.registry import installed
 from cnndsl.testing import samples
 from cnndsl.testing.agreement import check_agreement, require_close
 from cnndsl.testing.gradients import check_gradients

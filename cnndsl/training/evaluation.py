@@ -14,7 +14,7 @@ from cnndsl.data.ranges import check_range
 from cnndsl.errors import Error
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl.training.objective import CLASS_TASKS, Objective, choose_task, matched
 from cnndsl.training.planning import sample
 from cnndsl.training.progress import Watcher
@@ -78,7 +78,7 @@ def evaluate(
     if not metadata.trained:
         logging.getLogger("cnndsl").warning("the network is untrained")
     data = as_dataset(runner.weights, x, y, "test", label, classes)
-    metadata = replace(metadata, task=metadata.task or choose_task(network, data))
+    metadata = metadata.with_output(task=metadata.task or choose_task(network, data))
     scorer = Scorer(runner, Weights(runner.weights, metadata), data)
     if shift and metadata.task != "classes":
         raise Error("a shift is measured only for a network that gives one class for each image")
@@ -108,7 +108,7 @@ class Scorer:
 
     def __init__(self, runner: Runner, weights: Weights, data: Dataset) -> None:
         self.data, self.objective = checked_data(runner, weights, data)
-        traced = trace(runner.network, weights.metadata.mean, weights.metadata.std)
+        traced = trace(runner.network, weights.metadata.standardizations)
         loss = self.objective.loss(traced)
         chances = [] if loss.probabilities is None else [loss.probabilities]
         program = Program([traced.input, loss.target], [loss.errors, *chances], {}, traced.labels)

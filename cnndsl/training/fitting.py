@@ -5,7 +5,7 @@ from typing import Any
 
 from cnndsl.errors import DataError, Error
 from cnndsl.files import PathLike
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl.training.evaluation import Scorer, checked_data
 from cnndsl.training.history import History
 from cnndsl.training.loop import Trainer

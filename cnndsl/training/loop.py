@@ -17,7 +17,7 @@ from cnndsl.errors import DataError, Error
 from cnndsl.files import PathLike
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl.training.evaluation import Scorer
 from cnndsl.training.history import Epoch
 from cnndsl.training.objective import CLASS_TASKS, Objective
@@ -60,7 +60,7 @@ class Trainer:
         least = min(max(2, self.processes), settings.batch_size, len(self.data))
         self.bounds = [*range(0, len(self.data) - least + 1, settings.batch_size), len(self.data)]
 
-        traced = trace(network, metadata.mean, metadata.std, lambda it: it.name not in run.frozen)
+        traced = trace(network, metadata.standardizations, lambda it: it.name not in run.frozen)
         self.step = build_step(
             traced,
             self.objective.loss(traced),
@@ -160,7 +160,7 @@ class Trainer:
         if not all(np.isfinite(values).all() for values in state.values()):
             raise self._diverged("the weights or their gradients became NaN or infinite")
         optimizer = {name: state.pop(name) for name in self.step.optimizer.updates}
-        return Weights({**last, **state}, last.metadata, last.layers), optimizer
+        return last.changed(state), optimizer
 
     def _record(self, position: Position) -> None:
         self.run.weights, self.run.optimizer = self._state()

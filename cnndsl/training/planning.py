@@ -80,12 +80,10 @@ def new_run(
 
     x, y = sample(data)
     check_range(x, weights.metadata.value_range, data.source)
-    metadata = replace(
-        weights.metadata,
-        trained=True,
-        task=task,
-        classes=data.classes or None,
-        value_range=weights.metadata.value_range or (float(x.min()), float(x.max())),
+    metadata = (
+        replace(weights.metadata, trained=True)
+        .with_input(value_range=weights.metadata.value_range or (float(x.min()), float(x.max())))
+        .with_output(task=task, classes=data.classes or None)
     )
     # Trained weights expect the standardisation that they were trained with, even if it is none.
     if not trained and not network.input.arguments:
@@ -96,7 +94,7 @@ def new_run(
     retunes = retunes and settings.freeze is not True
     run = Run(
         _completed(settings, network, len(data), retunes),
-        Weights(weights, metadata, weights.layers),
+        weights.changed(metadata=metadata),
         frozen=frozen,
     )
     objective = Objective.of(network, metadata, data)
@@ -126,7 +124,7 @@ def _standardising(metadata: Metadata, x: Array) -> Metadata:
     channels = np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T, np.float64)
     mean, std = channels.mean(1), channels.std(1)
     std[std < 1e-30] = std.max() if std.max() >= 1e-30 else 1
-    return replace(metadata, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+    return metadata.with_input(mean=tuple(mean.tolist()), std=tuple(std.tolist()))
 
 
 def _completed(settings: Settings, network: Network, samples: int, retunes: bool) -> Settings:
@@ -177,7 +175,7 @@ def _suit_targets(
             + (centers if name.endswith(".bias") else 0)
             for name in run.head
         }
-        run.weights = Weights({**run.weights, **scaled}, run.weights.metadata, run.weights.layers)
+        run.weights = run.weights.changed(scaled)
 
 
 def resumed(run: Run, network: Network, given: Mapping[str, Any]) -> Run:

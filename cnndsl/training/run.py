@@ -12,9 +12,9 @@ from cnndsl.files import PathLike, reading, write_bytes
 from cnndsl.ops import Array
 from cnndsl.training.history import Epoch
 from cnndsl.training.settings import Settings, checked_value
-from cnndsl.weights import Metadata, Weights, require_version
+from cnndsl.weights import Weights
+from cnndsl.weights.header import DAMAGE, from_header, to_header
 
-FORMAT_VERSION = 1
 _HEADER = "cnndsl checkpoint"
 
 
@@ -70,7 +70,7 @@ class Run:
     def result(self) -> Weights:
         if not self.best:
             return self.weights
-        return Weights(self.best, self.weights.metadata, self.weights.layers)
+        return self.weights.changed(self.best)
 
     def made(self, weights: Weights) -> bool:
         """Whether these are the run's result, now or at an earlier stop."""
@@ -80,10 +80,8 @@ class Run:
         from safetensors.numpy import save
 
         header = {
-            "format_version": FORMAT_VERSION,
+            **to_header(self.weights.metadata, self.weights.description),
             "settings": asdict(self.settings),
-            "metadata": self.weights.metadata.to_json(),
-            "layers": self.weights.layers,
             "data": self.data,
             "frozen": self.frozen,
             "units": self.units,
@@ -103,12 +101,11 @@ class Run:
         try:
             with reading(path) as file, safe_open(file, "numpy") as stored:
                 header = json.loads(stored.metadata()[_HEADER])
-                require_version(header["format_version"], FORMAT_VERSION, path)
+                metadata, network = from_header(header, path)
                 groups: dict[str, dict[str, Array]] = {"weights": {}, "optimizer": {}, "best": {}}
                 for key in stored.keys():  # noqa: SIM118 (it is no mapping)
                     group, _, name = key.partition("/")
                     groups[group][name] = stored.get_tensor(key)
-            metadata = Metadata.from_json(header["metadata"])
             # A 0 is a default that no user may give, such as no patience.
             settings = {
                 it: checked_value(it, value) if value else value
@@ -116,7 +113,7 @@ class Run:
             }
             return Run(
                 Settings(**settings),
-                Weights(groups["weights"], metadata, tuple(header["layers"]), str(path)),
+                Weights(groups["weights"], metadata, network, str(path)),
                 header["data"],
                 tuple(header["frozen"]),
                 tuple(header["units"]),
@@ -127,7 +124,7 @@ class Run:
                 groups["best"],
                 tuple(header["earlier"]),
             )
-        except (SafetensorError, ValueError, TypeError, KeyError, AttributeError) as error:
+        except (SafetensorError, *DAMAGE) as error:
             raise WeightsError(
                 f"{path} is damaged, or is not a cnndsl checkpoint: {error}",
                 "delete it to train from the start",

@@ -3,11 +3,9 @@
 import logging
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 from cnndsl.data.dataset import listed
 from cnndsl.errors import Error, nearest
-from cnndsl.network.description import described
 from cnndsl.network.network import Network, Node
 from cnndsl.weights import Weights, initial_weights
 
@@ -34,16 +32,14 @@ def restarted(network: Network, stored: Weights, layers: tuple[str, ...], seed: 
     )
     initial, fresh = initial_weights(network, seed), weights_of(network, layers)
     arrays = {name: initial[name] if name in fresh else stored[name] for name in initial}
-    return Weights(arrays, replace(stored.metadata, classes=None, task=None)).matched_to(network)
+    return Weights(arrays, stored.metadata.with_output(classes=None, task=None)).matched_to(network)
 
 
 def _shared_start(network: Network, stored: Weights) -> Iterable[Node]:
     """The layers up to the first that `stored` was not trained for."""
-    lines = described(network)
-    saved = stored.layers or [line for _, line in lines]
-    for (node, ours), theirs in zip(lines, saved, strict=False):
-        fits = all(it.key in stored and stored[it.key].shape == it.dims for it in node.weights)
-        if ours != theirs or not fits:
+    for name in stored.match(network).layers:
+        node = network.nodes[name]
+        if not all(it.key in stored and stored[it.key].shape == it.dims for it in node.weights):
             return
         yield node
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from cnndsl.network import costs
+from cnndsl.analysis import costs
+from cnndsl.analysis.receptive_fields import receptive_fields
 from cnndsl.network.network import Network
-from cnndsl.network.receptive import receptive_fields
 from cnndsl.ops import Pair, Shape, show_shape
 from cnndsl.views.table import text_table
 

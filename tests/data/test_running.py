@@ -3,7 +3,6 @@ import json
 import subprocess
 import sys
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +16,11 @@ from cnndsl.weights import Metadata, Weights
 
 # Scores a mean level m as (m/100, 1, -m/100).
 WEIGHTS = {"dense1.weight": [[0.01], [0], [-0.01]], "dense1.bias": [0, 1, 0]}
-METADATA = Metadata(classes=("light", "dark", "never"), value_range=(0, 255), task="classes")
+METADATA = (
+    Metadata()
+    .with_input(value_range=(0, 255))
+    .with_output(task="classes", classes=("light", "dark", "never"))
+)
 LIGHT = np.exp([2, 1, -2]) / np.exp([2, 1, -2]).sum()
 
 
@@ -34,7 +37,8 @@ def network(tmp_path):
         (tmp_path / "net.cnn").write_text(text)
         if weights is not None:
             model = cnndsl.parse(text, backend="numpy", input_shape=(4, 4, 1))
-            stored = Weights(weights, replace(METADATA, **metadata))
+            fitting = metadata.pop("fitting", METADATA.fitting)
+            stored = Weights(weights, METADATA.with_input(fitting=fitting).with_output(**metadata))
             model.with_weights(stored).save("net.safetensors")
         return "net.cnn"
 

@@ -10,7 +10,7 @@ from pygls.workspace import PositionCodec
 from cnndsl.editor import explanations, navigation
 from cnndsl.editor.completion import complete
 from cnndsl.editor.document import Document
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 
 
 def opened(text, uri="untitled:a"):

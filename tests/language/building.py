@@ -1,6 +1,7 @@
+from cnndsl.analysis.checking import analyse
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source
-from cnndsl.network.build import analyse, build
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 
 
 def network_of(text, *shapes):

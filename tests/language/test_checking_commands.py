@@ -5,7 +5,7 @@ import sys
 import pytest
 from building import network_of
 
-from cnndsl.network.diff import diff
+from cnndsl.analysis.diff import diff
 from cnndsl.views.summary import summarize
 
 TINY = "conv 5x5 n=10 stride=1 | maxpool 2 | dense 10\n"

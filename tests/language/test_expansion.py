@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cnndsl
+from cnndsl.analysis.checking import analyse
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source, SourceError, read_source
 from cnndsl.language.parser import quote
-from cnndsl.network.build import analyse, build
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 
 
 def names(text):
@@ -148,7 +149,9 @@ def test_which_input_shape_applies(text, override, default, shape, origin):
     assert (network.input_shape, network.shape_origin) == (shape, origin)
 
 
-@pytest.mark.parametrize("shape", [(0, 1, 1), (1, 2, 3, 4), (5,), (2.5, 1, 1), "28x28", (10**6, 1)])
+@pytest.mark.parametrize(
+    "shape", [(0, 1, 1), (1, 2, 3, 4, 5), (), (2.5, 1, 1), "28x28", (10**6, 1)]
+)
 def test_a_bad_input_shape_is_an_error(shape):
     with pytest.raises(cnndsl.Error):
         network_of("relu", shape)

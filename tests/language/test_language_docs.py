@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from building import analysis_of
 
-from cnndsl.network.lints import CODES
+from cnndsl.analysis.lints import CODES
 
 ROOT = Path(__file__).parent.parent.parent
 PAGES = {

@@ -8,9 +8,9 @@ from programs import PROGRAM, TOKEN_SOUP, TOKENS
 
 import cnndsl
 from cnndsl import limits
+from cnndsl.analysis.receptive_fields import receptive_fields
 from cnndsl.language.diagnostics import Source, SourceError, read_source
 from cnndsl.language.format import format_source
-from cnndsl.network.receptive import receptive_fields
 
 RUNAWAYS = {
     "source": "#" * (limits.SOURCE_BYTES + 1),

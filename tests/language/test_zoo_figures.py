@@ -2,10 +2,10 @@
 
 import pytest
 
+from cnndsl.analysis.checking import analyse
 from cnndsl.language.diagnostics import read_source
 from cnndsl.language.format import format_source
-from cnndsl.network.build import analyse
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 from cnndsl.views.summary import summarize
 
 PUBLISHED = {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cnndsl
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -168,13 +168,18 @@ def test_resnet_is_the_graph_that_runtimes_expect(tmp_path):
 
 def test_preprocessing_and_classes_survive(tmp_path):
     model = lively("conv 3 n=2 | dense 3", (5, 4, 3))
-    metadata = Metadata(
-        mean=(123.675, 116.28, 103.53),
-        std=(58.395, 57.12, 57.375),
-        value_range=(0.0, 255.0),
-        fitting=Fitting("crop", 0.95, "bicubic"),
-        classes=("cat", '=1+"2"\n', "naïve"),
-        task="classes",
+    metadata = (
+        Metadata()
+        .with_input(
+            mean=(123.675, 116.28, 103.53),
+            std=(58.395, 57.12, 57.375),
+            value_range=(0.0, 255.0),
+            fitting=Fitting("crop", 0.95, "bicubic"),
+        )
+        .with_output(
+            classes=("cat", '=1+"2"\n', "naïve"),
+            task="classes",
+        )
     )
     text, again = round_trip(model.with_weights(Weights(model.weights, metadata)), tmp_path)
     assert "input 5x4x3 mean=[123.675, 116.28, 103.53] std=[58.395, 57.12, 57.375]" in text

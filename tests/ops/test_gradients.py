@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from cnndsl import Options, ops
+from cnndsl.errors import ShapeError
 from cnndsl.ops import BATCH, Window
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 from cnndsl.testing import check_gradients
 from cnndsl_plugins.layers.activation import Softplus
 from cnndsl_plugins.layers.shape import PixelUnshuffle
@@ -139,6 +140,17 @@ def test_backends_agree_with_the_reference(backend, case):
         assert np.abs(found - expected).max() <= 1e-4 * np.abs(expected).max()
 
 
+def test_only_a_cast_changes_a_dtype():
+    x = ops.Input("x", (ops.BATCH, 2))()
+    half = ops.Cast(np.dtype(np.float16))(x)
+    (gradient,) = ops.backpropagate(half, ops.relu(half), [x])
+    assert (ops.relu(half).dtype, gradient.dtype) == (np.float16, np.float32)
+    with pytest.raises(ShapeError, match="cannot combine float16 and float32"):
+        half + x
+    (rounded,) = ops.Program([x], [half]).evaluate([np.float32([[2049, 0.1]])], {})
+    assert rounded.tolist() == [[2048, 0.0999755859375]]
+
+
 def test_stop_gradient_hides_its_input():
     (x,), output = traced(lambda x: ops.stop_gradient(x) * x, [VECTOR])
     (gradient,) = ops.backpropagate(output, ops.broadcast(ops.constant(1), output), [x])
@@ -163,5 +175,13 @@ def test_no_op_is_left_out():
         for function, *shapes in CASES
         for tensor in ops.in_order([traced(function, shapes)[1]])
     }
-    exempt = {"Leaf", "Weight", "Constant", "Elementwise", "stop_gradient", *ONLY_IN_GRADIENTS}
+    exempt = {
+        "Leaf",
+        "Weight",
+        "Constant",
+        "Elementwise",
+        "stop_gradient",
+        "Cast",
+        *ONLY_IN_GRADIENTS,
+    }
     assert names - tested - exempt == set()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cnndsl import Backend, Layer, ops
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 from cnndsl.testing import check_backend, check_layer
 from cnndsl_plugins.layers import cnndsl_layers
 from cnndsl_plugins.numpy_backend import Interpreter

@@ -12,7 +12,7 @@ from packages import CNNDSL, PYTEST, install, run
 from pytest_lsp import ClientServerConfig
 
 import cnndsl
-from cnndsl.registry import Registry, installed
+from cnndsl.plugging.registry import Registry, installed
 from cnndsl.templates import write_plugin
 
 

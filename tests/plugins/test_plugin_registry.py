@@ -7,7 +7,7 @@ import pytest
 from packages import pretend_installed
 
 import cnndsl
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 
 LAYER = """
 from cnndsl import Count, hookimpl, layer

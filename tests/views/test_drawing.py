@@ -25,7 +25,7 @@ ODD_NAMES = ["onnx::Conv_1", "a\\", "<a> <b>", 'x & "y"', "\\N $1$", "it's {a|b}
 @pytest.fixture(scope="module")
 def zoo():
     from cnndsl.cli.common import load_network
-    from cnndsl.registry import installed
+    from cnndsl.plugging.registry import installed
 
     return {path.stem: load_network(path, None, installed()) for path in ZOO}
 
@@ -194,7 +194,7 @@ def test_every_format_is_written_with_no_program_and_no_font(tmp_path):
 @pytest.mark.parametrize("style", ["graph", "volumes"])
 def test_a_plugins_layer_is_drawn_from_its_signature(cli, tmp_path, style):
     (tmp_path / "gain.py").write_text(
-        "from cnndsl.hookspecs import hookimpl\n"
+        "from cnndsl.plugging.hookspecs import hookimpl\n"
         "from cnndsl.network.layer import layer\n"
         "@layer\n"
         "def gain(scope, x, /, by: float, *, plus: int = 0): return x * by + plus\n"

@@ -61,7 +61,8 @@ def visit(browser):
 def explained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("explain")
     model = cnndsl.parse(NETWORK)
-    metadata = replace(model.metadata, trained=True, classes=CLASSES, std=(100,))
+    metadata = replace(model.metadata, trained=True).with_input(std=(100,))
+    metadata = metadata.with_output(classes=CLASSES)
     model = model.with_weights(Weights(model.weights, metadata))
     pixels = np.random.default_rng(0).integers(0, 256, (12, 14, 3), np.uint8)
     Image.fromarray(pixels).save(folder / "noise.png")
@@ -231,7 +232,7 @@ def test_a_bad_image_is_named_and_no_page_is_written(cli, examples, tmp_path):
 
 def test_a_sample_on_another_scale_is_refused(tmp_path):
     model = cnndsl.parse("input 4x4x1 | conv 3 n=2")
-    metadata = replace(model.metadata, trained=True, value_range=(0, 1))
+    metadata = replace(model.metadata, trained=True).with_input(value_range=(0, 1))
     np.save(tmp_path / "loud.npy", np.full((1, 4, 4, 1), 255))
     with pytest.raises(cnndsl.Error, match=r"loud\.npy.*0 to 1"):
         model.with_weights(Weights(model.weights, metadata)).explain(

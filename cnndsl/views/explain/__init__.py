@@ -11,15 +11,15 @@ import jinja2
 from markupsafe import Markup
 
 from cnndsl import limits
+from cnndsl.analysis import costs
 from cnndsl.data.inputs import Batches, built_in_sample, find_inputs
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import PathLike, write_text
 from cnndsl.language.diagnostics import printable
-from cnndsl.network import costs
 from cnndsl.ops import Array
 from cnndsl.prediction import is_untrained
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl.views.drawing.graph import graph_scene
 from cnndsl.views.drawing.outline import every_layer, with_outputs
 from cnndsl.views.drawing.svg import as_svg
@@ -85,7 +85,7 @@ def _activations(runner: Runner, sample: Array) -> dict[str, Array]:
     """Unlike `runner.activations`, this lets go of its buffers and packed weights."""
     traced = runner.trace()
     run = runner.compile(traced.program(list(traced.activations.values())))
-    outputs = run(runner.as_batch(sample))
+    outputs = run(*runner.as_batches([sample]))
     return {layer: each[0] for layer, each in zip(traced.activations, outputs, strict=True)}
 
 

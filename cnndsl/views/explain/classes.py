@@ -12,7 +12,7 @@ from cnndsl.errors import ShapeError
 from cnndsl.language.diagnostics import printable
 from cnndsl.ops import Array, Tensor
 from cnndsl.prediction import Predictions
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl.views.explain.store import Store
 
 _AFTER_SCORES = (ops.Softmax, ops.LogSoftmax, ops.Flatten, ops.Reshape)

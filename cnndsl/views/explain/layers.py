@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from cnndsl import ops
+from cnndsl.analysis import costs
+from cnndsl.analysis.receptive_fields import cell_extents, receptive_fields
 from cnndsl.language.diagnostics import printable
-from cnndsl.network import costs
 from cnndsl.network.network import Node
-from cnndsl.network.receptive import cell_extents, receptive_fields
 from cnndsl.ops import Array, Tensor, Window
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl.views.drawing.captions import layer_details, layer_title, shape_caption
 from cnndsl.views.explain.listing import Listing
 from cnndsl.views.explain.store import MOST_MAPS, Store, as_image, channel_ranks

@@ -1,6 +1,7 @@
 """Layers that multiply by learned weights."""
 
 from math import prod
+from operator import mul
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from cnndsl.language.values import number_of
 from cnndsl.network.layer import Count, Margin, Numbers, Padding, Size, layer_in
 from cnndsl.network.scope import Scope, Uniform
 from cnndsl.ops import Tensor, Window
+
+_FIXED_FORMS = {
+    1: ("a row of numbers", "[1,0,-1]"),
+    2: ("a matrix", "[[1,0,-1],[1,0,-1],[1,0,-1]]"),
+    3: ("a stack of matrices", "[[[1]],[[0]],[[-1]]]"),
+}
 
 
 def _with_bias(scope: Scope, y: Tensor, weight: Tensor, bias: bool) -> Tensor:
@@ -29,40 +36,42 @@ def _require_groups(scope: Scope, x: Tensor, n: int, groups: int) -> None:
 
 
 def _size_and_count(
-    scope: Scope, kind: str, size: Size | None, n: int | None, fixed: Numbers | None
+    scope: Scope, x: Tensor, kind: str, size: Size | None, n: int | None, fixed: Numbers | None
 ) -> tuple[Size, int]:
     """The window's size and the number of filters, which fixed filters give by themselves."""
     if fixed is not None:
-        count, _, height, width = fixed.shape
-        scope.require(size in (None, (height, width)), f"the filter is {height}x{width}", at="size")
+        count, window = len(fixed), fixed.shape[2:]
+        scope.require(size in (None, window), f"the filter is {ops.show_shape(window)}", at="size")
         scope.require(n in (None, count), f"`filter` holds {count}, not {n}", at="n")
-        return (height, width), count
+        return window, count
     if size is None or n is None:
         what = "a window size" if size is None else "`n`, the number of filters"
-        help = f"write it as in `{kind} 3x3 n=16`"
+        help = f"write it as in `{kind} {'3x3' if x.is_image else 3} n=16`"
         raise ShapeError(f"`{kind}` needs {what}", help, code="missing-argument")
     return size, n
 
 
 def _fixed_filters(scope: Scope, x: Tensor, values: Numbers, groups: int) -> Numbers:
-    """As (filters, channels per group, height, width)."""
+    """As (filters, channels per group, size…)."""
+    lists = values.ndim - len(x.size)  # around the windows
+    form, example = _FIXED_FORMS[x.dims]
     scope.require(
-        2 <= values.ndim <= 4 and values.size > 0,
-        "`filter` must be a matrix, or a list of them",
+        0 <= lists <= 2 and values.size > 0,
+        f"`filter` must be {form}, or a list of them",
         at="filter",
-        help="write its rows in brackets, as in `filter=[[1,0,-1],[1,0,-1],[1,0,-1]]`",
+        help=f"write its rows in brackets, as in `filter={example}`",
     )
     depth = max(x.channels // groups, 1)
-    copies = {2: x.channels, 3: depth, 4: 1}[values.ndim]
+    copies = (x.channels, depth, 1)[lists]
     scope.require(
         values.size * copies <= limits.FIXED_VALUES,
         f"the fixed filters would hold more than the limit of {limits.FIXED_VALUES:,} values",
         at="filter",
         code="limit",
     )
-    if values.ndim == 2:
+    if lists == 0:
         values = np.stack([values] * min(groups, x.channels))
-    if values.ndim == 3:
+    if lists <= 1:
         values = np.stack([values] * depth, axis=1)
     scope.require(
         values.shape[1] == depth,
@@ -87,17 +96,17 @@ def conv(
     bias: bool = True,
     filter: Numbers | None = None,
 ) -> Tensor:
-    """Slide `n` learned filters over the image; each gives one output channel.
+    """Slide `n` learned filters over the input; each gives one output channel.
 
     `filter` gives fixed filters, with no bias, in place of `size` and `n`: one matrix, a list of
     matrices, or a list of filters that each hold a matrix per channel. A lone matrix is applied
-    to every channel, and the results are added up.
+    to every channel, and the results are added up. For a signal, a row stands for the matrix.
     """
-    image = x.size
+    lengths = x.size
     fixed = None if filter is None else _fixed_filters(scope, x, filter, groups)
-    size, n = _size_and_count(scope, "conv", size, n, fixed)
+    size, n = _size_and_count(scope, x, "conv", size, n, fixed)
     _require_groups(scope, x, n, groups)
-    convolve = ops.Conv(Window.over(image, size, stride, pad, dilation), groups)
+    convolve = ops.Conv(Window.over(lengths, size, stride, pad, dilation), groups)
     if fixed is not None:
         return convolve(x, ops.constant(fixed))
     weight = scope.weight("weight", (n, x.channels // groups, *size))
@@ -120,15 +129,15 @@ def convtranspose(
     output_pad: Margin = (0, 0),
     filter: Numbers | None = None,
 ) -> Tensor:
-    """Stamp `n` learned filters at every pixel, which enlarges the image by `stride`.
+    """Stamp `n` learned filters at every pixel, which enlarges the input by `stride`.
 
     It undoes the change of size of a `conv` with the same arguments, so `pad` trims the output
     and `pad=same` gives input * stride. `output_pad` adds pixels at the bottom and right.
     `filter` is as in `conv`.
     """
-    enlarged = (x.height * stride[0], x.width * stride[1])
+    enlarged = tuple(map(mul, x.size, stride))
     fixed = None if filter is None else _fixed_filters(scope, x, filter, groups)
-    size, n = _size_and_count(scope, "convtranspose", size, n, fixed)
+    size, n = _size_and_count(scope, x, "convtranspose", size, n, fixed)
     _require_groups(scope, x, n, groups)
     scope.require(
         pad != "same" or not any(output_pad),
@@ -151,7 +160,7 @@ def convtranspose(
             at="pad",
             help="use less padding, or a larger window",
         )
-    stamp = ops.ConvTranspose(window, groups, (lengths[0], lengths[1]))
+    stamp = ops.ConvTranspose(window, groups, tuple(lengths))
     shape = (x.channels, n // groups, *size)
     if fixed is not None:
         by_input = fixed.reshape(groups, n // groups, -1, *size).swapaxes(1, 2)
@@ -160,9 +169,9 @@ def convtranspose(
     return _with_bias(scope, stamp(x, weight), weight, bias)
 
 
-@layer_in("dense")
+@layer_in("dense", "flattens")
 def dense(scope: Scope, x: Tensor, /, n: Count, *, bias: bool = True) -> Tensor:
-    """Connect each of `n` outputs to every input value. An image is flattened first."""
+    """Connect each of `n` outputs to every input value. A feature map is flattened first."""
     x = ops.flatten(x)
     weight = scope.weight("weight", (n, x.channels))
     return _with_bias(scope, ops.linear(x, weight), weight, bias)

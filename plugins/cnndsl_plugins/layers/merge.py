@@ -11,6 +11,7 @@ from cnndsl.ops import BATCH, Shape, Tensor, show_shape
 from cnndsl_plugins.layers.axes import tensor_axes
 
 merge = layer_in("merge")
+commutative_merge = layer_in("merge", "commutative")
 
 
 def _require_match(
@@ -35,14 +36,17 @@ def _require_match(
 
 
 def _advice(first: Tensor, second: Tensor) -> str:
-    if first.is_image != second.is_image:
-        return "one is an image and the other a vector; `flatten` the image"
-    if not first.is_image:
+    if first.dims != second.dims:
+        if first.dims and second.dims:
+            return f"one is {first.dims}-D and the other {second.dims}-D; `flatten` both"
+        return "one is a feature map and the other a vector; `flatten` the map"
+    if not first.dims:
         return f"end both with `dense {first.channels}`"
     if first.size == second.size:
         return f"give both the same channels, for example with `conv 1 n={first.channels}`"
-    small, large = sorted((first.height, second.height))
-    if large >= 2 * small - 1 and large > small:
+    sides = zip(first.size, second.size, strict=True)
+    small, large = next(sorted(it) for it in sides if it[0] != it[1])
+    if large >= 2 * small - 1:
         stride = round(large / small)
         return f"give the larger branch the same stride, as in `conv 1 n=… stride={stride}`"
     return "keep the size with `pad=same`, or `crop` the larger branch"
@@ -56,22 +60,22 @@ def _stretches(first: Shape, second: Shape) -> bool:
 
 
 def _combine(scope: Scope, name: str, branches: Branches, op: ops.Elementwise) -> Tensor:
-    if any(branch.is_image for branch in branches):
+    if pixel := (1,) * max((branch.dims for branch in branches), default=0):
         branches = [
-            ops.reshape(each, (BATCH, 1, 1, each.channels)) if len(each.shape) == 2 else each
+            ops.reshape(each, (BATCH, *pixel, each.channels)) if len(each.shape) == 2 else each
             for each in branches
         ]
     _require_match(scope, name, branches, _stretches)
     return reduce(op, branches)
 
 
-@merge
+@commutative_merge
 def add(scope: Scope, branches: Branches, /) -> Tensor:
     """Add the branches, value by value. A size of 1 stretches to fit the others."""
     return _combine(scope, "add", branches, ops.add)
 
 
-@merge
+@commutative_merge
 def mul(scope: Scope, branches: Branches, /) -> Tensor:
     """Multiply the branches, value by value. A size of 1 stretches to fit the others."""
     return _combine(scope, "mul", branches, ops.multiply)

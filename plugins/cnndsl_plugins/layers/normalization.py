@@ -60,9 +60,9 @@ def layernorm(scope: Scope, x: Tensor, /, *, eps: Positive = 1e-5, affine: bool 
 def groupnorm(
     scope: Scope, x: Tensor, /, groups: Count, *, eps: Positive = 1e-5, affine: bool = True
 ) -> Tensor:
-    """Normalise each image over each group of channels, then apply a learned scale and shift."""
+    """Normalise each sample over each group of channels, then apply a learned scale and shift."""
     scope.require(
-        len(x.shape) in (2, 4), "`groupnorm` needs an image or a vector", code="needs-image"
+        len(x.shape) <= 5, "`groupnorm` needs a feature map or a vector", code="needs-image"
     )
     scope.require(
         x.channels % groups == 0,
@@ -76,8 +76,8 @@ def groupnorm(
 def instancenorm(
     scope: Scope, x: Tensor, /, *, eps: Positive = 1e-5, affine: bool = False
 ) -> Tensor:
-    """Normalise each channel of each image by itself."""
-    scope.require(x.size != (1, 1), "one pixel has no variance to normalise by")
+    """Normalise each channel of each sample by itself."""
+    scope.require(max(x.size) > 1, "one pixel has no variance to normalise by")
     return ops.GroupNorm(x.channels, eps)(x, *_scale_and_shift(scope, x, affine))
 
 

@@ -1,11 +1,11 @@
-"""Layers that shrink an image by summing up each window in one value."""
+"""Layers that shrink a feature map by summing up each window in one value."""
 
 from typing import Literal
 
 from cnndsl import ops
 from cnndsl.network.layer import Padding, Size, layer_in
 from cnndsl.network.scope import Scope
-from cnndsl.ops import Pair, Tensor, Window
+from cnndsl.ops import Tensor, Window
 
 
 def _window(
@@ -15,11 +15,11 @@ def _window(
     stride: Size | None,
     pad: Padding,
     ceil: bool,
-    dilation: Pair = (1, 1),
+    dilation: Size | None = None,
 ) -> Window:
     if size == "global":
         scope.require(
-            stride is None and pad == (0, 0, 0, 0) and dilation == (1, 1),
+            stride is None and not any(pad) and max(dilation or [1]) == 1,
             "a global pool has one window, so it takes no stride, padding or dilation",
             at="size",
         )
@@ -70,4 +70,4 @@ def avgpool(
     `global` gives 1x1 per channel. `count_pad` says whether padding counts in the divisor.
     """
     window = _window(scope, x, size, stride, pad, ceil)
-    return ops.mean(x, "hw") if size == "global" else ops.AvgPool(window, count_pad)(x)
+    return ops.mean(x, x.spatial_axes) if size == "global" else ops.AvgPool(window, count_pad)(x)

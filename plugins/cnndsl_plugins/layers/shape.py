@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import Literal
+from operator import mul
+from typing import Annotated, Literal
 
 import numpy as np
 
 from cnndsl import limits, ops
-from cnndsl.network.layer import Border, Count, Margin, Size, layer_in
+from cnndsl.network.layer import Between, Border, Count, Size, layer_in
 from cnndsl.network.scope import Scope
 from cnndsl.ops import BATCH, Tensor, show_shape
 from cnndsl.ops.resampling import Blend, Coordinates, Rounding
 from cnndsl_plugins.layers.axes import tensor_axes
 
 shaping = layer_in("shape")
+Linear = Literal["linear", "trilinear"]  # what `bilinear` is called for a signal and a volume
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,15 @@ class PixelUnshuffle(ops.Composite):
     scale: int
 
     def shape(self, *shapes: ops.Shape) -> ops.Shape:
-        batch, height, width, channels = shapes[0]
-        return batch, height // self.scale, width // self.scale, channels * self.scale**2
+        batch, *size, channels = shapes[0]
+        return batch, *(n // self.scale for n in size), channels * self.scale ** len(size)
 
     def expand(self, x: Tensor) -> Tensor:
-        batch, height, width, _ = shape = self.shape(x.shape)
-        squares = ops.reshape(x, (batch, height, self.scale, width, self.scale, x.channels))
-        return ops.reshape(ops.transpose(squares, (0, 1, 3, 5, 2, 4)), shape)
+        shape, channel = self.shape(x.shape), 2 * x.dims + 1
+        split = (each for length in shape[1:-1] for each in (length, self.scale))
+        squares = ops.reshape(x, (shape[0], *split, x.channels))
+        order = (0, *range(1, channel + 1, 2), *range(2, channel, 2))
+        return ops.reshape(ops.transpose(squares, order), shape)
 
     def reach(self, out: Tensor, axis: int, positions: ops.Array) -> tuple[ops.Array, ops.Array]:
         return positions * self.scale, (positions + 1) * self.scale - 1
@@ -41,7 +45,10 @@ def id_(scope: Scope, x: Tensor, /) -> Tensor:
 
 @shaping
 def flatten(scope: Scope, x: Tensor, /) -> Tensor:
-    """Lay an image out as a vector, channel by channel."""
+    """Lay a feature map out as a vector, channel by channel.
+
+    What `reshape` gave two or four axes keeps its order, unless a window has slid over it since.
+    """
     return ops.flatten(x)
 
 
@@ -80,7 +87,12 @@ def stretch(scope: Scope, x: Tensor, /, shape: list[int]) -> Tensor:
         f"only the sizes of 1 in {show_shape(x.shape)} can grow",
         at="shape",
     )
-    scope.require(max(shape) <= limits.SIDE, "a size is past the limit", at="shape", code="limit")
+    scope.require(
+        max(shape) <= (limits.LENGTH if x.dims == 1 else limits.SIDE),
+        "a size is past the limit",
+        at="shape",
+        code="limit",
+    )
     for axis, size in enumerate(shape, 1):
         if size != x.shape[axis]:
             x = x * np.ones((size,) + (1,) * (len(shape) - axis))
@@ -106,11 +118,11 @@ def upsample(
     /,
     scale: Size,
     *,
-    mode: Blend = "nearest",
+    mode: Blend | Linear = "nearest",
     coordinates: Coordinates | None = None,
 ) -> Tensor:
-    """Enlarge the image `scale` times. `coordinates` is as in `resize`."""
-    size = (x.height * scale[0], x.width * scale[1])
+    """Enlarge the input `scale` times. `coordinates` is as in `resize`."""
+    size = tuple(map(mul, x.size, scale))
     return resize(scope, x, size, mode=mode, coordinates=coordinates)
 
 
@@ -121,7 +133,7 @@ def resize(
     /,
     size: Size,
     *,
-    mode: Blend = "nearest",
+    mode: Blend | Linear = "nearest",
     coordinates: Coordinates | None = None,
     rounding: Rounding = "floor",
     scale: list[float] | None = None,
@@ -129,22 +141,24 @@ def resize(
     cubic: float = -0.75,
     exclude_outside: bool = False,
 ) -> Tensor:
-    """Stretch or shrink the image to `size`, by default as PyTorch's `interpolate` does.
+    """Stretch or shrink the input to `size`, by default as PyTorch's `interpolate` does.
 
+    `linear`, `bilinear` and `trilinear` are one mode, which blends along every spatial axis.
     The other arguments follow ONNX's Resize. `coordinates` says where output pixels lie among the
     input's: `asymmetric` for `nearest` and `half_pixel` otherwise, unless it is given. `rounding`
-    picks the nearest pixel. `scale` gives the height's and width's factors where `size` has been
-    rounded from them. `antialias` widens the filter when shrinking, `cubic` is the bicubic
+    picks the nearest pixel. `scale` gives each axis's factor where `size` has been
+    rounded from it. `antialias` widens the filter when shrinking, `cubic` is the bicubic
     filter's coefficient, and `exclude_outside` gives no share to what lies past the edge.
     """
+    stretched = np.multiply(x.size, scale) if scale and len(scale) == x.dims else np.inf
     scope.require(
-        scale is None
-        or (len(scale) == 2 and all(abs(scale[i] * x.size[i] - size[i]) < 1 for i in (0, 1))),
-        "`scale` must be two factors that give `size`, once rounded",
+        scale is None or bool(np.all(abs(stretched - np.array(size)) < 1)),
+        "`scale` must be a factor for each axis that gives `size`, once rounded",
         at="scale",
     )
+    mode = "bilinear" if mode == "linear" or mode == "trilinear" else mode
     usual: Coordinates = "asymmetric" if mode == "nearest" else "half_pixel"
-    factors = (scale[0], scale[1]) if scale else None
+    factors = tuple(scale) if scale else None
     op = ops.Interpolate(
         size, mode, coordinates or usual, rounding, factors, antialias, cubic, exclude_outside
     )
@@ -155,12 +169,13 @@ def resize(
 
 @shaping
 def pixelshuffle(scope: Scope, x: Tensor, /, scale: Count) -> Tensor:
-    """Enlarge the image `scale` times, by spreading each pixel's channels over a square."""
+    """Enlarge the input `scale` times, by spreading each pixel's channels over a square."""
+    square = (scale,) * len(x.size)
     scope.require(
-        x.channels % scale**2 == 0,
-        f"{x.channels} channels do not divide into squares of {scale}x{scale}",
+        x.channels % prod(square) == 0,
+        f"{x.channels} channels do not divide into squares of {show_shape(square)}",
         at="scale",
-        help=f"give it a multiple of {scale**2} channels",
+        help=f"give it a multiple of {prod(square)} channels",
     )
     return ops.PixelShuffle(scale)(x)
 
@@ -169,8 +184,8 @@ def pixelshuffle(scope: Scope, x: Tensor, /, scale: Count) -> Tensor:
 def pixelunshuffle(scope: Scope, x: Tensor, /, scale: Count) -> Tensor:
     """Undo `pixelshuffle`: gather each square of `scale` pixels a side into one pixel."""
     scope.require(
-        x.height % scale == 0 and x.width % scale == 0,
-        f"{x.height}x{x.width} pixels do not divide into squares of {scale}x{scale}",
+        not any(length % scale for length in x.size),
+        f"{show_shape(x.size)} pixels do not divide into squares of side {scale}",
         at="scale",
     )
     return PixelUnshuffle(scale)(x)
@@ -179,7 +194,7 @@ def pixelunshuffle(scope: Scope, x: Tensor, /, scale: Count) -> Tensor:
 @shaping
 def channelshuffle(scope: Scope, x: Tensor, /, groups: Count) -> Tensor:
     """Interleave the channels of `groups` groups, so that a grouped `conv` mixes them."""
-    scope.require(x.is_image, "`channelshuffle` needs an image", code="needs-image")
+    scope.require(x.dims > 0, "`channelshuffle` needs a feature map", code="needs-image")
     scope.require(
         x.channels % groups == 0,
         f"{groups} groups do not divide {x.channels} channels",
@@ -197,7 +212,7 @@ def pad(
     *,
     mode: Literal["zeros", "reflect", "edge", "wrap"] = "zeros",
     value: float = 0.0,
-    channels: Margin = (0, 0),
+    channels: Annotated[ops.Pair, Between(0)] = (0, 0),
 ) -> Tensor:
     """Add a border of pixels. `value` fills it in place of zeros.
 
@@ -206,9 +221,11 @@ def pad(
     scope.require(not value or mode == "zeros", f"`mode={mode}` takes no `value`", at="value")
     y = ops.Pad(size, mode)(x) if any(size) or not any(channels) else x
     if value:
-        # 1 inside the image and 0 on the border, from a column and a row to keep it small.
-        rows, columns = (np.pad(np.ones(x.size[axis]), size[axis::2]) for axis in (0, 1))
-        y = y + (1 - ops.constant(rows[:, None, None]) * columns[:, None]) * value
+        inside = ops.constant(1)  # and 0 on the border; from a line for each axis, to keep it small
+        for axis, length in enumerate(x.size):
+            line = np.pad(np.ones(length), size[axis :: x.dims])
+            inside = inside * line.reshape(-1, *[1] * (x.dims - axis))
+        y = y + (1 - inside) * value
     if any(channels):
         y = ops.Unslice(len(x.shape) - 1, channels[0], x.channels + sum(channels))(y)
     return y
@@ -217,5 +234,4 @@ def pad(
 @shaping
 def crop(scope: Scope, x: Tensor, /, size: Border) -> Tensor:
     """Remove a border of pixels."""
-    top, left, bottom, right = size
-    return ops.Pad((-top, -left, -bottom, -right))(x)
+    return ops.Pad(tuple(-edge for edge in size))(x)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnndsl.backend import FLOAT32, READY, StepTiming
-from cnndsl.ops import BATCH, Array, Program, Shape
+from cnndsl.ops import BATCH, FLOAT32, Array, Program, Shape
+from cnndsl.plugging.backend import READY, StepTiming
 from cnndsl_plugins.numba_backend import machine
 from cnndsl_plugins.numba_backend.job import LinkedJob
 from cnndsl_plugins.numba_backend.peak import measure_peak

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 from statistics import median
 
-from cnndsl.backend import StepTiming
 from cnndsl.ops import Array
+from cnndsl.plugging.backend import StepTiming
 from cnndsl_plugins.numba_backend import memory
 from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.schedule import Job, Step, Workspace

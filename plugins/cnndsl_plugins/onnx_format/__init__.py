@@ -10,7 +10,7 @@ from cnndsl.errors import import_extra
 
 if TYPE_CHECKING:
     from cnndsl.ops import Shape
-    from cnndsl.runner import Runner
+    from cnndsl.runtime.runner import Runner
     from cnndsl.weights import Weights
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 
 from cnndsl.data.fitting import Fitting
 from cnndsl.errors import DataError, Error
@@ -12,8 +13,8 @@ VERSION = 1
 
 def to_properties(metadata: Metadata) -> dict[str, str]:
     """The standardisation is left out, since it is part of the graph."""
-    fields = json.loads(metadata.to_json())
-    kept = {name: fields[name] for name in ("trained", "value_range", "fitting", "task")}
+    kept = {name: getattr(metadata, name) for name in ("trained", "value_range", "task")}
+    kept["fitting"] = asdict(metadata.fitting)
     properties = {"cnndsl": json.dumps({"version": VERSION, **kept})}
     if metadata.classes:
         properties["classes"] = json.dumps(metadata.classes)
@@ -31,12 +32,16 @@ def from_properties(properties: Mapping[str, str]) -> Metadata:
         if not isinstance(classes, list) or not all(isinstance(each, str) for each in classes):
             raise ValueError("`classes` is not a list of names")
         low, high = fields["value_range"] or (0, 0)
-        return Metadata(
-            trained=bool(fields["trained"]),
-            value_range=(float(low), float(high)) if fields["value_range"] else None,
-            fitting=Fitting(**fields["fitting"]),
-            classes=tuple(classes) or None,
-            task=str(fields["task"]) if fields["task"] else None,
+        return (
+            Metadata(bool(fields["trained"]))
+            .with_input(
+                value_range=(float(low), float(high)) if fields["value_range"] else None,
+                fitting=Fitting(**fields["fitting"]),
+            )
+            .with_output(
+                classes=tuple(classes) or None,
+                task=str(fields["task"]) if fields["task"] else None,
+            )
         )
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError, DataError) as error:
         raise Error(f"its metadata is damaged: {error}") from error

@@ -44,13 +44,11 @@ def _metadata(config: dict[str, Any], published: dict[str, Any]) -> Metadata:
     mode = published.get("crop_mode", "center")
     if mode not in _FITTING_MODES:
         raise ValueError(f"its `crop_mode` is {mode!r}, not one of {', '.join(_FITTING_MODES)}")
-    return Metadata(
-        mean=mean,
-        std=std,
-        value_range=(0, 255),
-        fitting=Fitting(_FITTING_MODES[mode], published["crop_pct"], published["interpolation"]),
-        classes=_classes(config, published),
-        task="classes",
+    fitting = Fitting(_FITTING_MODES[mode], published["crop_pct"], published["interpolation"])
+    return (
+        Metadata()
+        .with_input(mean=mean, std=std, value_range=(0, 255), fitting=fitting)
+        .with_output(task="classes", classes=_classes(config, published))
     )
 
 

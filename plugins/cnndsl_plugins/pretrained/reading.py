@@ -34,7 +34,7 @@ def read_pretrained(given: str, network: Network) -> Weights | None:
         config = _checked_config(beside if has_config else None, given, table)
 
     stored = read_weights(path)
-    if stored.layers:
+    if stored.description:
         return stored  # cnndsl saved it
     arrays = table.renamed(stored, network, given)
     if config:

@@ -11,7 +11,7 @@ from cnndsl.errors import import_extra
 from cnndsl.ops import Array, Program
 
 if TYPE_CHECKING:
-    from cnndsl.runner import Runner
+    from cnndsl.runtime.runner import Runner
 
 
 def shard() -> tuple[int, int]:

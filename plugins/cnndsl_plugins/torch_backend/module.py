@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 from cnndsl.errors import DataError
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source
-from cnndsl.network.build import build
 from cnndsl.network.trace import trace
 from cnndsl.ops import Shape, show_shape
-from cnndsl.registry import Registry
-from cnndsl.runner import Runner
+from cnndsl.plugging.registry import Registry
+from cnndsl.runtime.runner import Runner
 from cnndsl.weights import Metadata
 from cnndsl_plugins.torch_backend.autograd import differentiable_evaluator
 from cnndsl_plugins.torch_backend.evaluator import Evaluator
@@ -40,8 +40,8 @@ class _Programs:
     def evaluator(self, training: frozenset[str], like: torch.Tensor) -> Evaluator:
         key = training, like.device, like.dtype
         if key not in self.compiled:
-            mean, std = self.metadata.mean, self.metadata.std
-            program = trace(self.network, mean, std, lambda node: node.name in training).program()
+            measured = self.metadata.standardizations
+            program = trace(self.network, measured, lambda node: node.name in training).program()
             self.compiled[key] = differentiable_evaluator(program, like.device, like.dtype)
         return self.compiled[key]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cnndsl import ops
-from cnndsl.ops import Array, Pair, Window
+from cnndsl.ops import Array, Window
 
 
 def channels_first(x: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def channels_last(x: Tensor) -> Tensor:
     return x.movedim(1, -1)
 
 
-def _padded(x: Tensor, window: Window, fill: float = 0) -> tuple[Tensor, Pair]:
+def _padded(x: Tensor, window: Window, fill: float = 0) -> tuple[Tensor, ops.Sides]:
     """x as NCHW, and the padding left to PyTorch, whose pools take only small, even padding."""
     if all(not each.ceil and each.before == each.after <= each.size // 2 for each in window):
         return channels_first(x), window.pad[:2]

@@ -185,7 +185,7 @@ class _Section:
         for tensor in tensors:
             op, shape = tensor.op, (BATCH, len(rows), *tensor.shape[2:])
             if isinstance(op, Convolution | ops.MaxPool):
-                op = replace(op, window=replace(op.window, rows=_rows_read(tensor, rows)[1]))
+                op = replace(op, window=ops.Window(_rows_read(tensor, rows)[1], op.window.columns))
             if isinstance(op, Convolution):
                 op = replace(op, dims=shape, size=(len(rows), tensor.width))
             others = [

@@ -1,12 +1,11 @@
 """Import: ONNX nodes → stages → simpler stages → nested branches → blocks → text and weights."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 from cnndsl.errors import Error
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source, SourceError
-from cnndsl.network.build import build
 from cnndsl.ops import Shape
 from cnndsl.weights import Weights
 from cnndsl_plugins.onnx_format.properties import from_properties
@@ -36,7 +35,7 @@ def read_model(path: Path, input_shape: Shape | None) -> tuple[str, Weights]:
         raise Error(f"cannot import {path}: {error.message}", error.help) from error
     for note in stages.notes:
         logging.getLogger("cnndsl").info(note)
-    weights.metadata = replace(metadata, input_shape=weights.metadata.input_shape)
+    weights.metadata = metadata.with_input(shape=weights.metadata.input_shape)
     return text, weights
 
 

@@ -7,7 +7,7 @@ from math import prod
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
 from cnndsl.errors import Error
-from cnndsl.network.entrance import image_shape
+from cnndsl.frontend.input_shapes import whole_shape
 from cnndsl.ops import Shape, show_shape
 from cnndsl_plugins.onnx_format.layout import NCHW, Order, inverse, permuted, unchanged
 from cnndsl_plugins.onnx_format.reading.operators import arithmetic, windows
@@ -74,9 +74,9 @@ def _require_floats(source: ValueInfoProto, readers: list[NodeProto]) -> None:
 
 def _settle(known: Shape, wanted: Shape | None) -> Shape:
     if wanted is not None:
-        return image_shape(wanted)
+        return whole_shape(wanted, 2)
     if all(known):
-        return image_shape(known)
+        return whole_shape(known, 2)
     example = show_shape(
         tuple(size or usual for size, usual in zip(known, (224, 224, 3), strict=True))
     )

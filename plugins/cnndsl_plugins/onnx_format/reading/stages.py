@@ -10,9 +10,9 @@ import numpy as np
 
 from cnndsl import limits
 from cnndsl.errors import LimitError, ShapeError
+from cnndsl.frontend.nodes import check_size
 from cnndsl.network.input_stage import input_
 from cnndsl.network.network import Node
-from cnndsl.network.nodes import check_size
 from cnndsl.ops import Array, Shape, show_shape
 from cnndsl_plugins.layers import cnndsl_layers
 from cnndsl_plugins.onnx_format.layout import Order, inverse, permuted, unchanged
@@ -47,8 +47,8 @@ class Stage:
 
     def traced(self) -> Node:
         """Raises ShapeError if the layer does not fit its inputs."""
-        inputs = [("", each.shape) for each in self.inputs]
-        return Node.traced("stage", LAYERS[self.kind], self.arguments, inputs, None)
+        inputs = [each.shape for each in self.inputs]
+        return Node.traced("stage", LAYERS[self.kind], self.arguments, inputs)
 
 
 @dataclass(frozen=True)

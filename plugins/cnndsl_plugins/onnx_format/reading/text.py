@@ -3,10 +3,10 @@
 import re
 from itertools import count
 
+from cnndsl.frontend.input_shapes import probably_meant
 from cnndsl.language.diagnostics import Source
 from cnndsl.language.format import format_source
 from cnndsl.language.parser import KEYWORDS
-from cnndsl.network.entrance import is_channels_first
 from cnndsl.ops import show_shape
 from cnndsl_plugins.onnx_format.reading import blocks
 from cnndsl_plugins.onnx_format.reading.nesting import Chain, Item, Line
@@ -62,7 +62,7 @@ def _shorten(lines: list[Line], named: set[Stage]) -> dict[str, blocks.Block]:
 def _input(stage: Stage) -> str:
     words = ["input", show_shape(stage.shape)]
     words += [f"{name}={spell(value)}" for name, value in stage.arguments.items()]
-    return " ".join(words) + "  # allow: channels-first" * is_channels_first(stage.shape)
+    return " ".join(words) + "  # allow: channels-first" * bool(probably_meant(stage.shape))
 
 
 def _labels(stages: Stages, lines: list[Line], made: dict[str, blocks.Block]) -> dict[Stage, str]:

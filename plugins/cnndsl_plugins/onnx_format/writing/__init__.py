@@ -11,7 +11,7 @@ from cnndsl import ops
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import write_bytes
 from cnndsl.ops import Array, Program, Tensor
-from cnndsl.runner import Runner
+from cnndsl.runtime.runner import Runner
 from cnndsl_plugins.onnx_format.layout import permuted, usual_order
 from cnndsl_plugins.onnx_format.properties import to_properties
 from cnndsl_plugins.onnx_format.writing.graph import Graph

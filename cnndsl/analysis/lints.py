@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cnndsl.analysis import layer_lints
 from cnndsl.errors import nearest
+from cnndsl.frontend.naming import labels_in
+from cnndsl.frontend.static_checks import ends
 from cnndsl.language import syntax
-from cnndsl.language.allowances import allowances
 from cnndsl.language.diagnostics import Diagnostic, Span
 from cnndsl.language.parser import parse
-from cnndsl.network import layer_lints
-from cnndsl.network.naming import labels_in
+from cnndsl.language.suppressions import suppressions
 from cnndsl.network.network import Network
-from cnndsl.network.proofread import ends
 
 CODES = (*layer_lints.RULES, "unused-block", "unused-label", "lost-let")
 
@@ -42,7 +42,7 @@ def lint(file: syntax.File, network: Network | None) -> list[Diagnostic]:
 
 
 def _allowed(file: syntax.File) -> set[tuple[int, str]]:
-    return {(line, code) for line, code, _ in allowances(file)}
+    return {(line, code) for line, code, _ in suppressions(file)}
 
 
 def _warning(code: str, message: str, span: Span, reason: str, help: str) -> _Warning:
@@ -61,7 +61,7 @@ def _about_layers(network: Network) -> Iterator[_Warning]:
 
 
 def _unknown_codes(file: syntax.File) -> Iterator[_Warning]:
-    for _, code, span in allowances(file):
+    for _, code, span in suppressions(file):
         if code not in (*CODES, "channels-first"):
             meant = nearest(code, CODES)
             help = f"did you mean `{meant}`?" if meant else f"the codes are {', '.join(CODES)}"

@@ -2,42 +2,50 @@
 
 from collections import ChainMap
 from collections.abc import Container, Iterator
+from contextlib import suppress
 
+from cnndsl.frontend import calls
+from cnndsl.frontend.conversion import convert
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Diagnostic, SourceError, mistake
 from cnndsl.language.modules import Definition
-from cnndsl.network import calls
-from cnndsl.network.conversion import convert
+from cnndsl.network.arguments import Unfit, converted
+from cnndsl.network.layer import Parameter
 
 # Each report looks for the nearest name, which is slow, and nobody reads more than this many.
 _MOST_ERRORS = 50
 _PLACES = {
-    "input": "`input` must be the network's first stage",
-    "outputs": "`outputs` must be the network's last stage",
+    "input": (
+        "`input` must be the network's first stage",
+        "write it outside any braces; further inputs may follow it, each with a label",
+    ),
+    "outputs": ("`outputs` must be the network's last stage", "write it once, outside any braces"),
 }
 
 
-def ends(file: syntax.File) -> tuple[syntax.Stage | None, syntax.Stage | None]:
-    """The file's `input` and `outputs` stages, if they are in their places."""
+def ends(file: syntax.File) -> tuple[list[syntax.Stage], syntax.Stage | None]:
+    """The file's `input` stages and its `outputs` stage, if they are in their places."""
     steps = [each for each in file.statements if isinstance(each, syntax.Step)]
 
-    def named(index: int, name: str) -> syntax.Stage | None:
-        step = steps[index] if steps else None
-        return step if isinstance(step, syntax.Stage) and step.name.text.lower() == name else None
+    def named(name: str, among: list[syntax.Step]) -> list[syntax.Stage]:
+        stages = (each for each in among if isinstance(each, syntax.Stage))
+        return [each for each in stages if each.name.text.lower() == name]
 
-    return named(0, "input"), named(-1, "outputs")
+    inputs = named("input", steps) if named("input", steps[:1]) else []
+    return inputs, next(iter(named("outputs", steps[-1:])), None)
 
 
 def check_place(stage: syntax.Stage) -> None:
-    if message := _PLACES.get(stage.name.text.lower()):
-        raise mistake("misplaced", message, stage.head, "write it once, outside any braces")
+    if found := _PLACES.get(stage.name.text.lower()):
+        raise mistake("misplaced", found[0], stage.head, found[1])
 
 
-def proofread(callees: calls.Callees) -> list[Diagnostic]:
-    first, last = ends(callees.module.file)
+def check_statically(callees: calls.Callees) -> list[Diagnostic]:
+    inputs, last = ends(callees.module.file)
+    placed = {each.span for each in (*inputs, last) if each}
     errors: list[Diagnostic] = []
     for stage, values in _stages(callees.module.file):
-        if stage is not first and stage is not last and len(errors) < _MOST_ERRORS:
+        if stage.span not in placed and len(errors) < _MOST_ERRORS:
             try:
                 _check(stage, callees, values)
             except SourceError as error:
@@ -56,7 +64,15 @@ def _check(stage: syntax.Stage, callees: calls.Callees, values: Container[str]) 
         for parameter in callee.parameters:
             given = arguments.get(parameter.name)
             if given and isinstance(given.value, syntax.Literal):
-                convert(given.value.value, parameter, given.value)
+                _convert_at_any_rank(given.value, parameter)
+
+
+def _convert_at_any_rank(written: syntax.Literal, parameter: Parameter) -> None:
+    for dims in (1, 3):
+        with suppress(Unfit):
+            converted(written.value, parameter.annotation, dims)
+            return
+    convert(written.value, parameter, written, 2)
 
 
 def _stages(file: syntax.File) -> Iterator[tuple[syntax.Stage, Container[str]]]:

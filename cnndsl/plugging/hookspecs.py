@@ -1,15 +1,10 @@
 """The hooks that a plugin may implement."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import pluggy
 
-if TYPE_CHECKING:
-    from cnndsl.backend import Backend
-    from cnndsl.formats import Format
-    from cnndsl.network.layer import Layer
+from cnndsl.network.layer import Layer
+from cnndsl.plugging.backend import Backend
+from cnndsl.plugging.formats import Format
 
 hookspec = pluggy.HookspecMarker("cnndsl")
 hookimpl = pluggy.HookimplMarker("cnndsl")

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-
 from cnndsl import limits
 from cnndsl.errors import Error
 from cnndsl.ops import Array, Program
@@ -14,7 +12,7 @@ from cnndsl.ops import Array, Program
 DEFAULT_BACKEND = "numba"
 
 # What an executable takes: float32 arrays whose flags say contiguous and aligned.
-FLOAT32, READY = np.dtype(np.float32), 0x101
+READY = 0x101
 
 
 @dataclass(frozen=True)

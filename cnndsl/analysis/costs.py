@@ -14,9 +14,8 @@ def total(network: Network, cost: str) -> int:
 
 def shapes(network: Network) -> str:
     """As in 28x28x1 → 10."""
-    return (
-        f"{show_shape(network.input_shape)} → {', '.join(map(show_shape, network.output_shapes))}"
-    )
+    sides = network.input_shapes.values(), network.output_shapes
+    return " → ".join(", ".join(map(show_shape, shapes)) for shapes in sides)
 
 
 def formulas(node: Node) -> list[str]:

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 import cnndsl
 from cnndsl.data.fitting import Fitting
 from cnndsl.errors import WeightsError
-from cnndsl.weights import Metadata
+from cnndsl.weights import InputMetadata, Metadata, OutputMetadata
 
 NETWORK = Path(__file__).parent / "stored" / "version1.cnn"
 STORED = NETWORK.with_suffix(".safetensors")
@@ -26,8 +26,8 @@ def load(weights):
     return cnndsl.load(NETWORK, weights, backend="numpy")
 
 
-def with_header(path, change):
-    with safe_open(STORED, "numpy") as stored:
+def with_header(path, change, original=STORED):
+    with safe_open(original, "numpy") as stored:
         header = json.loads(stored.metadata()["cnndsl"])
     change(header)
     save_file(load_file(STORED), path, {"cnndsl": json.dumps(header)})
@@ -38,7 +38,9 @@ def test_format_version_1_always_opens():
     model = load(None)
     fitting, classes = Fitting("crop", 0.9, "bicubic", 0), ("a", "b", "猫")
     assert model.metadata == Metadata(
-        True, (6, 5, 2), (1, 2), (3, 4), (0, 59), fitting, classes, "classes"
+        True,
+        (InputMetadata((6, 5, 2), (1, 2), (3, 4), (0, 59), fitting),),
+        (OutputMetadata("classes", classes),),
     )
     # As PyTorch computes them from the same arrays.
     np.testing.assert_allclose(model(BATCH), [[-0.7749, -1.8072, 2.2677]], atol=1e-4)
@@ -79,8 +81,8 @@ def test_a_pickle_is_refused_with_the_reason(tmp_path):
 
 
 def test_a_newer_version_asks_for_an_upgrade_whatever_else_it_holds(tmp_path):
-    path = with_header(tmp_path / "w", lambda it: it.update(format_version=2, metadata=None))
-    with pytest.raises(WeightsError, match=r"format version 2(.|\n)*upgrade"):
+    path = with_header(tmp_path / "w", lambda it: it.update(format_version=3, metadata=None))
+    with pytest.raises(WeightsError, match=r"format version 3(.|\n)*upgrade"):
         load(path)
 
 
@@ -115,14 +117,42 @@ JSON = st.recursive(
 )
 
 
-@settings(max_examples=250)
-@given(st.sampled_from([*vars(Metadata()), "format_version", "layers", "metadata"]), JSON)
-def test_any_header_gives_a_model_that_runs_or_an_error(tmp_path, field, value):
+def places(value):
+    """Every (container, key) inside a JSON value."""
+    keys = (
+        range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
+    )
+    return [place for key in keys for place in [(value, key), *places(value[key])]]
+
+
+@pytest.fixture(scope="module")
+def format2(tmp_path_factory):
+    load(None).save(path := tmp_path_factory.mktemp("saved") / "w.safetensors")
+    return path
+
+
+@settings(max_examples=500)
+@given(st.booleans(), st.randoms(), JSON)
+def test_any_header_gives_a_model_that_runs_or_an_error(tmp_path, format2, old, random, value):
     def change(header):
-        (header if field in header else header["metadata"])[field] = value
+        container, key = random.choice(places(header))
+        container[key] = value
 
     with suppress(cnndsl.Error):
-        assert load(with_header(tmp_path / "w", change))(BATCH).shape == (1, 3)
+        model = load(with_header(tmp_path / "w", change, STORED if old else format2))
+        assert model(BATCH).shape == (1, 3)
+
+
+def test_fields_from_a_later_release_are_harmless(tmp_path, format2):
+    def add_fields(header):
+        for container, key in [(header, None), *places(header)]:
+            record = container if key is None else container[key]
+            if isinstance(record, dict) and key not in ("arguments", "settings"):
+                record["later"] = [1]
+
+    model = load(with_header(tmp_path / "w", add_fields, format2))
+    assert model.metadata == load(None).metadata
+    np.testing.assert_array_equal(model(BATCH), load(None)(BATCH))
 
 
 @given(st.integers(0, 1400), st.integers(0, 255))

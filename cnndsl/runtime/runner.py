@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnndsl.backend import DEFAULT_BACKEND, FLOAT32, READY, Executable, Options
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError, LimitError
 from cnndsl.memory import peak_bytes, require_memory
 from cnndsl.network.network import Network, Node
 from cnndsl.network.trace import Trace, trace
-from cnndsl.ops import Array, Program, Shape, show_shape
-from cnndsl.registry import Registry
+from cnndsl.ops import FLOAT32, Array, Program, Shape, show_shape
+from cnndsl.plugging.backend import DEFAULT_BACKEND, READY, Executable, Options
+from cnndsl.plugging.registry import Registry
 from cnndsl.weights import Metadata, Weights
+
+Batches = ArrayLike | Mapping[str, ArrayLike]  # for the first input, or for all by label
 
 _USE_LESS = "use a smaller input, batch or network"
 
@@ -35,14 +37,19 @@ class Runner:
         self.registry = registry
         self.backend = registry.backends.named(backend)
         self.options = options or Options()
-        self.input_shape = network.input_shape
+        self.input_shapes = network.input_shapes
         self.adopt(weights)
 
     def adopt(self, weights: Weights) -> None:
         """Use other weights from now on, as training does when it ends."""
         self._weights = weights.matched_to(self.network)
+        self._inputs = tuple(zip(self.input_shapes, self._weights.metadata.inputs, strict=True))
         # By whether it gives every layer, with the largest batch that is known to fit in memory.
         self._executables: dict[bool, tuple[Executable, int]] = {}
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.network.input_shape
 
     @property
     def weights(self) -> Weights:
@@ -53,7 +60,7 @@ class Runner:
         return self._weights.metadata
 
     def trace(self, training: Callable[[Node], bool] = lambda _: False) -> Trace:
-        return trace(self.network, self.metadata.mean, self.metadata.std, training)
+        return trace(self.network, self.metadata.standardizations, training)
 
     def compile(
         self, program: Program, weights: Mapping[str, Array] | None = None, batch: int = 1
@@ -64,33 +71,36 @@ class Runner:
             program, self.weights if weights is None else weights, self.options
         )
 
-    def __call__(self, batch: ArrayLike) -> Any:
-        """Run on an NHWC batch. Gives an array, or a tuple of them for several outputs."""
-        outputs = self._run(batch, False)
+    def __call__(self, batch: Batches, *others: ArrayLike) -> Any:
+        """Run on a batch for each input, channels last. Gives an array, or a tuple of several."""
+        outputs = self._run((batch, *others), False)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def activations(self, batch: ArrayLike) -> dict[str, Array]:
+    def activations(self, batch: Batches, *others: ArrayLike) -> dict[str, Array]:
         """Every layer's output, by name."""
-        return dict(zip(self.network.nodes, self._run(batch, True), strict=True))
+        return dict(zip(self.network.nodes, self._run((batch, *others), True), strict=True))
 
-    def _run(self, batch: Any, every_layer: bool) -> tuple[Array, ...]:
+    def _run(self, batches: Sequence[Any], every_layer: bool) -> tuple[Array, ...]:
         try:
+            batch, (_, expected) = batches[0], self._inputs[0]
             # A small network runs in microseconds, so an array that is ready skips the checks.
             if not (
-                type(batch) is np.ndarray
+                len(batches) == 1 == len(self._inputs)
+                and type(batch) is np.ndarray
                 and batch.dtype is FLOAT32
-                and batch.shape[1:] == self.input_shape
+                and batch.shape[1:] == expected.shape
                 and batch.flags.num & READY == READY
             ):
-                batch = self.as_batch(batch)
+                batches = self.as_batches(batches)
+                batch = batches[0]
+            elif expected.value_range:
+                check_range(batch, expected.value_range, "the batch")
             if not len(batch):
                 return tuple(np.empty((0, *each), FLOAT32) for each in self._shapes(every_layer))
-            if trained_range := self._weights.metadata.value_range:
-                check_range(batch, trained_range, "the batch")
             ready = self._executables.get(every_layer)
             if ready is None or len(batch) > ready[1]:
                 ready = self._prepare(len(batch), every_layer)
-            return ready[0](batch)
+            return ready[0](*batches)
         except MemoryError:
             message = f"running {self.network.source.name} ran out of memory"
             raise LimitError(message, _USE_LESS) from None
@@ -101,7 +111,7 @@ class Runner:
 
     def _prepare(self, batch: int, every_layer: bool) -> tuple[Executable, int]:
         # A backend may work on part of a batch at a time, but all of these exist at once.
-        values = sum(map(prod, [self.input_shape, *self._shapes(every_layer)]))
+        values = sum(map(prod, [*self.input_shapes.values(), *self._shapes(every_layer)]))
         require_memory(4 * batch * values, self._running(batch), _USE_LESS)
         # No lock, which a forked child could wait on for ever: at worst two threads both compile.
         executables = self._executables
@@ -117,23 +127,47 @@ class Runner:
     def _running(self, batch: int) -> str:
         return f"running {self.network.source.name} on {batch:,} at a time"
 
-    def as_batch(self, batch: ArrayLike) -> Array:
-        """`batch` as contiguous float32 of this network's input shape, or an error."""
+    def as_batches(self, given: Sequence[Any]) -> list[Array]:
+        """A checked batch for each input, from one for each in order or from one mapping."""
+        names = list(self.input_shapes)
+        listed = ", ".join(f"`{name}`" for name in names)
+        if len(given) == 1 and isinstance(given[0], Mapping):
+            if set(given[0]) != set(names):
+                labels = ", ".join(f"`{name}`" for name in given[0]) or "no input"
+                raise DataError(f"batches were given for {labels}, but the network takes {listed}")
+            given = [given[0][name] for name in names]
+        if len(given) != len(names):
+            raise DataError(
+                f"the network takes one batch for each of {listed}, but was given {len(given)}",
+                "pass them in that order, or as one mapping from label to batch",
+            )
+        batches = []
+        for batch, (name, expected) in zip(given, self._inputs, strict=True):
+            called = f"the batch for `{name}`" if len(names) > 1 else "the batch"
+            batches.append(self._as_batch(batch, self.input_shapes[name], called))
+            if len(batches[-1]) != len(batches[0]):
+                sizes = (
+                    f"{len(batches[-1]):,} samples, and that for `{names[0]}` {len(batches[0]):,}"
+                )
+                raise DataError(f"{called} has {sizes}")
+            check_range(batches[-1], expected.value_range, called)
+        return batches
+
+    def _as_batch(self, batch: ArrayLike, wanted: Shape, called: str) -> Array:
         try:
             array = np.asarray(batch)
         except (TypeError, ValueError, RuntimeError) as error:
-            raise DataError(f"the batch is not an array of numbers: {error}") from error
+            raise DataError(f"{called} is not an array of numbers: {error}") from error
         if array.dtype.kind not in "biuf":
             raise DataError(
-                f"the batch holds {array.dtype} values, not real numbers",
+                f"{called} holds {array.dtype} values, not real numbers",
                 "for image files, use `model.predict(paths)`",
             )
-        wanted = self.input_shape
         if wanted[-1] == 1 and array.shape[1:] == wanted[:-1] and array.shape != wanted:
             array = array[..., None]
         if array.shape[1:] != wanted or not array.ndim:
             raise DataError(
-                f"the batch has shape {array.shape}, but the network takes "
+                f"{called} has shape {array.shape}, but the network takes "
                 f"(N, {', '.join(map(str, wanted))})",
                 _shape_advice(array.shape, wanted),
             )
@@ -143,7 +177,8 @@ class Runner:
 
 def _shape_advice(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
     if given[1:] == (wanted[-1], *wanted[:-1]):
-        return "it is channels-first; pass `batch.transpose(0, 2, 3, 1)`"
+        order = (0, *range(2, len(given)), 1)
+        return f"it is channels-first; pass `batch.transpose{order}`"
     if given in (wanted, wanted[:-1]):
         return "that is one sample; pass `sample[None]`"
     return f"resize the data to {show_shape(wanted)}, or load the model with another `input_shape`"

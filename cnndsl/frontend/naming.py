@@ -23,12 +23,19 @@ class Namespace:
     declared: frozenset[str]  # every label in the block, reached or not
     taken: set[str]  # every full name in the network
     top: "Namespace | None" = None
+    owner_prefix: str = ""  # stands for `prefix` in the names of weights
     labels: dict[str, tuple[syntax.Name, str]] = field(default_factory=dict)  # to its node
     _kinds: Counter[str] = field(default_factory=Counter)
     _passes: Counter[str] = field(default_factory=Counter)
 
-    def inner(self, name: str, declared: frozenset[str]) -> "Namespace":
-        return Namespace(f"{name}.", declared, self.taken, self.top or self)
+    def inner(self, name: str, declared: frozenset[str], shared: str | None) -> "Namespace":
+        """For the block call `name`. `shared` is the block's own name, if it shares its weights."""
+        owner = shared or self.owner(name)
+        return Namespace(f"{name}.", declared, self.taken, self.top or self, f"{owner}.")
+
+    def owner(self, name: str) -> str:
+        """What the weights of the stage `name` are named after."""
+        return self.owner_prefix + name.removeprefix(self.prefix)
 
     def name(self, kind: str, label: syntax.Name | None) -> str:
         """The label, else the kind and count. A labelled stage counts too, so it renames none."""

@@ -6,12 +6,12 @@ from functools import cache
 from typing import NamedTuple
 
 from cnndsl.errors import Error, nearest
+from cnndsl.frontend.naming import labels_in
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import SourceError, Span, mistake
 from cnndsl.language.modules import Definition, Module
-from cnndsl.network.conversion import choices
+from cnndsl.network.arguments import choices
 from cnndsl.network.layer import Layer
-from cnndsl.network.naming import labels_in
 
 _STATEMENTS = ("block", "repeat", "for", "if", "let", "use")
 _GIVEN_INPUTS_IN_PYTORCH = ("conv", "dense", "batchnorm", "layernorm", "groupnorm", "instancenorm")

@@ -18,12 +18,12 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from cnndsl import hookspecs
-from cnndsl.backend import Backend
 from cnndsl.errors import PluginError, nearest
 from cnndsl.files import PathLike, as_path
-from cnndsl.formats import Format
 from cnndsl.network.layer import Layer
+from cnndsl.plugging import hookspecs
+from cnndsl.plugging.backend import Backend
+from cnndsl.plugging.formats import Format
 
 Item = TypeVar("Item")
 KINDS = {"layers": Layer, "backends": Backend, "formats": Format}

@@ -3,16 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from cnndsl.frontend.calls import Callees, missing_pipe
+from cnndsl.frontend.expand import Expansion
+from cnndsl.frontend.input_shapes import (
+    FROM_FILE,
+    GivenShapes,
+    ShapeChoice,
+    axis_names,
+    channels_last,
+)
+from cnndsl.frontend.static_checks import check_statically
 from cnndsl.language import modules, syntax
 from cnndsl.language.diagnostics import Diagnostic, Source, SourceError, Span, mistake
 from cnndsl.language.parser import parse
-from cnndsl.network.calls import Callees, missing_pipe
-from cnndsl.network.entrance import FROM_FILE, ShapeChoice, channels_last
-from cnndsl.network.expand import Expansion
 from cnndsl.network.layer import Layer
-from cnndsl.network.lints import lint
 from cnndsl.network.network import Frame, Network, Node
-from cnndsl.network.proofread import proofread
 from cnndsl.ops import Shape, show_shape
 
 _SHAPE_CODES = {"window-too-large", "branch-mismatch", "bad-shape"}
@@ -43,7 +48,7 @@ class Analysis:
 def build(
     source: Source,
     layers: Mapping[str, Layer],
-    input_shape: Shape | None = None,
+    input_shape: GivenShapes | None = None,
     default_shape: tuple[Shape, str] | None = None,
 ) -> Network:
     """Raises SourceError if the source has mistakes.
@@ -51,7 +56,7 @@ def build(
     `input_shape` overrides the file's. `default_shape` is a shape and where it came from, and
     applies when there is neither.
     """
-    analysis = _examine(source, layers, ShapeChoice(input_shape, default_shape))
+    analysis = examine(source, layers, ShapeChoice(input_shape, default_shape))
     if analysis.errors:
         raise SourceError(analysis.errors)
     if analysis.network is None:
@@ -59,20 +64,8 @@ def build(
     return analysis.network
 
 
-def analyse(
-    source: Source,
-    layers: Mapping[str, Layer],
-    input_shape: Shape | None = None,
-    default_shape: tuple[Shape, str] | None = None,
-) -> Analysis:
-    """Like `build`, with lints as well. No text makes it raise."""
-    analysis = _examine(source, layers, ShapeChoice(input_shape, default_shape))
-    if analysis.file and not analysis.errors:
-        analysis.diagnostics += lint(analysis.file, analysis.network)
-    return analysis
-
-
-def _examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -> Analysis:
+def examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -> Analysis:
+    """Like `build`, but no text makes it raise."""
     analysis = Analysis()
     try:
         analysis.file = parse(source)
@@ -81,7 +74,7 @@ def _examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -
         return replace(analysis, diagnostics=list(error.diagnostics))
     analysis.blocks = {name: found[0].block for name, found in module.blocks.items()}
     callees = Callees(module, layers)
-    analysis.diagnostics = proofread(callees)
+    analysis.diagnostics = check_statically(callees)
     if not any(isinstance(each, syntax.Step) for each in analysis.file.statements):
         if not module.blocks:
             help = "write one, such as `conv 5x5 n=10 | maxpool 2 | dense 10`"
@@ -116,12 +109,14 @@ def _in_context(error: Diagnostic, expansion: Expansion, callees: Callees) -> Di
         # In `conv_bn 3 8 relu`, the word went unnoticed until the block took it for a stride.
         return missing_pipe(error.span).diagnostics[0]
     notes = list(error.notes)
-    if error.code in _SHAPE_CODES and expansion.nodes.by_name:
-        shape = next(iter(expansion.nodes.by_name.values())).shape
+    inputs = [node for node in expansion.nodes.by_name.values() if not node.inputs]
+    for node in inputs if error.code in _SHAPE_CODES else ():
+        shape, called = node.shape, f"`{node.name}`" if len(inputs) > 1 else "the input"
         if expansion.shape_origin != FROM_FILE:
-            notes.append(f"the input is {show_shape(shape)}, from {expansion.shape_origin}")
-        if shape[0] <= 4 < min(shape[1:]):
-            notes.append(f"shapes are height x width x channels; is {channels_last(shape)} meant?")
+            notes.append(f"{called} is {show_shape(shape)}, from {expansion.shape_origin}")
+        if node.dims and shape[0] <= (16 if node.dims == 1 else 4) < min(shape[1:]):
+            meant = show_shape(channels_last(shape))
+            notes.append(f"shapes are {axis_names(shape)}; is {meant} meant?")
     chain = [_describe(frame) for frame in reversed(expansion.frames)]
     if len(chain) > 8:
         chain[4:-3] = [f"… and {len(chain) - 7} more"]

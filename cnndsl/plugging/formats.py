@@ -1,17 +1,13 @@
 """What a format is: a way for networks or weights to come in or go out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from cnndsl.network.network import Network
-    from cnndsl.ops import Shape
-    from cnndsl.runner import Runner
-    from cnndsl.weights import Weights
+from cnndsl.network.network import Network
+from cnndsl.ops import Shape
+from cnndsl.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -23,8 +19,9 @@ class Format:
     suffixes: tuple[str, ...] = ()
     # (file, input shape) → the text of a `.cnn` file, and its weights
     read_model: Callable[[Path, Shape | None], tuple[str, Weights]] | None = None
-    write_model: Callable[[Runner, Path], None] | None = None
+    # (a `cnndsl.Model`, the file)
+    write_model: Callable[[Any, Path], None] | None = None
     # (what the user gave as weights, the network) → None if this format does not read it
     read_weights: Callable[[str, Network], Weights | None] | None = None
     # The model as another library's object
-    convert: Callable[[Runner], Any] | None = None
+    convert: Callable[[Any], Any] | None = None

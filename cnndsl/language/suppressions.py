@@ -9,7 +9,7 @@ from cnndsl.language.syntax import File
 _ALLOW = re.compile(r"#\s*allow\s*:\s*([\w-]+(?:\s*,\s*[\w-]+)*)", re.IGNORECASE)
 
 
-def allowances(file: File) -> Iterator[tuple[int, str, Span]]:
+def suppressions(file: File) -> Iterator[tuple[int, str, Span]]:
     """Each (line, code, comment). A comment on a line of its own speaks for the next line."""
     for comment in file.comments:
         span = comment.span

@@ -8,20 +8,21 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cnndsl import limits
+from cnndsl.errors import ShapeError
+from cnndsl.frontend import calls
+from cnndsl.frontend.input_shapes import FROM_FILE, ShapeChoice, written_shape
+from cnndsl.frontend.naming import Namespace, labels_in
+from cnndsl.frontend.nodes import Call, Nodes
+from cnndsl.frontend.static_checks import check_place, ends
 from cnndsl.language import syntax
-from cnndsl.language.allowances import allowances
 from cnndsl.language.diagnostics import Span, mistake
 from cnndsl.language.expressions import Budget, Evaluator
 from cnndsl.language.modules import Definition, Module
+from cnndsl.language.suppressions import suppressions
 from cnndsl.language.values import Value, number_of, show
-from cnndsl.network import calls
-from cnndsl.network.entrance import ShapeChoice, written_shape
 from cnndsl.network.input_stage import input_
 from cnndsl.network.layer import Layer
-from cnndsl.network.naming import Namespace, labels_in
 from cnndsl.network.network import Frame, Node
-from cnndsl.network.nodes import Call, Nodes
-from cnndsl.network.proofread import check_place, ends
 from cnndsl.ops import Shape
 
 # Budget steps for the slower acts, so that the limit on steps is a limit on time and memory.
@@ -59,17 +60,20 @@ class Expansion:
     def run(self) -> tuple[str, ...]:
         """Expand the file, and return the names of its outputs. Raises SourceError."""
         file = self._module.file
-        first, last = ends(file)
+        inputs, last = ends(file)
+        names = [_input_name(each, len(inputs)) for each in inputs] or ["input"]
+        overrides = self._choice.overrides(names)
+        input_spans = {each.span for each in inputs}
         space = Namespace("", _label_names(file.statements), set())
         callees = calls.Callees(self._module, self._layers)
         place = Place(callees, ChainMap(self._globals[self._module]), space, None)
-        current = "" if first else self._input(None, place)
+        current = "" if inputs else self._implied_input(place, overrides)
         place = place._replace(block_input=current or None)
         outputs: list[str] = []
         for statement in file.statements:
             self.frames = ()
-            if statement is first:
-                current = self._input(first, place)
+            if isinstance(statement, syntax.Stage) and statement.span in input_spans:
+                current = self._input(statement, place, overrides, len(inputs) > 1)
                 place = place._replace(block_input=current)
             elif statement is last:
                 calls.match(last, [], callees, place.names)
@@ -79,27 +83,36 @@ class Expansion:
                 current = self._statement(statement, current, place)
         return tuple(outputs or [current])
 
-    def _input(self, stage: syntax.Stage | None, place: Place) -> str:
-        label = stage.label if stage else None
-        start = Span(self._module.file.source, 1, 1, 1, 1)
-        label = label or syntax.Name(stage.name.span if stage else start, "input")
-        name = place.space.name("input", label)
-        place.space.remember(label, name)
-        if stage is None:
-            shape, self.shape_origin = self._choice.settle(None)
-            self.nodes.by_name[name] = Node.traced(name, input_, {}, [("", shape)], None)
-            return name
-        slots = [calls.Slot("shape", required=False, words=()), *calls.slots_of(input_)]
+    def _implied_input(self, place: Place, overrides: Mapping[str, Shape]) -> str:
+        name = _claim(syntax.Name(Span(self._module.file.source, 1, 1, 1, 1), "input"), place)
+        shape, self.shape_origin = self._choice.settle(overrides.get(name), None, None)
+        self.nodes.by_name[name] = Node.traced(name, input_, {}, [shape])
+        return name
+
+    def _input(
+        self, stage: syntax.Stage, place: Place, overrides: Mapping[str, Shape], several: bool
+    ) -> str:
+        name = _claim(stage.label or syntax.Name(stage.name.span, "input"), place)
+        slots = [calls.Slot("shape", several, words=()), *calls.slots_of(input_)]
         call = Call(input_, stage, calls.match(stage, slots, place.callees, place.names))
         calls.check_branches(stage, wanted=False)
         evaluator, written = self._evaluator(place), None
+        values = call.values(evaluator, 2)
+        dims = values.pop("dims", None)  # the shape says it from here on
         if "shape" in call.arguments:
-            allowed = {each[:2] for each in allowances(self._module.file)}
+            allowed = {each[:2] for each in suppressions(self._module.file)}
             literally = (stage.span.line, "channels-first") in allowed
-            written = written_shape(call.arguments["shape"].value, evaluator, literally)
-        shape, self.shape_origin = self._choice.settle(written)
+            written = written_shape(call.arguments["shape"].value, evaluator, dims, literally)
+        try:
+            shape, origin = self._choice.settle(overrides.get(name), written, dims)
+        except ShapeError as error:
+            if dims is None:
+                raise
+            raise mistake(error.code, error.message, call.span_of("dims"), error.help) from None
+        if self.shape_origin in ("", FROM_FILE):
+            self.shape_origin = origin
         self.shapes[stage.span].append(shape)
-        return self.nodes.add(name, call, call.values(evaluator), [("", shape)])
+        return self.nodes.add(name, call, values, [shape])
 
     def _chain(self, body: syntax.Body, current: str, place: Place) -> str:
         if place.depth >= limits.NESTING:
@@ -172,12 +185,12 @@ class Expansion:
         if callee.name == "id" and stage.label is None:
             return current
         call = Call(callee, stage, arguments)
-        values = call.values(self._evaluator(place))
         self._budget.spend(_CALL_STEPS * len(stage.branches or ()), stage.head)
         sources = [self._chain(each, current, place) for each in stage.branches or ()] or [current]
-        inputs = [(source, self.nodes.shape(source)) for source in sources]
+        inputs = [self.nodes.by_name[source] for source in sources]
+        values = call.values(self._evaluator(place), inputs[0].dims)
         name = place.space.name(callee.name, stage.label)
-        self.nodes.add(name, call, values, inputs, place.frames)
+        self.nodes.add(name, call, values, inputs, place.frames, place.space.owner(name))
         self._budget.spend(self.nodes.constant_bytes(name) // _BYTES_PER_STEP, stage.head)
         return name
 
@@ -195,13 +208,14 @@ class Expansion:
         evaluator = self._evaluator(place)
         values = {key: evaluator.value(argument.value) for key, argument in arguments.items()}
         name = place.space.name(block.name.text, stage.label)
-        frame = Frame("block", name, _title(block, values), stage.span)
+        shared = block.name.text if block.shared else None
+        frame = Frame("block", name, _title(block, values), stage.span, shared=shared)
         if definition not in self._labels:
             self._labels[definition] = _label_names(block.body.statements)
         inner = Place(
             calls.Callees(definition.module, self._layers),
             ChainMap(values, self._file_values(definition.module, place)),
-            place.space.inner(name, self._labels[definition]),
+            place.space.inner(name, self._labels[definition], shared),
             current,
             (*place.frames, frame),
             place.depth,
@@ -226,6 +240,20 @@ class Expansion:
     def _evaluator(self, place: Place) -> Evaluator:
         shape = self.nodes.shape(place.block_input) if place.block_input else None
         return Evaluator(place.names, shape, self._budget)
+
+
+def _input_name(stage: syntax.Stage, inputs: int) -> str:
+    if stage.label is None and inputs > 1:
+        message = "each of a network's several inputs needs a label"
+        help = f"write `{stage.head.text} as NAME`, and start its chain with `@NAME`"
+        raise mistake("unlabelled-input", message, stage.head, help)
+    return stage.label.text if stage.label else "input"
+
+
+def _claim(label: syntax.Name, place: Place) -> str:
+    name = place.space.name("input", label)
+    place.space.remember(label, name)
+    return name
 
 
 def _title(block: syntax.Block, values: Mapping[str, Value]) -> str:

@@ -1,23 +1,60 @@
-"""What a network computes from its weights, as a line per layer, however its file spells it.
+"""The migration from format 1, which described a network by the wording of a line per layer.
 
-Weights are stored with these lines, so their form is part of the stored format.
+This file is frozen: it words a network as format 1 did, and so knows the layers of that time.
+Format 1 left out an argument at its default. If a built-in layer's default ever changes, the old
+one must be given here; the files in tests/released fail until it is.
 """
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, get_args
 
 import numpy as np
 
 from cnndsl.network.layer import TRAINING_ONLY
 from cnndsl.network.network import Network, Node
-from cnndsl.ops import Shape, Sliding, Window, show_shape
+from cnndsl.ops import Sliding, Window, show_shape
+from cnndsl.weights.matching import Match, saved_with
+from cnndsl.weights.metadata import Metadata
 
 
-def describe(network: Network) -> tuple[str, ...]:
-    return tuple(line for _, line in described(network))
+@dataclass(frozen=True)
+class Lines:
+    """Stands in for a Description until the weights have been matched to their network."""
+
+    lines: tuple[str, ...]
+
+    def match(self, metadata: Metadata, network: Network) -> Match:
+        ours, saved = _described(network), self.lines
+        # Weights that say nothing of standardising, as imported ones do, let the file say it.
+        if saved[0] == "input" and not (metadata.mean or metadata.std):
+            saved = (ours[0][1], *saved[1:])
+        agreed: list[str] = []
+        for stored, (node, line) in zip_longest(saved, ours, fillvalue=(None, None)):
+            if stored != line:
+                theirs = f"`{stored:.200}`" if isinstance(stored, str) else None
+                return Match(tuple(agreed), saved_with(theirs, line and f"`{line:.200}`", node))
+            agreed += [node.name] if node else []
+        return Match(tuple(agreed))
 
 
-def described(network: Network) -> list[tuple[Node, str]]:
+def read_header(header: Mapping[str, Any]) -> tuple[Metadata, Lines | None]:
+    """A checkpoint's header has no fingerprint."""
+    lines, old = tuple(header["layers"] or ()), header["metadata"]
+    old = json.loads(old) if isinstance(old, str) else old  # a checkpoint held it as text
+    fingerprint = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
+    if lines and header.get("fingerprint", fingerprint) != fingerprint:
+        raise ValueError("its fingerprint does not match its list of layers")
+    parts = {"inputs": [{**old, "shape": old.get("input_shape")}], "outputs": [old]}
+    return Metadata.from_json({"trained": True, **old, **parts}), Lines(lines) if lines else None
+
+
+def _described(network: Network) -> list[tuple[Node, str]]:
     """Each line, with the layer that it is about.
 
     Left out are names, the input's size, layers that change no result, and arguments at their
@@ -25,12 +62,12 @@ def described(network: Network) -> list[tuple[Node, str]]:
     """
     laid_out = set(network.outputs)  # the layers whose readers care whether they are flat
     for node in reversed(list(network)):
-        if node.kind != "dense" and (node.name in laid_out or not _passes_through(node)):
+        if node.kind != "dense" and (node.name in laid_out or not node.passes_through):
             laid_out.update(node.inputs)
     lines: list[tuple[Node, str]] = []
     position: dict[str, int] = {}
     for node in network:
-        if _passes_through(node) or (node.kind == "flatten" and node.name not in laid_out):
+        if node.passes_through or (node.kind == "flatten" and node.name not in laid_out):
             position[node.name] = position[node.inputs[0]]
             continue
         position[node.name] = len(lines)
@@ -46,10 +83,6 @@ def described(network: Network) -> list[tuple[Node, str]]:
         line = "outputs of layers " + ", ".join(map(str, outputs))
         lines.append((network.nodes[network.outputs[0]], line))
     return lines
-
-
-def _passes_through(node: Node) -> bool:
-    return bool(node.inputs) and node.program.outputs == node.program.inputs
 
 
 def _changed_arguments(node: Node) -> Iterator[str]:
@@ -73,7 +106,7 @@ def _padding(written: Any, window: Window) -> Any:
     """`pad=1` and `pad=same` are one spelling where they agree at every input size."""
     if any(slide.stride > 1 and slide.extent > 1 for slide in window):
         return written
-    same = Window.over((1, 1), window.size, pad="same", dilation=window.dilation).pad
+    same = Window.over((1,) * len(window), window.size, pad="same", dilation=window.dilation).pad
     return "same" if window.pad == same and any(same) else window.pad
 
 
@@ -83,23 +116,3 @@ def _spelled(value: Any) -> str:
         typed = value.astype(str).astype(float)
         return str(typed.flat[0] if typed.ndim == 1 and np.ptp(typed) == 0 else typed.tolist())
     return show_shape(value) if isinstance(value, tuple) else str(value)
-
-
-def flattened_otherwise(network: Network, input_shape: Shape) -> tuple[Node, Shape] | None:
-    """The first layer that would flatten another shape if the input were `input_shape`.
-
-    An 8x4 image and a 4x8 one give a `dense` weights of one shape, in another order.
-    """
-    shapes = {network.input.name: input_shape}
-    for node in list(network)[1:]:
-        inputs = [(name, shapes[name]) for name in node.inputs]
-        given = network.nodes[node.inputs[0]].shape
-        if len(node.shape) == 1 < len(given) and given != inputs[0][1]:
-            return node, inputs[0][1]
-        try:
-            shapes[node.name] = Node.traced(
-                node.name, node.layer, node.arguments, inputs, None
-            ).shape
-        except Exception:
-            return None  # its arguments were worked out for this size, so nothing can be told
-    return None

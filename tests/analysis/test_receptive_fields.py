@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 import cnndsl
 from cnndsl import ops
+from cnndsl.analysis.receptive_fields import cell_extents, receptive_fields
+from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source
-from cnndsl.network.build import build
 from cnndsl.network.layer import layer
-from cnndsl.network.receptive import cell_extents, receptive_fields
 from cnndsl.network.trace import trace
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 
 
 @layer

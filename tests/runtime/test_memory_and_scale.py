@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import cnndsl
+from cnndsl.analysis.checking import analyse
 from cnndsl.language.diagnostics import Source
 from cnndsl.language.format import format_source
 from cnndsl.memory import peak_bytes
-from cnndsl.network.build import analyse
 from cnndsl.ops import expanded
-from cnndsl.registry import installed
+from cnndsl.plugging.registry import installed
 from cnndsl.views.summary import summarize
 
 TOO_LARGE = """

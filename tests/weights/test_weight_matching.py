@@ -26,6 +26,12 @@ ALIKE = [
     ("add { id, conv 1 n=1 }", "conv 1 n=1 | id as c | add { @input, @c }"),
     ("conv filter=[[1, 2]] | dense 2", "conv 1x2 n=1 filter=[[1.0, 2]] | dense 2"),
     ("input 4x4x2 mean=5 | dense 2", "input 4x4x2 mean=[5, 5] | dense 2"),
+    (
+        "add { conv 1 n=1 as a, conv 3 n=1 pad=1 as b }",
+        "add { conv 3 n=1 pad=1 as b, conv 1 n=1 as a }",
+    ),
+    ("add { relu, relu } | dense 2", "relu as r | add { @r, @r } | dense 2"),
+    ("input 9x2 dims=1 | conv 3 n=1 pad=1", "input 9x2 dims=1 as x | conv 3 n=1 pad=same stride=1"),
 ]
 
 
@@ -40,7 +46,7 @@ def test_another_spelling_keeps_its_weights_and_results(saved, respelt, tmp_path
 
 
 DIFFERENT = [
-    ("conv 3 n=4", "conv 3 n=5", "`conv n=4 size=3x3` where the network has `conv n=5 size=3x3`"),
+    ("conv 3 n=4", "conv 3 n=5", "`conv n=4` where the network has `conv n=5`"),
     ("dense 4 | relu | dense 2", "dense 4\ntanh | dense 3", "`tanh` at <text>:2:1"),
     ("conv 3 n=4", "conv 3 n=4 stride=2", "stride=2x2"),
     ("conv 3 n=4 stride=2 pad=1", "conv 3 n=4 stride=2 pad=same", "pad=same"),
@@ -48,13 +54,30 @@ DIFFERENT = [
     ("dense 2 | relu", "dense 2", "`relu` after the network's last layer"),
     ("conv 1 n=2 | softmax", "conv 1 n=2 | flatten | dropout | softmax", "has `flatten`"),
     ("batchnorm", "batchnorm eps=0.1", "eps=0.1"),
-    ("concat { id, conv 1 n=1 }", "concat { conv 1 n=1, id }", "of layers 1, 0"),
+    (
+        "concat { id, conv 1 n=1 }",
+        "concat { conv 1 n=1, id }",
+        "`concat` of `input`, `conv1` where",
+    ),
     ("conv filter=[[1, 2]]", "conv filter=[[1, 0.1]]", "[[1.0, 0.1]]"),
     ("input 4x4x1 mean=1 | dense 2", "input 4x4x1 mean=2 | dense 2", "mean=2.0"),
-    ("dense 2", "dense 2 as dense", "`dense.weight` is missing (there is a `dense1.weight`)"),
+    ("dense 2", "dense 2 as dense", "`dense1.weight` where the network has `dense.weight`"),
     ("input 4x4x1 | conv 1 n=1", "input 4x4x3 | conv 1 n=1", "1x1x1x1, but the network needs 1x3"),
     ("input 8x4x1 | dense 2", "input 4x8x1 | dense 2", "`dense1` flattens 4x8x1, not 8x4x1"),
     ("maxpool 2 | dense 2", "input 32x32x1 | maxpool 2 | dense 2", "an input of 28x28x1"),
+    ("conv 1 n=1 as a | conv 1 n=1 as b", "conv 1 n=1 as b | conv 1 n=1 as a", "`a.weight` where"),
+    ("conv 1 n=1 | dense 2", "conv 1 n=1 | reshape [-1] | dense 2", "has `reshape`"),
+    ("outputs { relu, tanh }", "outputs { tanh, relu }", "the outputs `relu1`, `tanh1` where"),
+    (
+        "input 2 as a | input 2 as b | sub { @a, @b }",
+        "input 2 as b | input 2 as a | sub { @b, @a }",
+        "the inputs `a`, `b` where",
+    ),
+    (
+        "input 2 as a | input 2 as b | sub { @a, @b }",
+        "input 2 as a | input 2 as b | sub { @b, @a }",
+        "`sub` of `a`, `b` where",
+    ),
 ]
 
 
@@ -64,6 +87,37 @@ def test_another_network_is_told_the_first_difference(saved, other, says, tmp_pa
     with pytest.raises(WeightsError, match=r"w\.safetensors") as raised:
         model_of(other, tmp_path / "w.safetensors")
     assert says in str(raised.value)
+
+
+def registry_with(function):
+    class Plugin:
+        @cnndsl.hookimpl
+        def cnndsl_layers(self):
+            return [cnndsl.Layer(function, "gain")]
+
+    registry = cnndsl.Registry()
+    registry.register(Plugin())
+    return registry
+
+
+def test_a_changed_default_is_refused_and_a_new_argument_is_not(tmp_path):
+    def first(scope, x, /, by: float = 2.0):
+        return x * scope.weight("weight", (1,), 1) * by
+
+    def changed(scope, x, /, by: float = 3.0):
+        return first(scope, x, by)
+
+    def widened(scope, x, /, by: float = 2.0, plus: float = 0.0):
+        return first(scope, x, by) + plus
+
+    path, x = tmp_path / "w.safetensors", np.ones((1, 28, 28, 1))
+    model_of("gain", registry=registry_with(first)).save(path)
+    with pytest.raises(WeightsError, match=r"`gain by=2\.0` where the network has `gain by=3\.0`"):
+        model_of("gain", path, registry=registry_with(changed))
+    assert model_of("gain by=2", path, registry=registry_with(changed))(x).max() == 2
+    assert model_of("gain", path, registry=registry_with(widened))(x).max() == 2
+    with pytest.raises(WeightsError, match=r"has `gain plus=1\.0`"):
+        model_of("gain plus=1", path, registry=registry_with(widened))
 
 
 def test_a_network_that_pools_globally_keeps_its_weights_at_any_size():
@@ -83,7 +137,9 @@ def test_a_new_head_may_flatten_another_size(tmp_path):
 
 def test_a_file_may_not_standardise_otherwise_than_training_did():
     model = model_of("input 2x2x1 | dense 2")
-    trained = model.with_weights(Weights(model.weights, Metadata(mean=(9.0,), std=(2.0,))))
+    trained = model.with_weights(
+        Weights(model.weights, Metadata().with_input(mean=(9.0,), std=(2.0,)))
+    )
     with pytest.raises(WeightsError, match="mean=1"):
         model_of("input 2x2x1 mean=1 | dense 2", trained.weights)
 

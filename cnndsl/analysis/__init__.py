@@ -1,0 +1,1 @@
+"""What can be told from a Network without running it."""

@@ -1,0 +1,41 @@
+"""Converts an argument for its layer, or says at its place in the source why it does not fit."""
+
+from typing import Any
+
+from cnndsl.errors import nearest
+from cnndsl.language import syntax
+from cnndsl.language.diagnostics import SourceError, mistake
+from cnndsl.language.values import BareWord, Value, show
+from cnndsl.network.arguments import Unfit, choices, converted, describe, longest_side
+from cnndsl.network.layer import Parameter
+
+
+def convert(value: Value, parameter: Parameter, written: syntax.Expression, dims: int) -> Any:
+    """`value` as the layer wants it. Raises SourceError, underlining what was `written`."""
+    try:
+        return converted(value, parameter.annotation, dims)
+    except Unfit:
+        raise _error(value, parameter, written, dims) from None
+
+
+def _error(
+    value: Value, parameter: Parameter, written: syntax.Expression, dims: int
+) -> SourceError:
+    items = value if isinstance(value, tuple) else (value,)
+    words = choices(parameter.annotation)
+    longest, help = longest_side(dims), None
+    for item in items:
+        if isinstance(item, BareWord):
+            if not words or item is not value or item.resembles_a_name():
+                return item.unknown()
+            meant = nearest(item, words)
+            help = f"did you mean `{meant}`?" if meant else None
+        elif type(item) is int and item > longest and "size" in describe(parameter.annotation):
+            message = f"`{parameter.name}` is past the limit of {longest:,} pixels"
+            return mistake("limit", message, written.span)
+    if isinstance(value, float) and "/" in written.span.text:
+        help = "`//` divides and rounds down"
+    message = f"`{parameter.name}` must be {describe(parameter.annotation, dims)}"
+    is_plain = isinstance(written, syntax.Literal) or isinstance(value, BareWord)
+    detail = None if is_plain or written.span.text == show(value) else f"this is {show(value)}"
+    return mistake("bad-argument", message, written.span, help, detail)

@@ -1,0 +1,157 @@
+"""Adds checked layers to a network, and puts a layer's complaint at its place in the source."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from math import isqrt
+from typing import Any
+
+from cnndsl import limits
+from cnndsl.errors import Error, ShapeError
+from cnndsl.frontend.conversion import convert
+from cnndsl.language import syntax
+from cnndsl.language.diagnostics import Span, mistake
+from cnndsl.language.expressions import Evaluator
+from cnndsl.network.arguments import longest_side
+from cnndsl.network.layer import Layer
+from cnndsl.network.network import Frame, Node
+from cnndsl.ops import Constant, Shape, show_shape, spatial_dims
+
+
+@dataclass(frozen=True)
+class Call:
+    """A stage, with its arguments matched to a layer's parameters."""
+
+    layer: Layer
+    stage: syntax.Stage
+    arguments: Mapping[str, syntax.Argument]
+
+    def values(self, evaluator: Evaluator, dims: int) -> dict[str, Any]:
+        """The arguments, for an input with `dims` spatial axes."""
+        written = {name: argument.value for name, argument in self.arguments.items()}
+        return {
+            each.name: convert(evaluator.value(written[each.name]), each, written[each.name], dims)
+            for each in self.layer.parameters
+            if each.name in written
+        }
+
+    def span_of(self, argument: str | None) -> Span:
+        given = self.arguments.get(argument or "")
+        return given.span if given else self.stage.head
+
+
+@dataclass
+class Nodes:
+    """The layers that have checked so far, in running order."""
+
+    by_name: dict[str, Node] = field(default_factory=dict)
+    _by_owner: dict[str, Node] = field(default_factory=dict)  # the first with each set of weights
+
+    def shape(self, name: str) -> Shape:
+        return self.by_name[name].shape
+
+    def constant_bytes(self, name: str) -> int:
+        made = (tensor.op for tensor in self.by_name[name].program.tensors)
+        return sum(len(op.data) for op in made if isinstance(op, Constant))
+
+    def add(
+        self,
+        name: str,
+        call: Call,
+        values: Mapping[str, Any],
+        inputs: Sequence[Node | Shape],
+        frames: tuple[Frame, ...] = (),
+        owner: str = "",
+    ) -> str:
+        head = call.stage.head
+        if len(self.by_name) > limits.LAYERS:
+            message = f"the network has more than the limit of {limits.LAYERS:,} layers"
+            raise mistake("limit", message, head)
+        try:
+            node = Node.traced(name, call.layer, values, inputs, call.stage.span, frames, owner)
+            check_size(node.shape)
+        except ShapeError as error:
+            source, help = inputs[0], error.help
+            notes: tuple[str, ...] = ()
+            if isinstance(source, Node) and error.code == "window-too-large":
+                notes = self._history(source)
+            elif isinstance(source, Node) and error.code == "needs-image":
+                help = _advice_for_a_vector(self._path_to(source)) or help
+            span = call.span_of(error.at)
+            raise mistake(error.code, error.message, span, help, error.detail, notes) from None
+        except MemoryError:
+            raise mistake(
+                "limit", "this layer's fixed numbers do not fit in memory", head
+            ) from None
+        except Error as error:
+            raise mistake("layer-failed", error.message, head, error.help) from error
+        except Exception as error:
+            message = f"the layer `{call.layer.name}` raised {type(error).__name__}: {error}"
+            frames_inside = traceback.extract_tb(error.__traceback__)
+            file = call.layer.function.__code__.co_filename
+            lines = [f":{each.lineno}" for each in frames_inside if each.filename == file]
+            help = f"the fault is in the layer's own code, in {file}{''.join(lines[-1:])}"
+            raise mistake("layer-failed", message, head, help) from error
+        self.by_name[name] = self._with_sharing(node, head) if node.weights else node
+        return name
+
+    def _with_sharing(self, node: Node, head: Span) -> Node:
+        first = self._by_owner.setdefault(node.owner, node)
+        if first is node:
+            return node
+        if first.span != node.span:
+            message = f"this stage and the one at {first.span} both name their weights"
+            raise mistake("defined-twice", f"{message} `{node.owner}`", head, "label one of them")
+        if first.weights != node.weights:
+            had, has = (
+                ", ".join(show_shape(weight.dims) for weight in each.weights)
+                for each in (first, node)
+            )
+            raise mistake(
+                "shared-mismatch",
+                f"`{node.name}` shares the weights of `{first.name}`, but needs other shapes",
+                head,
+                "give each call the same channels and arguments, or remove `shared`",
+                f"this needs {has}, and the first call has {had}",
+            )
+        return replace(node, shares=first.name)
+
+    def _path_to(self, node: Node) -> list[Node]:
+        """One way from an input to `node`."""
+        path = [node]
+        while path[-1].inputs:
+            path.append(self.by_name[path[-1].inputs[-1]])
+        return path[::-1]
+
+    def _history(self, source: Node) -> tuple[str, ...]:
+        """A note on the sizes that the map had on its way here."""
+        images = (node.shape[:-1] for node in self._path_to(source) if node.dims == source.dims)
+        sizes = [size for size, _ in groupby(images)]
+        if len(sizes) < 2:
+            return ()
+        square = all(len(set(size)) == 1 for size in sizes)
+        steps = [show_shape(size[:1] if square else size) for size in sizes]
+        steps = steps if len(steps) <= 12 else [*steps[:5], "…", *steps[-5:]]
+        verb = "shrank" if sizes[-1] < sizes[0] else "went"
+        return (f"the input {verb} {' → '.join(steps)}",)
+
+
+def _advice_for_a_vector(path: list[Node]) -> str | None:
+    """`input 784` is a vector, but whoever puts a window on it meant something else."""
+    if any(len(node.shape) > 1 for node in path):
+        return None
+    (count,), root = path[0].shape, isqrt(path[0].shape[0])
+    side = root if root**2 == count and count > 256 else count  # 784 stands for 28x28
+    return (
+        f"the input is a vector; write `input {side}x{side}x1` for a grey image, or "
+        f"`input {count} dims=1` for a signal"
+    )
+
+
+def check_size(shape: Shape) -> None:
+    for axis, size in enumerate(shape):
+        limit = limits.SIDE if axis else longest_side(spatial_dims(shape))
+        if size > (limit := limit if len(shape) > 1 else limits.NUMBER):
+            message = f"{show_shape(shape)} has a size past the limit of {limit:,}"
+            raise ShapeError(message, code="limit")

@@ -1,0 +1,1 @@
+"""What a plugin may give, and finding plugins."""

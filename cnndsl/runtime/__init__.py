@@ -1,0 +1,1 @@
+"""Compiling a network for a backend, and calling it."""

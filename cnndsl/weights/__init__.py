@@ -1,0 +1,14 @@
+"""Weights, what was learned with them, and which network they belong to."""
+
+from cnndsl.weights.metadata import InputMetadata, Metadata, OutputMetadata
+from cnndsl.weights.reading import read_weights
+from cnndsl.weights.weights import Weights, initial_weights
+
+__all__ = [
+    "InputMetadata",
+    "Metadata",
+    "OutputMetadata",
+    "Weights",
+    "initial_weights",
+    "read_weights",
+]

@@ -1,0 +1,167 @@
+"""Weights: named arrays, with their metadata and the network that they were saved from."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cnndsl.errors import WeightsError, nearest
+from cnndsl.files import PathLike, as_path, write_bytes
+from cnndsl.memory import require_memory
+from cnndsl.network.network import Network
+from cnndsl.ops import Array, show_shape
+from cnndsl.weights import format1
+from cnndsl.weights.description import describe
+from cnndsl.weights.header import StoredNetwork, to_header
+from cnndsl.weights.matching import Match, flattened_otherwise, match
+from cnndsl.weights.metadata import Metadata
+
+
+class Weights(Mapping[str, Array]):
+    """A read-only mapping of name to float32 array.
+
+    `description` is of the network that they were saved from, where that is known.
+    """
+
+    def __init__(
+        self,
+        arrays: Mapping[str, ArrayLike],
+        metadata: Metadata | None = None,
+        description: StoredNetwork | None = None,
+        origin: str = "the weights",
+    ) -> None:
+        if not isinstance(arrays, Mapping) or not all(isinstance(name, str) for name in arrays):
+            raise WeightsError(f"weights must map names to arrays, but are {arrays!r:.60}")
+        self.metadata = metadata or Metadata()
+        self.description = description
+        self.origin = origin
+        self._arrays = {name: _frozen(name, values) for name, values in arrays.items()}
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name}: {show_shape(each.shape)}" for name, each in self.items())
+        return f"Weights({shapes})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Weights, (self._arrays, self.metadata, self.description, self.origin)
+
+    def changed(
+        self, arrays: Mapping[str, ArrayLike] | None = None, metadata: Metadata | None = None
+    ) -> Weights:
+        """These weights with some other arrays, or with other metadata."""
+        merged = {**self._arrays, **(arrays or {})}
+        return Weights(merged, metadata or self.metadata, self.description, self.origin)
+
+    def match(self, network: Network) -> Match:
+        """How far `network` is the one that they were saved from, going by its layers alone."""
+        if self.description is None:
+            return Match(tuple(network.nodes))
+        if isinstance(self.description, format1.Lines):
+            return self.description.match(self.metadata, network)
+        return match(self.description, self.metadata, network)
+
+    def matched_to(self, network: Network) -> Weights:
+        """These weights in the network's order, or an error that names the first difference."""
+        help = "use the network that they were trained with, or train this one"
+        difference = self.match(network).difference
+        stored = zip(network.inputs, self.metadata.inputs, strict=False)
+        saved_for = network.input_shapes | {name: it.shape for name, it in stored if it.shape}
+        resized = self.description and not difference and saved_for != network.input_shapes
+        if resized and (found := flattened_otherwise(network, saved_for)):
+            node, was = found
+            now = network.nodes[node.inputs[0]].shape
+            difference = f"`{node.name}` flattens {show_shape(now)}, not {show_shape(was)}"
+            shapes = " and ".join(map(show_shape, saved_for.values()))
+            help = f"they were saved for an input of {shapes}; use that"
+        if difference := difference or self._array_difference(network):
+            raise WeightsError(
+                f"{self.origin} cannot be used with {network.source.name}: {difference}", help
+            )
+        arrays = {name: self[name] for name in network.weights}
+        return Weights(arrays, _sized_for(self.metadata, network), describe(network), self.origin)
+
+    def _array_difference(self, network: Network) -> str | None:
+        for name, weight in network.weights.items():
+            if name not in self:
+                guess = nearest(name, self.keys() - network.weights.keys())
+                return f"`{name}` is missing" + (f" (there is a `{guess}`)" if guess else "")
+            if self[name].shape != weight.dims:
+                stored, wanted = show_shape(self[name].shape), show_shape(weight.dims)
+                return f"`{name}` is {stored}, but the network needs {wanted}"
+        extra = next((name for name in self if name not in network.weights), None)
+        if extra is not None:
+            return f"the network has no place for `{extra}`"
+        for shape, pair in zip(
+            network.input_shapes.values(), self.metadata.standardizations, strict=False
+        ):
+            for values in pair:
+                if values and len(values) not in (1, shape[-1]):
+                    return f"they standardise {len(values)} channels, not {shape[-1]}"
+        return None
+
+    def save(self, path: PathLike) -> None:
+        from safetensors.numpy import save
+
+        if as_path(path).suffix.lower() == ".cnn":
+            raise WeightsError(
+                f"{path} names a network, and only weights are saved",
+                f"save them as {Path(path).with_suffix('.safetensors')}",
+            )
+        header = json.dumps(to_header(self.metadata, self.description))
+        # One key: safetensors orders several at random, and equal weights should be equal files.
+        write_bytes(path, save(self._arrays, {"cnndsl": header}))
+
+
+def _sized_for(metadata: Metadata, network: Network) -> Metadata:
+    """With a record for each of the network's inputs and outputs, and the inputs' shapes."""
+    for index, shape in enumerate(network.input_shapes.values()):
+        metadata = metadata.with_input(index, shape=shape)
+    outputs = metadata.with_output(len(network.outputs) - 1).outputs[: len(network.outputs)]
+    return replace(metadata, inputs=metadata.inputs[: len(network.inputs)], outputs=outputs)
+
+
+def _frozen(name: str, values: ArrayLike) -> Array:
+    """An array that is sealed is shared; any other is copied, so that its owner cannot reach it."""
+    try:
+        array = np.asarray(values)
+        if isinstance(array.base, memoryview) and array.base.readonly:
+            return sealed(array)
+        return sealed(array.astype(np.float32, order="C", casting="same_kind"))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise WeightsError(f"`{name}` is not an array of real numbers: {error}") from error
+
+
+def sealed(array: ArrayLike) -> Array:
+    """A float32 view that cannot be made writeable again, as one with a cleared flag can."""
+    return np.asarray(np.asarray(array, np.float32, order="C").data.toreadonly())
+
+
+def require_room(values: int, what: str) -> None:
+    # Twice their size: reading, saving and a backend's packing each hold a second copy.
+    require_memory(2 * 4 * values, what, "`cnndsl summary` shows which layers hold the most")
+
+
+def initial_weights(network: Network, seed: int = 0) -> Weights:
+    values = sum(prod(weight.dims) for weight in network.weights.values())
+    require_room(values, f"the weights of {network.source.name}")
+    random = np.random.default_rng(seed)
+    arrays = {}
+    for name, weight in network.weights.items():
+        assert weight.initial
+        arrays[name] = sealed(weight.initial(random, weight.dims))
+    return Weights(arrays, Metadata(trained=False)).matched_to(network)
