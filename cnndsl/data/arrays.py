@@ -1,4 +1,4 @@
-"""Arrays as batches of height x width x channels, and the NumPy files that hold them."""
+"""Arrays as batches with the channels last, and the NumPy files that hold them."""
 
 import math
 import zipfile
@@ -16,6 +16,7 @@ from cnndsl.files import PathLike, reading
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 MNIST_ROW = 28 * 28
+_SAY = "give one sample's shape in an `input` stage or with --input-shape"
 
 
 def shape_text(shape: Sequence[int]) -> str:
@@ -25,36 +26,51 @@ def shape_text(shape: Sequence[int]) -> str:
 def as_array(values: ArrayLike, source: str) -> Array:
     try:
         return np.asarray(values)
-    except (ValueError, TypeError) as error:
+    except ValueError as error:
         raise DataError(f"{source} is not an array: its rows differ in length") from error
+    except (TypeError, RuntimeError) as error:  # as for a tensor on a GPU, or with a gradient
+        raise DataError(f"{source} is not an array of numbers: {error}") from error
 
 
 def as_batch(
-    values: ArrayLike, source: str, shape: Shape | None = None, *, maybe_single: bool = False
+    values: ArrayLike,
+    source: str,
+    shape: Shape | None = None,
+    *,
+    maybe_single: bool = False,
+    maybe_empty: bool = False,
 ) -> Array:
-    """View `values` as N x height x width x channels, which must match `shape` if it is given.
+    """View `values` as N samples of `shape`: vectors, signals, images or volumes, channels last.
 
-    Grey samples need no channel axis, and samples may be flattened to rows. With `maybe_single`,
-    one sample needs no batch axis.
+    A lone channel needs no axis, and samples may be flattened to rows. With `maybe_single`, one
+    sample needs no batch axis. Without `shape`, five axes are volumes and fewer are images.
     """
     array = as_array(values, source)
     if array.dtype.kind not in "buif":
-        raise DataError(f"{source} holds {array.dtype.name} values, not real numbers")
-    if array.size == 0:
+        advice = "for files, use `model.predict(paths)`" if array.dtype.kind == "U" else None
+        raise DataError(f"{source} holds {array.dtype.name} values, not real numbers", advice)
+    if array.size == 0 and not maybe_empty:
         raise DataError(f"{source} is empty")
-    if shape is None:
-        shape = _sample_shape(array.shape, source, maybe_single)
-    forms = {tuple(shape), (math.prod(shape),), *([tuple(shape[:2])] if shape[2] == 1 else [])}
-    if array.shape[1:] in forms or (maybe_single and array.shape in forms):
+    shape = tuple(shape or _sample_shape(array.shape, source, maybe_single))
+    forms = {shape, (math.prod(shape),), shape[:-1] if shape[-1] == 1 else shape}
+    if (array.ndim and array.shape[1:] in forms) or (maybe_single and array.shape in forms):
         return array.reshape(-1, *shape)
-    if array.shape[-3:] == (shape[2], shape[0], shape[1]):
-        raise _channels_first(array.shape, source)
-    _sample_shape(array.shape, source, maybe_single)  # It may name a more telling cause.
-    raise DataError(
-        f"{source} is {shape_text(array.shape)}, but the network takes {shape_text(shape)} "
-        "(height x width x channels)",
-        "arrays and tables are not resized; change the `input` stage or pass --input-shape",
-    )
+    if array.shape in forms:
+        advice = "that is one sample; pass `sample[None]`"
+    else:
+        advice = _transposing(array.shape, shape) or (
+            f"arrays and tables are not resized; give samples of {shape_text(shape)}, "
+            "or set another shape with --input-shape or `input_shape=`"
+        )
+    takes = f"(N, {', '.join(map(str, shape))})"
+    raise DataError(f"{source} has shape {array.shape}, but the network takes {takes}", advice)
+
+
+def is_channels_first(sample: Shape, wanted: Shape | None = None) -> bool:
+    """Whether a sample is `wanted` in PyTorch's order, or else starts with what must be colours."""
+    if wanted and sample != wanted and sample == (wanted[-1], *wanted[:-1]):
+        return True
+    return len(sample) in (3, 4) and sample[0] in (1, 3) and min(sample[1:]) > 4
 
 
 def image_shape_of_row(length: int) -> Shape | None:
@@ -74,28 +90,29 @@ def _sample_shape(shape: Shape, source: str, maybe_single: bool) -> Shape:
             return height, width, 1
         case (_, _, channels) if maybe_single and channels in (1, 3):
             return shape
-        case (3, height, width) if maybe_single and min(height, width) > 4:
-            raise _channels_first(shape, source)
         case (_, length):
             return image_shape_of_row(length) or (1, 1, length)
-        case (_, height, width):
-            return height, width, 1
-        case (_, channels, height, width) if channels in (1, 3) and min(height, width) > 4:
-            raise _channels_first(shape, source)
-        case (_, _, _, _):
-            return shape[1:]
+        case (count, height, width):
+            if not (maybe_single and count == 3 and is_channels_first(shape)):
+                return height, width, 1
+        case (_, _, _, _) | (_, _, _, _, _):
+            if not is_channels_first(shape[1:]):
+                return shape[1:]
+        case _:
+            raise DataError(f"{source} is {shape_text(shape)}, which is no array of samples", _SAY)
     raise DataError(
-        f"{source} is {shape_text(shape)}, which is not samples x height x width x channels"
+        f"{source} has shape {shape}, which may have its channels first or last",
+        f"{_transposing(shape, shape if len(shape) == 3 else shape[1:])}. If it is not, {_SAY}",
     )
 
 
-def _channels_first(shape: Shape, source: str) -> DataError:
-    axes = "0, 2, 3, 1" if len(shape) == 4 else "1, 2, 0"
-    return DataError(
-        f"{source} is {shape_text(shape)}, which looks channels-first (NCHW), "
-        "but arrays are height x width x channels (NHWC)",
-        f"convert it with `array.transpose({axes})`",
-    )
+def _transposing(given: Shape, wanted: Shape) -> str | None:
+    """How to put the channels last, for a batch or one sample that has them first."""
+    if is_channels_first(given[1:], wanted):
+        return f"it is channels-first; pass `batch.transpose{(0, *range(2, len(given)), 1)}`"
+    if len(given) == len(wanted) and is_channels_first(given, wanted):
+        return f"it is channels-first; pass `sample.transpose{(*range(1, len(given)), 0)}`"
+    return None
 
 
 @contextmanager

@@ -127,14 +127,15 @@ class Batches:
 
 
 def built_in_sample(shape: Shape, value_range: Sequence[float] | None = None) -> Array:
-    """A bright ring and a bar on a dark ground: edges in every direction, at any size."""
-    height, width, channels = shape
-    y, x = np.meshgrid(
-        *(np.linspace(-1, 1, side, dtype=np.float32) for side in (height, width)),
-        indexing="ij",
-        sparse=True,
+    """A bright ring and a bar on a dark ground: edges in every direction, at any size and rank."""
+    if len(shape) == 1:
+        return built_in_sample((*shape, 1), value_range)[:, 0]
+    *size, channels = shape
+    axes = np.meshgrid(
+        *(np.linspace(-1, 1, side, dtype=np.float32) for side in size), indexing="ij", sparse=True
     )
-    lit = (abs(np.hypot(y, x) - 0.6) < 0.15) | (abs(y + x) < 0.15)
+    radius = np.sqrt(sum(axis**2 for axis in axes))
+    lit = (abs(radius - 0.6) < 0.15) | (abs(sum(axes)) < 0.15)
     low, high = value_range or (0, 255)
     levels = np.linspace(high, (low + high) / 2, channels, dtype=np.float32)
     return np.where(lit[..., None], levels, np.float32(low))

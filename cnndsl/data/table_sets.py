@@ -51,7 +51,11 @@ def holds_samples(table: Table, input_shape: Shape | None) -> bool:
     if table.header and any(heading.lower() in LABEL_NAMES for heading in table.header):
         return True
     if input_shape:
-        is_one_sample = (len(table.rows), count, 1) == tuple(input_shape)
+        # An image's rows, or a signal's time steps.
+        is_one_sample = tuple(input_shape) in (
+            (len(table.rows), count, 1),
+            (len(table.rows), count),
+        )
         return not is_one_sample and count - math.prod(input_shape) in (0, 1)
     return count - MNIST_ROW in (0, 1)
 

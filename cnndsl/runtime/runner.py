@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cnndsl.data.arrays import as_batch
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError, LimitError
 from cnndsl.memory import peak_bytes, require_memory
 from cnndsl.network.network import Network, Node
 from cnndsl.network.trace import Trace, trace
-from cnndsl.ops import FLOAT32, Array, Program, Shape, show_shape
+from cnndsl.ops import FLOAT32, Array, Program, Shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, READY, Executable, Options
 from cnndsl.plugging.registry import Registry
 from cnndsl.weights import Metadata, Weights
@@ -144,7 +145,9 @@ class Runner:
         batches = []
         for batch, (name, expected) in zip(given, self._inputs, strict=True):
             called = f"the batch for `{name}`" if len(names) > 1 else "the batch"
-            batches.append(self._as_batch(batch, self.input_shapes[name], called))
+            array = as_batch(batch, called, self.input_shapes[name], maybe_empty=True)
+            require_memory(4 * array.size, self._running(len(array)), _USE_LESS)
+            batches.append(np.require(array, FLOAT32, ("C", "A", "E")))
             if len(batches[-1]) != len(batches[0]):
                 sizes = (
                     f"{len(batches[-1]):,} samples, and that for `{names[0]}` {len(batches[0]):,}"
@@ -152,33 +155,3 @@ class Runner:
                 raise DataError(f"{called} has {sizes}")
             check_range(batches[-1], expected.value_range, called)
         return batches
-
-    def _as_batch(self, batch: ArrayLike, wanted: Shape, called: str) -> Array:
-        try:
-            array = np.asarray(batch)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise DataError(f"{called} is not an array of numbers: {error}") from error
-        if array.dtype.kind not in "biuf":
-            raise DataError(
-                f"{called} holds {array.dtype} values, not real numbers",
-                "for image files, use `model.predict(paths)`",
-            )
-        if wanted[-1] == 1 and array.shape[1:] == wanted[:-1] and array.shape != wanted:
-            array = array[..., None]
-        if array.shape[1:] != wanted or not array.ndim:
-            raise DataError(
-                f"{called} has shape {array.shape}, but the network takes "
-                f"(N, {', '.join(map(str, wanted))})",
-                _shape_advice(array.shape, wanted),
-            )
-        require_memory(4 * array.size, self._running(len(array)), _USE_LESS)
-        return np.require(array, FLOAT32, ("C", "A", "E"))
-
-
-def _shape_advice(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
-    if given[1:] == (wanted[-1], *wanted[:-1]):
-        order = (0, *range(2, len(given)), 1)
-        return f"it is channels-first; pass `batch.transpose{order}`"
-    if given in (wanted, wanted[:-1]):
-        return "that is one sample; pass `sample[None]`"
-    return f"resize the data to {show_shape(wanted)}, or load the model with another `input_shape`"
