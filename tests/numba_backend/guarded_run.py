@@ -16,8 +16,8 @@ from numba_cases import compare, gradient_program, tuned_path
 
 import cnndsl
 from cnndsl_plugins.numba_backend import memory
-from cnndsl_plugins.numba_backend.job import LinkedJob
 from cnndsl_plugins.numba_backend.machine import LANES
+from cnndsl_plugins.numba_backend.runtime.instance import Instance
 
 SIDE, GUARD = sys.argv[1], 64 * mmap.PAGESIZE
 protect = ctypes.CDLL(None).mprotect
@@ -50,7 +50,7 @@ def lay_out_apart(buffers, pool, lay_out=memory.lay_out):
     return addresses
 
 
-def run_on_guarded_arrays(job, images, arrays, run=LinkedJob.run):
+def run_on_guarded_arrays(job, images, arrays, run=Instance.run):
     copies = [guarded(each.size).reshape(each.shape) for each in arrays]
     for copy, array in zip(copies, arrays, strict=True):
         copy[...] = array
@@ -60,7 +60,7 @@ def run_on_guarded_arrays(job, images, arrays, run=LinkedJob.run):
 
 
 memory.allocate, memory.Pool.allocate, memory.lay_out = allocate, allocate_in, lay_out_apart
-LinkedJob.run = run_on_guarded_arrays
+Instance.run = run_on_guarded_arrays
 
 for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     source, batch = tuned_path(seed)

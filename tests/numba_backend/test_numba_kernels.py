@@ -13,7 +13,7 @@ from numba_cases import compare, error_of, gradient_program, lively, tuned_path
 import cnndsl
 from cnndsl import ops
 from cnndsl_plugins.numba_backend import machine
-from cnndsl_plugins.numba_backend.planning.lowering import lower
+from cnndsl_plugins.numba_backend.lowering.program import lower
 from cnndsl_plugins.numba_backend.toom_cook import SCHEMES
 
 HERE = Path(__file__).parent
@@ -41,8 +41,8 @@ def test_every_tuned_path_agrees_with_the_reference():
         "F(2,5)",
         "F(2,3)/2",
         "F(4,3) gradient",
-        "strips",
-        "across lanes",
+        "row fusion",
+        "planar",
         "unpool",
     ):
         assert any(path in title for title in used), path
@@ -51,7 +51,7 @@ def test_every_tuned_path_agrees_with_the_reference():
 
 def test_filters_too_large_for_the_cache_are_transformed_late():
     used = compare("input 7x6x517 | repeat 2 { conv 3 n=515 pad=1 }", 1, gradients=False)
-    assert "winograd F(4,3), late filters" in used or machine.LANES < 16
+    assert "winograd F(4,3), on-the-fly filters" in used or machine.LANES < 16
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -101,7 +101,7 @@ def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
     assert error_of(model(x), reference(x)) < 1e-4
     for program in (model.trace().program(), gradient_program(model)):
         executable = model.compile(program)
-        plan = lower(executable._program, executable._store, 2, 2)
+        plan = lower(executable._program, executable._constants, 2, 2)
         assert "numpy" not in {step.title for step in plan.steps}
 
 

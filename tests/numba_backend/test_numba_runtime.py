@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numba_cases import error_of, lively
 
-from cnndsl_plugins.numba_backend.library import cache_file, kernel_addresses
+from cnndsl_plugins.numba_backend.runtime.library import cache_file, kernel_addresses
 
 FIRST_RUN = """
 import logging, sys, numpy, cnndsl
@@ -127,7 +127,7 @@ def test_nowhere_to_keep_the_cache(tmp_path):
 def test_each_kernel_source_names_the_cache(tmp_path, monkeypatch):
     import shutil
 
-    from cnndsl_plugins.numba_backend import library
+    from cnndsl_plugins.numba_backend.runtime import library
 
     copy = shutil.copytree(library.HERE, tmp_path / "copy")
     monkeypatch.setattr(library, "HERE", copy)

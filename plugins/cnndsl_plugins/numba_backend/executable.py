@@ -10,14 +10,14 @@ import numpy as np
 from cnndsl.ops import BATCH, FLOAT32, Array, Program, Shape
 from cnndsl.plugging.backend import READY, StepTiming
 from cnndsl_plugins.numba_backend import machine
-from cnndsl_plugins.numba_backend.job import LinkedJob
+from cnndsl_plugins.numba_backend.lowering.batching import Batching, BatchingRule
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool
+from cnndsl_plugins.numba_backend.lowering.program import lower
+from cnndsl_plugins.numba_backend.passes.fusion import fuse
 from cnndsl_plugins.numba_backend.peak import measure_peak
-from cnndsl_plugins.numba_backend.planning.batching import Batching, BatchingRule
-from cnndsl_plugins.numba_backend.planning.fusion import fuse
-from cnndsl_plugins.numba_backend.planning.lowering import lower
-from cnndsl_plugins.numba_backend.planning.plan import Plan
-from cnndsl_plugins.numba_backend.planning.store import Store
-from cnndsl_plugins.numba_backend.team import team_of
+from cnndsl_plugins.numba_backend.runtime.instance import Instance
+from cnndsl_plugins.numba_backend.runtime.thread_pool import thread_pool_of
 
 _planning = threading.Lock()
 if hasattr(os, "register_at_fork"):  # a child could never finish another thread's plan
@@ -35,18 +35,18 @@ class Prepared:
     batching: Batching
     input_shapes: list[Shape]
     output_shapes: list[Shape]
-    idle: list[LinkedJob]  # a caller takes one, so that threads never share buffers
+    idle: list[Instance]  # a caller takes one, so that threads never share buffers
 
 
 class NativeExecutable:
     def __init__(self, program: Program, weights: Mapping[str, Array], threads: int | None) -> None:
-        self._team = team_of(threads or machine.CORES)
-        self._store = Store(weights, program.updates)
-        self._program = fuse(program, self._store)
+        self._team = thread_pool_of(threads or machine.CORES)
+        self._constants = ConstantPool(weights, program.updates)
+        self._program = fuse(program, self._constants)
         self._rule = BatchingRule(self._program, self._team.threads)
         self._counted = next((i for i, each in enumerate(program.inputs) if each.batched), None)
-        self._plans: dict[Batching, Plan] = {}
-        self._idle: dict[Batching, list[LinkedJob]] = {}
+        self._plans: dict[Batching, Builder] = {}
+        self._idle: dict[Batching, list[Instance]] = {}
         self._prepared: dict[int, Prepared] = {}
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
@@ -86,17 +86,17 @@ class NativeExecutable:
             images, Prepared(batching, input_shapes, output_shapes, idle)
         )
 
-    def _link(self, batching: Batching) -> LinkedJob:
+    def _link(self, batching: Batching) -> Instance:
         capacity, copies = batching
         with _planning:
             # A plan that calls Python keeps that code's errors, so two callers must not share it.
             if batching not in self._plans or self._plans[batching].callbacks:
                 threads = self._team.threads // copies
-                self._plans[batching] = lower(self._program, self._store, capacity, threads)
-            return LinkedJob(self._plans[batching], copies, self._team)
+                self._plans[batching] = lower(self._program, self._constants, capacity, threads)
+            return Instance(self._plans[batching], copies, self._team)
 
     def state(self) -> dict[str, Array]:
-        return self._store.current_state()
+        return self._constants.current_state()
 
     def profile(self, *inputs: Array) -> Sequence[StepTiming]:
         arrays = tuple(np.array(each, FLOAT32, order="C") for each in (*inputs, *self(*inputs)))

@@ -7,12 +7,12 @@ import numpy as np
 from cnndsl_plugins.numba_backend import memory
 from cnndsl_plugins.numba_backend.arguments.images import Block
 from cnndsl_plugins.numba_backend.arguments.schedule import Step
-from cnndsl_plugins.numba_backend.linking import Linker
 from cnndsl_plugins.numba_backend.machine import LANES, TILE_ROWS, TILE_VECTORS
-from cnndsl_plugins.numba_backend.team import SLOT, Team, native
+from cnndsl_plugins.numba_backend.runtime.linking import Linker
+from cnndsl_plugins.numba_backend.runtime.thread_pool import SLOT, ThreadPool, native
 
 
-def measure_peak(team: Team) -> float:
+def measure_peak(team: ThreadPool) -> float:
     """FLOP/s of the register tile, with every step reading the same cache lines."""
     rows, depth, tasks = TILE_ROWS[TILE_VECTORS], 20_000, 8 * team.threads
     zeros, out = memory.allocate(depth), memory.allocate(TILE_VECTORS * LANES)

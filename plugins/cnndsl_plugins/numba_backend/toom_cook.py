@@ -65,4 +65,4 @@ def _toom_cook(outputs: int, taps: int) -> tuple[Array, Array, Array]:
 
 # Each gives an even number of outputs, so that a 2x2 pool never straddles two tiles.
 SCHEMES = (Scheme(2, 3), Scheme(4, 3), Scheme(2, 5), Scheme(2, 3, 2))
-LATE_SCHEME = Scheme(4, 3)  # the one whose filters can be transformed as they are used
+ON_THE_FLY_SCHEME = Scheme(4, 3)  # the one whose filters can be transformed as they are used

@@ -8,19 +8,19 @@ from cnndsl_plugins.numba_backend.machine import LANES, TILE_ROWS, TILE_VECTORS
 
 
 @dataclass(kw_only=True)
-class Finish:
+class Epilogue:
     """What happens to a sum on its way to memory, in this order."""
 
     bias: Address = 0
     addend: Address = 0
     pool: int = 0  # keep only the largest of each 2x2 pixels
-    winners: Address = 0  # where to note which of the four it was; laid out like the output
+    argmax: Address = 0  # where to note which of the four it was; laid out like the output
     low: float = -inf
     high: float = inf
 
 
 @dataclass(kw_only=True)
-class Block(Finish):
+class Block(Epilogue):
     """out[r] = the sum over k of left[rows[r] + offsets[k]] * right[k], for one panel's columns."""
 
     left: Address
@@ -50,12 +50,12 @@ class Product(Block):
     column_tasks: int
     warm: int = 0  # floats of `left` that other cores wrote, to fetch all at once
     part_step: int = 0  # further tasks each sum a part of the depth, this far apart in `out`
-    unpools: int = 0  # `right` has a row for each pool, which belongs to the pixel in `winners`
+    unpools: int = 0  # `right` has a row for each pool, which belongs to the pixel in `argmax`
     multiply: Routine = "multiply"
 
 
 @dataclass(kw_only=True)
-class Planes(Finish):
+class Planar(Epilogue):
     """out[c][i] = the sum over k of filters[k][c] * x[offsets[k] + i], a stretch of i at a time."""
 
     x: Address
@@ -74,7 +74,7 @@ PLANE_FILTERS = TILE_ROWS.get(PLANE_VECTORS, 2)
 
 
 @dataclass(kw_only=True)
-class Patch(Finish):
+class Patch(Epilogue):
     """A square of pixels, at (rows[i] + columns[j]) * stride, and its Winograd points."""
 
     image: Address
@@ -101,7 +101,7 @@ class FilterTransform(Patch):
 
 
 @dataclass(kw_only=True)
-class Sweep(Finish):
+class Sweep(Epilogue):
     """A pass over image `x` into image `y`, by tables of the pixels under each row and column."""
 
     x: Address
@@ -142,14 +142,16 @@ class Winograd(Sweep):
     warm: int = 0  # floats of `x` that other cores wrote, to fetch all at once
     x_ahead: int = 0
     y_ahead: int = 0
-    late: int = 0  # the filters are plain, as (vector, input channel, tap), for `multiply_late`
+    on_the_fly: int = (
+        0  # the filters are plain, as (vector, input channel, tap), for `multiply_on_the_fly`
+    )
     transform_x: Routine
     transform_y: Routine
     multiply: Routine = "multiply"
 
 
 @dataclass(kw_only=True)
-class LateBlock:
+class OnTheFlyBlock:
     """Every point's products, for one vector of output channels."""
 
     inputs: Address
@@ -163,7 +165,7 @@ class LateBlock:
     width: int
 
 
-LATE_TILES = 4 if TILE_VECTORS == 4 else 2
+ON_THE_FLY_TILES = 4 if TILE_VECTORS == 4 else 2
 
 
 @dataclass(kw_only=True)

@@ -28,7 +28,7 @@ class Section:
 
 
 @dataclass(kw_only=True)
-class Strips:
+class FusedRows:
     sections: Records
 
 

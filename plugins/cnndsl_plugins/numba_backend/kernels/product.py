@@ -3,7 +3,7 @@
 from math import inf
 
 from cnndsl_plugins.numba_backend.arguments.images import Block, Product
-from cnndsl_plugins.numba_backend.kernels.tile import multiply_block, new_block
+from cnndsl_plugins.numba_backend.kernels.microkernel import multiply_block, new_block
 from cnndsl_plugins.numba_backend.kernels.tracing import inlined, kernel
 from cnndsl_plugins.numba_backend.kernels.vector import (
     ceil_divide,
@@ -24,7 +24,7 @@ def _unpool(p: Product, block: Block, k: int, scratch: int) -> None:
     for pool in range(block.depth // 4):
         for vector in range(block.vectors):
             at = pools + pool * p.right_step + vector * LANES
-            grad, winner = load(at), load(at - p.right + p.winners)
+            grad, winner = load(at), load(at - p.right + p.argmax)
             for corner in range(4):
                 store(
                     scratch + (4 * pool + corner) * width + vector * LANES,
@@ -88,6 +88,6 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
                 block.addend_rows = block.out_rows
             if p.unpools:
                 _unpool(p, block, k, scratch)
-            elif p.winners:
-                block.winners = p.winners + column
+            elif p.argmax:
+                block.argmax = p.argmax + column
             multiply_block(p.multiply, block)

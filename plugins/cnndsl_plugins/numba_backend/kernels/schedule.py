@@ -9,11 +9,11 @@ from cnndsl_plugins.numba_backend.arguments.schedule import (
     BOARD_HEAD,
     BOARD_STEP,
     Binding,
+    FusedRows,
     Job,
     Mailbox,
     Section,
     Step,
-    Strips,
     Workspace,
 )
 from cnndsl_plugins.numba_backend.kernels.control import (
@@ -138,7 +138,7 @@ def share_out(step: Step, board: int, images: int, scratch: int, scratch_size: i
 
 
 @kernel
-def strips(p: Strips, task: int, _tasks: int, images: int, scratch: int) -> None:
+def fused_rows(p: FusedRows, task: int, _tasks: int, images: int, scratch: int) -> None:
     section = section_at(p.sections, task)
     for index in range(entry(section.ends + images - 1)):
         step = step_at(section.steps, index)

@@ -136,7 +136,7 @@ def _to_pixels(matrix: Array, finishes: bool) -> Callable[[Patch], None]:
             ]
             results = {place: Variable(value) for place, value in _both_ways(matrix, square)}
             if finishes:
-                _finish(patch, results, side, channel)
+                _epilogue(patch, results, side, channel)
             else:
                 for place, pixel in _pixels(patch, patch.image, patch.stride, side).items():
                     store(pixel + channel, results[place].value)
@@ -144,7 +144,7 @@ def _to_pixels(matrix: Array, finishes: bool) -> Callable[[Patch], None]:
     return transform
 
 
-def _finish(
+def _epilogue(
     patch: Patch, results: dict[tuple[int, int], Variable], side: int, channel: Any
 ) -> None:
     with when(patch.addend != 0):
@@ -165,8 +165,8 @@ def _finish(
         largest = {place: reduce(maximum, values) for place, values in corners.items()}
         for place, pixel in _pixels(patch, patch.image, patch.stride, side // 2).items():
             store(pixel + channel, clip(largest[place] + bias, low, high))
-        with when(patch.winners != 0):
-            for place, pixel in _pixels(patch, patch.winners, patch.stride, side // 2).items():
+        with when(patch.argmax != 0):
+            for place, pixel in _pixels(patch, patch.argmax, patch.stride, side // 2).items():
                 store(pixel + channel, first_equal(corners[place], largest[place]))
 
 

@@ -69,15 +69,15 @@ def max_pool_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: 
 
 @kernel
 def unpool(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
-    """The gradient of a 2x2 pool whose winners were noted."""
+    """The gradient of a 2x2 pool whose argmax were noted."""
     width, lines = p.vectors * LANES, images * p.down
     for line in range(share(lines, task, tasks), share(lines, task + 1, tasks)):
         for down in range(2):
             out = p.result + (2 * line + down) * 2 * p.across * width
             for pixel in range(line * p.across, (line + 1) * p.across):
-                grads, winners = p.y + pixel * p.y_stride, p.winners + pixel * width
+                grads, argmax = p.y + pixel * p.y_stride, p.argmax + pixel * width
                 for channel in range(0, width, LANES):
-                    grad, winner = load(grads + channel), load(winners + channel)
+                    grad, winner = load(grads + channel), load(argmax + channel)
                     store(out + channel, if_equal(winner, 2 * down, grad))
                     store(out + width + channel, if_equal(winner, 2 * down + 1, grad))
                 out += 2 * width

@@ -6,8 +6,8 @@ of products, as (point, tile, column).
 
 from math import inf
 
-from cnndsl_plugins.numba_backend.arguments.images import LateBlock, Winograd
-from cnndsl_plugins.numba_backend.kernels.tile import multiply_block, new_block
+from cnndsl_plugins.numba_backend.arguments.images import OnTheFlyBlock, Winograd
+from cnndsl_plugins.numba_backend.kernels.microkernel import multiply_block, new_block
 from cnndsl_plugins.numba_backend.kernels.tracing import inlined, kernel
 from cnndsl_plugins.numba_backend.kernels.transforms import new_patch, transform_patch
 from cnndsl_plugins.numba_backend.kernels.vector import (
@@ -20,7 +20,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
 )
 from cnndsl_plugins.numba_backend.machine import LANES
 
-new_late_block, multiply_late_block = blank(LateBlock), caller(LateBlock)
+new_on_the_fly_block, multiply_on_the_fly_block = blank(OnTheFlyBlock), caller(OnTheFlyBlock)
 
 
 @inlined
@@ -63,8 +63,8 @@ def _transform_outputs(
         line = (first + tile) // p.across
         image = line // p.down
         patch.image = p.y + image * p.y_pixels * p.y_stride + column
-        if p.winners:
-            patch.winners = patch.image - p.y + p.winners
+        if p.argmax:
+            patch.argmax = patch.image - p.y + p.argmax
         if p.addend:
             patch.addend = p.addend + image * p.y_pixels * p.addend_stride + column
         patch.rows = p.y_rows + (line - image * p.down) * p.y_side
@@ -74,8 +74,8 @@ def _transform_outputs(
 
 
 @inlined
-def _multiply_late(p: Winograd, count: int, panel: int, inputs: int, products: int) -> None:
-    block = new_late_block()
+def _multiply_on_the_fly(p: Winograd, count: int, panel: int, inputs: int, products: int) -> None:
+    block = new_on_the_fly_block()
     block.inputs = inputs
     block.input_step = p.input_step
     block.vector_step = p.vector_step
@@ -87,7 +87,7 @@ def _multiply_late(p: Winograd, count: int, panel: int, inputs: int, products: i
     for vector in range(first, min(first + p.panel_vectors, p.vectors)):
         block.filters = p.filters + vector * p.filter_step
         block.out = products + (vector - first) * LANES
-        multiply_late_block(p.multiply, block)
+        multiply_on_the_fly_block(p.multiply, block)
 
 
 @kernel
@@ -119,8 +119,8 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
         share(panels, column_task, p.column_tasks), share(panels, column_task + 1, p.column_tasks)
     ):
         block.vectors = min(p.panel_vectors, p.vectors - panel * p.panel_vectors)
-        if p.late:
-            _multiply_late(p, count, panel, scratch, products)
+        if p.on_the_fly:
+            _multiply_on_the_fly(p, count, panel, scratch, products)
         else:
             for point in range(points):
                 block.left = scratch + point * p.input_step

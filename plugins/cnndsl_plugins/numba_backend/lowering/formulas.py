@@ -1,0 +1,209 @@
+"""Plans chains of elementwise ops as instructions for one kernel."""
+
+from collections import Counter
+from collections.abc import Container
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from cnndsl import ops
+from cnndsl.ops import Shape, Tensor
+from cnndsl_plugins.numba_backend.arguments.formulas import (
+    FUNCTIONS,
+    Action,
+    Formula,
+    Instruction,
+    Operand,
+)
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.movement import gather_into
+from cnndsl_plugins.numba_backend.machine import LANES, vectors_in
+from cnndsl_plugins.numba_backend.passes.fused_ops import (
+    WHOLE_ACTIVATIONS,
+    ImageCount,
+    Repeated,
+    multiply_add,
+)
+
+REGISTER = 1024  # floats; several fit the nearest cache
+
+
+_NAMES: dict[ops.Op, str] = {multiply_add: "multiply_add", **WHOLE_ACTIVATIONS}
+_NAMES |= {each: each.function for each in vars(ops).values() if isinstance(each, ops.Elementwise)}
+
+
+def _action_for(op: ops.Op) -> int | None:
+    if isinstance(op, ImageCount):
+        return Action.COUNT_IMAGES
+    name = (
+        "clip"
+        if isinstance(op, ops.Clip)
+        else "copy"
+        if isinstance(op, Repeated)
+        else _NAMES.get(op)
+    )
+    return FUNCTIONS.index(name) if name in FUNCTIONS else None
+
+
+def is_map(tensor: Tensor) -> bool:
+    return _action_for(tensor.op) is not None
+
+
+class Assembler:
+    """Writes one Formula, whose every block covers part of `space`."""
+
+    def __init__(self, builder: Builder, space: View) -> None:
+        self.builder, self.space = builder, space
+        self.vectors = vectors_in(space.channels)
+        self.block_vectors = min(self.vectors, REGISTER // LANES)
+        self.rows = builder.images(space) * space.pixels
+        self.block_rows = min(REGISTER // LANES // self.block_vectors, self.rows)
+        self.instructions: list[Instruction] = []
+        self.registers = 0
+        self.free: list[Operand] = []
+
+    def emit(self, action: int, *operands: Operand, once: bool = False) -> Operand:
+        padded = [*operands, *[Operand()] * (4 - len(operands))]
+        self.instructions.append(Instruction(action=action, operands=padded, once=once))
+        return operands[0]
+
+    def register(self, reusable: bool = True) -> Operand:
+        if reusable and self.free:
+            return self.free.pop()
+        self.registers += 1
+        return Operand(register=(self.registers - 1) * REGISTER, local=1, step=LANES)
+
+    def in_memory(self, view: View) -> Operand:
+        return Operand(address=view.address, stride=view.stride, moving=1, step=LANES)
+
+    def is_contiguous(self, view: View) -> bool:
+        """Whether a block of it is one stretch of memory, which instructions can use in place."""
+        return self.block_rows == 1 or view.stride == self.vectors * LANES
+
+    def read(self, view: View) -> Operand:
+        """A view with a row for each row of the space."""
+        if self.is_contiguous(view):
+            return self.in_memory(view)
+        return self.emit(Action.LOAD, self.register(reusable=False), self.in_memory(view))
+
+    def number(self, value: float) -> Operand:
+        return Operand(address=self.builder.constants.floats(np.full(LANES, value)))
+
+    def operand(self, tensor: Tensor, shape: Shape) -> Operand:
+        """A tensor that is in memory, broadcast to `shape`."""
+        builder, space = self.builder, self.space
+        # A batch counts as -1 in these products, so 1 means one number for all the images.
+        if prod(tensor.shape) == 1 and builder.constants.is_fixed(tensor):
+            return self.number(builder.constants.value(tensor).item())
+        view = builder.view(tensor)
+        if prod(tensor.shape) == 1:
+            one_vector = replace(self.register(reusable=False), step=0)
+            return self.emit(
+                Action.LOAD_SCALARS, one_vector, Operand(address=view.address), once=True
+            )
+        if prod(tensor.shape) == prod(shape):  # a value for each value
+            return self.read(view if view.batched else replace(view, stride=space.stride))
+        if (
+            space.batched
+            and not view.batched
+            and view.channels == tensor.channels == space.channels
+        ):
+            # A value for each channel.
+            channels = self.in_memory(replace(view, stride=0))
+            if self.block_rows == 1:
+                return channels
+            return self.emit(Action.LOAD, self.register(reusable=False), channels, once=True)
+        if view.batched and view.pixels in (1, space.pixels):
+            # A value for each pixel, each image, or each channel of each image.
+            whole = view.channels == space.channels
+            source = replace(self.in_memory(view), repeat=space.pixels // view.pixels, moving=whole)
+            return self.emit(
+                Action.LOAD if whole else Action.LOAD_SCALARS, self.register(reusable=False), source
+            )
+        spread = builder.temporary(shape)  # any other broadcast is written out first
+        sizes = tuple(abs(size) for size in shape)
+        gather_into(
+            builder,
+            view.address,
+            view.image,
+            np.broadcast_to(view.offsets(tensor.shape), sizes),
+            spread,
+        )
+        return self.read(spread if spread.batched else replace(spread, stride=space.stride))
+
+    def compute(
+        self, result: Tensor, inlined: Container[Tensor], into: Operand | None = None
+    ) -> Operand:
+        """Emit the code for `result`. With `into`, it is computed even if it is not inlined."""
+        outside = _Outside(inlined, result if into else None)
+        order = ops.in_order([result], stop=outside)
+        consumers = Counter(
+            each for tensor in order if tensor not in outside for each in tensor.inputs
+        )
+        operands: dict[Tensor, Operand] = {}
+        for tensor in order:
+            if tensor in outside:
+                operands[tensor] = self.operand(tensor, result.shape)
+                continue
+            op, sources = tensor.op, [operands[each] for each in tensor.inputs]
+            for each in tensor.inputs:
+                consumers[each] -= 1
+                if not consumers[each] and each not in outside:
+                    self.free.append(operands[each])
+            if isinstance(op, ops.Clip):
+                sources += [self.number(op.low), self.number(op.high)]
+            action = _action_for(op)
+            assert action is not None
+            operands[tensor] = self.emit(
+                action, into if into and tensor is result else self.register(), *sources
+            )
+        return operands[result]
+
+    def cycles(self) -> float:
+        return self.rows * self.vectors * (4 + 2 * len(self.instructions))
+
+    def finish(
+        self, title: str, groups: int = 0, per_image: bool = False, largest: bool = False
+    ) -> None:
+        """Without `groups`, the rows are shared out as suits the threads."""
+        most = groups * (self.builder.capacity if per_image else 1) or self.rows
+        tasks = self.builder.tasks(self.cycles(), most)
+        arguments = Formula(
+            instructions=self.instructions,
+            length=len(self.instructions),
+            pixels=self.space.pixels,
+            channels=self.space.channels,
+            batched=self.space.batched,
+            block_rows=self.block_rows,
+            block_vectors=self.block_vectors,
+            per_image=per_image,
+            groups=groups or tasks,
+            largest=largest,
+        )
+        self.builder.add("formula", arguments, tasks, title, scratch=self.registers * REGISTER)
+
+
+class _Outside:
+    """The tensors that a formula reads from memory."""
+
+    def __init__(self, inlined: Container[Tensor], result: Tensor | None) -> None:
+        self.inlined, self.result = inlined, result
+
+    def __contains__(self, tensor: object) -> bool:
+        return tensor is not self.result and tensor not in self.inlined
+
+
+def lower_map(builder: Builder, tensor: Tensor, inlined: Container[Tensor]) -> None:
+    out = builder.output(tensor)
+    if not out.batched:  # as a column of vectors, which threads can share
+        out = View(out.address, vectors_in(out.channels), LANES, LANES, batched=False)
+    code = Assembler(builder, out)
+    if code.is_contiguous(out):
+        code.compute(tensor, inlined, into=code.in_memory(out))
+    else:
+        code.emit(
+            Action.STORE, code.in_memory(out), code.compute(tensor, inlined, into=code.register())
+        )
+    code.finish("elementwise")

@@ -1,0 +1,78 @@
+"""Plans reshapes, slices and concats, which mostly need no step at all."""
+
+from dataclasses import replace
+from itertools import accumulate
+
+import numpy as np
+
+from cnndsl import ops
+from cnndsl.memory import require_memory
+from cnndsl.ops import Array, Program, Tensor
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.layout import View, is_thin
+from cnndsl_plugins.numba_backend.machine import LANES
+from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
+
+
+def gather_into(
+    builder: Builder, source: int, source_image: int, offsets: Array, target: View
+) -> None:
+    """Fill `target`, a buffer of its own, from these offsets into each image of `source`."""
+    # The table is made, sorted and stored, and the target is as large again.
+    require_memory(16 * target.pixels * target.stride, "moving this image", "use a smaller input")
+    table = np.full((target.pixels, target.stride), -1, np.int32)
+    table[:, : target.channels] = offsets.reshape(target.pixels, -1)
+    builder.gather(source, table, target.address, source_image if target.batched else None)
+
+
+def lower_moved(builder: Builder, tensor: Tensor, op: Moved) -> None:
+    (x,) = tensor.inputs
+    source, wanted = builder.view(x), View.of(tensor.shape)
+    offsets = op.evaluate(source.offsets(x.shape) + 1) - 1
+    first = int(offsets.flat[0])
+    alias = source.channels_from(first, wanted.channels)
+    fits = wanted.pixels == source.pixels and 0 <= first <= source.channels - wanted.channels
+    # A slice of a weight is copied, since updates find a weight's consumers by its address.
+    if (
+        fits
+        and (source.batched or wanted.channels == source.channels)
+        and np.array_equal(offsets, alias.offsets(tensor.shape) + first)
+    ):
+        builder.views[tensor] = alias
+    else:
+        builder.views[tensor] = builder.temporary(tensor.shape, is_thin(tensor))
+        gather_into(builder, source.address, source.image, offsets, builder.views[tensor])
+
+
+def joins_natively(tensor: Tensor, op: ops.Concat) -> bool:
+    return tensor.batched and op.axis in (1, len(tensor.shape) - 1)
+
+
+def find_homes(program: Program) -> dict[Tensor, tuple[Tensor, int]]:
+    """The tensors that can be written straight into their slice of a concat."""
+    homes: dict[Tensor, tuple[Tensor, int]] = {}
+    for tensor in reversed(program.tensors):
+        if (
+            isinstance(tensor.op, ops.Concat)
+            and tensor.batched
+            and tensor.op.axis == len(tensor.shape) - 1
+        ):
+            whole, base = homes.get(tensor, (tensor, 0))
+            for part, end in zip(
+                tensor.inputs, accumulate(each.channels for each in tensor.inputs), strict=True
+            ):
+                start = end - part.channels
+                # Kernels write whole vectors, which must not spill into the next part.
+                if start % LANES == 0 and (end % LANES == 0 or end == tensor.channels):
+                    homes.setdefault(part, (whole, base + start))
+    return homes
+
+
+def lower_concat(builder: Builder, tensor: Tensor, op: ops.Concat) -> None:
+    out, start = builder.output(tensor), 0
+    for part in tensor.inputs:
+        source = builder.view(part)
+        target = replace(out, address=out.address + start)
+        if source.address != target.address:
+            builder.copy(source, target)
+        start += source.channels if op.axis == len(tensor.shape) - 1 else source.pixels * out.stride

@@ -1,0 +1,1 @@
+"""Lowers the ops that slide a window: convolutions, pools, resampling and their gradients."""

@@ -1,0 +1,86 @@
+"""Cuts a convolution or dense layer into sub-convolutions, and picks the method for each."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from cnndsl.ops import Tensor
+from cnndsl_plugins.numba_backend.arguments.images import Epilogue
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.sliding import direct, windows, winograd
+from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, padded_view, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
+from cnndsl_plugins.numba_backend.lowering.sliding.planar import PlanarConvolution
+from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
+from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Unpooled, size_of
+
+
+def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None:
+    kept = [size - size % 2 if op.pool else size for size in op.size]
+    rows, columns = (runs(slide, kept[axis], op.transposed) for axis, slide in enumerate(op.window))
+    if any(
+        isinstance(each.op, Unpooled) and each.inputs[0] is tensor
+        for each in builder.consumers[tensor]
+    ):
+        builder.views[tensor] = builder.temporary(tensor.shape)
+        builder.argmax[tensor] = builder.temporary(tensor.shape).address
+
+    if op.is_depthwise(tensor.inputs[1].shape):
+        windows.lower_depthwise(builder, tensor, op)
+    elif direct.stamps_once(builder, tensor, op):
+        direct.lower_stamp(builder, tensor, op)
+    elif planar := _planar(builder, tensor, op, rows[0], columns[0]):
+        planar.lower(builder)
+    else:
+        for sub in _sub_convolutions(builder, tensor, op, rows, columns):
+            method = best_method(builder, sub.band, sub.rows, sub.columns, sub.filters)
+            if method.scheme:
+                winograd.lower_winograd(builder, sub, method.scheme, method.on_the_fly)
+            else:
+                right = builder.arranged(sub.filters, sub.key, sub.pack)
+                direct.lower_direct(builder, sub, padded_view(builder, sub.x, rows, columns), right)
+
+
+def _sub_convolutions(
+    builder: Builder, tensor: Tensor, op: Convolution, rows: list[Run], columns: list[Run]
+) -> Iterator[SubConvolution]:
+    x, filters, bias, *addends = tensor.inputs
+    out, size = builder.output(tensor), size_of(tensor.shape)
+    addend = builder.view(addends[0]) if addends else None
+    biases = builder.per_channel(bias, tensor.channels)
+    for band in bands(tensor.channels, x.channels, op.groups):
+        start = band.outputs.start
+        epilogue = Epilogue(
+            bias=biases + start,
+            addend=addend.address + start if addend else 0,
+            pool=op.pool,
+            argmax=builder.argmax[tensor] + start if tensor in builder.argmax else 0,
+            low=op.low,
+            high=op.high,
+        )
+        part = out.channels_from(start, len(band.outputs))
+        for phase in product(rows, columns):
+            yield SubConvolution(
+                x, filters, band, *phase, part, size, epilogue, addend.stride if addend else 0
+            )
+
+
+def _planar(
+    builder: Builder, tensor: Tensor, op: Convolution, rows: Run, columns: Run
+) -> PlanarConvolution | None:
+    """The convolution with pixels across the lanes, if that is possible and quicker."""
+    x, filters, _, *addends = tensor.inputs
+    has_phases = op.transposed and op.window.stride != (1, 1)
+    if op.groups > 1 or has_phases or addends or tensor in builder.views:
+        return None
+    # A direct convolution that needs no border reads any layout.
+    is_read_as_planes = bool(builder.consumers[tensor]) and all(
+        isinstance(each.op, Convolution)
+        and each.op.groups == 1
+        and not (each.op.transposed or any(each.op.window.pad))
+        for each in builder.consumers[tensor]
+    )
+    candidate = PlanarConvolution(tensor, op, rows, columns)
+    (band,) = bands(tensor.channels, x.channels, 1)
+    usual = best_method(builder, band, rows, columns, filters).cycles
+    return candidate if builder.capacity * candidate.cycles(is_read_as_planes) < usual else None

@@ -1,0 +1,118 @@
+"""Plans the gradient of filters: the same product as a convolution, summed over pixels instead."""
+
+from math import prod
+
+import numpy as np
+
+from cnndsl.ops import Array, Tensor
+from cnndsl_plugins.numba_backend.arguments.images import Epilogue, Product
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.sliding import windows, winograd
+from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method, tile_cycles
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
+from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
+from cnndsl_plugins.numba_backend.passes.fused_ops import FilterGradient, Unpooled, size_of
+
+DEPTH_BLOCK = 6144  # floats of the output's gradient that stay in the nearest cache
+
+
+def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) -> None:
+    x, grad = tensor.inputs
+    shape = (grad.channels, x.channels // op.groups, *op.window.size)
+    if op.groups > 1 and shape[:2] == (op.groups, 1):
+        return windows.lower_depthwise_gradient(builder, tensor, op)
+    size = size_of(grad.shape)
+    (rows,), (columns,) = (
+        runs(slide, length) for slide, length in zip(op.window, size, strict=True)
+    )
+    numbered = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
+    for band in bands(grad.channels, x.channels, op.groups):
+        scheme = best_method(builder, band, rows, columns, tensor).scheme
+        # Where nothing else needs the unpooled gradient, it never reaches memory.
+        is_pooled = (
+            isinstance(grad.op, Unpooled) and not scheme and len(builder.consumers[grad]) == 1
+        )
+        grads = builder.view(grad.inputs[1]) if is_pooled else None
+        epilogue = Epilogue()
+        if grads and grads.stride == whole_vectors(grads.channels):
+            epilogue.argmax = builder.argmax[grad.inputs[0]] + band.outputs.start
+        else:
+            grads = builder.view(grad)
+        sub = SubConvolution(
+            x,
+            tensor,
+            band,
+            rows,
+            columns,
+            grads.channels_from(band.outputs.start, len(band.outputs)),
+            size,
+            epilogue,
+        )
+        parts = (
+            winograd.lower_winograd_gradient(builder, sub, scheme)
+            if scheme
+            else _lower_direct(builder, sub)
+        )
+        target = builder.output(tensor).address + band.outputs.start * prod(shape[1:])
+        builder.gather(
+            parts.address,
+            _unpacking(sub.pack(numbered)),
+            target,
+            parts=parts.pixels,
+            part_step=parts.stride,
+        )
+    return None
+
+
+def _unpacking(numbers: Array) -> Array:
+    """Where each filter value lies, given the packed numbers of the values and zeros between."""
+    places = np.flatnonzero(numbers)
+    found = numbers.ravel()[places]
+    table = np.empty(len(places), np.int32)
+    table[found - found.min()] = places
+    return table
+
+
+def _lower_direct(builder: Builder, sub: SubConvolution) -> View:
+    """Gives packed filters, as a pixel for each part of the sum."""
+    band, rows, columns, table = sub.band, sub.rows, sub.columns, builder.constants.table
+    padded = padded_view(builder, sub.x, [rows], [columns])
+    taps = padded.taps(rows.distances, columns.distances, band.inputs)
+    corners = padded.corners(rows.starts, columns.starts, builder.capacity)
+    floats = band.panels * taps.size * band.width
+    tasks = builder.tasks(tile_cycles(taps.size, corners.size, band.vectors), corners.size)
+    # Small filters are summed in parts, so that each thread reads only its own images.
+    parts = (
+        min(tasks, builder.threads)
+        if floats <= min(CORE_CACHE, corners.size * len(band.outputs))
+        else 1
+    )
+    row_tasks = max(tasks if parts == 1 else 1, -(-floats // CORE_CACHE))
+    sums = View(builder.buffer(parts * floats), parts, floats, floats, batched=False)
+    arguments = Product(
+        left=padded.address,
+        unpools=bool(sub.epilogue.argmax),
+        argmax=sub.epilogue.argmax,
+        rows=table(taps),
+        count=taps.size,
+        offsets=table(by_pool(corners) if sub.epilogue.argmax else corners),
+        depth=corners.size // builder.capacity,
+        sums_images=True,
+        right=sub.out.address,
+        right_step=sub.out.stride,
+        vectors=band.vectors,
+        out=sums.address,
+        out_rows=table(np.arange(taps.size) * band.width),
+        panel_vectors=band.panel_vectors,
+        panel_step=band.width,
+        out_panel_step=taps.size * band.width,
+        depth_block=DEPTH_BLOCK // band.width // 4 * 4,
+        row_tasks=row_tasks,
+        column_tasks=1,
+        part_step=floats,
+    )
+    builder.add("product", arguments, row_tasks * parts, "direct gradient", sub.macs, DEPTH_BLOCK)
+    return sums

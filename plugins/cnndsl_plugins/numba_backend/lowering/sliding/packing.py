@@ -1,0 +1,70 @@
+"""Filters, cut into the panels that the register tile reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cnndsl.ops import Array
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
+from cnndsl_plugins.numba_backend.machine import LANES, TILE_VECTORS, vectors_in
+
+
+@dataclass(frozen=True)
+class Band:
+    """Output channels that are computed as one ungrouped convolution of some input channels."""
+
+    outputs: range
+    inputs: range
+    group_outputs: int
+
+    @property
+    def vectors(self) -> int:
+        return vectors_in(len(self.outputs))
+
+    @property
+    def panels(self) -> int:
+        return -(-self.vectors // TILE_VECTORS)
+
+    @property
+    def panel_vectors(self) -> int:
+        return -(-self.vectors // self.panels)
+
+    @property
+    def width(self) -> int:
+        return self.panel_vectors * LANES
+
+    def pack(self, filters: Array, rows: Run, columns: Run) -> Array:
+        """(out, in / groups, H, W) as (panel, row tap, column tap, input channel, width)."""
+        own = filters[self.outputs.start : self.outputs.stop]
+        if own.shape[1] != len(self.inputs):  # several groups, with zeros between them
+            firsts = np.array(self.outputs) // self.group_outputs * own.shape[1] - self.inputs.start
+            spread = np.zeros((len(own), len(self.inputs), *own.shape[2:]), own.dtype)
+            spread[np.arange(len(own))[:, None], firsts[:, None] + np.arange(own.shape[1])] = own
+            own = spread
+        packed = np.zeros(
+            (self.panels, len(rows.taps), len(columns.taps), len(self.inputs), self.width),
+            own.dtype,
+        )
+        for panel, start in zip(packed, range(0, len(own), self.width), strict=False):
+            piece = np.ascontiguousarray(own[start : start + self.width].transpose(2, 3, 1, 0))
+            panel[..., : piece.shape[-1]] = piece[rows.taps[:, None], columns.taps]
+        return packed
+
+
+def bands(outputs: int, inputs: int, groups: int) -> Iterator[Band]:
+    """Bands start on whole vectors, so groups that are narrower than one are done together."""
+    group_outputs, group_inputs = outputs // groups, inputs // groups
+    start = 0
+    while start < outputs:
+        group_end = (start // group_outputs + 1) * group_outputs
+        end = (
+            outputs
+            if group_end == outputs
+            else min(max(group_end // LANES * LANES, start + LANES), outputs)
+        )
+        first, last = start // group_outputs, (end - 1) // group_outputs
+        yield Band(
+            range(start, end), range(first * group_inputs, (last + 1) * group_inputs), group_outputs
+        )
+        start = end

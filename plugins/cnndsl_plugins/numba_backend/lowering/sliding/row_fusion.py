@@ -1,0 +1,242 @@
+"""Takes a few rows at a time through several layers, so that what lies between stays in cache.
+
+A chain is a cheap convolution that makes a large map, the depthwise convolution or max pool that
+reads it, and perhaps a 1x1 convolution after that: a MobileNet block, or a ResNet's stem. Each
+strip is planned as a small image of its own, by the usual rules.
+"""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from cnndsl import ops
+from cnndsl.ops import BATCH, Input, Program, Slide, Tensor, Window
+from cnndsl_plugins.numba_backend.arguments.schedule import FusedRows, Section
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.sliding.windows import always_sees_a_pixel
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE
+from cnndsl_plugins.numba_backend.passes.fused_ops import WHOLE_ACTIVATIONS, Convolution
+
+DEEPEST = 200  # multiply-adds per value; a deeper convolution is not held back by memory
+MOST_IMAGES = 16  # each image's strips are planned apart, which would hold up a training batch
+FEWEST_ROWS = 6  # for each thread, which computes the rows at its edge a second time
+
+
+@dataclass(frozen=True)
+class Chain:
+    making: list[Tensor]  # the convolution and its activations
+    reading: list[Tensor]  # the sliding op, and all that follows
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self.making + self.reading
+
+
+def find_chains(program: Program, builder: Builder, inlined: Container[Tensor]) -> list[Chain]:
+    if builder.capacity > MOST_IMAGES:
+        return []
+    results, taken, chains = set(program.results), set[Tensor](), []
+
+    def only_consumer(tensor: Tensor) -> Tensor | None:
+        consumers = builder.consumers[tensor]
+        is_private = (
+            len(consumers) == 1 and tensor not in results and consumers[0].inputs[0] is tensor
+        )
+        return consumers[0] if is_private and consumers[0] not in inlined else None
+
+    def with_activations(first: Tensor) -> list[Tensor]:
+        run = [first]
+        while (after := only_consumer(run[-1])) and after.op in WHOLE_ACTIVATIONS:
+            run.append(after)
+        return run
+
+    def is_plain(tensor: Tensor) -> bool:
+        op = tensor.op
+        is_forward = isinstance(op, Convolution) and not op.transposed and not op.pool
+        return (
+            is_forward
+            and tensor.is_image
+            and all(map(builder.constants.is_fixed, tensor.inputs[1:3]))
+        )
+
+    def slides(tensor: Tensor | None) -> bool:
+        if tensor and is_plain(tensor):
+            return tensor.inputs[1].shape[:2] == (tensor.inputs[0].channels, 1)
+        op = tensor.op if tensor else None
+        return (
+            tensor is not None and isinstance(op, ops.MaxPool) and always_sees_a_pixel(tensor, op)
+        )
+
+    for first in program.tensors:
+        if (
+            first in taken
+            or not is_plain(first)
+            or len(first.inputs) > 3
+            or not first.inputs[0].is_image
+        ):
+            continue
+        making = with_activations(first)
+        middle = only_consumer(making[-1])
+        if (
+            not middle
+            or prod(first.inputs[1].shape[1:]) > DEEPEST
+            or View.of(first.shape).image < CORE_CACHE // 2
+        ):
+            continue
+        if not slides(middle) or middle.height < FEWEST_ROWS * builder.threads:
+            continue
+        reading = with_activations(middle)
+        last = only_consumer(reading[-1])
+        # A 1x1 convolution that another sliding op reads does better at the start of a chain.
+        is_pointwise = last and is_plain(last) and _window_of(last) == Window.over((1, 1), (1, 1))
+        if last and is_pointwise and not slides(only_consumer(with_activations(last)[-1])):
+            reading.append(last)
+        chain = Chain(making, reading)
+        if (
+            sum(prod(each.inputs[1].shape) for each in chain.tensors if is_plain(each))
+            < CORE_CACHE // 2
+        ):
+            chains.append(chain)
+            taken.update(chain.tensors)
+    return chains
+
+
+def _window_of(tensor: Tensor) -> Window:
+    assert isinstance(tensor.op, Convolution | ops.MaxPool)
+    return tensor.op.window
+
+
+def _rows_read(tensor: Tensor, rows: range) -> tuple[range, Slide]:
+    """The input rows behind these output rows, and the slide that gives one from the other."""
+    slide, height = _window_of(tensor).rows, tensor.inputs[0].height
+    start = rows.start * slide.stride - slide.before
+    stop = (rows.stop - 1) * slide.stride - slide.before + slide.extent
+    inside = range(min(max(start, 0), height - 1), max(min(stop, height), 1))
+    return inside, replace(slide, before=inside.start - start, after=stop - inside.stop, ceil=False)
+
+
+def _rows_of(view: View, tensor: Tensor, rows: range, image: int = 0) -> View:
+    address = view.address + image * view.image + rows.start * tensor.width * view.stride
+    return replace(view, address=address, pixels=len(rows) * tensor.width)
+
+
+class _Section:
+    """One thread's strips, and the buffers that they all reuse."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        chain: Chain,
+        height: int,
+        lower_op: Callable[[Builder, Tensor], None],
+    ) -> None:
+        self.builder, self.chain, self.height, self.lower_op = builder, chain, height, lower_op
+        self.part = builder.for_one_thread()
+        self.ends: list[int] = []  # how many steps there are up to the end of each image
+        slide = _window_of(chain.reading[0]).rows
+        made = chain.making[0]
+        self.large = self.part.temporary(
+            (BATCH, slide.transposed_output(height) + slide.before + slide.after, *made.shape[2:])
+        )
+        self.small = self.part.temporary((BATCH, height, *chain.reading[0].shape[2:]))
+
+    def add_rows(self, image: int, rows: range) -> None:
+        making, reading = self.chain.making, self.chain.reading
+        pieces, made, held = -(-len(rows) // self.height), making[0], range(0)
+        for start, stop in pairwise(
+            rows.start + len(rows) * piece // pieces for piece in range(pieces + 1)
+        ):
+            needed, _ = _rows_read(reading[0], range(start, stop))
+            # The rows that this strip shares with the last move up, and are not made again.
+            kept = max(held.stop - needed.start, 0)
+            if kept and needed.start > held.start:
+                source = _rows_of(self.large, made, range(len(held) - kept, len(held)))
+                self.part.copy(source, self.large, lines=1, length=source.image)
+            if fresh := range(needed.start + kept, needed.stop):
+                target = _rows_of(self.large, made, range(kept, len(needed)))
+                self._lower(
+                    making,
+                    image,
+                    fresh,
+                    self._given(made.inputs[0], image, _rows_read(made, fresh)[0]),
+                    target,
+                )
+            held = needed
+            large = self._tensor(made, _rows_of(self.large, made, range(len(needed))))
+            self._lower(
+                reading,
+                image,
+                range(start, stop),
+                large,
+                _rows_of(self.small, reading[0], range(stop - start)),
+            )
+
+    def _tensor(self, like: Tensor, view: View) -> Tensor:
+        tensor = Input("strip", (BATCH, view.pixels // like.width, *like.shape[2:]))()
+        self.part.views[tensor] = view
+        return tensor
+
+    def _given(self, tensor: Tensor, image: int, rows: range) -> Tensor:
+        """Some rows of a tensor from outside the chain."""
+        if binding := self.builder.inputs.get(tensor):
+            strip = self._tensor(tensor, _rows_of(binding.view, tensor, rows, image))
+            self.part.inputs[strip] = replace(binding, view=self.part.views.pop(strip))
+            return strip
+        return self._tensor(tensor, _rows_of(self.builder.view(tensor), tensor, rows, image))
+
+    def _lower(
+        self, tensors: list[Tensor], image: int, rows: range, x: Tensor, target: View
+    ) -> None:
+        """Each writes over `target`, but for the chain's last, which writes its real output."""
+        for tensor in tensors:
+            op, shape = tensor.op, (BATCH, len(rows), *tensor.shape[2:])
+            if isinstance(op, Convolution | ops.MaxPool):
+                op = replace(op, window=ops.Window(_rows_read(tensor, rows)[1], op.window.columns))
+            if isinstance(op, Convolution):
+                op = replace(op, dims=shape, size=(len(rows), tensor.width))
+            others = [
+                self._given(each, image, rows) if each.batched else each
+                for each in tensor.inputs[1:]
+            ]
+            x = Tensor(op, (x, *others), shape)
+            is_last = tensor is self.chain.reading[-1]
+            self.part.views[x] = (
+                _rows_of(self.builder.output(tensor), tensor, rows, image) if is_last else target
+            )
+            self.lower_op(self.part, x)
+
+
+def lower_chain(
+    builder: Builder, chain: Chain, lower_op: Callable[[Builder, Tensor], None]
+) -> None:
+    made, middle = chain.making[0], chain.reading[0]
+    row_floats = View.of(made.shape).image // made.height * _window_of(middle).rows.stride
+    height = min(max(CORE_CACHE // 4 // row_floats, 2), middle.height)
+    sections = [_Section(builder, chain, height, lower_op) for _ in range(builder.threads)]
+    for image in range(builder.capacity):
+        for number, section in enumerate(sections):
+            edges = [middle.height * each // builder.threads for each in (number, number + 1)]
+            section.add_rows(image, range(*edges))
+            section.ends.append(len(section.part.steps))
+    records = [
+        Section(
+            steps=[each.step for each in section.part.steps],
+            ends=builder.constants.table(np.array(section.ends)),
+        )
+        for section in sections
+    ]
+    titles = dict.fromkeys(each.title for each in sections[0].part.steps if each.title != "copy")
+    macs = sum(each.op.macs(each) for each in chain.tensors)
+    scratch = max(section.part.scratch for section in sections)
+    builder.add(
+        "fused_rows",
+        FusedRows(sections=records),
+        builder.threads,
+        "row fusion: " + ", ".join(titles),
+        macs,
+        scratch,
+    )

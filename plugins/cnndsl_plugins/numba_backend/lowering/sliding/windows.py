@@ -1,0 +1,158 @@
+"""Plans the ops that treat each channel by itself: depthwise filters, pooling and resampling."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from cnndsl import ops
+from cnndsl.ops import Array, Tensor, Window
+from cnndsl_plugins.numba_backend.arguments.images import SLIDES, WINDOW_PIXELS, Windows
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import pixel_table, runs
+from cnndsl_plugins.numba_backend.machine import vectors_in, whole_vectors
+from cnndsl_plugins.numba_backend.passes.fused_ops import HALVING, Convolution, FilterGradient
+
+
+def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
+    x, filters, bias = tensor.inputs
+    order = -1 if op.transposed else 1  # so that taps read from left to right
+
+    def pack(values: Array) -> Array:
+        spare = whole_vectors(len(values)) - len(values)
+        return np.pad(values[:, 0, :, ::order].transpose(1, 2, 0), [(0, 0), (0, 0), (0, spare)])
+
+    rows, columns = _sources(op.window, tensor, op.transposed)
+    kernel, pieces = _in_pieces("depthwise", rows, columns[:, ::order])
+    arguments = _arguments(builder, x, builder.output(tensor), rows, columns, pieces)
+    arguments.weights = builder.arranged(filters, ("depthwise", order), pack)
+    arguments.bias = builder.per_channel(bias, x.channels)
+    arguments.low, arguments.high = op.low, op.high
+    builder.add(kernel, arguments, _tasks(builder, arguments), "depthwise", op.macs(tensor))
+
+
+def lower_depthwise_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) -> None:
+    x, grad = tensor.inputs
+    taps, width = prod(op.window.size), whole_vectors(x.channels)
+    arguments = _arguments(builder, x, builder.view(grad), *_sources(op.window, grad))
+    parts = _tasks(builder, arguments)
+    arguments.result = builder.buffer(parts * taps * width)
+    builder.add("depthwise_gradient", arguments, parts, "depthwise gradient", op.macs(tensor))
+    table = np.arange(x.channels)[:, None] + np.arange(taps) * width
+    builder.gather(
+        arguments.result, table, builder.output(tensor).address, parts=parts, part_step=taps * width
+    )
+
+
+def always_sees_a_pixel(tensor: Tensor, op: ops.MaxPool) -> bool:
+    """False only for a dilated window whose every tap is on padding."""
+    sources = zip(_sources(op.window, tensor), tensor.inputs[0].size, strict=True)
+    return all((pixel_table(each, length).max(axis=1) >= 0).all() for each, length in sources)
+
+
+def lower_max_pool(builder: Builder, tensor: Tensor, op: ops.MaxPool) -> None:
+    (x,) = tensor.inputs
+    rows, columns = _sources(op.window, tensor)
+    # Looking at a pixel twice changes no maximum, so taps on padding look at a real one again.
+    if op.window.columns.dilation > 1:
+        inside = pixel_table(columns, x.width)
+        columns = np.where(inside < 0, inside.max(axis=1, keepdims=True), inside)
+    kernel, pieces = _in_pieces("max_pool", rows, columns)
+    arguments = _arguments(
+        builder, x, builder.output(tensor), rows, columns, pieces.clip(0, x.width - 1)
+    )
+    builder.add(kernel, arguments, _tasks(builder, arguments), "max pool")
+
+
+def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGradient) -> None:
+    x, grad = tensor.inputs
+    if builder.view(x).stride < whole_vectors(x.channels):  # the result is laid out alike
+        dense, builder.views[x] = builder.view(x), builder.temporary(x.shape)
+        builder.copy(dense, builder.views[x])
+    sources = _sources(op.window, grad)
+    arguments = _arguments(builder, x, builder.view(grad), *sources)
+    arguments.tiles_exactly = all(
+        np.array_equal(each.ravel(), np.arange(length))
+        for each, length in zip(sources, x.size, strict=True)
+    )
+    arguments.result = builder.buffer(builder.capacity * builder.view(x).image)
+    builder.views[tensor] = replace(builder.view(x), address=arguments.result)
+    builder.add("max_pool_gradient", arguments, _tasks(builder, arguments), "max pool gradient")
+
+
+def lower_unpooled(builder: Builder, tensor: Tensor) -> None:
+    pooled, grad = tensor.inputs
+    arguments = _arguments(builder, grad, builder.view(grad), *_sources(HALVING, grad))
+    builder.views[tensor] = builder.temporary(tensor.shape)
+    arguments.argmax, arguments.result = builder.argmax[pooled], builder.views[tensor].address
+    builder.add("unpool", arguments, _tasks(builder, arguments))
+
+
+def lower_resampling(builder: Builder, tensor: Tensor, op: ops.Resampling) -> None:
+    (x,) = tensor.inputs
+    taps = [op.taps(axis, length) for axis, length in enumerate(x.size)]
+    rows, columns = (np.where(shares != 0, positions, -1) for positions, shares in taps)
+    arguments = _arguments(builder, x, builder.output(tensor), rows, columns, _by_tap(columns))
+    arguments.row_shares = builder.constants.floats(taps[0][1])
+    arguments.column_shares = builder.constants.floats(_by_tap(taps[1][1]))
+    builder.add("resample", arguments, _tasks(builder, arguments))
+
+
+def _sources(window: Window, out: Tensor, transposed: bool = False) -> list[Array]:
+    """For each axis, the input position under each (output, tap). Padding lies outside."""
+    tables = []
+    for slide, length in zip(window, out.size, strict=True):
+        tables.append(np.full((length, slide.size), -1))
+        for run in runs(slide, length, transposed):
+            tables[-1][run.targets[:, None], run.taps] = run.sources
+    return tables
+
+
+def _by_tap(table: Array) -> Array:
+    """(output, tap) as (piece of the line, tap, output in the piece)."""
+    padded = np.pad(table, [(0, -len(table) % WINDOW_PIXELS), (0, 0)], "edge")
+    return padded.reshape(-1, WINDOW_PIXELS, table.shape[1]).swapaxes(1, 2)
+
+
+def _in_pieces(kernel: str, rows: Array, columns: Array) -> tuple[str, Array]:
+    """The kernel that suits these columns, and the positions for each piece of a line."""
+    outputs, width = columns.shape
+    for taps, stride in SLIDES[kernel]:
+        regular = np.add.outer(np.arange(outputs) * stride, np.arange(taps))
+        if rows.shape[1] == width == taps and np.array_equal(columns - columns[0, 0], regular):
+            starts = columns[::WINDOW_PIXELS, 0]
+            span = np.arange((WINDOW_PIXELS - 1) * stride + taps)
+            return f"{kernel}_{taps}_{stride}", np.add.outer(starts, span)
+    return kernel, _by_tap(columns)
+
+
+def _arguments(
+    builder: Builder, x: Tensor, y: View, rows: Array, columns: Array, pieces: Array | None = None
+) -> Windows:
+    view = builder.view(x)
+    return Windows(
+        x=view.address,
+        x_stride=view.stride,
+        x_pixels=view.pixels,
+        rows=builder.constants.table(pixel_table(rows, x.height, x.width * view.stride)),
+        columns=builder.constants.table(
+            pixel_table(columns if pieces is None else pieces, x.width, view.stride)
+        ),
+        y=y.address,
+        y_stride=y.stride,
+        y_pixels=y.pixels,
+        down=len(rows),
+        across=len(columns),
+        vectors=vectors_in(x.channels),
+        zeros=builder.constants.zeros(view.image),
+        row_taps=rows.shape[1],
+        column_taps=columns.shape[1],
+    )
+
+
+def _tasks(builder: Builder, sweep: Windows) -> int:
+    lines = builder.capacity * sweep.down
+    return builder.tasks(
+        lines * sweep.across * sweep.vectors * (sweep.row_taps * sweep.column_taps + 4), lines
+    )

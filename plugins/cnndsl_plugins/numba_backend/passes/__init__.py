@@ -1,0 +1,1 @@
+"""Passes: a Program becomes one of fewer, fused ops."""

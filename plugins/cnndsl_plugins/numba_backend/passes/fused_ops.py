@@ -1,0 +1,107 @@
+"""The ops that fusion makes. They exist only inside this backend."""
+
+from dataclasses import dataclass
+from math import inf, prod
+
+import numpy as np
+
+from cnndsl import ops
+from cnndsl.ops import Array, Op, Pair, Shape, Tensor, Window
+
+HALVING = Window.over((2, 2), (2, 2), (2, 2))  # the pool that a convolution can do itself
+MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Unslice)
+
+multiply_add = ops.Elementwise("multiply_add", lambda a, b, c: a * b + c, lambda *_: ())
+# Activations that the kernel does in one instruction.
+WHOLE_ACTIVATIONS: dict[Op, str] = {ops.Silu(): "silu", ops.Gelu(): "gelu"}
+
+
+def size_of(shape: Shape) -> Pair:
+    """Height and width. Anything but an image is seen as one line of pixels."""
+    return (shape[1], shape[2]) if len(shape) == 4 else (1, prod(shape[1:-1]))
+
+
+@dataclass(frozen=True)
+class Fused(Op):
+    dims: Shape
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return self.dims
+
+    def evaluate(self, *arrays: Array) -> Array:
+        raise NotImplementedError(f"{self.name} runs only as a kernel")
+
+
+@dataclass(frozen=True)
+class Convolution(Fused):
+    """Inputs: x, filters as (out, in / groups, H, W) even if it is transposed, bias and addends.
+
+    Dense layers are convolutions too, whose window covers their whole input.
+    """
+
+    window: Window
+    groups: int
+    size: Pair  # of the output, before pooling
+    transposed: bool = False
+    pool: bool = False
+    low: float = -inf
+    high: float = inf
+
+    def is_depthwise(self, filters: Shape) -> bool:
+        return self.groups > 1 and filters[:2] == (self.groups, 1)
+
+    def macs(self, out: Tensor) -> int:
+        positions = size_of(out.inputs[0].shape) if self.transposed else self.size
+        return prod(positions) * prod(out.inputs[1].shape)
+
+
+@dataclass(frozen=True)
+class FilterGradient(Fused):
+    """Inputs: x and the output's gradient."""
+
+    window: Window
+    groups: int
+
+    def macs(self, out: Tensor) -> int:
+        return prod(size_of(out.inputs[1].shape)) * prod(self.dims)
+
+
+@dataclass(frozen=True)
+class Unpooled(Fused):
+    """A MaxPoolGradient. Inputs: a Convolution that pools and notes argmax, and its gradient."""
+
+
+@dataclass(frozen=True)
+class Moved(Fused):
+    """Several movements in a row, done as one."""
+
+    moves: tuple[Op, ...]
+
+    def evaluate(self, *arrays: Array) -> Array:
+        (array,) = arrays
+        for move in self.moves:
+            array = move.evaluate(array)
+        return array
+
+
+@dataclass(frozen=True)
+class OneAxis(ops.Resampling):
+    """Half of a Resampling: its rows (axis 0) or its columns (axis 1)."""
+
+    whole: ops.Resampling
+    axis: int
+
+    def taps(self, axis: int, length: int) -> tuple[Array, Array]:
+        if axis == self.axis:
+            return self.whole.taps(axis, length)
+        return np.arange(length)[:, None], np.ones((length, 1))
+
+
+@dataclass(frozen=True)
+class Repeated(Fused):
+    """A Broadcast that does not keep alive the tensor whose shape it takes."""
+
+
+@dataclass(frozen=True)
+class ImageCount(Fused):
+    """A BatchSize that reads no tensor."""

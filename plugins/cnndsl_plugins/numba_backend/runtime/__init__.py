@@ -1,0 +1,1 @@
+"""The runtime: gives a Plan memory and threads, and runs it."""
