@@ -21,5 +21,3 @@ FIGURE_PIXELS = 50_000_000
 FIGURE_TANGLE = 900  # boxes of a graph that cannot be broken into columns
 EXPLAINED_LAYERS = 1_000
 EXPLAINED_VALUES = 20_000_000  # in one channel of every layer together
-WINDOW_TAPS = 2**24  # a window's side times the output's, for receptive fields
-NETWORK_TAPS = 2**27  # the same, over all layers together

@@ -19,12 +19,13 @@ def shapes(network: Network) -> str:
 
 
 def formulas(node: Node) -> list[str]:
-    """How each window in a layer gives its output size: once if both sides agree, else each."""
-    lines = []
+    """How each window in a layer gives its output size: once if all axes agree, else each."""
+    lines: list[str] = []
     for tensor in node.program.tensors:
         if isinstance(tensor.op, Sliding):
-            height, width = (tensor.op.formula(tensor, axis) for axis in range(2))
-            lines += [height] if height == width else [f"h: {height}", f"w: {width}"]
+            axes = [tensor.op.formula(tensor, axis) for axis in range(tensor.dims)]
+            lettered = map("{}: {}".format, "dhw"[-len(axes) :], axes)
+            lines += axes[:1] if len(set(axes)) == 1 else lettered
     return lines
 
 

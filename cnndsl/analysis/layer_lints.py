@@ -1,12 +1,16 @@
 """The lints that look at layers. Each rule yields a finding for every node that it objects to."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from cnndsl import ops
+from cnndsl.analysis import layer_facts as facts
 from cnndsl.language.values import number_of
 from cnndsl.network.network import Network, Node
+from cnndsl.ops import show_shape
+
+# What a position along each spatial axis is called, by the number of axes.
+_POSITIONS = {1: ("sample",), 2: ("row", "column"), 3: ("slice", "row", "column")}
 
 
 class Finding(NamedTuple):
@@ -17,134 +21,165 @@ class Finding(NamedTuple):
     detail: str | None = None
 
 
-class Graph:
-    def __init__(self, network: Network) -> None:
-        self.network = network
-        self.readers: defaultdict[str, list[Node]] = defaultdict(list)
-        for node in network:
-            for source in node.inputs:
-                self.readers[source].append(node)
-        self._outputs = set(network.outputs)
-
-    def only_reader(self, node: Node) -> Node | None:
-        readers = self.readers[node.name]
-        return readers[0] if len(readers) == 1 and node.name not in self._outputs else None
+def _only_consumer(network: Network, node: Node) -> Node | None:
+    match list(network.graph.successors(node.name)):
+        case [consumer] if node.name not in network.outputs:
+            return network.nodes[consumer]
+    return None
 
 
-def _window(node: Node) -> ops.Window | None:
-    """The window that a layer slides over its input, if it has just one."""
-    sliding = [each.op for each in node.program.tensors if isinstance(each.op, ops.Sliding)]
-    single = len(sliding) == 1 and not isinstance(sliding[0], ops.ConvTranspose)
-    return sliding[0].window if single and len(node.program.inputs[0].shape) == 4 else None
+def _takes(node: Node, argument: str) -> bool:
+    return any(each.name == argument for each in node.layer.parameters)
 
 
-def _is_linear(node: Node) -> bool:
-    return node.kind in ("conv", "convtranspose", "dense") and node.params > 0
-
-
-def dropped_pixels(graph: Graph) -> Iterator[Finding]:
-    for node in graph.network:
-        if (window := _window(node)) is None:
+def dropped_pixels(network: Network) -> Iterator[Finding]:
+    for node in network:
+        if (window := facts.window(node)) is None:
             continue
-        image = node.program.inputs[0].size
-        for slide, length, noun in zip(window, image, ("row", "column"), strict=True):
+        lengths = node.program.inputs[0].size
+        for slide, length, noun in zip(window, lengths, _POSITIONS[len(window)], strict=True):
             outputs = slide.output(length)
             unread = length + slide.before - ((outputs - 1) * slide.stride + slide.extent)
             if slide.stride > slide.extent and outputs > 1:
                 # A strided shortcut skips pixels on purpose: the branch beside it reads them.
-                if len(graph.readers[node.inputs[0]]) > 1:
+                if len(network.graph.succ[node.inputs[0]]) > 1:
                     continue
                 message = f"a stride of {slide.stride} steps over {noun}s that no window covers"
                 help = f"use a window of at least {slide.stride}, or pool first"
             elif unread > 0:
                 lost = noun if unread == 1 else number_of(unread, noun)
                 message = f"no window covers the last {lost} of {length}"
-                takes_ceil = any(each.name == "ceil" for each in node.layer.parameters)
-                help = f"add `{'ceil=true' if takes_ceil else 'pad=same'}`, or change the size"
+                remedy = "ceil=true" if _takes(node, "ceil") else "pad=same"
+                help = f"add `{remedy}`, or change the size" if _takes(node, "pad") else ""
             else:
                 continue
-            reason = "what lies in those pixels never reaches the output"
-            yield Finding(node, message, reason, help, slide.formula(length))
+            cells = ("samples", "pixels", "voxels")[len(window) - 1]
+            reason = f"what lies in those {cells} never reaches the output"
+            yield Finding(node, message, reason, help or "change the size", slide.formula(length))
             break
 
 
-def bias_before_batchnorm(graph: Graph) -> Iterator[Finding]:
-    for node in graph.network:
-        reader = graph.only_reader(node)
-        has_bias = _is_linear(node) and any(each.key.endswith(".bias") for each in node.weights)
-        if has_bias and reader and reader.kind in ("batchnorm", "instancenorm"):
-            message = f"the `{reader.kind}` after this `{node.kind}` cancels its bias"
+def bias_before_batchnorm(network: Network) -> Iterator[Finding]:
+    biased = [node for node in network if facts.ends_with_bias(node) and facts.is_linear(node)]
+    cancelled = [
+        (node, consumer)
+        for node in biased
+        if (consumer := _only_consumer(network, node)) and facts.centers_channels(consumer)
+    ]
+    # A shared bias is needed if any call needs it.
+    needed = {node.owner for node in set(biased) - {node for node, _ in cancelled}}
+    for node, consumer in cancelled:
+        if node.owner not in needed:
+            message = f"the `{consumer.kind}` after this `{node.kind}` cancels its bias"
             reason = "it subtracts each channel's mean, and the bias with it"
-            yield Finding(node, message, reason, "add `bias=false`")
+            help = "add `bias=false`" if _takes(node, "bias") else "use a layer without a bias"
+            yield Finding(node, message, reason, help)
 
 
-def stacked_linear(graph: Graph) -> Iterator[Finding]:
-    for node in filter(_is_linear, graph.network):
-        reader = graph.only_reader(node)
-        while reader and reader.kind in ("flatten", "id", "dropout"):
-            reader = graph.only_reader(reader)
-        if reader and _is_linear(reader) and not _is_factorised(node, reader):
-            message = f"no activation stands between this `{reader.kind}` and `{node.name}`"
+def stacked_linear(network: Network) -> Iterator[Finding]:
+    for node in filter(facts.is_linear, network):
+        consumer = _only_consumer(network, node)
+        while consumer and (consumer.passes_through or facts.only_flattens(consumer)):
+            consumer = _only_consumer(network, consumer)
+        if consumer and facts.is_linear(consumer) and not _is_factorised(node, consumer):
+            message = f"no activation stands between this `{consumer.kind}` and `{node.name}`"
             reason = "two linear layers in a row compute no more than one can"
-            yield Finding(reader, message, reason, "put `relu` between them")
+            yield Finding(consumer, message, reason, "put `relu` between them")
 
 
 def _is_factorised(first: Node, second: Node) -> bool:
     """Whether two convolutions are one, split to save work: by channel, or by direction."""
-    before, after = _window(first), _window(second)
-    if not before or not after:
+    windows = facts.window(first), facts.window(second)
+    if not windows[0] or not windows[1]:
         return False
-    grouped = any(node.arguments.get("groups", 1) > 1 for node in (first, second))
-    crossed = 1 in before.size and before.size == after.size[::-1] != (1, 1)
-    return grouped or crossed
+    before, after = ({at for at, side in enumerate(it.size) if side > 1} for it in windows if it)
+    crossed = bool(before and after and before.isdisjoint(after))
+    return crossed or facts.is_grouped(first) or facts.is_grouped(second)
 
 
-def input_covered(graph: Graph) -> Iterator[Finding]:
-    """Uses the narrowest path to each layer, so a residual network is judged by its shortcuts."""
-    network = graph.network
-    image = network.input_shape[:2]
-    # Per axis: the input pixels that one value sees, and the step between neighbouring values.
-    fields = {network.input.name: ((1, 1), (1, 1))}
-    idle = []
+class _Field(NamedTuple):
+    """Along one axis: the input positions that one value sees, and the step to the next value."""
+
+    seen: int = 1
+    step: int = 1
+
+    def after(self, slide: ops.Slide) -> "_Field":
+        seen = self.seen + (slide.extent - 1) * self.step
+        return _Field(min(seen, 2**31), min(self.step * slide.stride, 2**31))
+
+
+def _narrowest_fields(network: Network) -> Iterator[tuple[Node, dict[str, tuple[_Field, ...]]]]:
+    """What reaches each window, by input. A path ends where anything else changes the size."""
+    fields = {name: {name: (_Field(),) * it.dims} for name, it in network.inputs.items() if it.dims}
     for node in network:
-        if not node.inputs or any(source not in fields for source in node.inputs):
+        sources = list(network.graph.predecessors(node.name))
+        if not sources or not all(source in fields for source in sources):
             continue
-        field = min(fields[source] for source in node.inputs)
-        if window := _window(node):
-            covered = all(seen >= side for (seen, _), side in zip(field, image, strict=True))
-            if covered and _is_linear(node) and window.size != (1, 1):
-                idle.append((node, field))
-            rows, columns = (
-                (min(seen + (slide.extent - 1) * step, 2**31), min(step * slide.stride, 2**31))
-                for (seen, step), slide in zip(field, window, strict=True)
-            )
-            fields[node.name] = (rows, columns)
-        elif node.shape[:2] == network.nodes[node.inputs[0]].shape[:2] and len(node.shape) == 3:
-            fields[node.name] = field
+        narrowest: dict[str, tuple[_Field, ...]] = {}
+        for source in sources:
+            for input, field in fields[source].items():
+                narrowest[input] = min(field, narrowest.get(input, field))
+        if window := facts.window(node):
+            yield node, narrowest
+            narrowest = {
+                name: tuple(map(_Field.after, it, window)) for name, it in narrowest.items()
+            }
+        if window or node.shape[:-1] == network.nodes[node.inputs[0]].shape[:-1]:
+            fields[node.name] = narrowest
+
+
+def input_covered(network: Network) -> Iterator[Finding]:
+    """Uses the narrowest path to each layer, so a residual network is judged by its shortcuts."""
+    idle = []
+    for node, fields in _narrowest_fields(network):
+        covered = all(
+            each.seen >= side
+            for input, field in fields.items()
+            for each, side in zip(field, network.nodes[input].shape, strict=False)
+        )
+        if covered and facts.is_linear(node) and (it := facts.window(node)) and max(it.size) > 1:
+            idle.append((node, fields))
     if idle:
-        node, ((height, _), (width, _)) = idle[0]
+        node, fields = idle[0]
+        input, field = next(iter(fields.items()))
+        size = show_shape(network.nodes[input].shape[:-1])
+        whole = f"{size} input" if len(field) > 1 else f"input of {size} samples"
+        seen = show_shape(tuple(each.seen for each in field))
         later = f", as for {number_of(len(idle) - 1, 'later convolution')}" * (len(idle) > 1)
         yield Finding(
             node,
-            f"each value that this layer reads already sees the whole {image[0]}x{image[1]} input",
-            f"the receptive field before it is {height}x{width}{later}; a window adds no context",
+            f"each value that this layer reads already sees the whole {whole}",
+            f"the receptive field before it is {seen}{later}; a window adds no context",
             "end the network sooner, downsample less, or use a larger input",
         )
 
 
-def unused_layer(graph: Graph) -> Iterator[Finding]:
-    outputs = set(graph.network.outputs)
-    for node in graph.network:
-        if node.inputs and not graph.readers[node.name] and node.name not in outputs:
-            reason = "the stage after it is an `@label`, or `outputs` leaves it out"
+def _dead_ends(network: Network) -> list[Node]:
+    outputs, degrees = set(network.outputs), network.graph.out_degree()
+    return [network.nodes[name] for name, degree in degrees if not degree and name not in outputs]
+
+
+def unused_layer(network: Network) -> Iterator[Finding]:
+    for node in _dead_ends(network):
+        if node.inputs:
+            reason = "the stage after it is an `@label` or an `input`, or `outputs` leaves it out"
             help = "label it and read it with `@`, or remove it"
             yield Finding(node, f"nothing reads the output of this `{node.kind}`", reason, help)
 
 
-RULES: dict[str, Callable[[Graph], Iterator[Finding]]] = {
+def unused_input(network: Network) -> Iterator[Finding]:
+    for node in _dead_ends(network):
+        if not node.inputs:
+            reason = "it must be given on every call, yet it changes no output"
+            help = f"read it with `@{node.name}`, or remove it"
+            yield Finding(node, f"nothing reads the input `{node.name}`", reason, help)
+
+
+RULES: dict[str, Callable[[Network], Iterator[Finding]]] = {
     "dropped-pixels": dropped_pixels,
     "bias-before-batchnorm": bias_before_batchnorm,
     "stacked-linear": stacked_linear,
     "input-covered": input_covered,
     "unused-layer": unused_layer,
+    "unused-input": unused_input,
 }

@@ -24,15 +24,15 @@ class _Warning(NamedTuple):
 
 def lint(file: syntax.File, network: Network | None) -> list[Diagnostic]:
     """The warnings that no comment silences, one for each place, in the order of the source."""
-    found = [*_unused_labels(file), *_lost_lets(file), *_unknown_codes(file)]
+    found = [*_unused_labels(file, network), *_lost_lets(file), *_unknown_codes(file)]
     if network:
         found += [*_unused_blocks(file), *_about_layers(network)]
-    allowed = {file.source: _allowed(file)}
+    suppressed = {file.source: _suppressed(file)}
 
     def silenced(code: str, span: Span) -> bool:
-        if span.source not in allowed:
-            allowed[span.source] = _allowed(parse(span.source))
-        return (span.line, code) in allowed[span.source]
+        if span.source not in suppressed:
+            suppressed[span.source] = _suppressed(parse(span.source))
+        return (span.line, code) in suppressed[span.source]
 
     kept: dict[tuple[str, Span], Diagnostic] = {}
     for diagnostic, callers in found:
@@ -41,7 +41,7 @@ def lint(file: syntax.File, network: Network | None) -> list[Diagnostic]:
     return sorted(kept.values(), key=lambda each: (each.span.source.name, each.span[1:3]))
 
 
-def _allowed(file: syntax.File) -> set[tuple[int, str]]:
+def _suppressed(file: syntax.File) -> set[tuple[int, str]]:
     return {(line, code) for line, code, _ in suppressions(file)}
 
 
@@ -50,9 +50,8 @@ def _warning(code: str, message: str, span: Span, reason: str, help: str) -> _Wa
 
 
 def _about_layers(network: Network) -> Iterator[_Warning]:
-    graph = layer_lints.Graph(network)
     for code, rule in layer_lints.RULES.items():
-        for node, message, reason, help, detail in rule(graph):
+        for node, message, reason, help, detail in rule(network):
             assert node.span
             callers = tuple(frame.span for frame in node.frames if frame.kind == "block")
             notes = (reason, f"the layer is `{node.name}`") if node.frames else (reason,)
@@ -69,12 +68,14 @@ def _unknown_codes(file: syntax.File) -> Iterator[_Warning]:
             yield _warning("unknown-lint", message, span, "this comment silences nothing", help)
 
 
-def _unused_labels(file: syntax.File) -> Iterator[_Warning]:
+def _unused_labels(file: syntax.File, network: Network | None) -> Iterator[_Warning]:
     _, outputs = ends(file)
     naming_outputs = {label.span for label in labels_in((outputs,) if outputs else ())}
+    inputs = network.inputs if network and len(network.inputs) > 1 else {}  # these need labels
     blocks = [each.body.statements for each in file.statements if isinstance(each, syntax.Block)]
     for statements in (file.statements, *blocks):
         read = {e.name.text for e in syntax.walk(statements) if isinstance(e, syntax.Reference)}
+        read.update(inputs if statements is file.statements else ())
         for label in labels_in(statements):
             if label.text not in read and label.span not in naming_outputs:
                 yield _warning(

@@ -1,132 +1,148 @@
-"""Receptive fields: which of the input's pixels stand behind each value of a layer.
+"""Receptive fields: which of an input's positions stand behind each value of a layer.
 
-Rows and columns are worked out apart, in one pass from the input to the outputs.
+Each spatial axis of each input is followed by itself, in one pass over the layers that it reaches.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from math import gcd, lcm
+from math import gcd, prod
 
+import networkx
 import numpy as np
 
-from cnndsl import limits, ops
-from cnndsl.errors import LimitError
+from cnndsl import ops
+from cnndsl.analysis.extents import Extent, union
 from cnndsl.network.network import Network
-from cnndsl.ops import Array, Pair, Tensor
+from cnndsl.ops import Array, Sides, Tensor
 
 _REARRANGING = (ops.Reshape, ops.Transpose, ops.Slice)
 # Composites that are known to keep to their own pixel need not be spelled out.
 _PIXELWISE = (ops.BatchNorm, ops.LayerNorm, ops.LocalResponseNorm, ops.ChannelShuffle)
 _LARGEST_STEP = Fraction(2**52)  # keeps positions finite under any number of strides
 
+# Fields repeat along an axis, so a run from the middle of a long one tells the widest.
+_WHOLE_AXIS, _SHORTEST_RUN, _LONGEST_RUN = 2048, 256, 2**16
+
+
+def receptive_fields(network: Network) -> dict[str, dict[str, Sides]]:
+    """For each layer, its largest field in each input that reaches it. A vector has no sides.
+
+    Padding counts, so a field may be larger than its input.
+    """
+    fields: dict[str, dict[str, Sides]] = {name: {} for name in network.nodes}
+    for name, node in network.inputs.items():
+        layers = _reached_by(network, name)
+        for layer in layers:
+            fields[layer][name] = ()
+        for axis in range(node.dims):
+            for layer, extent in _Axis(axis, node.dims).extents(network, layers):
+                fields[layer][name] += (extent.widest,)
+    return fields
+
+
+def cell_extents(network: Network, input: str) -> dict[str, tuple[Extent, ...]]:
+    """For each layer that `input` reaches, the real positions behind its own, axis by axis.
+
+    A layer whose output has another number of spatial axes than the input is one cell.
+    """
+    layers, dims = _reached_by(network, input), network.inputs[input].dims
+    axes = [dict(_Axis(axis, dims, cells=True).extents(network, layers)) for axis in range(dims)]
+    return {layer: tuple(extents[layer] for extents in axes) for layer in layers}
+
+
+def _reached_by(network: Network, input: str) -> list[str]:
+    """The input and its descendants, in running order."""
+    descendants = networkx.descendants(network.graph, input)
+    return [input, *filter(descendants.__contains__, network.nodes)]
+
 
 @dataclass(frozen=True)
-class Extent:
-    """The first and last input row behind each row of a tensor; or the same for columns.
+class _Axis:
+    """One of an input's `dims` spatial axes. `cells` follows every position, without padding."""
 
-    A row that reads only padding has `first` above `last`. Past the tensor's edge, the pattern
-    repeats every `period` rows, and moves `step` input pixels per row.
-    """
+    index: int
+    dims: int
+    cells: bool = False
 
-    first: Array
-    last: Array
-    step: Fraction = Fraction(1)
-    period: int = 1
+    def extents(self, network: Network, layers: list[str]) -> Iterator[tuple[str, Extent]]:
+        graph = network.graph
+        positions = self._run(network.nodes[layers[0]].program.inputs[0], period=1)
+        live = {layers[0]: Extent(positions.astype(float), positions.astype(float), positions[0])}
+        yield layers[0], live[layers[0]]
+        consumers = dict(graph.out_degree(layers))
+        for name in layers[1:]:
+            node = network.nodes[name]
+            given = [live.get(source) for source in node.inputs]
+            known = dict(zip(node.program.inputs, given, strict=True))
+            live[name] = self._follow(node.program.outputs[0], known) or next(filter(None, given))
+            yield name, live[name]
+            for source in filter(live.__contains__, graph.predecessors(name)):
+                consumers[source] -= 1
+                if not consumers[source]:
+                    del live[source]
 
-    def at(self, positions: Array, clipped: bool) -> tuple[Array, Array]:
-        length = len(self.first)
-        first, last = (each.take(positions, mode="clip") for each in (self.first, self.last))
-        outside = np.nonzero((positions < 0) | (positions >= length))
-        if clipped:
-            first[outside], last[outside] = np.inf, -np.inf
-            return first, last
-        far = positions[outside]
-        beyond = far - far.clip(0, length - 1)
-        period = self.period if self.period <= length else 1
-        jump = np.sign(beyond) * -(-abs(beyond) // period) * period
-        shift = jump * float(self.step)
-        first[outside], last[outside] = (
-            self.first[far - jump] + shift,
-            self.last[far - jump] + shift,
-        )
-        return first, last
+    def _follow(self, result: Tensor, known: dict[Tensor, Extent | None]) -> Extent | None:
+        """Add every tensor behind `result` to `known`. One that reads no input is None."""
+        for out in ops.in_order([result], stop=known):
+            if out in known:
+                continue
+            op = out.op
+            if isinstance(op, ops.Composite) and not (_has_reach(op) or isinstance(op, _PIXELWISE)):
+                known[out] = self._follow(op.expand(*out.inputs), known)
+                continue
+            sources = [_before_rearranging(out)] if isinstance(op, _REARRANGING) else out.inputs
+            parts = [self._through(out, each, it) for each in sources if (it := known[each])]
+            known[out] = union(parts) if parts else None
+        return known[result]
 
+    def _through(self, out: Tensor, source: Tensor, extent: Extent) -> Extent:
+        """What `out` reads by way of `source`."""
+        op, alike = out.op, self._has_axis(out) and self._has_axis(source)
+        rearranges = alike and isinstance(op, _REARRANGING)
+        reaches = alike and _has_reach(op) and source is out.inputs[0]
+        ratio, gap = Fraction(self._length(source), self._length(out)), 1
+        if ratio == 1 and not (rearranges or reaches):
+            return extent
+        if reaches and isinstance(op, ops.ConvTranspose):
+            slide = op.window[self.index]
+            ratio = Fraction(1, slide.stride)
+            gap = slide.dilation // gcd(slide.dilation, slide.stride)
+        elif reaches and isinstance(op, ops.Sliding):
+            ratio, gap = Fraction(op.window[self.index].stride), op.window[self.index].dilation
+        elif isinstance(op, ops.Pad | ops.Slice):
+            ratio = Fraction(1)
+        period = min((extent.period / ratio).numerator, self._length(out) + 1)
+        positions = self._run(out, period)
 
-def receptive_fields(network: Network) -> dict[str, Pair]:
-    """Each layer's largest field, as height and width. Padding counts, so it may pass the input."""
-    heights, widths = (
-        {name: round(np.max(each.last - each.first)) + 1 for name, each in _extents(network, axis)}
-        for axis in range(2)
-    )
-    return {name: (heights[name], widths[name]) for name in heights}
-
-
-def cell_extents(network: Network) -> dict[str, tuple[Extent, Extent]]:
-    """For each layer, the real pixels behind each of its rows and each of its columns."""
-    rows, columns = (dict(_extents(network, axis, clipped=True)) for axis in range(2))
-    return {name: (rows[name], columns[name]) for name in rows}
-
-
-def _length(tensor: Tensor, axis: int) -> int:
-    """A tensor that is no image is one cell."""
-    return tensor.size[axis] if tensor.is_image else 1
-
-
-def _require_few_taps(network: Network, axis: int) -> None:
-    """Following a layer takes a step for each position of each tap of its window."""
-    total = 0
-    for node in network:
-        taps = max(
-            _length(out, axis)
-            * (out.op.window[axis].size if isinstance(out.op, ops.Sliding) else 1)
-            for out in node.program.tensors
-        )
-        total += taps
-        if taps > limits.WINDOW_TAPS or total > limits.NETWORK_TAPS:
-            raise LimitError(
-                f"receptive fields are too much work from `{node.name}` on: a window's side times "
-                f"its output's may be {limits.WINDOW_TAPS:,}, and {limits.NETWORK_TAPS:,} in all",
-                "use a smaller input",
+        # The work for each position. Past it, the ends of a window stand for all of it.
+        most = max((2**24 if self.cells else 2**16) // len(positions), 8)
+        if rearranges:
+            first, last = _moved(out, self.index + 1, positions, most)
+        elif reaches:
+            first, last = op.reach(out, self.index, positions)
+        else:
+            first, last = (
+                np.zeros_like(positions),
+                np.full_like(positions, self._length(source) - 1),
             )
+        taps = first + gap * _ends(np.max(last - first) // gap + 1, most)[:, None]
+        low, high = extent.at(np.minimum(taps, last), clipped=self.cells)
+        step = min(extent.step * ratio, _LARGEST_STEP)
+        return Extent(low.min(axis=0), high.max(axis=0), positions[0], step, period)
 
+    def _has_axis(self, tensor: Tensor) -> bool:
+        return tensor.batched and tensor.dims == self.dims
 
-def _extents(network: Network, axis: int, clipped: bool = False) -> Iterator[tuple[str, Extent]]:
-    _require_few_taps(network, axis)
-    pixels = np.arange(float(_length(network.input.program.inputs[0], axis)))
-    live: dict[str, Extent] = {}
-    readers = Counter(name for node in network for name in node.inputs)
-    for node in network:
-        given = [live[name] for name in node.inputs] or [Extent(pixels, pixels)]
-        known: dict[Tensor, Extent | None] = dict(zip(node.program.inputs, given, strict=True))
-        live[node.name] = _follow(node.program.outputs[0], known, axis, clipped) or given[0]
-        yield node.name, live[node.name]
-        for name in node.inputs:
-            readers[name] -= 1
-            if not readers[name]:
-                del live[name]
+    def _length(self, tensor: Tensor) -> int:
+        return tensor.size[self.index] if self._has_axis(tensor) else 1
 
-
-def _follow(
-    result: Tensor, known: dict[Tensor, Extent | None], axis: int, clipped: bool
-) -> Extent | None:
-    """Add every tensor behind `result` to `known`. One that reads no pixel has no extent."""
-    for out in ops.in_order([result], stop=known):
-        if out in known:
-            continue
-        op = out.op
-        if isinstance(op, ops.Composite) and not (_has_reach(op) or isinstance(op, _PIXELWISE)):
-            known[out] = _follow(op.expand(*out.inputs), known, axis, clipped)
-            continue
-        sources = [_before_rearranging(out)] if isinstance(op, _REARRANGING) else out.inputs
-        parts = [
-            _through(out, source, extent, axis, clipped)
-            for source in sources
-            if (extent := known[source])
-        ]
-        known[out] = _union(parts) if parts else None
-    return known[result]
+    def _run(self, tensor: Tensor, period: int) -> Array:
+        """The positions to follow."""
+        count = length = self._length(tensor)
+        if length > _WHOLE_AXIS and not self.cells:
+            count = min(max(period, _SHORTEST_RUN), _LONGEST_RUN, length)
+        return (length - count) // 2 + np.arange(count)
 
 
 def _has_reach(op: ops.Op) -> bool:
@@ -139,49 +155,27 @@ def _before_rearranging(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _through(out: Tensor, source: Tensor, extent: Extent, axis: int, clipped: bool) -> Extent:
-    """What `out` reads by way of `source`."""
-    op, length = out.op, _length(out, axis)
-    positions, ratio, gap = np.arange(length), Fraction(len(extent.first), length), 1
-    if out.is_image and source.is_image and isinstance(op, _REARRANGING):
-        first, last = _moved(out, source, axis)
-    elif source.is_image and out.is_image and _has_reach(op) and source is out.inputs[0]:
-        first, last = op.reach(out, axis, positions)
-    elif ratio == 1:
-        return extent
-    else:
-        first, last = np.zeros(length, int), np.full(length, len(extent.first) - 1)
-
-    if isinstance(op, ops.ConvTranspose):
-        slide = op.window[axis]
-        ratio, gap = Fraction(1, slide.stride), slide.dilation // gcd(slide.dilation, slide.stride)
-    elif isinstance(op, ops.Sliding):
-        ratio, gap = Fraction(op.window[axis].stride), op.window[axis].dilation
-    elif isinstance(op, ops.Pad | ops.Slice):
-        ratio = Fraction(1)
-    taps = first + np.arange(0, np.max(last - first) + 1, gap)[:, None]
-    low, high = extent.at(np.minimum(taps, last), clipped)
-    step = min(extent.step * ratio, _LARGEST_STEP)
-    period = min((extent.period / ratio).numerator, length + 1)
-    return Extent(low.min(axis=0), high.max(axis=0), step, period)
+def _ends(count: int, most: int) -> Array:
+    """The numbers below `count`; or, if there are more than `most`, those at both ends."""
+    return np.arange(count) if count <= most else np.r_[: most // 2, count - most // 2 : count]
 
 
-def _moved(out: Tensor, source: Tensor, axis: int) -> tuple[Array, Array]:
-    """Send each value's row number through the rearranging, and see where it lands."""
-    others = (0, 2 - axis, 3)
-    numbers = np.expand_dims(np.arange(source.size[axis]), others)
-    numbers = np.broadcast_to(numbers, (1, *source.shape[1:]))
-    for tensor in ops.in_order([out], stop={source})[1:]:
-        numbers = tensor.op.evaluate(numbers)
-    return numbers.min(axis=others), numbers.max(axis=others)
-
-
-def _union(parts: list[Extent]) -> Extent:
-    if len(parts) == 1:
-        return parts[0]
-    return Extent(
-        np.min([part.first for part in parts], axis=0),
-        np.max([part.last for part in parts], axis=0),
-        min(part.step for part in parts),
-        lcm(*(part.period for part in parts)),
-    )
+def _moved(out: Tensor, axis: int, positions: Array, most: int) -> tuple[Array, Array]:
+    """Trace the values at `positions` back through the rearranging, and see where they began."""
+    others = tuple(each for each in range(1, len(out.shape)) if each != axis)
+    if prod(out.shape[each] for each in others) > most:
+        most = max(int(most ** (1 / len(others))), 2)
+    lines = [_ends(length, most) for length in (1, *out.shape[1:])]
+    lines[axis] = positions
+    index = list(np.broadcast_arrays(*np.ix_(*lines)))
+    while isinstance(op := out.op, _REARRANGING):
+        (source,) = out.inputs
+        if isinstance(op, ops.Slice):
+            index[op.axis] = index[op.axis] + op.start
+        elif isinstance(op, ops.Transpose):
+            index = [index[each] for each in np.argsort(op.order)]
+        else:
+            flat = np.ravel_multi_index(index[1:], out.shape[1:])
+            index[1:] = np.unravel_index(flat, source.shape[1:])
+        out = source
+    return index[axis].min(axis=(0, *others)), index[axis].max(axis=(0, *others))

@@ -163,7 +163,7 @@ class Network:
 
     @cached_property
     def graph(self) -> networkx.DiGraph[str]:
-        import networkx  # slow to import, and checking a file does not need it
+        import networkx  # slow to import, and running a network does not need it
 
         graph: networkx.DiGraph[str] = networkx.DiGraph()
         for node in self:

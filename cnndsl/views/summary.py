@@ -7,7 +7,7 @@ from typing import Any
 from cnndsl.analysis import costs
 from cnndsl.analysis.receptive_fields import receptive_fields
 from cnndsl.network.network import Network
-from cnndsl.ops import Pair, Shape, show_shape
+from cnndsl.ops import Shape, Sides, show_shape
 from cnndsl.views.table import text_table
 
 _HEADER = ("layer", "kind", "output", "parameters", "multiply-adds", "receptive field")
@@ -21,7 +21,7 @@ class Row:
     output: Shape
     params: int
     macs: int
-    receptive_field: Pair
+    receptive_field: Sides
     inputs: tuple[str, ...]
     formulas: tuple[str, ...]
 
@@ -110,7 +110,7 @@ def summarize(network: Network, formulas: bool = False) -> Summary:
             node.shape,
             node.params,
             node.macs,
-            fields[node.name],
+            fields[node.name][network.input.name],
             node.inputs,
             tuple(costs.formulas(node)),
         )

@@ -26,6 +26,10 @@ def network_of(text, shape):
     return build(Source("<text>", text), {**installed().layers, "fold": fold}, shape, None)
 
 
+def fields_of(network):
+    return {name: fields["input"] for name, fields in receptive_fields(network).items()}
+
+
 def gradient_extent(network, row, column):
     """The box around the pixels that have a gradient, with weights that cannot cancel."""
     traced = trace(network)
@@ -43,14 +47,14 @@ def gradient_extent(network, row, column):
 
 
 def assert_matches_gradient(network, row, column):
-    rows, columns = cell_extents(network)[network.outputs[0]]
+    rows, columns = cell_extents(network, "input")[network.outputs[0]]
     box = (rows.first[row], rows.last[row], columns.first[column], columns.last[column])
     assert (box if np.isfinite(box).all() else None) == gradient_extent(network, row, column)
 
 
 def test_vgg16_pools_have_the_published_fields(examples):
     network = network_of((examples / "zoo/vgg16.cnn").read_text(), None)
-    fields = receptive_fields(network)
+    fields = fields_of(network)
     pools = [fields[node.name] for node in network if node.kind == "maxpool"]
     assert pools == [(size, size) for size in (6, 16, 44, 100, 212)]
 
@@ -59,7 +63,7 @@ def test_vgg16_pools_have_the_published_fields(examples):
 def test_the_field_does_not_depend_on_the_input_size(examples, side):
     network = network_of((examples / "zoo/resnet18.cnn").read_text(), (side, side, 3))
     pool = next(node for node in network if node.kind == "avgpool")
-    assert receptive_fields(network)[pool.inputs[0]] == (435, 435)
+    assert fields_of(network)[pool.inputs[0]] == (435, 435)
 
 
 NETWORKS = [
@@ -89,7 +93,7 @@ def test_the_size_is_the_widest_gradient_on_a_large_image(text):
     middle = min(network.output_shapes[0][:2]) // 2
     boxes = np.array([gradient_extent(network, at, at) for at in range(middle - 2, middle + 2)])
     widest = (boxes[:, 1::2] - boxes[:, ::2] + 1).max(axis=0)
-    assert receptive_fields(network)[network.outputs[0]] == tuple(widest)
+    assert fields_of(network)[network.outputs[0]] == tuple(widest)
 
 
 STAGES = st.one_of(
@@ -117,10 +121,10 @@ def test_generated_networks_agree_with_the_input_gradient(stages, row, column):
 
 
 def test_a_dense_layer_sees_the_whole_input():
-    assert receptive_fields(network_of("conv 3 n=2 | dense 4", (9, 7, 1)))["dense1"] == (9, 7)
+    assert fields_of(network_of("conv 3 n=2 | dense 4", (9, 7, 1)))["dense1"] == (9, 7)
 
 
 def test_a_thousand_strides_stay_finite():
-    fields = receptive_fields(network_of("repeat 1100 { conv 3 n=1 stride=2 pad=1 }", (4, 4, 1)))
+    fields = fields_of(network_of("repeat 1100 { conv 3 n=1 stride=2 pad=1 }", (4, 4, 1)))
     assert list(fields.values())[10] == (2047, 2047)
     assert list(fields.values())[-1][0] > 2**52

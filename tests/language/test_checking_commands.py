@@ -80,7 +80,6 @@ def test_check_loads_no_heavy_library(examples):
         "matplotlib",
         "PIL",
         "jinja2",
-        "networkx",
         "rich",
     }
     assert not heavy & set(loaded)

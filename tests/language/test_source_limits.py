@@ -8,7 +8,6 @@ from programs import PROGRAM, TOKEN_SOUP, TOKENS
 
 import cnndsl
 from cnndsl import limits
-from cnndsl.analysis.receptive_fields import receptive_fields
 from cnndsl.language.diagnostics import Source, SourceError, read_source
 from cnndsl.language.format import format_source
 
@@ -44,14 +43,6 @@ def test_the_limits_on_layers_and_steps(monkeypatch):
     assert len(network_of("repeat 50 { relu }").nodes) == 51
     assert "50 layers" in error_of("repeat 51 { relu }").message
     assert "5,000 steps" in error_of("block b n { if n { b (n-1) | b (n-1) } }\nb 25").message
-
-
-@pytest.mark.parametrize(
-    ("layers", "first"), [("conv 301 n=1", "conv1"), ("repeat 800 { conv 3 n=1 pad=1 }", "conv683")]
-)
-def test_receptive_fields_that_are_too_much_work_are_refused(layers, first):
-    with pytest.raises(cnndsl.Error, match=f"from `{first}` on"):
-        receptive_fields(network_of(f"input 65536x65536x1 | {layers}"))
 
 
 def test_long_flat_programs_need_no_recursion():

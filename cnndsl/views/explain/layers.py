@@ -31,7 +31,8 @@ def describe_layers(
 ) -> list[Json]:
     network = runner.network
     numbers = {name: index for index, name in enumerate(network.nodes)}
-    fields, extents, ranks = receptive_fields(network), cell_extents(network), channel_ranks(values)
+    fields, extents = receptive_fields(network), cell_extents(network, network.input.name)
+    ranks = channel_ranks(values)
     ranked = {node.name: ranks[as_image(node.shape)[2]] for node in network}
     kept = {name: np.sort(ranked[name][: counts[name]]) for name in ranked}
 
@@ -64,7 +65,7 @@ def describe_layers(
             "params": node.params,
             "macs": node.macs,
             "formulas": costs.formulas(node),
-            "field": fields[node.name],
+            "field": fields[node.name][network.input.name],
             "extents": [store.add([each.first, each.last]) for each in extents[node.name]],
             "marks": listing.marks_of(node),
             "channels": kept[node.name].tolist(),
