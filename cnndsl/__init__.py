@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from cnndsl.model import load as load
     from cnndsl.model import parse as parse
     from cnndsl.network.layer import TRAINING_ONLY as TRAINING_ONLY
+    from cnndsl.network.layer import Between as Between
     from cnndsl.network.layer import Border as Border
     from cnndsl.network.layer import Branches as Branches
     from cnndsl.network.layer import Count as Count
     from cnndsl.network.layer import Layer as Layer
+    from cnndsl.network.layer import Margin as Margin
     from cnndsl.network.layer import Numbers as Numbers
     from cnndsl.network.layer import Padding as Padding
     from cnndsl.network.layer import Positive as Positive
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from cnndsl.network.layer import layer as layer
     from cnndsl.network.layer import layer_in as layer_in
     from cnndsl.network.scope import Scope as Scope
+    from cnndsl.network.scope import Uniform as Uniform
     from cnndsl.ops import Tensor as Tensor
     from cnndsl.plugging.backend import Backend as Backend
     from cnndsl.plugging.backend import Executable as Executable
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from cnndsl.plugging.formats import Format as Format
     from cnndsl.plugging.hookspecs import hookimpl as hookimpl
     from cnndsl.plugging.registry import Registry as Registry
+    from cnndsl.runtime.tracer import Tracer as Tracer
     from cnndsl.weights import Metadata as Metadata
     from cnndsl.weights import Weights as Weights
 
@@ -41,10 +45,11 @@ _EXPORTS = {
     "plugging.formats": "Format",
     "plugging.hookspecs": "hookimpl",
     "model": "Model load parse",
-    "network.layer": "Border Branches Count Layer Numbers Padding Positive Proportion Size "
-    "TRAINING_ONLY layer layer_in",
-    "network.scope": "Scope",
+    "network.layer": "Between Border Branches Count Layer Margin Numbers Padding Positive "
+    "Proportion Size TRAINING_ONLY layer layer_in",
+    "network.scope": "Scope Uniform",
     "ops": "Tensor",
+    "runtime.tracer": "Tracer",
     "weights": "Metadata Weights",
     "plugging.registry": "Registry",
 }

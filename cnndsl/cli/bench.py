@@ -24,11 +24,12 @@ def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
     note_input(model.network)
     executable = model.compile(model.trace().program(), batch=batch_size)
     random = np.random.default_rng(request.seed)
-    batch = random.standard_normal((batch_size, *model.input_shape), np.float32)
-    seconds = _median_seconds(lambda: executable(batch))
+    shapes = model.input_shapes.values()
+    batches = [random.standard_normal((batch_size, *each), np.float32) for each in shapes]
+    seconds = _median_seconds(lambda: executable(*batches))
     steps, peak = [], None
     if isinstance(executable, Profiled):
-        steps, peak = list(executable.profile(batch)), executable.peak_flops()
+        steps, peak = list(executable.profile(*batches)), executable.peak_flops()
 
     if as_json:
         report = {"backend": model.backend.name, "batch_size": batch_size, "seconds": seconds}
@@ -39,7 +40,7 @@ def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
     rate = batch_size / seconds
     show(
         f"{1000 * seconds:.4g} ms for a batch of {batch_size} on {model.backend.name}: "
-        f"{rate:,.1f} images a second"
+        f"{rate:,.1f} samples a second"
     )
 
 

@@ -20,6 +20,7 @@ from cnndsl.network.layer import Layer
 
 _STARTERS = {
     "block": "block NAME PARAMETERS… { … }",
+    "shared": "shared block NAME PARAMETERS… { … }",
     "repeat": "repeat COUNT { … }",
     "for": "for NAME in LIST { … }",
     "if": "if CONDITION { … }",
@@ -29,7 +30,7 @@ _STARTERS = {
     "outputs": "outputs { BRANCH, BRANCH, … }",
 }
 _IN_COMMENT_OR_QUOTES = re.compile(r'(?:[^"#]|"(?:[^"\\]|\\.)*")*+["#]')
-_SIDES = {"in.h": "height", "in.w": "width", "in.c": "channels"}
+_SIDES = {"in.h": "height", "in.w": "width", "in.c": "channels", "in.d": "depth", "in.l": "length"}
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,8 @@ def hover(document: Document, place: Place) -> tuple[Span, Text] | None:
 
 
 def block_header(block: syntax.Block) -> str:
-    return " ".join(["block", block.name.text, *(each.span.text for each in block.parameters)])
+    keyword = "shared block" if block.shared else "block"
+    return " ".join([keyword, block.name.text, *(each.span.text for each in block.parameters)])
 
 
 def about_callee(callee: Layer | syntax.Block) -> Text:

@@ -30,7 +30,7 @@ class CnnLexer(RegexLexer):
             (r"#.*", Comment.Single),
             (r"[|{},]", Punctuation),
             (
-                rf"(?i)(block)({_SPACE}+)({_NAME})",
+                rf"(?i)((?:shared{_SPACE}+)?block)({_SPACE}+)({_NAME})",
                 bygroups(Keyword, Text.Whitespace, Name.Class),
                 "stage",
             ),

@@ -49,7 +49,7 @@ class Context:
         ends = word in ("|", "{", "\n") or (word == "," and not self._among_targets())
         if word == "}" or (ends and not self.brackets):
             self.statement = [word] * (word == "}")
-        elif word != "\n":
+        elif word != "\n" and word.type != "SHARED":
             self.statement.append(word)
 
     @property
@@ -120,7 +120,8 @@ class Outline:
             for index, word in enumerate(line):
                 if word.type in ("BLOCK", "USE"):
                     with suppress(SourceError):
-                        found = self._declared(line[index : index + limits.WORD])
+                        shared = index > 0 and line[index - 1].type == "SHARED"
+                        found = self._declared(line[index : index + limits.WORD], shared)
                         (own if word.type == "BLOCK" else used).update(found)
         return used | own
 
@@ -134,7 +135,7 @@ class Outline:
             return self.layers.get(name) or self.layers.get(name.lower())
         return None
 
-    def _declared(self, words: list[Word]) -> dict[str, syntax.Block]:
+    def _declared(self, words: list[Word], shared: bool) -> dict[str, syntax.Block]:
         """Parse a `use`, or a block's first line, by itself."""
         first = words[0]
         last = next((each for each in words if each in ("{", "|", "\n")), words[-1])
@@ -144,7 +145,10 @@ class Outline:
         if first.type == "USE":
             return blocks
         name = syntax.Name(words[1].span, str(words[1]))
-        return {key: each._replace(span=first.span, name=name) for key, each in blocks.items()}
+        return {
+            key: each._replace(span=first.span, name=name, shared=shared)
+            for key, each in blocks.items()
+        }
 
     def _read(self, first: int, lines: list[list[Word]]) -> int:
         """Add the words of some lines from `first`, and give the line to go on from."""

@@ -9,7 +9,7 @@ from cnndsl.language.layout import Word
 
 _SEPARATORS = {"_PIPE", "_NEWLINE", "_COMMA", "LBRACE", "RBRACE"}
 _ARITHMETIC = {"TIMES", "POWER", "PLUS", "MINUS", "COMPARE"}
-_STARTS_A_STATEMENT = {"NAME", "AT", "REPEAT", "FOR", "IF", "LET", "BLOCK", "USE"}
+_STARTS_A_STATEMENT = {"NAME", "AT", "REPEAT", "FOR", "IF", "LET", "BLOCK", "SHARED", "USE"}
 _STAGE_FORM = "a stage is written `conv 3 n=16 stride=2`"
 _FORMS = {
     "AT": "a label is read as `@name`",
@@ -18,6 +18,7 @@ _FORMS = {
     "IF": "a condition is written `if n > 1 { … } else { … }`",
     "LET": "a value is named by `let width = 64`",
     "REPEAT": "a repeat is written `repeat 3 { … }`",
+    "SHARED": "a shared block is written `shared block name first second=1 { … }`",
     "USE": 'a file is brought in by `use "blocks.cnn"`',
 }
 _CHARACTER_HELP = {
@@ -73,7 +74,7 @@ def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
     if word.type == "_COMMA" or (word.type == "KEY" and before.type == "_COMMA"):
         comma = word if word.type == "_COMMA" else before
         help = "commas go only between branches; put spaces between arguments, `|` between stages"
-        if first.type in ("FOR", "BLOCK"):
+        if first.type in ("FOR", "BLOCK", "SHARED"):
             help = _FORMS[first.type]
         elif first.lower() == "input":
             help = "write the shape as in `input 224x224x3`, and lists as in `mean=[1, 2, 3]`"
@@ -154,7 +155,7 @@ def _brace_owner(read: list[Word]) -> Word:
 
 
 def _in_header(statement: list[Word]) -> bool:
-    return statement[0].type in ("REPEAT", "FOR", "IF", "BLOCK") and len(statement) > 1
+    return statement[0].type in ("REPEAT", "FOR", "IF", "BLOCK", "SHARED") and len(statement) > 1
 
 
 def _bare_arithmetic(left: Word, operator: Word) -> SourceError:

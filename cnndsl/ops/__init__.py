@@ -78,7 +78,16 @@ from cnndsl.ops.reduction import (
     mean,
     sum,
 )
-from cnndsl.ops.resampling import Interpolate, Pad, Resampling, ResamplingGradient, Resize
+from cnndsl.ops.resampling import (
+    Blend,
+    Coordinates,
+    Interpolate,
+    Pad,
+    Resampling,
+    ResamplingGradient,
+    Resize,
+    Rounding,
+)
 from cnndsl.ops.tensor import (
     BATCH,
     FLOAT32,
@@ -106,6 +115,7 @@ __all__ = [
     "BatchNorm",
     "BatchNormTraining",
     "BatchSize",
+    "Blend",
     "Broadcast",
     "Cast",
     "ChannelShuffle",
@@ -116,6 +126,7 @@ __all__ = [
     "Conv",
     "ConvFilterGradient",
     "ConvTranspose",
+    "Coordinates",
     "Edges",
     "Elementwise",
     "Elu",
@@ -149,6 +160,7 @@ __all__ = [
     "ResamplingGradient",
     "Reshape",
     "Resize",
+    "Rounding",
     "Shape",
     "Sides",
     "Silu",

@@ -36,6 +36,12 @@ _NETWORKS = (
     "conv 1 n=8 | channelshuffle 2 | pixelshuffle 2 | dense 2",
     "add { id, id, mul { id, avgpool global | conv 1 n=6 | sigmoid } }",
     "conv 3 n=4 as a | relu as b | outputs { dense 3, @a, @b, @a }",
+    "input 13x5 dims=1 | conv 4 n=6 stride=2 pad=same | batchnorm | maxpool 2 | dense 3",
+    "input 9x4 dims=1 | convtranspose 3 n=2 stride=2 | avgpool 3 pad=1 | upsample 2 mode=linear",
+    "input 5x7x6x3 | conv 3 n=5 pad=1 | relu | maxpool 1x2x2 | conv 2x1x3 n=4 | dense 2",
+    "input 3x4x5x2 | convtranspose 2 n=4 stride=2 | instancenorm | avgpool 3 stride=2 | pad 1",
+    "shared block b { conv 3 n=4 bias=false | batchnorm | dense 3 }\n"
+    "input 5x6x2 as left | b as one | input 5x6x2 as right | b | sub { @one, id } | tanh",
 )
 
 
@@ -73,7 +79,7 @@ def _cases(training: bool) -> Iterator[tuple[str, Callable[[Backend, Options], N
 
 
 def _network(text: str, shape: ops.Shape = _INPUT) -> Network:
-    return build(Source("<network>", text), installed().layers, shape)
+    return build(Source("<network>", text), installed().layers, None, (shape, "the default"))
 
 
 def _check_network(text: str, training: bool, backend: Backend, options: Options) -> None:

@@ -20,12 +20,13 @@ from cnndsl.testing.gradients import check_gradients
 from cnndsl.testing.samples import Range, context, require
 
 _BATCHES = (3, 1)
+_USUAL_SHAPE = (7, 6, 4)
 
 
 def check_layer(
     layer: Layer,
     stage: str | None = None,
-    input_shape: Shape = (7, 6, 4),
+    input_shape: Shape | None = None,
     *,
     values: Range = samples.USUAL_RANGE,
     backends: Iterable[str] = ("numpy", DEFAULT_BACKEND),
@@ -34,8 +35,9 @@ def check_layer(
     """Check a layer's shapes, its gradients, and that each backend agrees with the reference.
 
     `stage` is `.cnn` text that uses the layer, by default its bare name. The layer need not be
-    installed. Inputs are drawn from the range `values`. Pass `gradients=False` for a layer whose
-    gradient is not meant to be its slope, as with `ops.stop_gradient`.
+    installed. The text may start with `input` stages, as for a signal; else the input is 7x6x4.
+    Inputs are drawn from the range `values`. Pass `gradients=False` for a layer whose gradient
+    is not meant to be its slope, as with `ops.stop_gradient`.
     """
     require(isinstance(layer, Layer), f"{layer!r} is not a Layer; put `@layer` above it")
     require(layer.doc, f"`{layer.name}` has no docstring, which is what its users are shown")
@@ -45,7 +47,8 @@ def check_layer(
     stage = stage or layer.name + " { id, tanh }" * layer.takes_branches
     with context(f"`{stage}`"):
         layers = ChainMap({layer.name: layer}, installed().layers)  # type: ignore[arg-type]
-        network = build(Source("<stage>", stage), layers, input_shape)
+        default = (_USUAL_SHAPE, "the default")
+        network = build(Source("<stage>", stage), layers, input_shape, default)
         require(any(node.layer is layer for node in network), f"it does not use `{layer.name}`")
         weights = samples.sample_weights(network)
         running, training = trace(network), trace(network, training=lambda node: True)
@@ -88,7 +91,7 @@ def _check_reference(
         inputs = samples.sample_inputs(program, _BATCHES[0], values)
         point = dict(zip(program.inputs, inputs, strict=True))
         point |= {tensor: weights[name] for name, tensor in traced.weights.items()}
-        fixed = point.keys() - {traced.input, *samples.learning(traced).values()}
+        fixed = point.keys() - {*traced.inputs.values(), *samples.learning(traced).values()}
         for output in traced.outputs:
             check_gradients(output, point, fixed)
 
@@ -121,8 +124,9 @@ def _checked_value(tensor: Tensor, known: Mapping[Tensor, Array], batch: int) ->
 
 
 def _check_independence(program: Program, weights: Mapping[str, Array], values: Range) -> None:
-    (batch,) = samples.sample_inputs(program, _BATCHES[0], values)
-    together, alone = (program.evaluate([each], weights) for each in (batch, batch[-1:]))
+    batches = samples.sample_inputs(program, _BATCHES[0], values)
+    together = program.evaluate(batches, weights)
+    alone = program.evaluate([each[-1:] for each in batches], weights)
     with context("a sample's result depends on the rest of its batch"):
         for whole, part in zip(together, alone, strict=True):
             require_close(whole[-1:], part, "in a batch it")

@@ -37,13 +37,17 @@ def concrete(shape: Shape, batch: int) -> Shape:
 
 
 def sample_inputs(program: Program, batch: int, values: Range = USUAL_RANGE) -> list[Array]:
-    """The first input lies within `values`. The others, such as dropout's noise, within 0 to 1."""
+    """The network's inputs lie within `values`. Others, such as dropout's noise, within 0 to 1."""
     random = np.random.default_rng(batch)
-    ranges = [values, *[(0.0, 1.0)] * (len(program.inputs) - 1)]
+    ranges = [values if _feeds_the_network(each) else (0.0, 1.0) for each in program.inputs]
     return [
         np.asarray(random.uniform(low, high, concrete(each.shape, batch)), np.float32)
         for (low, high), each in zip(ranges, program.inputs, strict=True)
     ]
+
+
+def _feeds_the_network(x: Tensor) -> bool:
+    return isinstance(x.op, ops.Input) and x.op.key.partition(".")[0] == "input" and not x.op.plain
 
 
 def sample_weights(network: Network) -> dict[str, Array]:
@@ -68,15 +72,17 @@ def descent(traced: Trace) -> Program:
     output, weights = traced.outputs[0], learning(traced)
     target = ops.Input("target", output.shape)()
     error = output - target
-    grads = ops.backpropagate(output, error / ops.count(error), [traced.input, *weights.values()])
+    given = list(traced.inputs.values())
+    grads = ops.backpropagate(output, error / ops.count(error), [*given, *weights.values()])
+    by_inputs, by_weights = grads[: len(given)], grads[len(given) :]
     moved = {
         name: weight - grad * 0.05
-        for (name, weight), grad in zip(weights.items(), grads[1:], strict=True)
+        for (name, weight), grad in zip(weights.items(), by_weights, strict=True)
         if grad is not None
     }
     # Joined, since a gradient that is zero but for rounding has no scale of its own to agree to.
-    flat = [ops.reshape(each, (int(np.prod(each.shape)),)) for each in grads[1:] if each]
-    outputs = [output, ops.sum(error * error), *filter(None, grads[:1])]
+    flat = [ops.reshape(each, (int(np.prod(each.shape)),)) for each in by_weights if each]
+    outputs = [output, ops.sum(error * error), *filter(None, by_inputs)]
     outputs += [ops.concat(*flat, axis=0)] if len(flat) > 1 else flat
-    inputs = [traced.input, target, *traced.noises]
+    inputs = [*given, target, *traced.noises]
     return Program(inputs, outputs, traced.updates | moved, traced.labels)

@@ -18,12 +18,28 @@ def _same_padding(x, size, stride, dilation):
 
 
 def _pad(x, edges, mode="zeros"):
-    top, left, bottom, right = edges
-    return F.pad(x, (left, right, top, bottom), PAD_MODES[mode])
+    dims = x.ndim - 2
+    last_first = [edge for axis in reversed(range(dims)) for edge in edges[axis::dims]]
+    return F.pad(x, last_first, PAD_MODES[mode])
+
+
+def _pixel_shuffle(x, scale):
+    """PyTorch has it for images alone. Each offset within a pixel takes every so-manyth channel."""
+    if x.ndim == 4:
+        return F.pixel_shuffle(x, scale)
+    offsets = list(np.ndindex((scale,) * (x.ndim - 2)))
+    y = x.new_zeros((len(x), x.shape[1] // len(offsets), *(n * scale for n in x.shape[2:])))
+    for index, offset in enumerate(offsets):
+        y[:, :, *(slice(each, None, scale) for each in offset)] = x[:, index :: len(offsets)]
+    return y
 
 
 def _layer(stage, x, weights, training):
-    a = stage.arguments
+    a, dims = stage.arguments, x.ndim - 2
+
+    def ranked(name):
+        return getattr(F, f"{name}{dims}d")
+
     weight, bias, mean, variance = (
         weights.get(f"{stage.label}.{name}")
         for name in ("weight", "bias", "running_mean", "running_var")
@@ -32,18 +48,22 @@ def _layer(stage, x, weights, training):
         case "conv":
             same = _same_padding(x, a["size"], a["stride"], a["dilation"])
             x = _pad(x, same if a["pad"] == "same" else a["pad"])
-            return F.conv2d(x, weight, bias, a["stride"], 0, a["dilation"], a["groups"])
+            return ranked("conv")(x, weight, bias, a["stride"], 0, a["dilation"], a["groups"])
         case "convtranspose":
-            geometry = a["stride"], a["pad"][:2], a["output_pad"], a["groups"], a["dilation"]
-            return F.conv_transpose2d(x, weight, bias, *geometry)
+            geometry = a["stride"], a["pad"][:dims], a["output_pad"], a["groups"], a["dilation"]
+            return ranked("conv_transpose")(x, weight, bias, *geometry)
         case "maxpool" if a["size"] == "global":
-            return F.adaptive_max_pool2d(x, 1)
+            return ranked("adaptive_max_pool")(x, 1)
         case "avgpool" if a["size"] == "global":
-            return F.adaptive_avg_pool2d(x, 1)
+            return ranked("adaptive_avg_pool")(x, 1)
         case "maxpool":
-            return F.max_pool2d(x, a["size"], a["stride"], a["pad"][:2], a["dilation"], a["ceil"])
+            return ranked("max_pool")(
+                x, a["size"], a["stride"], a["pad"][:dims], a["dilation"], a["ceil"]
+            )
         case "avgpool":
-            return F.avg_pool2d(x, a["size"], a["stride"], a["pad"][:2], a["ceil"], a["count_pad"])
+            return ranked("avg_pool")(
+                x, a["size"], a["stride"], a["pad"][:dims], a["ceil"], a["count_pad"]
+            )
         case "dense":
             return F.linear(x.flatten(1), weight, bias)
         case "flatten":
@@ -67,9 +87,11 @@ def _layer(stage, x, weights, training):
         case "softmax":
             return F.softmax(x, 1)
         case "upsample":
-            return F.interpolate(x, scale_factor=a["scale"], mode=a["mode"])
+            linear = ("linear", "bilinear", "trilinear")[dims - 1]
+            mode = "nearest" if a["mode"] == "nearest" else linear
+            return F.interpolate(x, scale_factor=a["scale"], mode=mode)
         case "pixelshuffle":
-            return F.pixel_shuffle(x, a["scale"])
+            return _pixel_shuffle(x, a["scale"])
         case "channelshuffle":
             return F.channel_shuffle(x, a["groups"])
         case "pad":
@@ -98,14 +120,19 @@ def _plain(x):
     return x.clone(memory_format=torch.contiguous_format)
 
 
-def results(stages, arrays, batch, grad, dtype):
-    """By name: the output and, given the output's `grad`, gradients and running statistics."""
+def results(stages, arrays, batches, grad, dtype):
+    """By name: the output and, given the output's `grad`, gradients and running statistics.
+
+    Two batches go through the same stages, and give the first result less half the second.
+    """
     weights = {
         name: torch.tensor(each, dtype=dtype, requires_grad="running" not in name)
         for name, each in arrays.items()
     }
-    x = torch.tensor(np.ascontiguousarray(np.moveaxis(batch, -1, 1)), dtype=dtype)
-    output = _chain(stages, x, weights, training=grad is not None).movedim(1, -1)
+    own = {name.removeprefix("tower."): each for name, each in weights.items()}
+    inputs = (torch.tensor(np.moveaxis(each, -1, 1).copy(), dtype=dtype) for each in batches)
+    output, *twin = (_chain(stages, x, own, grad is not None).movedim(1, -1) for x in inputs)
+    output = output - twin[0] / 2 if twin else output
     found = {"output": output}
     if grad is not None:
         (output * torch.tensor(grad, dtype=dtype)).sum().backward()

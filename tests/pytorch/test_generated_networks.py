@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
-from networks import ACTIVATIONS, NORMALIZATIONS, generate, networks
+from networks import ACTIVATIONS, NORMALIZATIONS, generate, networks, networks_of_any_form
 
 import cnndsl
 from cnndsl import ops
@@ -20,7 +20,7 @@ BACKENDS = ["numpy", "numba", "torch"]
 @dataclass
 class Case:
     model: cnndsl.Model
-    batch: np.ndarray
+    batch: np.ndarray  # a batch for each input
     grad: np.ndarray | None
     expected: dict
 
@@ -54,7 +54,9 @@ def prepare(network, backend, training):
         for name, each in model.weights.items()
     }
     model = model.with_weights(weights)
-    batch = random.standard_normal((network.batch, *network.input_shape), np.float32)
+    batch = random.standard_normal(
+        (1 + network.twins, network.batch, *network.input_shape), np.float32
+    )
     shape = (network.batch, *network.stages[-1].shape)
     grad = random.standard_normal(shape, np.float32) if training else None
     exact, single = (
@@ -74,16 +76,16 @@ def prepare(network, backend, training):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@settings(max_examples=60)
-@given(networks)
+@settings(max_examples=120)
+@given(networks | networks_of_any_form)
 def test_outputs_agree_with_pytorch(backend, network):
     case = prepare(network, backend, training=False)
-    case.check({"output": case.model(case.batch)})
+    case.check({"output": case.model(*case.batch)})
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@settings(max_examples=60)
-@given(networks)
+@settings(max_examples=120)
+@given(networks | networks_of_any_form)
 def test_training_agrees_with_pytorch(backend, network):
     case = prepare(network, backend, training=True)
     traced = case.model.trace(training=lambda node: True)
@@ -92,18 +94,18 @@ def test_training_agrees_with_pytorch(backend, network):
     grad = ops.Input("grad", output.shape)()
     gradients = ops.backpropagate(output, grad, list(trainable.values()))
     step = case.model.compile(
-        ops.Program([traced.input, grad], [output, *gradients], traced.updates)
+        ops.Program([*traced.inputs.values(), grad], [output, *gradients], traced.updates)
     )
-    found = dict(zip(["output", *trainable], step(case.batch, case.grad), strict=True))
+    found = dict(zip(["output", *trainable], step(*case.batch, case.grad), strict=True))
     case.check(found | step.state())
 
 
-@settings(max_examples=60)
-@given(networks)
+@settings(max_examples=120)
+@given(networks | networks_of_any_form)
 def test_a_module_trains_as_pytorch_does(network):
     case = prepare(network, "numpy", training=True)
     module = case.model.to_torch().train()
-    output = module(torch.tensor(case.batch).movedim(-1, 1)).movedim(1, -1)
+    output = module(*torch.tensor(case.batch).movedim(-1, 2)).movedim(1, -1)
     output.backward(torch.tensor(case.grad))
     found = {name: each.grad for name, each in module.named_parameters()}
     found |= {"output": output, **dict(module.named_buffers())}

@@ -118,3 +118,18 @@ def test_pytorchs_settings_are_put_back():
 def test_a_missing_device_is_named(device, message):
     with pytest.raises(cnndsl.Error, match=message):
         cnndsl.parse(SOURCE, backend="torch", device=device)(BATCH)
+
+
+def test_several_inputs_go_by_label_and_a_shared_block_is_one_module():
+    text = "shared block tower { conv 3 n=2 | batchnorm | dense 3 }\n"
+    text += "input 9x2 dims=1 as a | input 9x2 dims=1 as b | sub { @a | tower, @b | tower }"
+    model = cnndsl.parse(text, backend="numpy")
+    module = pickle.loads(pickle.dumps(model.to_torch()))
+    a, b = torch.randn(2, 4, 2, 9)
+    expected = model(a.mT.numpy(), b.mT.numpy())
+    np.testing.assert_allclose(module(b=b, a=a).detach(), expected, atol=1e-5)
+    assert module.state_dict().keys() == model.weights.keys()
+    module.train().tower.batchnorm1.eval()
+    np.testing.assert_allclose(module(a, b).detach(), expected, atol=1e-5)
+    with pytest.raises(cnndsl.Error, match="one batch for each of `a`, `b`"):
+        module(a, a=b)

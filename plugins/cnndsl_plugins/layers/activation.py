@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from cnndsl import ops
-from cnndsl.network.layer import TRAINING_ONLY, Count, layer_in
-from cnndsl.network.scope import Scope
+from cnndsl import TRAINING_ONLY, Count, Scope, layer_in, ops
 from cnndsl.ops import Tensor
 from cnndsl_plugins.layers.axes import Axes, tensor_axes
 

@@ -3,9 +3,7 @@
 from math import inf
 from typing import Literal
 
-from cnndsl import ops
-from cnndsl.network.layer import layer_in
-from cnndsl.network.scope import Scope
+from cnndsl import Scope, layer_in, ops
 from cnndsl.ops import Tensor
 from cnndsl_plugins.layers.axes import Axes, tensor_axes
 

@@ -1,6 +1,6 @@
 """How layers name axes: by their place in the shape as it is written, counted from 0."""
 
-from cnndsl.network.scope import Scope
+from cnndsl import Scope
 from cnndsl.ops import Tensor, show_shape
 
 Axes = int | list[int]

@@ -5,11 +5,8 @@ from operator import mul
 
 import numpy as np
 
-from cnndsl import limits, ops
+from cnndsl import Count, Margin, Numbers, Padding, Scope, Size, Uniform, layer_in, limits, ops
 from cnndsl.errors import ShapeError
-from cnndsl.language.values import number_of
-from cnndsl.network.layer import Count, Margin, Numbers, Padding, Size, layer_in
-from cnndsl.network.scope import Scope, Uniform
 from cnndsl.ops import Tensor, Window
 
 _FIXED_FORMS = {
@@ -29,7 +26,7 @@ def _require_groups(scope: Scope, x: Tensor, n: int, groups: int) -> None:
     for count, what in ((x.channels, "input channel"), (n, "filter")):
         scope.require(
             count % groups == 0,
-            f"`groups={groups}` does not divide the {number_of(count, what)}",
+            f"`groups={groups}` does not divide the {count:,} {what}{'s' * (count != 1)}",
             at="groups",
             help=f"use a number that divides both {x.channels} and {n}",
         )

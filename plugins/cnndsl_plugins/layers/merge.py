@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from functools import reduce
 
-from cnndsl import ops
+from cnndsl import Branches, Scope, layer_in, ops
 from cnndsl.errors import ShapeError
-from cnndsl.network.layer import Branches, layer_in
-from cnndsl.network.scope import Scope
 from cnndsl.ops import BATCH, Shape, Tensor, show_shape
 from cnndsl_plugins.layers.axes import tensor_axes
 

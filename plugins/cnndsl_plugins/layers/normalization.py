@@ -4,9 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from cnndsl import limits, ops
-from cnndsl.network.layer import TRAINING_ONLY, Count, Positive, Proportion, layer_in
-from cnndsl.network.scope import Scope
+from cnndsl import TRAINING_ONLY, Count, Positive, Proportion, Scope, layer_in, limits, ops
 from cnndsl.ops import Shape, Tensor, show_shape
 
 normalization = layer_in("normalization")

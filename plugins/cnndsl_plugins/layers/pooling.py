@@ -2,9 +2,7 @@
 
 from typing import Literal
 
-from cnndsl import ops
-from cnndsl.network.layer import Padding, Size, layer_in
-from cnndsl.network.scope import Scope
+from cnndsl import Padding, Scope, Size, layer_in, ops
 from cnndsl.ops import Tensor, Window
 
 

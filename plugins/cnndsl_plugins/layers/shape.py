@@ -7,11 +7,8 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from cnndsl import limits, ops
-from cnndsl.network.layer import Between, Border, Count, Size, layer_in
-from cnndsl.network.scope import Scope
-from cnndsl.ops import BATCH, Tensor, show_shape
-from cnndsl.ops.resampling import Blend, Coordinates, Rounding
+from cnndsl import Between, Border, Count, Scope, Size, layer_in, limits, ops
+from cnndsl.ops import BATCH, Blend, Coordinates, Rounding, Tensor, show_shape
 from cnndsl_plugins.layers.axes import tensor_axes
 
 shaping = layer_in("shape")

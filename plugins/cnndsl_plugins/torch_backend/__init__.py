@@ -11,7 +11,7 @@ from cnndsl.errors import import_extra
 from cnndsl.ops import Array, Program
 
 if TYPE_CHECKING:
-    from cnndsl.runtime.runner import Runner
+    from cnndsl import Model
 
 
 def shard() -> tuple[int, int]:
@@ -30,11 +30,11 @@ def _compile(program: Program, weights: Mapping[str, Array], options: Options) -
     return TorchExecutable(program, weights, options, shared)
 
 
-def _convert(runner: Runner) -> Any:
+def _convert(model: Model) -> Any:
     import_extra("torch", "torch")
     from cnndsl_plugins.torch_backend.module import NetworkModule
 
-    return NetworkModule(runner)
+    return NetworkModule(model)
 
 
 @hookimpl

@@ -20,8 +20,9 @@ def differentiable_evaluator(
     def choose(tensor: Tensor) -> Kernel:
         if kernel := kernel_for(tensor.op):
             return kernel
-        inputs = [Input(str(index), each.shape)() for index, each in enumerate(tensor.inputs)]
-        output, grad = Tensor(tensor.op, tuple(inputs), tensor.shape), Input("grad", tensor.shape)()
+        sources = enumerate(tensor.inputs)
+        inputs = [Input(str(index), each.shape, dtype=each.dtype)() for index, each in sources]
+        output, grad = tensor.op(*inputs), Input("grad", tensor.shape, dtype=tensor.dtype)()
 
         @cache  # and left until it is needed, since an op may have no gradient
         def backward() -> tuple[list[Tensor | None], Evaluator]:

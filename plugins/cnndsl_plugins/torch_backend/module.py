@@ -2,37 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
+from cnndsl import Model, Tracer
 from cnndsl.errors import DataError
-from cnndsl.frontend.build import build
-from cnndsl.language.diagnostics import Source
-from cnndsl.network.trace import trace
 from cnndsl.ops import Shape, show_shape
-from cnndsl.plugging.registry import Registry
-from cnndsl.runtime.runner import Runner
-from cnndsl.weights import Metadata
 from cnndsl_plugins.torch_backend.autograd import differentiable_evaluator
 from cnndsl_plugins.torch_backend.evaluator import Evaluator
 from cnndsl_plugins.torch_backend.windows import channels_first, channels_last
 
 
 class _Programs:
-    """The network, compiled once for each mode, device and dtype. It pickles as its source."""
+    """The network, compiled once for each mode, device and dtype."""
 
-    def __init__(
-        self, source: Source, shape: Shape, registry: Registry, metadata: Metadata
-    ) -> None:
-        self.recipe = source, shape, registry, metadata
-        self.network = build(source, registry.layers, shape)
-        self.metadata = metadata
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
         self.compiled: dict[tuple[Any, ...], Evaluator] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Programs, self.recipe
+        return _Programs, (self.tracer,)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> _Programs:
         return self
@@ -40,8 +32,7 @@ class _Programs:
     def evaluator(self, training: frozenset[str], like: torch.Tensor) -> Evaluator:
         key = training, like.device, like.dtype
         if key not in self.compiled:
-            measured = self.metadata.standardizations
-            program = trace(self.network, measured, lambda node: node.name in training).program()
+            program = self.tracer(lambda node: node.name in training).program()
             self.compiled[key] = differentiable_evaluator(program, like.device, like.dtype)
         return self.compiled[key]
 
@@ -56,20 +47,18 @@ class Stage(nn.Module):  # type: ignore[misc]
 
 
 class NetworkModule(nn.Module):  # type: ignore[misc]
-    """Takes and gives NCHW. It starts in eval mode, where it computes what the model does."""
+    """Takes and gives channels first. It starts in eval mode, which matches the model."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
-        network = runner.network
-        self._programs = _Programs(
-            network.source, network.input_shape, runner.registry, runner.metadata
-        )
+        network = model.network
+        self._programs = _Programs(Tracer.of(model))
         for node in network:
             if node.inputs:
-                self._stage(node.name).description = f"{node.kind} → {show_shape(node.shape)}"
+                self._stage(node.owner).description = f"{node.kind} → {show_shape(node.shape)}"
         for name, weight in network.weights.items():
             path, _, suffix = name.rpartition(".")
-            values = torch.tensor(runner.weights[name])
+            values = torch.tensor(model.weights[name])
             if weight.trainable:
                 self._stage(path).register_parameter(suffix, nn.Parameter(values))
             else:
@@ -83,29 +72,47 @@ class NetworkModule(nn.Module):  # type: ignore[misc]
             stage = stage._modules.setdefault(name, Stage())
         return stage
 
-    def forward(self, batch: torch.Tensor) -> Any:
-        *sides, channels = self._programs.network.input_shape
-        if batch.shape[1:] != (channels, *sides):
-            raise DataError(
-                f"the batch has shape {tuple(batch.shape)}, but the module takes "
-                f"(N, {', '.join(map(str, (channels, *sides)))})",
-                "put the channels first; for another size, load the model with `input_shape=`",
-            )
+    def forward(self, *batches: torch.Tensor, **by_label: torch.Tensor) -> Any:
+        network = self._programs.tracer.network
         weights = self.state_dict(keep_vars=True)
         like = next(iter(weights.values()), None)
-        if not batch.is_floating_point():
-            batch = batch.to(torch.float32 if like is None else like.dtype)
-        training = frozenset(name for name, each in self.named_modules() if each.training)
-        evaluate = self._programs.evaluator(training, batch if like is None else like)
+        dtype = torch.float32 if like is None else like.dtype
+        given = [
+            channels_last(each if each.is_floating_point() else each.to(dtype))
+            for each in _in_order(network.input_shapes, batches, by_label)
+        ]
+        modules = {name for name, each in self.named_modules() if each.training}
+        # A shared layer follows the module that holds its weights.
+        training = frozenset(node.name for node in network if node.owner in modules)
+        evaluate = self._programs.evaluator(training, given[0] if like is None else like)
         program = evaluate.program
         noises = [
-            torch.rand((len(batch), *each.shape[1:]), device=batch.device)
-            for each in program.inputs[1:]
+            torch.rand((len(given[0]), *each.shape[1:]), device=given[0].device)
+            for each in program.inputs[len(given) :]
         ]
-        results = evaluate([channels_last(batch), *noises], weights)
+        results = evaluate([*given, *noises], weights)
         count = len(program.outputs)
         with torch.no_grad():
             for name, value in zip(program.updates, results[count:], strict=True):
                 weights[name].copy_(value)
         outputs = tuple(channels_first(each).contiguous() for each in results[:count])
         return outputs[0] if count == 1 else outputs
+
+
+def _in_order(
+    shapes: Mapping[str, Shape], batches: Sequence[torch.Tensor], by_label: dict[str, torch.Tensor]
+) -> list[torch.Tensor]:
+    """A batch of the right shape for each input."""
+    given = dict(zip(shapes, batches, strict=False)) | by_label
+    if given.keys() != shapes.keys() or len(batches) + len(by_label) != len(shapes):
+        labels = ", ".join(f"`{name}`" for name in shapes)
+        raise DataError(f"the module takes one batch for each of {labels}")
+    for name, (*sides, channels) in shapes.items():
+        if given[name].shape[1:] != (channels, *sides):
+            called = f"the batch for `{name}`" if len(shapes) > 1 else "the batch"
+            raise DataError(
+                f"{called} has shape {tuple(given[name].shape)}, but the module takes "
+                f"(N, {', '.join(map(str, (channels, *sides)))})",
+                "put the channels first; for another size, load the model with `input_shape=`",
+            )
+    return [given[name] for name in shapes]

@@ -110,7 +110,8 @@ def numpy_kernel(op: ops.Op) -> Kernel:
 
     def run(*inputs: Tensor) -> Tensor:
         result = op.evaluate(*(each.numpy(force=True) for each in inputs))
+        dtype = None if isinstance(op, ops.Cast) else inputs[0].dtype
         # A copy, since the rule may return a view that is read-only or runs backwards.
-        return inputs[0].new_tensor(result.copy())
+        return torch.tensor(result.copy(), dtype=dtype, device=inputs[0].device)
 
     return run
