@@ -10,6 +10,7 @@ from cnndsl.ops.activation import (
     PRelu,
     Silu,
     Softmax,
+    Softplus,
     log_softmax,
     softmax,
 )
@@ -168,6 +169,7 @@ __all__ = [
     "Slide",
     "Sliding",
     "Softmax",
+    "Softplus",
     "Sum",
     "Tensor",
     "Transpose",

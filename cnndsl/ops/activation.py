@@ -5,7 +5,17 @@ from math import pi
 
 from cnndsl.ops import reduction
 from cnndsl.ops.composite import Composite
-from cnndsl.ops.elementwise import clip, erf, exp, log, sigmoid, stop_gradient, tanh, where
+from cnndsl.ops.elementwise import (
+    absolute,
+    clip,
+    erf,
+    exp,
+    log,
+    sigmoid,
+    stop_gradient,
+    tanh,
+    where,
+)
 from cnndsl.ops.tensor import Gradients, Tensor
 
 
@@ -61,6 +71,16 @@ class HardSigmoid(Composite):
 class HardSwish(Composite):
     def expand(self, x: Tensor) -> Tensor:
         return x * HardSigmoid()(x)
+
+
+@dataclass(frozen=True)
+class Softplus(Composite):
+    def expand(self, x: Tensor) -> Tensor:
+        # In this form exp never overflows.
+        return clip(x, 0) + log(exp(-absolute(x)) + 1)
+
+    def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
+        return [grad * sigmoid(out.inputs[0])]
 
 
 def _below_largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:

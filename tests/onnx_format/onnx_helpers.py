@@ -10,14 +10,15 @@ onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 
-def run_onnx(model, batch):
+def run_onnx(model, *batches):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
-    return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(batch)})
+    names = (each.name for each in session.get_inputs())
+    return session.run(None, dict(zip(names, map(np.ascontiguousarray, batches), strict=True)))
 
 
 def nchw(array):
@@ -26,6 +27,18 @@ def nchw(array):
 
 def nhwc(array):
     return array.transpose(0, 2, 3, 1) if array.ndim == 4 else array
+
+
+def channels_first(array):
+    return np.moveaxis(array, -1, 1)
+
+
+def exported_outputs(model, *batches):
+    """A cnndsl model's outputs as its ONNX file gives them: feature maps are channels first."""
+    results = model(*batches)
+    results = results if isinstance(results, tuple) else [results]
+    maps = map(cnndsl.ops.is_feature_map, model.trace().outputs)
+    return [channels_first(a) if is_map else a for a, is_map in zip(results, maps, strict=True)]
 
 
 def outputs_of(model, batch):

@@ -10,7 +10,6 @@ from cnndsl.errors import ShapeError
 from cnndsl.ops import BATCH, Window
 from cnndsl.plugging.registry import installed
 from cnndsl.testing import check_gradients
-from cnndsl_plugins.layers.activation import Softplus
 from cnndsl_plugins.layers.shape import PixelUnshuffle
 
 IMAGE, VECTOR, CHANNELS = (BATCH, 5, 4, 6), (BATCH, 6), (6,)
@@ -39,7 +38,7 @@ CASES = [
     (ops.where, IMAGE, IMAGE, CHANNELS),
     *((op, IMAGE) for op in (ops.Clip(0), ops.Clip(high=0.5), ops.Clip(-1, 0.7))),
     *((op, IMAGE) for op in (ops.LeakyRelu(0.2), ops.Elu(0.7), ops.Gelu(), ops.Gelu(True))),
-    *((op, IMAGE) for op in (ops.Silu(), ops.HardSigmoid(), ops.HardSwish(), Softplus())),
+    *((op, IMAGE) for op in (ops.Silu(), ops.HardSigmoid(), ops.HardSwish(), ops.Softplus())),
     (ops.PRelu(), IMAGE, CHANNELS),
     (ops.PRelu(), IMAGE, (1,)),
     (lambda x: ops.PRelu()(x, x), IMAGE),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from cnndsl import Backend, Error, Executable, Options, hookimpl
-from cnndsl.ops import Array, Program
+from cnndsl.ops import Array, Program, is_feature_map
 from cnndsl_plugins.numpy_backend import Interpreter
 
 
@@ -22,27 +22,28 @@ class Session:
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = options.threads or 0
         self.session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
+        self.maps = list(map(is_feature_map, program.outputs))
         self.reference = Interpreter(program, weights, options)
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
-        (batch,) = inputs
-        if not np.isfinite(batch).all():
-            return self.reference(batch)  # ONNX Runtime's MaxPool loses NaN and -inf
-        outputs = self.session.run(None, {"input": _move_channels(batch, -1, 1)})
-        return tuple(_move_channels(each, 1, -1) for each in outputs)
+        if not all(np.isfinite(each).all() for each in inputs):
+            return self.reference(*inputs)  # ONNX Runtime's MaxPool loses NaN and -inf
+        # ONNX keeps a feature map's channels first, and cnndsl last.
+        batches = (np.moveaxis(each, -1, 1).copy() for each in inputs)
+        names = (each.name for each in self.session.get_inputs())
+        outputs = self.session.run(None, dict(zip(names, batches, strict=True)))
+        return tuple(
+            np.moveaxis(each, 1, -1).copy() if is_map else each
+            for each, is_map in zip(outputs, self.maps, strict=True)
+        )
 
     def state(self) -> dict[str, Array]:
         return {}
 
 
-def _move_channels(array: Array, source: int, destination: int) -> Array:
-    """ONNX keeps an image's channels before its rows, and cnndsl after its columns."""
-    return np.moveaxis(array, source, destination).copy() if array.ndim == 4 else array
-
-
 def compile_program(program: Program, weights: Mapping[str, Array], options: Options) -> Executable:
     options.require_cpu("onnxruntime")
-    if program.updates or len(program.inputs) != 1:
+    if program.updates or not all(each.batched for each in program.inputs):
         reason = "ONNX Runtime does not train"
     else:
         try:

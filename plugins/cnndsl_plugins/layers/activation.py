@@ -1,6 +1,5 @@
 """Layers that bend each value, so that the layers around them do not collapse into one."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 from cnndsl import TRAINING_ONLY, Count, Scope, layer_in, ops
@@ -8,16 +7,6 @@ from cnndsl.ops import Tensor
 from cnndsl_plugins.layers.axes import Axes, tensor_axes
 
 activation = layer_in("activation")
-
-
-@dataclass(frozen=True)
-class Softplus(ops.Composite):
-    def expand(self, x: Tensor) -> Tensor:
-        # In this form exp never overflows.
-        return ops.relu(x) + ops.log(ops.exp(-ops.absolute(x)) + 1)
-
-    def gradient(self, out: Tensor, grad: Tensor) -> ops.Gradients:
-        return [grad * ops.sigmoid(out.inputs[0])]
 
 
 @activation
@@ -92,13 +81,13 @@ def tanh(scope: Scope, x: Tensor, /) -> Tensor:
 @activation
 def softplus(scope: Scope, x: Tensor, /) -> Tensor:
     """log(1 + exp(x)), a smooth `relu`."""
-    return Softplus()(x)
+    return ops.Softplus()(x)
 
 
 @activation
 def mish(scope: Scope, x: Tensor, /) -> Tensor:
     """x * tanh(softplus(x))"""
-    return x * ops.tanh(Softplus()(x))
+    return x * ops.tanh(ops.Softplus()(x))
 
 
 @activation

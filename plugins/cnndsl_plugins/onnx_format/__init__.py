@@ -9,9 +9,8 @@ from cnndsl import Format, hookimpl
 from cnndsl.errors import import_extra
 
 if TYPE_CHECKING:
+    from cnndsl import Model, Weights
     from cnndsl.ops import Shape
-    from cnndsl.runtime.runner import Runner
-    from cnndsl.weights import Weights
 
 
 def _read(path: Path, input_shape: Shape | None) -> tuple[str, Weights]:
@@ -21,7 +20,7 @@ def _read(path: Path, input_shape: Shape | None) -> tuple[str, Weights]:
     return read_model(path, input_shape)
 
 
-def _write(model: Runner, path: Path) -> None:
+def _write(model: Model, path: Path) -> None:
     import_extra("onnx", "onnx")
     from cnndsl_plugins.onnx_format.writing import write_model
 

@@ -4,7 +4,7 @@ Both directions carry an order beside each tensor and transpose only when an ope
 another, so that an ordinary CNN crosses over with no transposes at all.
 """
 
-from cnndsl.ops import Shape
+from cnndsl.ops import Shape, Tensor, is_feature_map
 
 # ONNX's tensor is cnndsl's, transposed by the order.
 Order = tuple[int, ...]
@@ -23,6 +23,11 @@ def channels_first(rank: int) -> Order:
 def usual_order(rank: int) -> Order:
     """The order of inputs and outputs: images are NCHW, and all else is the same on both sides."""
     return NCHW if rank == 4 else unchanged(rank)
+
+
+def outer_order(tensor: Tensor) -> Order:
+    """The order of an exported input or output: only a feature map has its channels first."""
+    return (channels_first if is_feature_map(tensor) else unchanged)(len(tensor.shape))
 
 
 def permuted(shape: Shape, order: Order) -> Shape:

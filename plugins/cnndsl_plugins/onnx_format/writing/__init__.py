@@ -7,19 +7,18 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto, ValueInfoProto, checker, helper
 
-from cnndsl import ops
+from cnndsl import Model, ops
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import write_bytes
 from cnndsl.ops import Array, Program, Tensor
-from cnndsl.runtime.runner import Runner
-from cnndsl_plugins.onnx_format.layout import permuted, usual_order
+from cnndsl_plugins.onnx_format.layout import Order, outer_order, permuted
 from cnndsl_plugins.onnx_format.properties import to_properties
 from cnndsl_plugins.onnx_format.writing.graph import Graph
 from cnndsl_plugins.onnx_format.writing.rules import rule_for
 from cnndsl_plugins.onnx_format.writing.windows import opset_for
 
 
-def write_model(model: Runner, path: Path) -> None:
+def write_model(model: Model, path: Path) -> None:
     size = 4 * sum(prod(weight.dims) for weight in model.network.weights.values())
     if size > checker.MAXIMUM_PROTOBUF - 2**24:
         raise LimitError(f"the weights take {size / 1e9:.1f} GB, and an ONNX file holds 2 GB")
@@ -33,7 +32,8 @@ def write_model(model: Runner, path: Path) -> None:
 def program_to_onnx(
     program: Program, weights: Mapping[str, Array], outputs: Sequence[str], title: str = "network"
 ) -> ModelProto:
-    """`program` has one input, and `outputs` names its outputs. Images are NCHW."""
+    """`outputs` names the program's outputs. Feature maps go in and out channels first."""
+    orders = list(map(outer_order, program.outputs))  # expanding hides what is a feature map
     program = ops.expanded(program, keep=lambda each: bool(rule_for(each)))
     graph = Graph(program, weights, opset_for(program))
     _require_rules(program, graph)
@@ -44,10 +44,10 @@ def program_to_onnx(
         graph.values[tensor] = rule(graph, tensor, tensor.op)
 
     results = [
-        _describe(graph.output(tensor, name), tensor)
-        for tensor, name in zip(program.outputs, outputs, strict=True)
+        _describe(graph.output(tensor, name, order), tensor, order)
+        for tensor, name, order in zip(program.outputs, outputs, orders, strict=True)
     ]
-    inputs = [_describe("input", program.inputs[0])]
+    inputs = [_describe(name, tensor, order) for tensor, (name, order) in graph.inputs.items()]
     proto = helper.make_model_gen_version(
         helper.make_graph(graph.nodes, title, inputs, results),
         opset_imports=[helper.make_opsetid("", graph.opset)],
@@ -71,6 +71,6 @@ def _require_rules(program: Program, graph: Graph) -> None:
         )
 
 
-def _describe(name: str, tensor: Tensor) -> ValueInfoProto:
-    shape = permuted(tensor.shape, usual_order(len(tensor.shape)))
+def _describe(name: str, tensor: Tensor, order: Order) -> ValueInfoProto:
+    shape = permuted(tensor.shape, order)
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape[1:]])

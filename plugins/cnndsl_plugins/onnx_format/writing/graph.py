@@ -7,8 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
-from cnndsl.ops import Array, Program, Tensor, Weight
-from cnndsl_plugins.onnx_format.layout import Order, inverse, permuted, unchanged, usual_order
+from cnndsl.ops import Array, Input, Program, Tensor, Weight
+from cnndsl_plugins.onnx_format.layout import (
+    Order,
+    channels_first,
+    inverse,
+    outer_order,
+    permuted,
+    unchanged,
+)
 
 
 class Value(NamedTuple):
@@ -16,17 +23,25 @@ class Value(NamedTuple):
     order: Order
 
 
+def _label(source: Tensor, program: Program) -> str:
+    assert isinstance(source.op, Input)
+    return source.op.key.removeprefix("input.") if len(program.inputs) > 1 else "input"
+
+
 class Graph:
     def __init__(self, program: Program, weights: Mapping[str, Array], opset: int) -> None:
         self.weights, self.opset = weights, opset
         self.nodes: list[NodeProto] = []
         self.layer = "input"  # the layer being written, which names its nodes
-        (source,) = program.inputs
-        self.values = {source: Value("input", usual_order(len(source.shape)))}
-        self.readers = Counter(each for tensor in program.tensors for each in tensor.inputs)
-        self.readers.update(program.outputs)
-        # All that does not depend on the input is worked out now and stored.
-        self.varying = {source}
+        self._taken = Counter[str]()
+        self.inputs = {
+            each: Value(self._unique(_label(each, program)), outer_order(each))
+            for each in program.inputs
+        }
+        self.values = dict(self.inputs)
+        self.readers = program.reader_counts()
+        # All that does not depend on an input is worked out now and stored.
+        self.varying = set(program.inputs)
         for tensor in program.tensors:
             if not self.varying.isdisjoint(tensor.inputs):
                 self.varying.add(tensor)
@@ -34,7 +49,7 @@ class Graph:
         self._makers: dict[str, NodeProto] = {}
         self._arrays: dict[str, Array] = {}
         self._converted: dict[tuple[Tensor, Order], str] = {}
-        self._taken = Counter(["input"])
+        self._weight_names: dict[str, list[str]] = {}
 
     def node(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = self._unique(f"{self.layer}/{kind}")
@@ -65,14 +80,40 @@ class Graph:
 
     def fixed(self, tensor: Tensor, values: Array) -> str:
         """Store a tensor's values, perhaps rearranged, under its weight's name if it is one."""
-        return self.store(values, tensor.op.key if isinstance(tensor.op, Weight) else "")
+        if not isinstance(tensor.op, Weight):
+            return self.store(values)
+        names = self._weight_names.setdefault(tensor.op.key, [])
+        for name in names:
+            if np.array_equal(self._arrays[name], values, equal_nan=True):
+                return name
+        names.append(self.store(values, tensor.op.key))
+        return names[-1]
 
     def order(self, *tensors: Tensor) -> Order:
-        """The order to combine tensors in: the usual one, unless all are in the same other one."""
+        """The order to combine tensors in: the one that all are in, else what most suits ONNX."""
         rank = max(len(each.shape) for each in tensors)
         orders = {self.values[each].order for each in tensors if each in self.varying}
-        order = orders.pop()
-        return order if not orders and len(order) == rank else usual_order(rank)
+        if [len(order) for order in orders] == [rank]:
+            return orders.pop()
+        first = channels_first(rank) if rank > 1 else unchanged(rank)
+        return first if rank == 4 or first in orders else unchanged(rank)
+
+    def feature_map(self, tensor: Tensor) -> Value:
+        """`tensor` with its channels first, as ONNX's windows and normalisations take it."""
+        order = channels_first(len(tensor.shape))
+        return Value(self.read(tensor, order), order)
+
+    def on_map(self, x: Tensor, kind: str, *more: str, **attributes: Any) -> Value:
+        """A node on the feature map `x`."""
+        name, order = self.feature_map(x)
+        return Value(self.node(kind, name, *more, **attributes), order)
+
+    def is_map(self, tensor: Tensor) -> bool:
+        """Whether an operator for feature maps suits it: it is an image, or is channels first."""
+        first = channels_first(len(tensor.shape))
+        return tensor.is_image or (
+            tensor.batched and tensor.dims > 0 and self.order(tensor) == first
+        )
 
     def read(self, tensor: Tensor, order: Order | None = None) -> str:
         """The name of `tensor` in `order`, after adding leading axes of 1 if it has too few."""
@@ -98,9 +139,9 @@ class Graph:
             return self.node("Reshape", name, self.integers(permuted(shape, order)))
         return self.node("Transpose", name, perm=permuted(inverse(now), order))
 
-    def output(self, tensor: Tensor, wanted: str) -> str:
+    def output(self, tensor: Tensor, wanted: str, order: Order) -> str:
         """Make `tensor` an output, and give its name."""
-        old = self.read(tensor, usual_order(len(tensor.shape)))
+        old = self.read(tensor, order)
         if old not in self._makers:
             old = self.node("Identity", old)
         name = self._unique(wanted)

@@ -5,7 +5,7 @@ from onnx import TensorProto
 
 from cnndsl import ops
 from cnndsl.ops import Tensor
-from cnndsl_plugins.onnx_format.layout import NCHW, inverse, permuted, unchanged
+from cnndsl_plugins.onnx_format.layout import Order, channels_first, inverse, permuted, unchanged
 from cnndsl_plugins.onnx_format.writing.graph import Graph, Value
 
 
@@ -14,7 +14,8 @@ def reshape(graph: Graph, out: Tensor, op: ops.Reshape) -> Value:
     order = graph.values[x].order
     moved = [axis for axis in order if x.shape[axis] != 1]
     source = graph.read(x, order if moved == sorted(moved) else None)
-    order = NCHW if out.is_image and out.size == (1, 1) else unchanged(len(out.shape))
+    one_pixel = out.batched and out.dims and max(out.size) == 1
+    order = (channels_first if one_pixel else unchanged)(len(out.shape))
     return Value(graph.node("Reshape", source, graph.integers(permuted(out.shape, order))), order)
 
 
@@ -52,16 +53,24 @@ def batch_size(graph: Graph, out: Tensor, op: ops.BatchSize) -> Value:
 
 
 def flatten(graph: Graph, out: Tensor, op: ops.Flatten) -> Value:
-    return Value(graph.node("Flatten", graph.read(out.inputs[0], NCHW), axis=1), (0, 1))
+    return graph.on_map(out.inputs[0], "Flatten", axis=1)._replace(order=(0, 1))
+
+
+def _dealt(graph: Graph, out: Tensor, parts: ops.Shape, perm: Order) -> Value:
+    """Split a feature map's channels into `parts`, reorder its axes, and join them up as `out`."""
+    (x,) = out.inputs
+    name, order = graph.on_map(x, "Reshape", graph.integers([-1, *parts, *x.size]))
+    name = graph.node("Transpose", name, perm=perm)
+    return Value(graph.node("Reshape", name, graph.integers(permuted(out.shape, order))), order)
 
 
 def pixel_shuffle(graph: Graph, out: Tensor, op: ops.PixelShuffle) -> Value:
-    image = graph.read(out.inputs[0], NCHW)
-    return Value(graph.node("DepthToSpace", image, blocksize=op.scale, mode="CRD"), NCHW)
+    if out.is_image:
+        return graph.on_map(out.inputs[0], "DepthToSpace", blocksize=op.scale, mode="CRD")
+    woven = (each for axis in range(2, 2 + out.dims) for each in (axis + out.dims, axis))
+    return _dealt(graph, out, (out.channels, *[op.scale] * out.dims), (0, 1, *woven))
 
 
 def channel_shuffle(graph: Graph, out: Tensor, op: ops.ChannelShuffle) -> Value:
-    sizes = graph.integers([-1, op.groups, out.channels // op.groups, *out.size])
-    groups = graph.node("Reshape", graph.read(out.inputs[0], NCHW), sizes)
-    dealt = graph.node("Transpose", groups, perm=(0, 2, 1, 3, 4))
-    return Value(graph.node("Reshape", dealt, graph.integers(permuted(out.shape, NCHW))), NCHW)
+    parts = op.groups, out.channels // op.groups
+    return _dealt(graph, out, parts, (0, 2, 1, *range(3, 3 + out.dims)))

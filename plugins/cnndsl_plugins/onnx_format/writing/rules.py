@@ -8,14 +8,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Tensor
-from cnndsl_plugins.layers.activation import Softplus
-from cnndsl_plugins.onnx_format.layout import (
-    NCHW,
-    channels_first,
-    permuted,
-    unchanged,
-    usual_order,
-)
+from cnndsl_plugins.onnx_format.layout import permuted, unchanged
 from cnndsl_plugins.onnx_format.writing import movement, windows
 from cnndsl_plugins.onnx_format.writing.graph import Graph, Value
 
@@ -44,6 +37,8 @@ def rule_for(tensor: Tensor) -> Rule | None:
             return None
         case ops.LocalResponseNorm(size) if size % 2 == 0 or not tensor.is_image:
             return None  # ONNX centres an even window the other way
+        case ops.LocalResponseNorm() if min(op.alpha, op.beta) <= 0:
+            return None  # ONNX Runtime will not load it
         case ops.BatchNorm() | ops.LayerNorm() | ops.GroupNorm() if not _is_plain_norm(tensor):
             return None
     return RULES.get(type(op), windows.resampling if isinstance(op, ops.Resampling) else None)
@@ -51,7 +46,7 @@ def rule_for(tensor: Tensor) -> Rule | None:
 
 def _is_plain_norm(tensor: Tensor) -> bool:
     per_channel = all(each.shape == (tensor.channels,) for each in tensor.inputs[1:])
-    return per_channel and tensor.batched and len(tensor.shape) in (2, 4)
+    return per_channel and tensor.batched and len(tensor.shape) in (2, 3, 4, 5)
 
 
 def _elementwise(graph: Graph, out: Tensor, op: ops.Elementwise) -> Value:
@@ -91,17 +86,18 @@ def _linear(graph: Graph, out: Tensor, op: ops.Linear) -> Value:
     x, weight = out.inputs
     if len(x.shape) == 2:
         return Value(graph.node("Gemm", graph.read(x), graph.read(weight), transB=1), (0, 1))
-    if x.is_image and weight not in graph.varying:
-        filters = graph.fixed(weight, graph.array(weight)[:, :, None, None])
-        return Value(graph.node("Conv", graph.read(x, NCHW), filters, kernel_shape=(1, 1)), NCHW)
+    if x in graph.varying and graph.is_map(x) and weight not in graph.varying:
+        pixel = (1,) * x.dims
+        filters = graph.fixed(weight, graph.array(weight).reshape(weight.shape + pixel))
+        return graph.on_map(x, "Conv", filters, kernel_shape=pixel)
     product = graph.node("MatMul", graph.read(x), graph.read(weight, (1, 0)))
     return Value(product, unchanged(len(x.shape)))
 
 
 def _reduce(graph: Graph, out: Tensor, op: ops.Reduction) -> Value:
     (x,) = out.inputs
-    if isinstance(op, ops.Mean) and x.is_image and op.axes == (1, 2):
-        return Value(graph.node("GlobalAveragePool", graph.read(x, NCHW)), NCHW)
+    if isinstance(op, ops.Mean) and graph.is_map(x) and op.axes == x.spatial_axes:
+        return graph.on_map(x, "GlobalAveragePool")
     axes = sorted(graph.order(x).index(axis) for axis in op.axes)
     if isinstance(op, ops.Sum) or graph.opset >= 18:
         return graph.apply(out, REDUCTIONS[type(op)], graph.integers(axes))
@@ -114,9 +110,9 @@ def _softmax(graph: Graph, out: Tensor, op: ops.Softmax | ops.LogSoftmax) -> Val
 
 def _batch_norm(graph: Graph, out: Tensor, op: ops.BatchNorm) -> Value:
     x, *statistics = out.inputs
-    order = channels_first(len(x.shape))
-    inputs = graph.read(x, order), *map(graph.read, statistics)
-    return Value(graph.node("BatchNormalization", *inputs, epsilon=float(op.eps)), order)
+    return graph.on_map(
+        x, "BatchNormalization", *map(graph.read, statistics), epsilon=float(op.eps)
+    )
 
 
 def _layer_norm(graph: Graph, out: Tensor, op: ops.LayerNorm) -> Value:
@@ -127,13 +123,13 @@ def _layer_norm(graph: Graph, out: Tensor, op: ops.LayerNorm) -> Value:
 
 def _group_norm(graph: Graph, out: Tensor, op: ops.GroupNorm) -> Value:
     x, weight, bias = out.inputs
-    order, eps = usual_order(len(x.shape)), float(op.eps)
-    if op.groups == x.channels and x.is_image:
-        inputs = graph.read(x, order), graph.read(weight), graph.read(bias)
-        return Value(graph.node("InstanceNormalization", *inputs, epsilon=eps), order)
+    eps = float(op.eps)
+    if op.groups == x.channels and x.dims:
+        affine = graph.read(weight), graph.read(bias)
+        return graph.on_map(x, "InstanceNormalization", *affine, epsilon=eps)
     # As PyTorch writes it, since few runtimes have GroupNormalization.
     sizes = [-1, op.groups, prod(x.shape[1:]) // op.groups]
-    groups = graph.node("Reshape", graph.read(x, order), graph.integers(sizes))
+    groups, order = graph.on_map(x, "Reshape", graph.integers(sizes))
     plain = graph.store(np.ones(op.groups)), graph.store(np.zeros(op.groups))
     groups = graph.node("InstanceNormalization", groups, *plain, epsilon=eps)
     name = graph.node("Reshape", groups, graph.integers(permuted(x.shape, order)))
@@ -147,7 +143,7 @@ def _lrn(graph: Graph, out: Tensor, op: ops.LocalResponseNorm) -> Value:
         "beta": float(op.beta),
         "bias": float(op.k),
     }
-    return Value(graph.node("LRN", graph.read(out.inputs[0], NCHW), size=op.size, **numbers), NCHW)
+    return graph.on_map(out.inputs[0], "LRN", size=op.size, **numbers)
 
 
 RULES: dict[type, Rule] = {
@@ -169,7 +165,7 @@ RULES: dict[type, Rule] = {
         out, "HardSigmoid", alpha=float(op.slope), beta=float(op.offset)
     ),
     ops.HardSwish: lambda graph, out, op: graph.apply(out, "HardSwish"),
-    Softplus: lambda graph, out, op: graph.apply(out, "Softplus"),
+    ops.Softplus: lambda graph, out, op: graph.apply(out, "Softplus"),
     ops.Softmax: _softmax,
     ops.LogSoftmax: _softmax,
     ops.BatchNorm: _batch_norm,
