@@ -5,11 +5,14 @@ python benchmarks/compare.py inference training --chart docs/images/speed.svg
 """
 
 import multiprocessing
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean, median
+from unittest.mock import patch
 
 import click
 import numpy as np
@@ -20,6 +23,7 @@ import cnndsl
 
 HERE = Path(__file__).parent
 ZOO = HERE.parent / "examples" / "zoo"
+BASELINE = "baseline"  # another checkout of cnndsl, as a peer
 # Cases are NAME:BATCH, then the steps in an epoch or another input shape.
 SUITES = {
     "inference": (
@@ -27,6 +31,8 @@ SUITES = {
         "resnet18:1 resnet18:16 resnet50:1 mobilenetv2:1"
     ),
     "training": "minimal:128:469 lenet:128:469 fashion:128:200 cifar:64:50",
+    "ranks": "fcn1d:1 fcn1d:64 audio:1 audio:16 audio:1:2000000x1 voxels:1 voxels:8 unet3d:1",
+    "ranks-training": "fcn1d:16:60 audio:16:30 voxels:8:20",
     "zoo": (
         "lenet5:7 alexnet:1 vgg16:1 densenet121:1 googlenet:1 efficientnet_b0:1 "
         "convnext_tiny:1 unet:1 "
@@ -52,22 +58,23 @@ def make_case(text, folder):
     case = Case(
         title,
         source,
-        stem.with_suffix(".safetensors"),
+        stem.with_suffix(".npz"),
         stem.with_suffix(".onnx"),
         model.input_shape,
+        model.network.output_shapes[0][-1],
         int(batch),
         steps,
     )
     if not case.onnx.exists():
-        model.save(case.weights)
+        np.savez(case.weights, **model.weights)
         model.export(case.onnx)
     return case, model
 
 
 def check(engine, output, expected):
-    """Within 1e-4 of the reference's largest value. The others give images channels first."""
-    if engine != "cnndsl" and expected.ndim == 4:
-        expected = expected.transpose(0, 3, 1, 2)
+    """Within 1e-4 of the reference's largest value. The others give maps channels first."""
+    if engine not in ("cnndsl", BASELINE):
+        expected = np.moveaxis(expected, -1, 1)
     error = (
         np.abs(output[: len(expected)].reshape(expected.shape) - expected).max()
         / np.abs(expected).max()
@@ -82,7 +89,8 @@ def time_case(case, model, workers, rounds, seconds):
         expected = model(case.data()[0][:2])
         expected = expected[0] if isinstance(expected, tuple) else expected
     for engine, worker in workers.items():
-        for output in worker.submit(prepare, engine, case).result():
+        kind = "cnndsl" if engine == BASELINE else engine
+        for output in worker.submit(prepare, kind, case).result():
             check(engine, output, expected)
     times = {engine: [] for engine in workers}
     for _ in range(rounds):
@@ -92,14 +100,28 @@ def time_case(case, model, workers, rounds, seconds):
     return {engine: 1000 * median(each) / max(case.steps, 1) for engine, each in times.items()}
 
 
-def run_suite(suite, wanted, rounds, seconds):
+def start_worker(first_on_path=()):
+    """A process that imports from these folders before any other."""
+    worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with patch.object(sys, "path", [*first_on_path, *sys.path]):  # which it starts with
+        worker.submit(int).result()
+    return worker
+
+
+def install(checkout, folder):
+    command = ["pip", "install", "--quiet", "--no-deps", "--target", folder, checkout]
+    subprocess.run([sys.executable, "-m", *command], check=True)
+    return folder
+
+
+def run_suite(suite, wanted, baseline, rounds, seconds):
     texts = SUITES.get(suite, suite).split()
     trains = texts[0].count(":") == 2 and "x" not in texts[0].rpartition(":")[2]
     known = TRAINING if trains else INFERENCE
     peers = ["ONNX Runtime"] if suite == "zoo" else [name for name in known if name != "cnndsl"]
-    names = ["cnndsl", *([name for name in wanted if name in known] or peers)]
-    spawn = multiprocessing.get_context("spawn")
-    workers = {name: ProcessPoolExecutor(1, spawn) for name in names}
+    chosen = [name for name in wanted if name in known] + [BASELINE] * bool(baseline)
+    names = ["cnndsl", *(chosen or peers)]
+    workers = {name: start_worker([baseline] if name == BASELINE else []) for name in names}
     print(f"\nMilliseconds per {'training step' if trains else 'batch'}\n")
     print("| Network | Batch |", " | ".join(names), "| Fastest peer ÷ cnndsl |")
     print("| --- |" + " ---: |" * (len(names) + 2))
@@ -142,18 +164,25 @@ def draw_chart(results, path):
 
 
 @click.command(
-    help=__doc__
-    + "\n\nA SUITE is inference, training, zoo, or cases such as 'resnet18:4 my.cnn:1'."
+    help=__doc__ + f"\n\nA SUITE is {', '.join(SUITES)}, or cases such as 'resnet18:4 my.cnn:1'."
 )
 @click.argument("suites", nargs=-1)
 @click.option("--peer", "peers", multiple=True, type=click.Choice(list(INFERENCE)[1:]))
+@click.option(
+    "--baseline",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    help="Another checkout of cnndsl, to time in place of the usual peers.",
+)
 @click.option("--rounds", default=5)
 @click.option("--seconds", default=0.5, help="For each engine in each round.")
 @click.option("--chart", type=click.Path())
-def main(suites, peers, rounds, seconds, chart):
-    results = [
-        run_suite(suite, peers, rounds, seconds) for suite in suites or ("inference", "training")
-    ]
+def main(suites, peers, baseline, rounds, seconds, chart):
+    with tempfile.TemporaryDirectory() as folder:
+        installed = baseline and install(baseline, folder)
+        results = [
+            run_suite(suite, peers, installed, rounds, seconds)
+            for suite in suites or ("inference", "training")
+        ]
     if chart:
         draw_chart(results, chart)
 

@@ -11,13 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-import cnndsl
-
 THREADS = 2
 
 
 def ours(case, batch):
-    model = cnndsl.load(case.source, case.weights, threads=THREADS, input_shape=batch.shape[1:])
+    model = case.model(threads=THREADS)
     yield "default", lambda: model(batch)
 
 
@@ -88,23 +86,17 @@ def ncnn_engine(case, batch):
 
 def pytorch(case, batch):
     import torch
-    from torch_twin import twin
 
-    torch.set_num_threads(THREADS)
     torch.set_grad_enabled(False)
-    module = (
-        twin(cnndsl.load(case.source, case.weights, "numpy"))
-        .eval()
-        .to(memory_format=torch.channels_last)
-    )
-    x = torch.from_numpy(batch).permute(0, 3, 1, 2)
+    module, x = _for_pytorch(case, batch)
+    module.eval()
     yield "eager", lambda: module(x)
     frozen = torch.jit.freeze(torch.jit.trace(module, x))  # folds batchnorm
     yield "frozen", lambda: frozen(x)
 
 
 def ours_training(case, images, labels):
-    model = cnndsl.load(case.source, case.weights, threads=THREADS)
+    model = case.model(threads=THREADS)
     yield (
         "default",
         lambda: model.fit(
@@ -115,15 +107,11 @@ def ours_training(case, images, labels):
 
 def pytorch_training(case, images, labels):
     import torch
-    from torch_twin import twin
 
-    torch.set_num_threads(THREADS)
     torch.set_grad_enabled(True)
-    module = twin(cnndsl.load(case.source, case.weights, "numpy")).to(
-        memory_format=torch.channels_last
-    )
+    module, x = _for_pytorch(case, images)
     optimizer = torch.optim.Adam(module.parameters(), 1e-3, fused=True)
-    x, y = torch.from_numpy(images).permute(0, 3, 1, 2), torch.from_numpy(labels)
+    y = torch.from_numpy(labels)
 
     def epoch():
         for chosen in torch.randperm(len(x)).split(case.batch):
@@ -134,8 +122,21 @@ def pytorch_training(case, images, labels):
     yield "eager", epoch
 
 
+def _for_pytorch(case, batch):
+    """The network and its input, channels last where PyTorch has that layout."""
+    import torch
+    from torch_twin import twin
+
+    torch.set_num_threads(THREADS)
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    module = twin(case.model(backend="numpy"))
+    if batch.ndim not in layouts:
+        return module, torch.from_numpy(_channels_first(batch))
+    return module.to(memory_format=layouts[batch.ndim]), torch.from_numpy(batch).movedim(-1, 1)
+
+
 def _channels_first(batch):
-    return np.ascontiguousarray(batch.transpose(0, 3, 1, 2))
+    return np.ascontiguousarray(np.moveaxis(batch, -1, 1))
 
 
 INFERENCE = {

@@ -19,6 +19,8 @@ def twin(model):
             values[node.name] = graph.placeholder("x")
         elif node.kind == "add":
             values[node.name] = graph.call_function(operator.add, inputs)
+        elif node.kind == "concat":
+            values[node.name] = graph.call_function(torch.cat, (inputs, 1))
         else:
             if node.kind == "dense":
                 inputs = (graph.call_function(torch.flatten, (*inputs, 1)),)
@@ -35,19 +37,28 @@ def twin(model):
 def _module(node, weights):
     if node.kind in SIMPLE:
         return SIMPLE[node.kind]()
+
+    def of_rank(name):
+        return getattr(nn, f"{name}{max(node.dims, 1)}d")
+
     if node.kind == "batchnorm":
-        return nn.BatchNorm2d(node.shape[-1], node.arguments.get("eps", 1e-5))
+        return of_rank("BatchNorm")(node.shape[-1], node.arguments.get("eps", 1e-5))
     if node.kind == "avgpool" and node.arguments["size"] == "global":
-        return nn.AdaptiveAvgPool2d(1)
+        return of_rank("AdaptiveAvgPool")(1)
     bias = f"{node.name}.bias" in weights
     if node.kind == "dense":
         return nn.Linear(*weights[f"{node.name}.weight"].shape[::-1], bias)
     sliding = next(each for each in node.program.tensors if isinstance(each.op, ops.Sliding))
     window = sliding.op.window
-    geometry = (window.size, window.stride, window.pad[:2], window.dilation)
+    before, after = window.pad[: node.dims], window.pad[node.dims :]
+    geometry = {
+        "kernel_size": window.size,
+        "stride": window.stride,
+        "padding": before if before == after else "same",
+        "dilation": window.dilation,
+    }
     if node.kind == "maxpool":
-        return nn.MaxPool2d(*geometry, ceil_mode=window.rows.ceil)
-    assert node.kind == "conv", f"the twin has no {node.kind}"
-    return nn.Conv2d(
-        sliding.inputs[0].channels, sliding.channels, *geometry, sliding.op.groups, bias
-    )
+        return of_rank("MaxPool")(**geometry, ceil_mode=window[0].ceil)
+    name = {"conv": "Conv", "convtranspose": "ConvTranspose"}[node.kind]
+    channels = sliding.inputs[0].channels, sliding.channels
+    return of_rank(name)(*channels, **geometry, groups=sliding.op.groups, bias=bias)

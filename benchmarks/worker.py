@@ -9,6 +9,8 @@ from statistics import median
 import numpy as np
 from engines import INFERENCE, TRAINING
 
+import cnndsl
+
 _ready = []
 
 
@@ -16,16 +18,23 @@ _ready = []
 class Case:
     name: str
     source: Path
-    weights: Path
+    weights: Path  # plain arrays, which any version of cnndsl takes
     onnx: Path
     shape: tuple[int, ...]
+    classes: int
     batch: int
     steps: int = 0  # in an epoch, for a training case
+
+    def model(self, **options):
+        return cnndsl.load(
+            self.source, dict(np.load(self.weights)), input_shape=self.shape, **options
+        )
 
     def data(self):
         random = np.random.default_rng(0)
         count = self.batch * max(self.steps, 1)
-        return random.standard_normal((count, *self.shape), np.float32), np.arange(count) % 10
+        samples = random.standard_normal((count, *self.shape), np.float32)
+        return samples, np.arange(count) % self.classes
 
 
 def prepare(engine, case):
