@@ -1,17 +1,16 @@
 """Running a network over files in batches, and turning its scores into named classes."""
 
 import logging
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
 
-from cnndsl.data.inputs import Batches, Input, Numbers, find_inputs
+from cnndsl.data.batches import Batches
+from cnndsl.data.inputs import Data, Input, find_inputs
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError, Error, nearest
-from cnndsl.files import PathLike
 from cnndsl.network.network import Network
 from cnndsl.ops import Array, Op, Shape, sigmoid
 from cnndsl.ops.activation import Softmax
@@ -47,20 +46,9 @@ class Prediction:
         return self.top[0].probability if self.top else None
 
 
-def predict(
-    runner: Runner, paths: PathLike | Iterable[PathLike] | Array, top: int = 5
-) -> list[Prediction]:
+def predict(runner: Runner, paths: Data | Mapping[str, Data], top: int = 5) -> list[Prediction]:
     """A prediction for each image or sample in files, folders or an array, in order."""
-    inputs: list[Input]
-    if isinstance(paths, np.ndarray) and paths.dtype.kind not in "UO":
-        inputs = [Numbers("batch", paths)]
-    else:
-        named = (
-            list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-        )
-        if not all(isinstance(each, str | os.PathLike) for each in named):
-            raise DataError("`predict` takes a path, a list of paths or one NumPy array")
-        inputs = find_inputs(named)
+    inputs = find_inputs(paths)
     if is_untrained(runner):
         logging.getLogger("cnndsl").warning("the network is untrained, so it names no class")
     return list(Predictions(runner, inputs, top))
@@ -101,7 +89,8 @@ class Predictions:
         self._runner, self._on_fault = runner, on_fault
         largest = max(prod(node.shape) for node in network)
         size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // largest))
-        self._batches = Batches(inputs, runner.input_shape, runner.metadata.fitting, size)
+        fittings = [each.fitting for each in runner.metadata.inputs]
+        self._batches = Batches(inputs, runner.input_shapes, fittings, size)
         self._layers = tuple(self.shapes) if layers else ()
 
     def __len__(self) -> int:
@@ -109,7 +98,7 @@ class Predictions:
 
     def __iter__(self) -> Iterator[Prediction]:
         runner = self._runner
-        run: Callable[[Array], Array | tuple[Array, ...]] = runner
+        run: Callable[..., Array | tuple[Array, ...]] = runner
         if self._layers:
             traced = runner.trace()
             run = runner.compile(traced.program([traced.activations[it] for it in self._layers]))
@@ -121,8 +110,9 @@ class Predictions:
             if not batch.sources:
                 continue
             source = batch.sources[0] if len(batch.sources) == 1 else _span(batch.sources)
-            check_range(batch.values, runner.metadata.value_range, source)
-            results = run(batch.values)
+            for values, expected in zip(batch.values, runner.metadata.inputs, strict=True):
+                check_range(values, expected.value_range, source)
+            results = run(*batch.values)
             results = results if isinstance(results, tuple) else (results,)
             outputs = dict(zip(self._layers or runner.network.outputs, results, strict=True))
             guesses = self._guesses(results[0], batch.sources)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import Array, Shape
+from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import class_name
 from cnndsl.errors import DataError
 
@@ -47,6 +48,8 @@ class Dataset:
     """The rows of `inputs` that a subset keeps."""
     lookup: Array | None = None
     """What each stored label stands for, once classes have been matched or turned to values."""
+    fitting: Fitting | None = None
+    """How its files were fitted, with the sample rate that a folder of sounds settled."""
 
     def __len__(self) -> int:
         return self.inputs.shape[0] if self.rows is None else len(self.rows)

@@ -1,4 +1,4 @@
-"""How an image is fitted to a network's input size. It is stored with the weights."""
+"""How an image, a volume or a sound is fitted to an input. It is stored with the weights."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from cnndsl import limits
 from cnndsl.errors import DataError
 
 if TYPE_CHECKING:
@@ -23,12 +24,14 @@ class Fitting:
     `stretch` resizes each side on its own, and `crop` keeps the image's proportions. timm's
     `crop_mode="center", crop_pct=0.95` is `Fitting("crop", 0.95, "bicubic")`, and its `squash` is
     `stretch`. Transparent pixels lie on the grey level `background`: 0 is black, 255 white.
+    Sound is resampled to `sample_rate`, in hertz; with none, it keeps the rate of its file.
     """
 
     mode: str = "stretch"
     crop_fraction: float = 1.0
     interpolation: str = "bilinear"
     background: int = 255
+    sample_rate: int | None = None
 
     def __post_init__(self) -> None:
         for name, known in (("mode", MODES), ("interpolation", INTERPOLATIONS)):
@@ -38,6 +41,10 @@ class Fitting:
             raise DataError(f"the crop fraction {self.crop_fraction!r} is not from 0.1 to 1")
         if not (isinstance(self.background, int) and 0 <= self.background <= 255):
             raise DataError(f"the background {self.background!r} is not a grey from 0 to 255")
+        if (rate := self.sample_rate) is not None and not (
+            type(rate) is int and 1 <= rate <= limits.SAMPLE_RATE
+        ):
+            raise DataError(f"the sample rate {rate!r} is not from 1 to {limits.SAMPLE_RATE:,} Hz")
 
     def resized(self, image_size: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
         """The height and width that an image is resized to before its centre is cut out."""

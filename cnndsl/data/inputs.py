@@ -1,76 +1,103 @@
-"""What a network is run on: any mix of images, folders, arrays and matrices, in batches."""
+"""What a network is run on: any mix of files, folders, arrays and matrices, for each input."""
 
 import json
-import math
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from cnndsl.data import idx
-from cnndsl.data.array_sets import npz_keys
-from cnndsl.data.arrays import Array, Shape, as_array, as_batch, read_npy, read_npz
-from cnndsl.data.fitting import Fitting
+from cnndsl.data.array_sets import npz_key, npz_keys
+from cnndsl.data.arrays import Array, Shape, as_array, as_batch, npz_names, read_npy, read_npz
 from cnndsl.data.folders import find_images, is_image_name
-from cnndsl.data.parallel import map_ahead, worker_count
-from cnndsl.data.table_sets import divided, holds_samples
+from cnndsl.data.table_sets import table_samples
 from cnndsl.data.table_text import parse_table, read_text
 from cnndsl.data.tables import Table
-from cnndsl.errors import DataError, Error
+from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
 
-
-@dataclass(frozen=True)
-class Batch:
-    sources: Sequence[str]
-    values: Array
-    faults: list[Error] = field(default_factory=list)
-    """Images that could not be read, and are left out."""
+Data = PathLike | Iterable[PathLike] | Array
+_LABELLED = re.compile(r"([^\W\d]\w*)=(.+)")
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """An array or a table, whose division into samples depends on the network's input shape."""
+    """An array, a table or a .npz file, whose division into samples depends on the network."""
 
     source: str
-    content: Array | Table
+    content: Array | Table | Path
     label: str | None = None
 
-    def samples(self, shape: Shape | None) -> Array:
+    def samples(self, shape: Shape | None, input_name: str = "") -> Array:
         content = self.content
         if isinstance(content, Table):
-            if self.label or holds_samples(content, shape):
-                return as_batch(divided(content, shape, self.label)[2], self.source, shape)
-            content = content.numbers(content.columns)
+            return table_samples(content, shape, self.label)
+        if isinstance(content, Path):
+            key = self.key_for(input_name) or npz_keys(content, "test", labelled=False)[0]
+            content = read_npz(content, key)
         return as_batch(content, self.source, shape, maybe_single=True)
 
+    def key_for(self, input_name: str) -> str | None:
+        """The array of a .npz file that is named after an input: `left`, or else `left_test`."""
+        if not (input_name and isinstance(self.content, Path)):
+            return None
+        if input_name in (names := npz_names(self.content)):
+            return input_name
+        return npz_key(names, (input_name.lower().replace("_", ""),), "test")
 
-Input = str | Numbers
-"""The path of an image, or numbers."""
+
+@dataclass(frozen=True)
+class Labelled:
+    """The data for one of a network's inputs."""
+
+    input_name: str
+    inputs: Sequence[str | Numbers]
 
 
-def find_inputs(paths: Iterable[PathLike], label: str | None = None) -> list[Input]:
-    """Folders give their images. `label` names a column to leave out of tables."""
+Input = str | Numbers | Labelled
+"""The path of a file that holds one sample; numbers; or either, for the input of one label."""
+
+
+def find_inputs(given: Data | Mapping[str, Data], label: str | None = None) -> list[Input]:
+    """Folders give their samples. `label` names a column to leave out of tables.
+
+    A mapping, or a path written as `left=a.png`, says which input the data is for.
+    """
+    if isinstance(given, Mapping):
+        return [Labelled(name, _found(data, label, name)) for name, data in given.items()]
+    if _is_numbers(given):
+        return list(_found(given, label))
     inputs: list[Input] = []
-    for path in paths:
-        with reading(path) as place:
-            if place.is_dir():
-                if not (images := find_images(path)):
-                    raise DataError(f"{path} holds no images")
-                inputs += images
-            elif is_image_name(path) or _is_unnamed_image(place):
-                inputs.append(os.fspath(path))
-            else:
-                inputs.append(Numbers(os.fspath(path), _read_numbers(place), label))
+    for path in _paths(given):
+        named = isinstance(path, str) and _LABELLED.fullmatch(path)
+        if named and not os.path.lexists(path):  # A file may have `=` in its name.
+            # A shell leaves the `~` of `left=~/a.png` as it is.
+            place = os.path.expanduser(named[2])  # noqa: PTH111
+            inputs.append(Labelled(named[1], _found(place, label)))
+        else:
+            inputs += _found(path, label)
     return inputs
+
+
+def input_files(inputs: Iterable[Input]) -> list[str]:
+    """The name of every file that the inputs are read from."""
+    files = []
+    for each in inputs:
+        if isinstance(each, Labelled):
+            files += input_files(each.inputs)
+        else:
+            files.append(each if isinstance(each, str) else each.source)
+    return files
 
 
 def data_shape(first: Input) -> Shape | None:
     """The input shape that the data suggests. Any fault is reported when it is read for use."""
     try:
+        if isinstance(first, Labelled):
+            return data_shape(first.inputs[0]) if first.inputs else None
         if isinstance(first, Numbers):
             return first.samples(None).shape[1:]
         from cnndsl.data.images import image_shape
@@ -80,50 +107,35 @@ def data_shape(first: Input) -> Shape | None:
         return None
 
 
-class Batches:
-    """The inputs at one shape. All but tiny images are decoded on threads, a few batches ahead."""
+def _is_numbers(data: object) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype.kind not in "UO"
 
-    def __init__(self, inputs: Sequence[Input], shape: Shape, fitting: Fitting, size: int) -> None:
-        self._shape, self._fitting, self._size = shape, fitting, size
-        self._parts: list[list[str] | tuple[str, Array]] = []
-        for _, run in groupby(inputs, type):
-            alike = list(run)
-            if paths := [each for each in alike if isinstance(each, str)]:
-                self._parts.append(paths)
-            self._parts += [
-                (it.source, it.samples(shape)) for it in alike if isinstance(it, Numbers)
-            ]
-        self.count = sum(len(part if isinstance(part, list) else part[1]) for part in self._parts)
 
-    def __iter__(self) -> Generator[Batch, None, None]:
-        for part in self._parts:
-            if isinstance(part, list):
-                workers = worker_count(part)
-                size = min(self._size, math.ceil(len(part) / workers))
-                groups = (part[start : start + size] for start in range(0, len(part), size))
-                yield from map_ahead(self._decode, groups, workers)
+def _paths(data: Data) -> list[PathLike]:
+    paths = list(data) if isinstance(data, Iterable) and not isinstance(data, str) else [data]
+    if not all(isinstance(each, str | os.PathLike) for each in paths):
+        raise DataError(
+            "the data must be a path, a list of paths or one NumPy array",
+            "for several inputs, give a mapping from each one's label to any of these",
+        )
+    return paths
+
+
+def _found(data: Data, label: str | None, array_name: str = "batch") -> list[str | Numbers]:
+    if _is_numbers(data):
+        return [Numbers(array_name, np.asarray(data))]
+    found: list[str | Numbers] = []
+    for path in _paths(data):
+        with reading(path) as place:
+            if place.is_dir():
+                if not (images := find_images(path)):
+                    raise DataError(f"{path} holds no images")
+                found += images
+            elif is_image_name(path) or _is_unnamed_image(place):
+                found.append(os.fspath(path))
             else:
-                yield from self._slices(*part)
-
-    def _slices(self, source: str, samples: Array) -> Iterator[Batch]:
-        for start in range(0, len(samples), self._size):
-            values = np.ascontiguousarray(samples[start : start + self._size], np.float32)
-            names = [f"{source}[{row}]" for row in range(start, start + len(values))]
-            yield Batch(names if len(samples) > 1 else [source], values)
-
-    def _decode(self, paths: Sequence[str]) -> Batch:
-        from cnndsl.data.images import read_image
-
-        values = np.empty((len(paths), *self._shape), np.float32)
-        sources: list[str] = []
-        faults = []
-        for path in paths:
-            try:
-                values[len(sources)] = read_image(path, self._shape, self._fitting)
-                sources.append(path)
-            except Error as error:
-                faults.append(error)
-        return Batch(sources, values[: len(sources)], faults)
+                found.append(Numbers(os.fspath(path), _read_numbers(place), label))
+    return found
 
 
 def built_in_sample(shape: Shape, value_range: Sequence[float] | None = None) -> Array:
@@ -135,7 +147,7 @@ def built_in_sample(shape: Shape, value_range: Sequence[float] | None = None) ->
         *(np.linspace(-1, 1, side, dtype=np.float32) for side in size), indexing="ij", sparse=True
     )
     radius = np.sqrt(sum(axis**2 for axis in axes))
-    lit = (abs(radius - 0.6) < 0.15) | (abs(sum(axes)) < 0.15)
+    lit = (abs(radius - 0.6) < 0.15) | (np.abs(sum(axes)) < 0.15)
     low, high = value_range or (0, 255)
     levels = np.linspace(high, (low + high) / 2, channels, dtype=np.float32)
     return np.where(lit[..., None], levels, np.float32(low))
@@ -149,11 +161,12 @@ def _is_unnamed_image(path: Path) -> bool:
         return file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))
 
 
-def _read_numbers(path: Path) -> Array | Table:
+def _read_numbers(path: Path) -> Array | Table | Path:
     if path.suffix.lower() == ".npy":
         return read_npy(path)
     if path.suffix.lower() == ".npz":
-        return read_npz(path, npz_keys(path, "test", labelled=False)[0])
+        npz_names(path)  # A damaged file is named at once; the network's labels choose its arrays.
+        return path
     if idx.is_idx(path):
         return idx.read_idx(path)
     text = read_text(path).strip(" \t")

@@ -11,7 +11,7 @@ from string import digits
 import numpy as np
 
 from cnndsl.data.array_sets import from_arrays
-from cnndsl.data.arrays import MNIST_ROW, Array, Shape, image_shape_of_row
+from cnndsl.data.arrays import MNIST_ROW, Array, Shape, as_batch, image_shape_of_row
 from cnndsl.data.dataset import Dataset, listed
 from cnndsl.data.folders import natural_order
 from cnndsl.data.table_text import counts_up
@@ -45,17 +45,38 @@ def divided(
     return table, column, x
 
 
-def holds_samples(table: Table, input_shape: Shape | None) -> bool:
+def table_samples(table: Table, input_shape: Shape | None, label: str | None) -> Array:
+    """The samples to run on: one in each row, or else the whole table as a matrix or a signal."""
+    if input_shape and len(input_shape) == 2 and len(table.columns) < math.prod(input_shape):
+        return _signal(table, input_shape, label)
+    if label or _holds_samples(table, input_shape):
+        return as_batch(divided(table, input_shape, label)[2], table.source, input_shape)
+    return as_batch(table.numbers(table.columns), table.source, input_shape, maybe_single=True)
+
+
+def _signal(table: Table, shape: Shape, label: str | None) -> Array:
+    """A row for each time step, and a column for each channel."""
+    left_out = _chosen_column(table, label) if label else None
+    columns = [column for column in table.columns if column != left_out]
+    if (len(table.rows), len(columns)) == shape:
+        return table.numbers(columns)[None]
+    advice = f"a table holds one such signal, or a whole one in each row of {math.prod(shape):,}"
+    if len(columns) == shape[1] + 1 and not label:
+        advice = "name a column of times or labels with --label, and it is left out"
+    raise DataError(
+        f"{table.source} has {len(table.rows):,} rows of {len(columns):,} numbers, "
+        f"but the network takes {shape[0]:,} time steps of {shape[1]:,}",
+        advice,
+    )
+
+
+def _holds_samples(table: Table, input_shape: Shape | None) -> bool:
     """Whether each row is a sample, as in a data set, and not a row of one matrix."""
     count = len(table.columns)
     if table.header and any(heading.lower() in LABEL_NAMES for heading in table.header):
         return True
     if input_shape:
-        # An image's rows, or a signal's time steps.
-        is_one_sample = tuple(input_shape) in (
-            (len(table.rows), count, 1),
-            (len(table.rows), count),
-        )
+        is_one_sample = (len(table.rows), count, 1) == tuple(input_shape)
         return not is_one_sample and count - math.prod(input_shape) in (0, 1)
     return count - MNIST_ROW in (0, 1)
 

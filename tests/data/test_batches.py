@@ -3,7 +3,7 @@ import pytest
 from data_files import noise
 
 from cnndsl.data.arrays import as_batch
-from cnndsl.data.inputs import built_in_sample
+from cnndsl.data.inputs import built_in_sample, find_inputs
 from cnndsl.errors import DataError
 
 SHAPES = [(1,), (7,), (9, 1), (9, 2), (5, 6, 1), (5, 6, 3), (4, 5, 6, 1), (4, 5, 6, 2)]
@@ -49,3 +49,24 @@ def test_the_shape_that_data_suggests(given, single, sample):
 def test_a_shape_that_is_not_plain_asks_for_the_input_shape(given):
     with pytest.raises(DataError, match="--input-shape"):
         as_batch(noise(*given), "x", maybe_single=True)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_table_has_a_sample_in_each_row(tmp_path, shape):
+    x = noise(3, *shape)
+    np.savetxt(tmp_path / "a.csv", x.reshape(3, -1), "%d", ",")
+    assert np.array_equal(find_inputs(tmp_path / "a.csv")[0].samples(shape), x)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_table_with_a_row_for_each_time_step_is_one_signal(tmp_path, channels):
+    x, path = noise(9, channels), tmp_path / "a.csv"
+    np.savetxt(path, x, "%d", ",")
+    assert np.array_equal(find_inputs(path)[0].samples(x.shape), x[None])
+    with pytest.raises(DataError, match=r"9 rows .* takes 12 time steps"):
+        find_inputs(path)[0].samples((12, channels))
+    header = ",".join(["time", *"xyz"[:channels]])
+    np.savetxt(path, np.c_[np.arange(9) / 10, x], "%g", ",", header=header, comments="")
+    assert np.array_equal(find_inputs(path, "time")[0].samples(x.shape), x[None])
+    with pytest.raises(DataError, match="--label"):
+        find_inputs(path)[0].samples(x.shape)

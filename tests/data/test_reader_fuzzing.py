@@ -6,8 +6,9 @@ from data_files import everything, noise, save_idx, save_image
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cnndsl.data.batches import Batches
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.inputs import Batches, data_shape, find_inputs
+from cnndsl.data.inputs import data_shape, find_inputs
 from cnndsl.data.loading import load_dataset
 from cnndsl.errors import Error
 
@@ -38,8 +39,8 @@ def read_both_ways(path):
     try:
         inputs = find_inputs([path])
         shape = data_shape(inputs[0]) or (4, 4, 1)
-        for batch in Batches(inputs, shape, Fitting(), 2):
-            assert batch.values.shape == (len(batch.sources), *shape)
+        for batch in Batches(inputs, {"input": shape}, [Fitting()], 2):
+            assert batch.values[0].shape == (len(batch.sources), *shape)
     except Error as error:
         assert path.name in str(error)
 

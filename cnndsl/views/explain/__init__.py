@@ -12,7 +12,8 @@ from markupsafe import Markup
 
 from cnndsl import limits
 from cnndsl.analysis import costs
-from cnndsl.data.inputs import Batches, built_in_sample, find_inputs
+from cnndsl.data.batches import Batches
+from cnndsl.data.inputs import built_in_sample, find_inputs
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import PathLike, write_text
@@ -95,7 +96,7 @@ def _sample(runner: Runner, image: PathLike | None) -> tuple[str, Array, bool]:
     if image is None:
         return "the built-in sample", built_in_sample(shape, metadata.value_range)[None], False
     inputs = find_inputs([image])
-    batches = Batches(inputs[:1], shape, metadata.fitting, 1)
+    batches = Batches(inputs[:1], runner.input_shapes, [metadata.fitting], 1)
     if not batches.count:
         raise DataError(f"{image} holds no sample")
     first = next(iter(batches))
@@ -103,4 +104,4 @@ def _sample(runner: Runner, image: PathLike | None) -> tuple[str, Array, bool]:
         raise first.faults[0]
     if len(inputs) > 1 or batches.count > 1:
         logging.getLogger("cnndsl").info("the page shows the first sample, %s", first.sources[0])
-    return Path(first.sources[0]).name, first.values, isinstance(inputs[0], str)
+    return Path(first.sources[0]).name, first.values[0], isinstance(inputs[0], str)
