@@ -47,6 +47,7 @@ def diff(before: Network, after: Network) -> list[Change]:
     renamed = {old.name: new.name for old, new in pairs if old and new}
     old_sources = _sources(before, renamed)
     new_sources = _sources(after, {name: name for name in renamed.values()})
+    labelled = min(len(before.inputs), len(after.inputs)) > 1
     changes = []
     for old, new in pairs:
         if not (old and new):
@@ -56,6 +57,10 @@ def diff(before: Network, after: Network) -> list[Change]:
         details = [f"{key} {was[key]} → {now[key]}" for key in was if was[key] != now.get(key)]
         if [old_sources[name] for name in old.inputs] != [new_sources[name] for name in new.inputs]:
             details.append(f"reads {', '.join(old.inputs)} → {', '.join(new.inputs)}")
+        if not new.inputs and labelled and old.name != new.name:
+            details.append(f"label {old.name} → {new.name}")  # callers give inputs by label
+        if old.weights and _first_user(old, renamed) != _first_user(new, {}):
+            details.append(f"weights {_whose_weights(old)} → {_whose_weights(new)}")
         places = _places(before, old_sources, new.name), _places(after, new_sources, new.name)
         if places[0] != places[1]:
             details.append(f"output {places[0]} → {places[1]}")
@@ -100,8 +105,18 @@ def _sources(network: Network, paired: Mapping[str, str]) -> dict[str, str]:
     """
     sources: dict[str, str] = {}
     for node in network:
-        sources[node.name] = paired.get(node.name) or sources[node.inputs[0]]
+        earlier = sources[node.inputs[0]] if node.inputs else ""
+        sources[node.name] = paired.get(node.name, earlier)
     return sources
+
+
+def _first_user(node: Node, renamed: Mapping[str, str]) -> str | None:
+    """The earlier layer whose weights it uses, by its name in the new file."""
+    return node.shares and renamed.get(node.shares, node.shares)
+
+
+def _whose_weights(node: Node) -> str:
+    return f"shared with {node.shares}" if node.shares else "its own"
 
 
 def _places(network: Network, sources: Mapping[str, str], name: str) -> str:
@@ -116,21 +131,27 @@ def _description(node: Node) -> Hashable:
 
 def _settings(node: Node) -> dict[str, str]:
     """Every argument, with defaults filled in, so that spelling one out is no change."""
-    values = {each.name: each.default for each in node.layer.parameters} | dict(node.arguments)
-    if node.layer.family == "pooling" and values.get("stride", 0) is None:
+    dims = node.program.inputs[0].dims
+    values = {each.name: each.default_for(dims) for each in node.layer.parameters}
+    values |= node.arguments
+    if not node.inputs:
+        del values["dims"]  # the shape tells it
+    elif node.layer.family == "pooling" and values.get("stride", 0) is None:
         values["stride"] = values.get("size")
-    return {name: _spell(value) for name, value in values.items()}
+    return {name: _spell(value, dims) for name, value in values.items()}
 
 
 def _given(node: Node) -> str:
-    return " ".join([node.kind, *(f"{k}={_spell(value)}" for k, value in node.arguments.items())])
+    dims = node.program.inputs[0].dims
+    arguments = (f"{name}={_spell(value, dims)}" for name, value in node.arguments.items())
+    return " ".join([node.kind, *arguments])
 
 
-def _spell(value: Any) -> str:
+def _spell(value: Any, dims: int = 0) -> str:
     if isinstance(value, np.ndarray):
         return f"[{','.join(map(_spell, value))}]" if value.ndim else _spell(value[()])
-    if isinstance(value, tuple) and len(value) in (2, 4):
+    if isinstance(value, tuple):
         if len(set(value)) == 1:
             return _spell(value[0])
-        return show_shape(value) if len(value) == 2 else str(list(value)).replace(" ", "")
+        return show_shape(value) if len(value) == dims else f"[{','.join(map(_spell, value))}]"
     return str(value).lower() if isinstance(value, bool | None) else str(value).removesuffix(".0")

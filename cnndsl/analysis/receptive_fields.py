@@ -113,6 +113,9 @@ class _Axis:
         elif isinstance(op, ops.Pad | ops.Slice):
             ratio = Fraction(1)
         period = min((extent.period / ratio).numerator, self._length(out) + 1)
+        step = min(extent.step * ratio, _LARGEST_STEP)
+        if not (rearranges or reaches) and self._length(out) > 1:
+            period, step = 1, Fraction(0)  # every position reads the same, as under a gate
         positions = self._run(out, period)
 
         # The work for each position. Past it, the ends of a window stand for all of it.
@@ -128,7 +131,6 @@ class _Axis:
             )
         taps = first + gap * _ends(np.max(last - first) // gap + 1, most)[:, None]
         low, high = extent.at(np.minimum(taps, last), clipped=self.cells)
-        step = min(extent.step * ratio, _LARGEST_STEP)
         return Extent(low.min(axis=0), high.max(axis=0), positions[0], step, period)
 
     def _has_axis(self, tensor: Tensor) -> bool:

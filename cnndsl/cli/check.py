@@ -12,9 +12,9 @@ from cnndsl.analysis.checking import analyse
 from cnndsl.cli import common, terminal
 from cnndsl.errors import Error
 from cnndsl.frontend.build import Analysis
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import Diagnostic, read_source
 from cnndsl.language.values import number_of
-from cnndsl.ops import Shape
 from cnndsl.plugging.registry import Registry
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "t": 10**12}
@@ -45,7 +45,7 @@ def command(
     max_params: int | None,
     max_macs: int | None,
     strict: bool,
-    input_shape: Shape | None,
+    input_shape: GivenShapes | None,
     registry: Registry,
     as_json: bool,
 ) -> None:

@@ -8,8 +8,9 @@ import click
 from cnndsl.analysis import costs
 from cnndsl.analysis.diff import Change, diff
 from cnndsl.cli import common, terminal
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.network.network import Network, Node
-from cnndsl.ops import Shape, show_shape
+from cnndsl.ops import show_shape
 from cnndsl.plugging.registry import Registry
 from cnndsl.views.table import text_table
 
@@ -24,7 +25,7 @@ _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 @common.plugin_option
 @common.json_option
 def command(
-    old: Path, new: Path, input_shape: Shape | None, registry: Registry, as_json: bool
+    old: Path, new: Path, input_shape: GivenShapes | None, registry: Registry, as_json: bool
 ) -> None:
     """Show the layers that differ, with the change in shapes, parameters and multiply-adds."""
     before, after = (common.load_network(path, input_shape, registry) for path in (old, new))

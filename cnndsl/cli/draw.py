@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cnndsl.cli import common, terminal
-from cnndsl.ops import Shape
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.plugging.registry import Registry
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def command(
     style: Style,
     depth: Depth,
     direction: Direction | None,
-    input_shape: Shape | None,
+    input_shape: GivenShapes | None,
     registry: Registry,
 ) -> None:
     """Draw the network as a figure."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cnndsl.cli import common, terminal
-from cnndsl.ops import Shape
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.plugging.registry import Registry
 
 
@@ -16,7 +16,7 @@ from cnndsl.plugging.registry import Registry
 @common.plugin_option
 @common.json_option
 def command(
-    path: Path, formulas: bool, input_shape: Shape | None, registry: Registry, as_json: bool
+    path: Path, formulas: bool, input_shape: GivenShapes | None, registry: Registry, as_json: bool
 ) -> None:
     """Show each layer's output shape, parameters, multiply-adds and receptive field."""
     from cnndsl.views.summary import summarize

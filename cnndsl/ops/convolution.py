@@ -80,6 +80,10 @@ class ConvTranspose(Sliding):
 
     def reach(self, out: Tensor, axis: int, positions: Array) -> tuple[Array, Array]:
         slide = self.window[axis]
+        if slide.dilation == 1:  # a table of every tap is slow for a long window
+            ends = positions + slide.before
+            first, last = (ends - slide.size) // slide.stride + 1, ends // slide.stride
+            return np.minimum(first, last), last
         starts = positions[:, None] + slide.before - np.arange(slide.size) * slide.dilation
         sources = np.ma.masked_where(starts % slide.stride != 0, starts // slide.stride)
         # A position that no tap lands on reads nothing; it is given its nearest pixel.

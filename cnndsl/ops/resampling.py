@@ -34,6 +34,11 @@ class Resampling(Op):
     def taps(self, axis: int, length: int) -> Taps:
         """How to resample a spatial axis of `length` pixels."""
 
+    def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
+        """Those of some outputs. An op that works them out alone is quick on a long signal."""
+        sources, shares = self.taps(axis, length)
+        return sources[outputs], shares[outputs]
+
     def shape(self, x: Shape) -> Shape:
         size = (len(self.taps(axis, length)[0]) for axis, length in enumerate(spatial_size(x)))
         return (x[0], *size, x[-1])
@@ -52,8 +57,8 @@ class Resampling(Op):
         return [ResamplingGradient(self, out.inputs[0].size)(grad)]
 
     def reach(self, out: Tensor, axis: int, positions: Array) -> tuple[Array, Array]:
-        sources, shares = self.taps(axis, out.inputs[0].size[axis])
-        used = np.ma.masked_where(shares[positions] == 0, sources[positions])
+        sources, shares = self.taps_at(axis, out.inputs[0].size[axis], positions)
+        used = np.ma.masked_where(shares == 0, sources)
         return used.min(axis=1).filled(0), used.max(axis=1).filled(0)
 
 
@@ -88,7 +93,10 @@ class Resize(Resampling):
         return _resized(x, self.size)
 
     def taps(self, axis: int, length: int) -> Taps:
-        outputs = np.arange(self.size[axis])[:, None]
+        return self.taps_at(axis, length, np.arange(self.size[axis]))
+
+    def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
+        outputs = outputs[:, None]
         if self.mode == "nearest":
             return outputs * length // self.size[axis], np.ones(outputs.shape)
         centers = ((outputs + 0.5) * length / self.size[axis] - 0.5).clip(0, length - 1)
@@ -113,8 +121,11 @@ class Interpolate(Resampling):
         return _resized(x, self.size)
 
     def taps(self, axis: int, length: int) -> Taps:
+        return self.taps_at(axis, length, np.arange(self.size[axis]))
+
+    def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
         stretched = self.scale[axis] * length if self.scale else self.size[axis]
-        centers = self._centers(self.size[axis], length, stretched)[:, None]
+        centers = self._centers(outputs.astype(float), self.size[axis], length, stretched)[:, None]
         if self.mode == "nearest":
             shift = 0.5 if self.rounding.startswith("round") else 0
             down = self.rounding in ("floor", "round_prefer_ceil")
@@ -129,9 +140,8 @@ class Interpolate(Resampling):
             shares *= (positions >= 0) & (positions < length)
         return positions.clip(0, length - 1), shares / shares.sum(axis=1, keepdims=True)
 
-    def _centers(self, count: int, length: int, stretched: float) -> Array:
+    def _centers(self, outputs: Array, count: int, length: int, stretched: float) -> Array:
         """Where each output pixel lies among the input's. Dividing last keeps ties exact."""
-        outputs = np.arange(count, dtype=float)
         if self.coordinates == "align_corners":
             return outputs * (length - 1) / max(count - 1, 1)
         if self.coordinates == "asymmetric" or (
@@ -176,9 +186,14 @@ class Pad(Resampling):
         return self.edges[axis :: len(self.edges) // 2]
 
     def taps(self, axis: int, length: int) -> Taps:
-        before, after = self.along(axis)
-        positions = np.arange(-before, length + after)
-        if self.mode != "zeros":
-            margin = max(before, after, 0)
-            positions = np.pad(np.arange(length), margin, self.mode)[positions + margin]
+        return self.taps_at(axis, length, np.arange(length + sum(self.along(axis))))
+
+    def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
+        positions = outputs - self.along(axis)[0]
+        if self.mode == "edge":
+            positions = positions.clip(0, length - 1)
+        elif self.mode == "wrap":
+            positions %= length
+        elif self.mode == "reflect":
+            positions = length - 1 - abs(positions % max(2 * length - 2, 1) - (length - 1))
         return positions[:, None], np.ones((len(positions), 1))

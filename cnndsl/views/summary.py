@@ -10,12 +10,13 @@ from cnndsl.network.network import Network
 from cnndsl.ops import Shape, Sides, show_shape
 from cnndsl.views.table import text_table
 
-_HEADER = ("layer", "kind", "output", "parameters", "multiply-adds", "receptive field")
-_NUMERIC = range(2, len(_HEADER))
+_NUMERIC = ("output", "parameters", "multiply-adds", "receptive field")
 
 
 @dataclass(frozen=True)
 class Row:
+    """`receptive_field` is that in the first signal, image or volume that reaches the layer."""
+
     name: str
     kind: str
     output: Shape
@@ -24,13 +25,15 @@ class Row:
     receptive_field: Sides
     inputs: tuple[str, ...]
     formulas: tuple[str, ...]
+    receptive_fields: dict[str, Sides]  # in each input that reaches it
+    shared: str | None  # the name of its weights, if other layers use them too
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """`params` counts trainable values. `macs` counts convolutions and dense layers, per image."""
+    """`params` counts trainable values. `macs` counts convolutions and dense layers, per sample."""
 
-    input: Shape
+    inputs: dict[str, Shape]
     input_origin: str
     outputs: tuple[Shape, ...]
     params: int
@@ -38,29 +41,34 @@ class Summary:
     layers: tuple[Row, ...]
     show_formulas: bool = False
 
+    @property
+    def input(self) -> Shape | tuple[Shape, ...]:
+        return _one_or_all(tuple(self.inputs.values()))
+
     def to_json(self) -> dict[str, Any]:
-        outputs = [list(shape) for shape in self.outputs]
-        return {
-            "input": list(self.input),
+        fields = {
+            "input": self.input,
+            "inputs": self.inputs,
             "input_origin": self.input_origin,
-            "output": outputs[0] if len(outputs) == 1 else outputs,
+            "output": _one_or_all(self.outputs),
             "params": self.params,
             "macs": self.macs,
-            "layers": [
-                {key: list(v) if isinstance(v, tuple) else v for key, v in vars(row).items()}
-                for row in self.layers
-            ],
+            "layers": tuple(map(vars, self.layers)),
         }
+        return dict(_with_lists(fields))
 
     def __str__(self) -> str:
         header, rows = self._cells()
-        return "\n".join([text_table(header, rows, _NUMERIC), "", *self._footer()])
+        numeric = [column for column, title in enumerate(header) if title in _NUMERIC]
+        return "\n".join([text_table(header, rows, numeric), "", *self._footer()])
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
+        header, rows = self._cells()
+
         def line(cells: tuple[str, ...], tag: str) -> str:
-            sides = ("right" if column in _NUMERIC else "left" for column in range(len(cells)))
+            sides = ("right" if title in _NUMERIC else "left" for title in header)
             return "<tr>{}</tr>".format(
                 "".join(
                     f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
@@ -68,34 +76,53 @@ class Summary:
                 )
             )
 
-        header, rows = self._cells()
         body = "\n".join(line(row, "td") for row in rows)
         footer = "<br>".join(map(escape, self._footer()))
         table = f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
         return f"{table}<p>{footer}</p>"
 
     def _cells(self) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
-        rows: list[tuple[str, ...]] = [("input", "", show_shape(self.input), "", "", "", "")]
+        several = len(self.inputs) > 1
+        rows = [
+            {
+                "layer": name if several else "input",
+                "kind": "input" * several,
+                "output": show_shape(shape),
+            }
+            for name, shape in self.inputs.items()
+        ]
         rows += [
-            (
-                row.name,
-                row.kind,
-                show_shape(row.output),
-                f"{row.params:,}" if row.params else "",
-                f"{row.macs:,}" if row.macs else "",
-                show_shape(row.receptive_field),
-                ", ".join(row.formulas),
-            )
+            {
+                "layer": row.name,
+                "kind": row.kind,
+                "output": show_shape(row.output),
+                "parameters": f"{row.params:,}" if row.params else "",
+                "multiply-adds": f"{row.macs:,}" if row.macs else "",
+                "receptive field": _fields(row.receptive_fields, named=several),
+                "shared weights": row.shared or "",
+                "output size": ", ".join(row.formulas),
+            }
             for row in self.layers
         ]
-        header = (*_HEADER, "output size") if self.show_formulas else _HEADER
-        return header, [row[: len(header)] for row in rows]
+        optional = {
+            "receptive field": several or any(row.receptive_field for row in self.layers),
+            "shared weights": self._shares,
+            "output size": self.show_formulas,
+        }
+        header: tuple[str, ...] = ("layer", "kind", "output", "parameters", "multiply-adds")
+        header += tuple(title for title, shown in optional.items() if shown)
+        return header, [tuple(row.get(title, "") for title in header) for row in rows]
+
+    @property
+    def _shares(self) -> bool:
+        return any(row.shared for row in self.layers)
 
     def _footer(self) -> list[str]:
+        once = ", with shared weights counted once" if self._shares else ""
         return [
-            f"input: {show_shape(self.input)}, from {self.input_origin}",
+            f"input: {', '.join(map(show_shape, self.inputs.values()))}, from {self.input_origin}",
             f"output: {', '.join(map(show_shape, self.outputs))}",
-            f"parameters: {_total(self.params)}",
+            f"parameters: {_total(self.params)}{once}",
             f"multiply-adds: {_total(self.macs)}",
         ]
 
@@ -103,6 +130,7 @@ class Summary:
 def summarize(network: Network, formulas: bool = False) -> Summary:
     """`formulas` adds a column with the arithmetic behind each output size."""
     fields = receptive_fields(network)
+    shared = {node.owner for node in network if node.shares and node.weights}
     rows = tuple(
         Row(
             node.name,
@@ -110,16 +138,34 @@ def summarize(network: Network, formulas: bool = False) -> Summary:
             node.shape,
             node.params,
             node.macs,
-            fields[node.name][network.input.name],
+            next(filter(None, fields[node.name].values()), ()),
             node.inputs,
             tuple(costs.formulas(node)),
+            fields[node.name],
+            node.owner if node.owner in shared else None,
         )
         for node in network
         if node.inputs
     )
     totals = sum(row.params for row in rows), sum(row.macs for row in rows)
     outputs = tuple(network.output_shapes)
-    return Summary(network.input_shape, network.shape_origin, outputs, *totals, rows, formulas)
+    return Summary(network.input_shapes, network.shape_origin, outputs, *totals, rows, formulas)
+
+
+def _fields(fields: dict[str, Sides], named: bool) -> str:
+    """As in `5x5`, or `photo 5x5, age`: a vector has no sides."""
+    sizes = {name: show_shape(field) if field else "" for name, field in fields.items()}
+    return ", ".join(f"{name * named} {size}".strip() for name, size in sizes.items())
+
+
+def _one_or_all(shapes: tuple[Shape, ...]) -> Shape | tuple[Shape, ...]:
+    return shapes[0] if len(shapes) == 1 else shapes
+
+
+def _with_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_lists(each) for key, each in value.items()}
+    return list(map(_with_lists, value)) if isinstance(value, tuple) else value
 
 
 def _total(count: int) -> str:

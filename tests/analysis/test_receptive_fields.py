@@ -1,16 +1,14 @@
 import numpy as np
 import pytest
+from checked import analysis_of
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-import cnndsl
 from cnndsl import ops
+from cnndsl.analysis import receptive_fields as following
 from cnndsl.analysis.receptive_fields import cell_extents, receptive_fields
-from cnndsl.frontend.build import build
-from cnndsl.language.diagnostics import Source
 from cnndsl.network.layer import layer
 from cnndsl.network.trace import trace
-from cnndsl.plugging.registry import installed
 
 
 @layer
@@ -22,15 +20,15 @@ def fold(scope, x, /):
     return ops.reshape(moved, (ops.BATCH, height, width, 4 * x.channels))
 
 
-def network_of(text, shape):
-    return build(Source("<text>", text), {**installed().layers, "fold": fold}, shape, None)
+def network_of(text, shape=None):
+    return analysis_of(text, fold, shape=shape).network
 
 
 def fields_of(network):
     return {name: fields["input"] for name, fields in receptive_fields(network).items()}
 
 
-def gradient_extent(network, row, column):
+def gradient_extent(network, *cell):
     """The box around the pixels that have a gradient, with weights that cannot cancel."""
     traced = trace(network)
     (output,) = traced.outputs
@@ -39,17 +37,17 @@ def gradient_extent(network, row, column):
     random = np.random.default_rng(0)
     weights = {key: 0.1 + random.random(each.dims) for key, each in network.weights.items()}
     picked = np.zeros((1, *output.shape[1:]))
-    picked[0, row, column] = 1 + random.random(output.channels)
+    picked[0, *cell] = 1 + random.random(output.channels)
     image = 0.1 * random.random((1, *network.input_shape))
     (values,) = ops.Program([traced.input, seed], [gradient]).evaluate([image, picked], weights)
-    rows, columns = np.nonzero(np.abs(values[0]).sum(axis=2))
-    return (rows.min(), rows.max(), columns.min(), columns.max()) if len(rows) else None
+    axes = np.nonzero(np.abs(values[0]).sum(axis=-1))
+    return tuple(end for at in axes for end in (at.min(), at.max())) if len(axes[0]) else None
 
 
-def assert_matches_gradient(network, row, column):
-    rows, columns = cell_extents(network, "input")[network.outputs[0]]
-    box = (rows.first[row], rows.last[row], columns.first[column], columns.last[column])
-    assert (box if np.isfinite(box).all() else None) == gradient_extent(network, row, column)
+def assert_matches_gradient(network, *cell):
+    extents = zip(cell_extents(network, "input")[network.outputs[0]], cell, strict=True)
+    box = tuple(end[at] for extent, at in extents for end in (extent.first, extent.last))
+    assert (box if np.isfinite(box).all() else None) == gradient_extent(network, *cell)
 
 
 def test_vgg16_pools_have_the_published_fields(examples):
@@ -112,10 +110,8 @@ STAGES = st.one_of(
 
 @given(st.lists(STAGES, min_size=1, max_size=4), st.integers(0, 99), st.integers(0, 99))
 def test_generated_networks_agree_with_the_input_gradient(stages, row, column):
-    try:
-        network = network_of(" | ".join(stages), (13, 16, 2))
-    except cnndsl.Error:
-        assume(False)
+    network = network_of(" | ".join(stages), (13, 16, 2))
+    assume(network)
     height, width, _ = network.output_shapes[0]
     assert_matches_gradient(network, row % height, column % width)
 
@@ -128,3 +124,76 @@ def test_a_thousand_strides_stay_finite():
     fields = fields_of(network_of("repeat 1100 { conv 3 n=1 stride=2 pad=1 }", (4, 4, 1)))
     assert list(fields.values())[10] == (2047, 2047)
     assert list(fields.values())[-1][0] > 2**52
+
+
+ANY_RANK = st.lists(
+    st.one_of(
+        st.builds(
+            "conv {} n=2 stride={} pad={} dilation={}".format,
+            *(st.integers(1, most) for most in (4, 3, 2, 2)),
+        ),
+        st.builds("convtranspose {} n=2 stride=2".format, st.integers(2, 5)),
+        st.builds("pad 2 mode={}".format, st.sampled_from(["zeros", "reflect", "edge"])),
+        st.sampled_from(
+            [
+                "avgpool 3 stride=2",
+                "concat { id, conv 5 n=1 pad=same }",
+                "upsample 2",
+                "upsample 2 mode=linear",
+                "crop 1",
+                "slice 0 1",
+                "slice 1 4 axis=0",
+            ]
+        ),
+    ),
+    min_size=1,
+    max_size=3,
+).map(" | ".join)
+
+
+@given(ANY_RANK, st.sampled_from(["31x2 dims=1", "5x7x6x2"]), st.integers(0, 99))
+def test_signals_and_volumes_agree_with_the_input_gradient(text, shape, at):
+    network = network_of(f"input {shape} | {text}")
+    assume(network)
+    assert_matches_gradient(network, *(at % side for side in network.output_shapes[0][:-1]))
+
+
+@given(ANY_RANK.filter(lambda text: "axis" not in text))
+def test_a_long_signal_has_the_fields_of_a_short_one(text):
+    short, long = (network_of(f"input {length} dims=1 | {text}") for length in (216, 30_000_024))
+    assert fields_of(long) == fields_of(short)
+
+
+def test_the_middle_of_a_deep_u_tells_what_the_whole_axis_does(monkeypatch):
+    network = network_of(
+        "block u n { conv 5 n=2 pad=2 | if n { add { id, maxpool 2 | u (n-1) | upsample 2 } } }\n"
+        "input 65536 dims=1 | u 11 | conv 3 n=1"
+    )
+    from_the_middle = fields_of(network)
+    monkeypatch.setattr(following, "_WHOLE_AXIS", 65536)
+    assert fields_of(network) == from_the_middle
+
+
+def test_wavenets_field_on_ten_million_samples():
+    """Van den Oord et al., 2016: a stack of dilations 1, 2, … 512 sees 1024 samples."""
+    stack = "for i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] { conv 2 n=64 dilation=2**i | tanh }"
+    fields = fields_of(network_of(f"input 10000000 dims=1 | {stack} | maxpool global"))
+    assert (fields["conv10"], fields["maxpool1"]) == ((1024,), (10_000_000,))
+
+
+@pytest.mark.parametrize("length", [100, 10**8])
+def test_a_window_after_a_gate_sees_the_input_once(length):
+    gated = "mul { id, avgpool global } | conv 3 n=1 pad=1"
+    fields = fields_of(network_of(f"input {length} dims=1 | repeat 3 {{ {gated} }}"))
+    assert fields["conv3"] == (length,)
+
+
+def test_each_input_that_reaches_a_layer_has_a_field():
+    network = network_of(
+        "input 32x32x1 as fine | input 16x16x1 as coarse | input 5 as tags\n"
+        "add { @fine | conv 4 n=1 stride=2 pad=1, @coarse, @tags | dense 1 } | conv 3 n=1"
+    )
+    fields = receptive_fields(network)
+    assert fields["conv1"] == {"fine": (4, 4)}
+    assert fields["conv2"] == {"fine": (8, 8), "coarse": (3, 3), "tags": ()}
+    assert list(cell_extents(network, "coarse")) == ["coarse", "add1", "conv2"]

@@ -107,6 +107,31 @@ def test_summary_shows_formulas_for_each_side(cli, write):
     assert "w: floor((5 + 2*0 - 2) / 2) + 1 = 2" in shown
 
 
+TOWERS = """shared block tower { conv 3 n=4 | relu }
+input 9x2 dims=1 as left | input 9x2 dims=1 as right | input 5 as tags
+concat { sub { @left | tower, @right | tower } | flatten, @tags }
+"""
+
+
+def test_summary_counts_shared_weights_once_and_gives_a_field_for_each_input(cli, write):
+    summary = json.loads(cli("summary", write(TOWERS), "--json").stdout)
+    assert summary["inputs"] == {"left": [9, 2], "right": [9, 2], "tags": [5]}
+    assert (summary["input"], summary["params"]) == ([[9, 2], [9, 2], [5]], 3 * 2 * 4 + 4)
+    shared = [(row["shared"], row["params"]) for row in summary["layers"] if row["shared"]]
+    assert shared == [("tower.conv1", 28), ("tower.conv1", 0)]
+    assert summary["layers"][-1]["receptive_fields"] == {"left": [9], "right": [9], "tags": []}
+    shown = cli("summary", write(TOWERS)).stdout
+    assert "left 9, right 9, tags" in shown
+    assert "parameters: 28, with shared weights counted once" in shown
+
+
+def test_summary_of_a_volume_and_of_a_vector(cli, write):
+    shown = cli("summary", write("input 4x8x8x1 | conv 1x3x3 n=2"), "--formulas").stdout
+    assert "1x3x3  d: (4 + 2*0 - 1) / 1 + 1 = 4, h: (8 + 2*0 - 3) / 1 + 1 = 6, w:" in shown
+    shown = cli("summary", write("input 100 | dense 2")).stdout
+    assert "parameters: 202" in shown and "receptive" not in shown
+
+
 def test_names_stay_text_in_a_summary():
     summary = summarize(network_of(r'relu as "<b>[bold]\u001b[2J\n"'))
     assert r"<b>[bold]\x1b[2J\n" in str(summary)
@@ -150,6 +175,30 @@ def test_fmt_leaves_a_file_with_a_mistake_alone(cli, write):
             "outputs { relu, tanh }",
             "relu as a | @input | tanh | outputs { id, @a }",
             [("changed", "a", "output #1 → #2"), ("changed", "tanh1", "output #2 → #1")],
+        ),
+        ("input 9 dims=1 | conv 3 n=2", "input 9x1 dims=1 | conv 3 n=2 stride=1 pad=[0,0]", []),
+        ("input 8x8x8x1 | maxpool 2", "input 8x8x8 dims=3 | maxpool 2x2x2 stride=2", []),
+        (
+            "input 9 dims=1 | conv 3 n=2 pad=1",
+            "input 9 dims=1 | conv 3 n=2 pad=[2,0]",
+            [("changed", "conv1", "pad 1 → [2,0]")],
+        ),
+        (
+            "input 8x8x8x1 | maxpool 2",
+            "input 8x8x8x1 | maxpool 1x2x2 stride=2",
+            [("changed", "maxpool1", "size 2 → 1x2x2")],
+        ),
+        (
+            TOWERS.removeprefix("shared"),
+            TOWERS,
+            [("changed", "tower2.conv1", "weights its own → shared with tower1.conv1")],
+        ),
+        (TOWERS, TOWERS.replace("tower", "twin"), []),
+        (TOWERS, TOWERS.replace("tags", "age"), [("changed", "age", "label tags → age")]),
+        (
+            "input 4 as a | add { id, id }",
+            "input 4 as a | input 4 as b | add { @a, @b }",
+            [("added", "b", "input"), ("changed", "add1", "reads a, a → a, b")],
         ),
     ],
 )

@@ -55,7 +55,7 @@ def points_along(shape):
 def assert_legible(scene):
     """No text touches other text or a line, and all of it is on the page."""
     corner, size = scene.frame()
-    lines = [each for each in scene.shapes if not each.fill]
+    lines = [each for each in scene.paths if not each.fill]
     ink = np.concatenate([points for line in lines for points in points_along(line)])
     for text in scene.texts:
         offset = ink - text.at
@@ -103,7 +103,59 @@ def test_generated_networks_draw_legibly(body, look, depth):
     scene = scene_of(network, look[0], depth, look[1])
     assert_legible(scene)
     if depth == "all" and look[0] == "graph":
-        assert {each.layer for each in scene.shapes} - {None} == set(network.nodes)
+        assert {each.layer for each in scene.paths} - {None} == set(network.nodes)
+
+
+@given(
+    st.lists(stages(depth=1), min_size=4, max_size=4),
+    st.sampled_from(["64x4 dims=1", "64x64x4", "16x16x16x4"]),
+    st.sampled_from(["first", "second", "third"]),
+    st.sampled_from(LOOKS),
+    st.sampled_from([None, 0, "all"]),
+)
+def test_generated_networks_of_several_inputs_draw_legibly(parts, shape, late, look, depth):
+    text = "shared block b { add { id, conv 3 n=4 pad=1 | relu } }\n"
+    text += "".join(f"input {shape} as {name}\n" for name in ("first", "second", "third"))
+    text += "add {{ @first | {}, @second | {} }} | {} | mul {{ id, @{late} | {} }}".format(
+        *parts, late=late
+    )
+    try:
+        network = cnndsl.parse(text).network
+    except cnndsl.Error:
+        assume(False)
+    scene = scene_of(network, look[0], depth, look[1])
+    assert_legible(scene)
+    shown = [each.text for each in scene.texts]
+    assert shown.count("input") == 3
+    assert any("(shared)" in each for each in shown) == any(
+        it.frames and it.frames[-1].shared for it in network
+    )
+
+
+def test_each_input_has_a_row_of_its_own_in_volumes(zoo):
+    scene = scene_of(zoo["siamese"], "volumes")
+    places = {text.text: text.at for text in scene.texts}
+    assert places["left"].real == places["right"].real
+    assert places["left"].imag < places["right"].imag
+    assert [text.text for text in scene.texts].count("tower (shared)") == 2
+
+
+@pytest.mark.parametrize(("shape", "faces"), [("50", 3), ("50x2 dims=1", 1), ("8x8x8x1", 3)])
+def test_a_signal_is_flat_and_a_volume_is_a_cube(shape, faces):
+    scene = scene_of(cnndsl.parse(f"input {shape}").network, "volumes")
+    front, *others = (path for path in scene.paths if path.fill)
+    size = list(front.points)[2] - front.start
+    assert 1 + len(others) == faces
+    assert (size.real == pytest.approx(size.imag)) == (shape == "8x8x8x1")
+
+
+def test_captions_give_a_window_a_side_for_each_axis():
+    assert "conv 9, 2" in words("input 50 dims=1 | conv 9 n=2 stride=1")
+    assert "pad [1, 2]" in words("input 50 dims=1 | pad [1, 2]")
+    assert {"conv 1×3×3, 2", "stride 1×2×2"} <= set(
+        words("input 8x8x8x1 | conv 1x3x3 2 stride=1x2x2")
+    )
+    assert "conv 3" in words("input 50 dims=1 | conv filter=[[1, 0, -1], [1, 2, 1]]")
 
 
 def test_resnet50_fits_a_page_with_its_repeats_folded(zoo):

@@ -10,9 +10,10 @@ from cnndsl import limits
 from cnndsl.errors import Error
 from cnndsl.files import PathLike, write_bytes, write_text
 from cnndsl.network.network import Network
+from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.dot import as_dot
 from cnndsl.views.drawing.graph import graph_scene
-from cnndsl.views.drawing.outline import Box, outline, with_outputs
+from cnndsl.views.drawing.outline import outline, with_outputs
 from cnndsl.views.drawing.scene import Direction, Scene
 from cnndsl.views.drawing.svg import as_svg
 from cnndsl.views.drawing.volumes import volumes_scene

@@ -21,8 +21,9 @@ _COLORS: dict[Family, str] = {
     "merge": "#999999",
     "other": "#332288",
 }
+SHARED = "(shared)"
 # Arguments that a figure's reader does not need, since the shapes are given.
-_UNSAID = {"pad", "output_pad", "ceil", "count_pad", "bias", "filter", "mean", "std"}
+_UNSAID = {"pad", "output_pad", "ceil", "count_pad", "bias", "filter", "dims", "mean", "std"}
 
 
 def color(family: Family, shade: float) -> str:
@@ -43,11 +44,11 @@ def is_minor(node: Node) -> bool:
 
 def layer_title(node: Node, counts: bool = True) -> str:
     """The layer with its positional arguments, as in `conv 3×3, 64`."""
-    given = dict(node.arguments)
+    given, dims = dict(node.arguments), node.program.inputs[0].dims
     if isinstance(given.get("filter"), np.ndarray):
-        given["size"] = given["filter"].shape[-2:]
+        given["size"] = given["filter"].shape[-dims:]
     values = [
-        _value(given[each.name])
+        _value(given[each.name], dims)
         for each in node.layer.parameters
         if not each.keyword_only and each.name in given and (counts or each.name != "n")
     ]
@@ -56,19 +57,19 @@ def layer_title(node: Node, counts: bool = True) -> str:
 
 def layer_details(node: Node) -> list[str]:
     """The named arguments that differ from their defaults, as in `stride 2`."""
-    details = []
+    details, dims = [], node.program.inputs[0].dims
     for each in node.layer.parameters:
         if not each.keyword_only or each.name in _UNSAID or each.name not in node.arguments:
             continue
         value = node.arguments[each.name]
-        if np.array_equal(value, each.default):
+        if np.array_equal(value, each.default_for(dims)):
             continue
         if each.name == "groups" and value == node.program.inputs[0].channels:
             details.append("depthwise")
         elif isinstance(value, tuple) and len(set(value)) == 1:
             details.append(f"{each.name} {value[0]}")
         else:
-            details.append(printable(f"{each.name} {_value(value)}"))
+            details.append(printable(f"{each.name} {_value(value, dims)}"))
     return details
 
 
@@ -79,7 +80,8 @@ def layer_label(node: Node) -> str | None:
 
 def block_title(frame: Frame, outer: tuple[Frame, ...]) -> str:
     label = _label(frame.name, frame.title.split()[0], outer)
-    return printable(f"{label}: {frame.title}" if label else frame.title)
+    call = f"{frame.title} {SHARED}" if frame.shared else frame.title
+    return printable(f"{label}: {call}" if label else call)
 
 
 def title_parts(title: str, values_per_line: int) -> list[str]:
@@ -103,13 +105,13 @@ def _label(name: str, kind: str, frames: tuple[Frame, ...]) -> str | None:
     return None if counted else printable(name)
 
 
-def _value(value: Any) -> str:
+def _value(value: Any, dims: int = 0) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:g}"
-    if isinstance(value, tuple) and len(value) == 2:
-        return f"{value[0]}×{value[1]}"
+    if isinstance(value, tuple) and len(value) == dims:
+        return "×".join(map(str, value))
     if isinstance(value, tuple) and len(set(value)) == 1:
         return str(value[0])
     if isinstance(value, tuple | list | np.ndarray):

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
+from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.captions import (
     color,
     is_minor,
@@ -12,7 +13,6 @@ from cnndsl.views.drawing.captions import (
     layer_label,
     layer_title,
 )
-from cnndsl.views.drawing.outline import Box
 from cnndsl.views.drawing.scene import MUTED, Scene, Text, lines_size, rectangle
 
 FRAME = "#9aa5b1"
@@ -53,7 +53,7 @@ class Card:
     def paint(self, scene: Scene, center: complex) -> None:
         corner = center - self.size / 2
         if self.times:
-            scene.shapes.append(rectangle(corner, self.size, MUTED, MUTED, self.rounding))
+            scene.paths.append(rectangle(corner, self.size, MUTED, MUTED, self.rounding))
             scene.texts.append(replace(self.times, at=center + self.width / 2))
         for strip, height in zip(self.strips, self.heights, strict=True):
             stretch = self.width / sum(cell.size.real for cell in strip)
@@ -62,7 +62,7 @@ class Card:
                 size = complex(cell.size.real * stretch, height)
                 if cell.fill:
                     area = rectangle(at, size, cell.fill, cell.stroke, self.rounding)
-                    scene.shapes.append(replace(area, layer=cell.layer))
+                    scene.paths.append(replace(area, layer=cell.layer))
                 scene.write(cell.lines, at + size / 2 - lines_size(cell.lines).imag / 2 * 1j)
                 at += size.real
             corner += height * 1j

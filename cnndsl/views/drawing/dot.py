@@ -11,10 +11,10 @@ from typing import Any
 import graphviz
 
 from cnndsl.errors import FileError
+from cnndsl.views.drawing.boxes import Box, Group
 from cnndsl.views.drawing.captions import shape_caption
 from cnndsl.views.drawing.cards import FRAME, Card
-from cnndsl.views.drawing.outline import Box, Group
-from cnndsl.views.drawing.scene import Direction, Shape, Text
+from cnndsl.views.drawing.scene import Direction, Path, Text
 
 _RANK_DIRECTIONS = {"down": "TB", "right": "LR"}
 
@@ -31,7 +31,7 @@ class Layout:
     size: complex
     centers: dict[Box, complex]
     frames: dict[Group, tuple[complex, complex]]  # top left and bottom right, outermost first
-    routes: dict[Link, Shape]
+    routes: dict[Link, Path]
 
 
 def as_dot(boxes: Sequence[Box], direction: Direction) -> str:
@@ -163,5 +163,5 @@ def _read(
         link = links[int(edge["id"])]
         start, *rest = map(point, edge["pos"].split())
         curves = [tuple(rest[at : at + 3]) for at in range(0, len(rest), 3)]
-        layout.routes[link] = Shape(start, curves)
+        layout.routes[link] = Path(start, curves)
     return layout

@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import ceil, sqrt
+
+import networkx
 
 from cnndsl import limits
 from cnndsl.errors import LimitError
+from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers, ranks
 from cnndsl.views.drawing.captions import shape_caption
 from cnndsl.views.drawing.cards import FRAME, Card
 from cnndsl.views.drawing.dot import Layout, Link, lay_out
-from cnndsl.views.drawing.outline import Box, Group
-from cnndsl.views.drawing.scene import Direction, Scene, Shape, rectangle, rounded
-from cnndsl.views.drawing.wrapping import LONGEST_RUN, last_readers, wrapped
+from cnndsl.views.drawing.scene import Direction, Path, Scene, rectangle, rounded
+from cnndsl.views.drawing.wrapping import LONGEST_RUN, wrapped
 
 _PAGE_LENGTH = 950  # up to here, nothing is wrapped
 _LANE = 6  # between the lines that join one column to the next
@@ -27,7 +29,7 @@ def graph_scene(boxes: list[Box], direction: Direction, wrap: bool = True) -> Sc
 # Shapes and titles are boxes that the flow runs through, so that no edge can cross them.
 def _with_shapes(boxes: list[Box]) -> list[Box]:
     """Follow each box with its output's shape, outside the groups that end there."""
-    last = last_readers(boxes)
+    last = last_consumers(boxes)
     labels: dict[Box, Box] = {}
     result = []
     for box, following in zip(boxes, [*boxes[1:], None], strict=True):
@@ -67,12 +69,11 @@ class _Graph:
         self.along, self.across = (1j, 1 + 0j) if direction == "down" else (1 + 0j, 1j)
         self.boxes, self.headers = _with_headers(boxes)
         self.cards = {box: Card(box) for box in self.boxes}
+        self.graph = box_graph(self.boxes)
         self.reached: dict[Box, float] = {}
-        self.rank: dict[Box, int] = {}
         for box in self.boxes:
             start = max((self.reached[each] for each in box.inputs), default=0)
             self.reached[box] = start + 10 + self._length(self.cards[box].size)
-            self.rank[box] = 1 + max((self.rank[each] for each in box.inputs), default=0)
 
     def _length(self, vector: complex) -> float:
         return (vector / self.along).real
@@ -85,12 +86,12 @@ class _Graph:
         if reached[-1] <= _PAGE_LENGTH:
             return [self.boxes]
         # Columns are about as broad as their fuller ranks; aim at a page's proportions.
-        fullness = sorted(Counter(self.rank.values()).values())
+        fullness = sorted(Counter(ranks(self.graph).values()).values())
         abreast = fullness[-len(fullness) // 20]
         breadth = 70 + abreast * 90 if self.direction == "down" else 45 + abreast * 40
         # Graphviz's time is cubic in the edges that one box sends down a column.
-        readers = Counter(source for box in self.boxes for source in box.inputs)
-        run = LONGEST_RUN if max(readers.values()) < 20 else LONGEST_RUN // 4
+        widest_fork = max(degree for _, degree in self.graph.out_degree())
+        run = LONGEST_RUN if widest_fork < 20 else LONGEST_RUN // 4
         count = max(round(sqrt(reached[-1] / breadth)), ceil(len(reached) / run))
         return wrapped(self.boxes, reached, count, after="shape")
 
@@ -102,7 +103,8 @@ class _Graph:
                 f"{most:,} boxes must be laid out together; the limit is {limits.FIGURE_TANGLE}",
                 "put parts of the network into blocks, and use a smaller depth",
             )
-        scene, last, straight = Scene(), last_readers(self.boxes), self._longest_path()
+        scene, last = Scene(), last_consumers(self.boxes)
+        straight = dict(pairwise(networkx.dag_longest_path(self.graph, topo_order=self.boxes)))
         origin, done = 0j, 0
         arriving: dict[Box, complex] = {}  # where each unfinished edge left the column before
         for column in columns:
@@ -130,15 +132,6 @@ class _Graph:
             origin += self.across * self._breadth(layout.size)
         return scene
 
-    def _longest_path(self) -> dict[Box, Box]:
-        """The boxes that are kept in a straight line, each with the next."""
-        following = {}
-        box = max(self.boxes, key=self.rank.__getitem__)
-        while box.inputs:
-            source = max(box.inputs, key=self.rank.__getitem__)
-            following[source], box = box, source
-        return following
-
     def _paint(self, scene: Scene, layout: Layout, origin: complex) -> None:
         for group, (first, last) in layout.frames.items():
             header = self.headers[group]
@@ -146,14 +139,14 @@ class _Graph:
                 first += self.along * self._length(layout.centers[header] - first)
             fill = _FRAME_FILLS[(len(header.groups) - 1) % 2]
             frame = rectangle(origin + first, last - first, fill, FRAME, 6)
-            scene.shapes.append(replace(frame, dashed=group.times > 1))
+            scene.paths.append(replace(frame, dashed=group.times > 1))
         for link, route in layout.routes.items():
             moved = [tuple(origin + point for point in curve) for curve in route.segments]
-            line = Shape(origin + route.start, moved)
+            line = Path(origin + route.start, moved)
             if link.head in self.cards and link.head.role != "shape":
                 scene.arrow(line)
             else:
-                scene.shapes.append(line)
+                scene.paths.append(line)
         for box, center in layout.centers.items():
             if box in self.cards:
                 self.cards[box].paint(scene, origin + center)
@@ -169,4 +162,4 @@ class _Graph:
             side = gutter + self.across * _LANE * lane
             turns = [side + self.along * self._length(each) for each in (below, above)]
             through = [end - self.along, below, *turns, above, start + self.along]
-            scene.shapes.append(rounded(through, 6))
+            scene.paths.append(rounded(through, 6))

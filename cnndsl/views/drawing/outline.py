@@ -1,46 +1,16 @@
 """What a figure shows: the network as boxes, with its repeats folded and some blocks closed."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from itertools import groupby
-from typing import Literal
 
 from cnndsl.network.network import Frame, Network, Node
-from cnndsl.ops import Shape
+from cnndsl.ops import Shape, spatial_dims
+from cnndsl.views.drawing.boxes import Box, Group
 from cnndsl.views.drawing.captions import block_title, is_minor
 
 _MOST_MINOR_LAYERS = 3  # in one box
 _FEW_LAYERS = 24  # up to here, even a block of one box keeps its frame
-
-
-@dataclass(eq=False)
-class Group:
-    """An open block, or a loop that is drawn once."""
-
-    title: str
-    times: int = 1
-
-
-@dataclass(eq=False)
-class Box:
-    """A layer with the minor layers beside it, a closed block, or only a caption."""
-
-    layers: list[Node]
-    shape: Shape
-    inputs: list[Box]
-    groups: tuple[Group, ...] = ()  # outermost first
-    title: str | None = None  # of a box that shows no layer of its own
-    block: Sequence[Node] = ()  # the layers that a closed block hides
-    times: int = 1
-    first_shape: Shape | None = None  # in a folded loop, where `shape` is that of the last pass
-    role: Literal["layers", "shape", "title"] = "layers"
-
-    @property
-    def main(self) -> Node | None:
-        return next((node for node in self.layers if not is_minor(node)), None)
 
 
 def outline(network: Network, depth: int | None, most_boxes: int, to_scale: bool) -> list[Box]:
@@ -98,12 +68,7 @@ class _Folder:
         self.opens, self.unrolled, self.tidy, self.to_scale = opens, unrolled, tidy, to_scale
         self.shapes: dict[str, Shape] = {}  # of the first pass, for a layer of the last
         self.inputs = {node.name: node.inputs for node in network}
-        self.readers: dict[str, list[str]] = {name: [] for name in network.nodes}
-        for node in network:
-            for name in node.inputs:
-                self.readers[name].append(node.name)
-        for name in network.outputs:
-            self.readers[name].append("")
+        self.graph, self.outputs = network.graph, set(network.outputs)
         self.boxes: list[Box] = []
         self.box_of: dict[str, Box] = {}
         self.sealed = 0  # no layer may join a box before this one
@@ -128,7 +93,9 @@ class _Folder:
                     for node in part:
                         self._add_layer(node, groups)
                 elif self.opens(frame, level):
-                    self._add_group(Group(title), part, index, level + 1, groups)
+                    self._add_group(
+                        Group(title, shared=bool(frame.shared)), part, index, level + 1, groups
+                    )
                 else:
                     self._add_box(part, Box([], part[-1].shape, [], groups, title, part))
 
@@ -168,7 +135,8 @@ class _Folder:
         return all(
             (a.span, repr(a.arguments), len(a.inputs)) == (b.span, repr(b.arguments), len(b.inputs))
             and all(y == later[x] for x, y in zip(a.inputs, b.inputs, strict=True) if x in later)
-            and both.issuperset(self.readers[a.name])
+            and both.issuperset(self.graph.successors(a.name))
+            and a.name not in self.outputs
             for a, b in zip(before, after, strict=True)
         )
 
@@ -191,10 +159,11 @@ class _Folder:
         box = self.box_of[inputs[0]] if len(inputs) == 1 else None
         if (
             box
-            and len(self.boxes) > max(self.sealed, 1)
+            and box.inputs
+            and len(self.boxes) > self.sealed
             and box is self.boxes[-1]
             and box.groups == groups
-            and len(self.readers[inputs[0]]) == 1
+            and len(self.graph.succ[inputs[0]]) + (inputs[0] in self.outputs) == 1
             and not box.block
             and (sum(map(is_minor, box.layers)) < _MOST_MINOR_LAYERS or not is_minor(node))
             and (is_minor(node) or not box.main)
@@ -217,8 +186,10 @@ class _Folder:
 
 
 def scale_step(before: Shape, after: Shape) -> int:
-    """1 if an image is about halved or more, -1 if it is about doubled, else 0."""
-    old, new = (shape[0] if len(shape) == 3 else 1 for shape in (before, after))
+    """1 if a feature map is about halved or more, -1 if it is about doubled, else 0."""
+    if len(before) != len(after) or not spatial_dims(before):
+        return 0
+    old, new = (shape[-3:][0] for shape in (before, after))  # the height, or a signal's length
     return (old >= 1.5 * new) - (new >= 1.5 * old) if min(old, new) > 1 else 0
 
 

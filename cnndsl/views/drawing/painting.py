@@ -10,12 +10,12 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.path import Path
+from matplotlib.path import Path as PlotPath
 from matplotlib.transforms import Affine2D, Transform
 
 from cnndsl import limits
 from cnndsl.errors import LimitError
-from cnndsl.views.drawing.scene import Scene, Shape, Text, font_file
+from cnndsl.views.drawing.scene import Path, Scene, Text, font_file
 
 _BEST_DPI, _LEAST_DPI = 200, 72
 _SETTINGS = {
@@ -61,30 +61,30 @@ class _SceneArtist(Artist):
 
     def draw(self, renderer: RendererBase) -> None:
         transform = Affine2D(self.get_transform().get_matrix())
-        for shape in self.scene.shapes:
-            _draw_shape(renderer, shape, transform)
+        for path in self.scene.paths:
+            _draw_path(renderer, path, transform)
         fonts = {bold: font_file(bold) for bold in (False, True)}
         for text in self.scene.texts:
             font = FontProperties(fname=fonts[text.bold], size=text.size)
             _draw_text(renderer, text, font, transform)
 
 
-def _draw_shape(renderer: RendererBase, shape: Shape, transform: Transform) -> None:
-    points, codes = [shape.start], [Path.MOVETO]
-    for segment in shape.segments:
+def _draw_path(renderer: RendererBase, path: Path, transform: Transform) -> None:
+    points, codes = [path.start], [PlotPath.MOVETO]
+    for segment in path.segments:
         points += segment
-        codes += [Path.LINETO if len(segment) == 1 else Path.CURVE4] * len(segment)
-    if shape.fill:
-        points.append(shape.start)
-        codes.append(Path.CLOSEPOLY)
+        codes += [PlotPath.LINETO if len(segment) == 1 else PlotPath.CURVE4] * len(segment)
+    if path.fill:
+        points.append(path.start)
+        codes.append(PlotPath.CLOSEPOLY)
     pen = renderer.new_gc()
     pen.set_snap(False)
-    pen.set_foreground(shape.stroke or "black")
-    pen.set_linewidth(shape.width if shape.stroke else 0)
-    if shape.dashed:
+    pen.set_foreground(path.stroke or "black")
+    pen.set_linewidth(path.width if path.stroke else 0)
+    if path.dashed:
         pen.set_dashes(0, [3, 2])
-    path = Path([(point.real, point.imag) for point in points], codes)
-    renderer.draw_path(pen, path, transform, to_rgba(shape.fill) if shape.fill else None)
+    outline = PlotPath([(point.real, point.imag) for point in points], codes)
+    renderer.draw_path(pen, outline, transform, to_rgba(path.fill) if path.fill else None)
     pen.restore()
 
 

@@ -1,13 +1,13 @@
-"""A picture as plain shapes and text, which every file format is written from.
+"""A picture as plain paths and text, which every file format is written from.
 
 A point is a complex number, x + y*1j, in points (1/72 inch), with y growing downwards.
 """
 
+import pathlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Literal
 
 from PIL import ImageFont
@@ -22,12 +22,12 @@ _ARROW_LENGTH = 5
 Segment = tuple[complex, ...]
 
 
-def font_file(bold: bool) -> Path:
+def font_file(bold: bool) -> pathlib.Path:
     """DejaVu Sans comes with matplotlib, so no font need be installed."""
     package = find_spec("matplotlib")
     assert package and package.origin
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    return Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / name
+    return pathlib.Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / name
 
 
 @cache
@@ -76,7 +76,7 @@ def lines_size(lines: Sequence[Text]) -> complex:
 
 
 @dataclass(frozen=True)
-class Shape:
+class Path:
     """A line, or an area if it has a `fill`. `layer` names the layer that it stands for."""
 
     start: complex
@@ -94,11 +94,11 @@ class Shape:
 
 def polygon(
     points: Sequence[complex], fill: str | None, stroke: str | None, width: float = 0.6
-) -> Shape:
-    return Shape(points[0], [(point,) for point in points[1:]], fill, stroke, width)
+) -> Path:
+    return Path(points[0], [(point,) for point in points[1:]], fill, stroke, width)
 
 
-def rounded(points: Sequence[complex], radius: float) -> Shape:
+def rounded(points: Sequence[complex], radius: float) -> Path:
     """A line through `points`, with each corner turned into a curve."""
     segments: list[Segment] = []
     for before, corner, after in zip(points, points[1:], points[2:], strict=False):
@@ -108,22 +108,22 @@ def rounded(points: Sequence[complex], radius: float) -> Shape:
         )
         bend = (enter + (corner - enter) * 0.55, leave + (corner - leave) * 0.55, leave)
         segments += [(enter,), bend]
-    return Shape(points[0], [*segments, (points[-1],)])
+    return Path(points[0], [*segments, (points[-1],)])
 
 
-def rectangle(corner: complex, size: complex, fill: str, stroke: str, radius: float = 0) -> Shape:
+def rectangle(corner: complex, size: complex, fill: str, stroke: str, radius: float = 0) -> Path:
     corners = [corner, corner + size.real, corner + size, corner + size.imag * 1j]
     if not radius:
         return polygon(corners, fill, stroke)
     *segments, _ = rounded([*corners, *corners[:2]], radius).segments
-    return Shape(segments[-1][-1], segments, fill, stroke, 0.6)
+    return Path(segments[-1][-1], segments, fill, stroke, 0.6)
 
 
 @dataclass
 class Scene:
-    """Text is drawn over all the shapes."""
+    """Text is drawn over all the paths."""
 
-    shapes: list[Shape] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)
     texts: list[Text] = field(default_factory=list)
 
     def write(self, lines: Sequence[Text], top: complex) -> None:
@@ -132,7 +132,7 @@ class Scene:
             self.texts.append(replace(line, at=top + line.height / 2 * 1j))
             top += line.height * 1j
 
-    def arrow(self, line: Shape) -> None:
+    def arrow(self, line: Path) -> None:
         """Add `line`, shortened to make room for a head at its end."""
         *rest, last = line.segments
         tip = last[-1]
@@ -140,13 +140,13 @@ class Scene:
         behind = next((each for each in reversed(earlier) if abs(each - tip) > 1), tip - 1)
         along = (tip - behind) / abs(tip - behind) * _ARROW_LENGTH
         base = tip - along
-        self.shapes.append(replace(line, segments=[*rest, (*last[:-1], base)]))
+        self.paths.append(replace(line, segments=[*rest, (*last[:-1], base)]))
         head = [tip, base + along * 0.4j, base - along * 0.4j]
-        self.shapes.append(polygon(head, line.stroke, None))
+        self.paths.append(polygon(head, line.stroke, None))
 
     def frame(self) -> tuple[complex, complex]:
         """The top left corner and the size of a page that holds everything."""
-        items: list[Shape | Text] = [*self.shapes, *self.texts]
+        items: list[Path | Text] = [*self.paths, *self.texts]
         points = [point for item in items for point in item.points]
         xs, ys = [point.real for point in points], [point.imag for point in points]
         margin = complex(_MARGIN, _MARGIN)

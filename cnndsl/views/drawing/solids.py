@@ -1,7 +1,15 @@
-"""How a box looks in the volumes style: a block seen from the front right, over its label."""
+"""How a box looks in the volumes style: a solid seen from the front right, over its label.
+
+A vector is a rod, a signal a flat sheet with a wave along it, an image a slab, and a volume a cube.
+"""
+
+from math import sin
 
 from cnndsl import ops
+from cnndsl.analysis import layer_facts
 from cnndsl.network.layer import Family
+from cnndsl.network.network import Node
+from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.captions import (
     color,
     is_minor,
@@ -11,23 +19,22 @@ from cnndsl.views.drawing.captions import (
     shape_caption,
     title_parts,
 )
-from cnndsl.views.drawing.outline import Box
 from cnndsl.views.drawing.scene import (
     INK,
     MUTED,
+    Path,
     Scene,
-    Shape,
     Text,
     lines_size,
     polygon,
     rectangle,
 )
 
-_TALLEST = 96
+_TALLEST = {1: 96, 2: 96, 3: 60}  # by the number of spatial axes
 _BACKWARDS = 0.36 - 0.3j  # how a step along the image's width shows on the page
 _MOST_SLABS = 4
 _SLAB_GAP = 2
-_SIGNS = {"add": "+", "mul": "×"}
+_SIGNS: dict[ops.Op, str] = {ops.add: "+", ops.multiply: "×"}
 _SIGN_RADIUS = 6.5
 _WINDOWED = (ops.Conv, ops.MaxPool, ops.AvgPool)
 
@@ -49,32 +56,45 @@ def box_lines(box: Box, brief: bool = False) -> list[Text]:
     return lines + [Text(f"×{box.times}", 9, bold=True)] * (box.times > 1)
 
 
-def _sides(box: Box, largest_side: int) -> tuple[float, float, float]:
-    """Sides grow slower than the numbers that they show, so that 7×7 is seen beside 224×224."""
-    if len(box.shape) != 3:
-        return min(6 + 3.5 * box.shape[-1] ** 0.36, 90), 5, 5
-    height, width = (3 + _TALLEST * (side / largest_side) ** 0.6 for side in box.shape[:2])
-    return height, width, min(1.5 + 0.85 * box.shape[2] ** 0.5, 44)
+def _sides(shape: ops.Shape, dims: int, largest_side: int) -> tuple[float, float, float]:
+    """The height, the width that runs back into the page, and the thickness along the flow.
+
+    Sides grow slower than the numbers that they show, so that 7×7 is seen beside 224×224.
+    """
+    if not dims:
+        return min(6 + 3.5 * shape[-1] ** 0.36, 90), 5, 5
+    sides = [3 + _TALLEST[dims] * (side / largest_side) ** 0.6 for side in shape[:-1]]
+    channels = min(1.5 + 0.85 * shape[-1] ** 0.5, 44)
+    if dims == 1:
+        return sides[0], 0, 8 + channels
+    return sides[-2], sides[-1], sides[0] if dims == 3 else channels
+
+
+def _sign(node: Node) -> str | None:
+    """Of a layer that only adds or only multiplies its branches."""
+    steps = {it.op for it in layer_facts.computed(node) if not isinstance(it.op, ops.Reshape)}
+    return _SIGNS.get(steps.pop()) if len(steps) == 1 and len(node.inputs) > 1 else None
 
 
 class Solid:
     def __init__(self, box: Box, largest_side: int) -> None:
-        self.box = box
+        self.box, self.dims = box, box.dims
         self.center = 0j
         main = box.main or next(iter(box.layers), None)
         self.family: Family = main.layer.family if main else "other"
-        self.sign = _SIGNS.get(main.kind) if main and box.times == 1 else None
+        self.sign = _sign(main) if main and box.times == 1 else None
         steps = [tensor.op for tensor in main.program.tensors] if main else []
         self.window = next((op.window for op in steps if isinstance(op, _WINDOWED)), None)
-        self.height, width, self.thickness = _sides(box, largest_side)
+        self.height, width, self.thickness = _sides(box.shape, self.dims, largest_side)
         self.back = width * _BACKWARDS
-        self.slabs = min(box.times, _MOST_SLABS)
+        # Cubes in a row would look like one deeper volume.
+        self.slabs = 1 if self.dims == 3 else min(box.times, _MOST_SLABS)
         self.span = self.slabs * (self.thickness + _SLAB_GAP) - _SLAB_GAP
         self.lines = box_lines(box)
-        if self.sign:
+        if main and self.sign:
             self.height = self.span = 2 * _SIGN_RADIUS
             self.back = 0j
-            self.lines = [line for line in self.lines if line.text not in _SIGNS]
+            self.lines = [line for line in self.lines if line.text != main.kind]
         else:
             self.lines.insert(0, Text(shape_caption(box.shape), 7.5, bold=True))
         self.rise = (self.height - self.back.imag) / 2
@@ -103,7 +123,7 @@ class Solid:
         scene.write(self.lines, self.center + (self.rise + 3) * 1j)
         if self.sign:
             size = complex(self.span, self.span)
-            scene.shapes.append(rectangle(self.center - size / 2, size, "#fff", INK, _SIGN_RADIUS))
+            scene.paths.append(rectangle(self.center - size / 2, size, "#fff", INK, _SIGN_RADIUS))
             scene.texts.append(Text(self.sign, 11, at=self.center - 0.4j))
             return
         corner = self.center - (complex(self.span, self.height) + self.back) / 2
@@ -114,27 +134,42 @@ class Solid:
     def _paint_slab(self, scene: Scene, corner: complex) -> None:
         family = self.family if self.box.inputs else "merge"
         right, down, back = self.thickness, self.height * 1j, self.back
-        for start, one, other, shade in (
+        faces = [
             (corner, right, down, 0.35),
             (corner, right, back, 0.7),
             (corner + right, back, down, 0.55),
-        ):
+        ]
+        edge = color(family, -0.5)
+        for start, one, other, shade in faces if back else faces[:1]:
             face = [start, start + one, start + one + other, start + other]
-            scene.shapes.append(polygon(face, color(family, shade), color(family, -0.5)))
+            scene.paths.append(polygon(face, color(family, shade), edge))
+        if self.dims == 1 and self.box.shape[0] > 1:
+            swing = min(right / 2 - 2, 6) / 1.5
+            wave = [
+                corner + right / 2 + swing * (sin(y / 2.1) + sin(y / 4.9) / 2) + y * 1j
+                for y in range(1, int(self.height))
+            ]
+            scene.paths.append(polygon(wave, None, edge))
+        elif self.dims == 3:
+            slices = min(self.box.shape[0], max(round(right / 7), 2))
+            for cut in (corner + right * index / slices for index in range(1, slices)):
+                scene.paths.append(polygon([cut + down, cut, cut + back], None, edge, 0.25))
 
     def paint_feed(self, scene: Scene, source: "Solid") -> None:
         """An arrow from the solid before; or the window on its face, narrowing to one cell."""
-        if not self.window or source.sign:
-            scene.arrow(Shape(source.outlet, [(self.inlet,)]))
+        if not self.window or source.sign or source.dims != len(self.window):
+            scene.arrow(Path(source.outlet, [(self.inlet,)]))
             return
-        down, back = (
-            side * min(max(slide.extent / length, (2 + slide.extent) / abs(side)), 0.9) / 2
-            for side, slide, length in zip(
-                (source.height * 1j, source.back), self.window, source.box.shape, strict=False
-            )
+        sides = (source.height * 1j, source.back)
+        slides, lengths = self.window.slides[-2:], source.box.shape[:-1][-2:]
+        down, *across = (
+            side * min(max(slide.extent / length, (2 + min(slide.extent, 11)) / abs(side)), 0.9) / 2
+            for side, slide, length in zip(sides, slides, lengths, strict=False)
         )
-        corners = [
-            source.outlet + each for each in (-down - back, back - down, down + back, down - back)
-        ]
-        scene.shapes.append(polygon(corners, "#fff", INK, 0.5))
-        scene.shapes.append(polygon([corners[1], self.inlet, corners[3]], None, MUTED, 0.5))
+        # A signal's window lies across all its channels.
+        back = across[0] if across else source.thickness / 2
+        middle = source.outlet if across else source.outlet - back
+        corners = [middle + each for each in (-down - back, back - down, down + back, down - back)]
+        scene.paths.append(polygon(corners, "#fff", INK, 0.5))
+        lower = corners[3 if across else 2]
+        scene.paths.append(polygon([corners[1], self.inlet, lower], None, MUTED, 0.5))

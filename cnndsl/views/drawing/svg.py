@@ -2,7 +2,7 @@
 
 from html import escape
 
-from cnndsl.views.drawing.scene import Scene, Shape, Text
+from cnndsl.views.drawing.scene import Path, Scene, Text
 
 # Text is measured in DejaVu Sans, the widest of these, so it fits in whichever a viewer has.
 _FONTS = "Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans', sans-serif"
@@ -17,7 +17,7 @@ def as_svg(scene: Scene) -> str:
             f'viewBox="{left} {top} {width} {height}" font-family="{_FONTS}" '
             'text-anchor="middle" stroke-linejoin="round" xml:space="preserve">',
             f'<rect x="{left}" y="{top}" width="{width}" height="{height}" fill="#fff"/>',
-            *map(_path, scene.shapes),
+            *map(_path, scene.paths),
             *map(_text, scene.texts),
             "</svg>\n",
         ]
@@ -32,16 +32,16 @@ def _points(*points: complex) -> str:
     return " ".join(f"{_number(point.real)} {_number(point.imag)}" for point in points)
 
 
-def _path(shape: Shape) -> str:
-    steps = "".join(("L" if len(each) == 1 else "C") + _points(*each) for each in shape.segments)
-    attributes = [f'd="M{_points(shape.start)}{steps}{"Z" if shape.fill else ""}"']
-    attributes.append(f'fill="{shape.fill or "none"}"')
-    if shape.stroke:
-        attributes.append(f'stroke="{shape.stroke}" stroke-width="{shape.width}"')
-    if shape.dashed:
+def _path(path: Path) -> str:
+    steps = "".join(("L" if len(each) == 1 else "C") + _points(*each) for each in path.segments)
+    attributes = [f'd="M{_points(path.start)}{steps}{"Z" if path.fill else ""}"']
+    attributes.append(f'fill="{path.fill or "none"}"')
+    if path.stroke:
+        attributes.append(f'stroke="{path.stroke}" stroke-width="{path.width}"')
+    if path.dashed:
         attributes.append('stroke-dasharray="3 2"')
-    if shape.layer is not None:
-        attributes.append(f'data-layer="{escape(shape.layer)}"')
+    if path.layer is not None:
+        attributes.append(f'data-layer="{escape(path.layer)}"')
     return f"<path {' '.join(attributes)}/>"
 
 

@@ -1,102 +1,81 @@
-"""The volumes style: each feature map as a block, sized by its height, width and channels."""
+"""The volumes style: each feature map as a solid, sized by its sides and its channels."""
 
-from collections import Counter
-from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, pairwise
 from math import sqrt
 
-from cnndsl.views.drawing.captions import title_parts
-from cnndsl.views.drawing.outline import Box, Group, scale_step
-from cnndsl.views.drawing.scene import MUTED, Scene, Shape, Text, lines_size, polygon, rounded
-from cnndsl.views.drawing.solids import Solid, box_lines
+from cnndsl.views.drawing.arcs import arc_heights, draw_arcs
+from cnndsl.views.drawing.boxes import Box
+from cnndsl.views.drawing.brackets import draw_brackets, make_room_for_titles
+from cnndsl.views.drawing.lanes import Skip, lanes_of
+from cnndsl.views.drawing.outline import scale_step
+from cnndsl.views.drawing.scene import Path, Scene, lines_size, rounded
+from cnndsl.views.drawing.solids import Solid
 from cnndsl.views.drawing.wrapping import wrapped
 
 _GAP = 9  # between neighbours' labels
 _PAGE_WIDTH = 1100  # up to here, nothing is wrapped
-_LONGEST_SIDE_BRANCH = 3
 _MOST_IN_A_U = 60
-_TITLE_SIZE = 8.5
-_SKIP = "#0072b2"
-
-
-@dataclass(eq=False)
-class Skip:
-    """An edge that is not between neighbours, with the short branch that lies along it."""
-
-    tail: Box
-    head: Box
-    lines: list[Text] = field(default_factory=list)
 
 
 def volumes_scene(boxes: list[Box]) -> Scene:
-    shown, skips = _main_line(boxes)
-    side = max((max(box.shape[:2]) for box in shown if len(box.shape) == 3), default=1)
-    solids = {box: Solid(box, side) for box in shown}
+    lanes, skips = lanes_of(boxes)
+    solids = _solids(list(chain.from_iterable(lanes)))
+    *side_lanes, main = ({box: solids[box] for box in lane} for lane in lanes)
     _make_room_for_labels(solids, skips)
-    levels = _levels_of_a_u(shown, skips)
-    rows = _place_in_a_u(solids, levels) if levels else _place_in_rows(solids)
+    levels = _levels_of_a_u(lanes[-1], [skip for skip in skips if skip.tail in main])
+    side_rows = [row for lane in side_lanes for row in _place_in_rows(lane)]
+    main_rows = _place_in_a_u(main, levels) if levels else _place_in_rows(main)
 
-    row_of = {box: index for index, row in enumerate(rows) for box in row}
+    # A feed runs from the end of another input's lane down onto the main lane's first row.
+    ends, first_row = {lane[-1] for lane in lanes[:-1]}, set(main_rows[0])
+    feeds = [it for it in skips if it.tail in ends and it.head in first_row and not it.lines]
+    if feeds:
+        moving = [solids[box] for box in (main if levels else main_rows[0])]
+        _make_room_for_feeds(moving, feeds, [solids[row[-1]] for row in side_rows])
+    rows = [[solids[box] for box in row] for row in (*side_rows, *main_rows)]
+    row_of = {solid.box: index for index, row in enumerate(rows) for solid in row}
     crossing: list[list[Skip]] = [[] for _ in rows]
-    for skip in skips:
+    for skip in (skip for skip in skips if skip not in feeds):
         for index in range(row_of[skip.tail], row_of[skip.head] + 1):
             crossing[index].append(skip)
 
     scene, top = Scene(), 0.0
     for row, row_skips in zip(rows, crossing, strict=True):
-        members = [solids[box] for box in row]
-        arcs = _arc_heights(members, row_skips)
-        rise = max([each.rise for each in members] + [height for *_, height in arcs])
-        for each in members:
+        arcs = arc_heights(row, row_skips)
+        rise = max([each.rise for each in row] + [height for *_, height in arcs])
+        for each in row:
             each.center += (top + rise) * 1j
             each.paint(scene)
-        _draw_arcs(scene, members, arcs)
-        bottom = max(each.foot.imag for each in members)
-        top = _draw_brackets(scene, members, bottom + 6) + 14
+        draw_arcs(scene, row, arcs, [solids[feed.head].center.real for feed in feeds])
+        bottom = max(each.foot.imag for each in row)
+        top = draw_brackets(scene, row, bottom + 6) + 14
 
     for before, after in pairwise(solids.values()):
         if before.box in after.box.inputs:
-            _connect(scene, before, after, row_of[after.box] - row_of[before.box], bool(levels))
+            rows_down = row_of[after.box] - row_of[before.box]
+            _connect(scene, before, after, rows_down, bool(levels) and after.box in main)
+    for feed in feeds:
+        start, end = solids[feed.tail].outlet, solids[feed.head].top(leaving=False)
+        scene.arrow(rounded([start, complex(end.real, start.imag), end], 26))
     return scene
 
 
-def _main_line(boxes: list[Box]) -> tuple[list[Box], list[Skip]]:
-    """The boxes that are drawn as volumes, and the skips over them.
-
-    Of the branches that a layer joins, the longest stays on the line, and short ones become skips.
-    """
-    readers = Counter(source for box in boxes for source in box.inputs)
-    rank: dict[Box, int] = {}
-    skips: list[Skip] = []
-    aside: set[Box] = set()
+def _solids(boxes: list[Box]) -> dict[Box, Solid]:
+    """Signals, images and volumes each have a scale of their own."""
+    largest: dict[int, int] = {}
     for box in boxes:
-        rank[box] = 1 + max((rank[source] for source in box.inputs), default=0)
-        ranked = sorted(box.inputs, key=lambda source: -rank[source])
-        box.inputs = ranked[:1]
-        for source in ranked[1:]:
-            branch: list[Box] = []
-            tail = source
-            while readers[tail] == 1 and len(tail.inputs) == 1 and not _joins(tail):
-                branch, tail = [tail, *branch], tail.inputs[0]
-            loops = {group for each in branch for group in each.groups if group.times > 1}
-            if len(branch) > _LONGEST_SIDE_BRANCH or readers[tail] == 1 or loops - {*box.groups}:
-                box.inputs.append(source)
-                continue
-            aside.update(branch)
-            skips.append(Skip(tail, box, [_brief(each) for each in branch]))
-    shown = [box for box in boxes if box not in aside]
-    for before, box in pairwise(shown):
-        skips += [Skip(source, box) for source in box.inputs if source is not before]
-    return shown, skips
+        largest[box.dims] = max((largest.get(box.dims, 1), *box.shape[:-1]))
+    return {box: Solid(box, largest[box.dims]) for box in boxes}
 
 
-def _joins(box: Box) -> bool:
-    return any(len(node.inputs) > 1 for node in box.layers)
-
-
-def _brief(box: Box) -> Text:
-    words = ", ".join(line.text for line in box_lines(box, brief=True))
-    return Text(words, 7, _SKIP)
+def _make_room_for_feeds(solids: list[Solid], feeds: list[Skip], above: list[Solid]) -> None:
+    """Move the first solid that is fed, and all after it, past the ends of the rows above."""
+    heads = {feed.head for feed in feeds}
+    first = next(index for index, solid in enumerate(solids) if solid.box in heads)
+    clear = max(solid.center.real + solid.width / 2 for solid in above) + 24
+    lack = max(clear - solids[first].center.real, 0)
+    for solid in solids[first:]:
+        solid.center += lack
 
 
 def _make_room_for_labels(solids: dict[Box, Solid], skips: list[Skip]) -> None:
@@ -126,10 +105,10 @@ def _place_in_a_u(solids: dict[Box, Solid], levels: dict[Box, int]) -> list[list
     for box, solid in solids.items():
         x = max(x, free.get(levels[box], -solid.width) + solid.width / 2)
         solid.center = x
-        # The U itself shows the blocks, so only repeats keep a bracket.
-        box.groups = tuple(group for group in box.groups if group.times > 1)
+        # The U itself shows the blocks, so only repeats and shared blocks keep a bracket.
+        box.groups = tuple(group for group in box.groups if group.times > 1 or group.shared)
         for group in box.groups:
-            group.title = ""
+            group.title = group.title if group.shared else ""
         free[levels[box]] = x + solid.width / 2 + _GAP
     return [[box for box in solids if levels[box] == level] for level in sorted(free)]
 
@@ -139,7 +118,7 @@ def _place_in_rows(solids: dict[Box, Solid]) -> list[list[Box]]:
     count = 1 if reached[-1] <= _PAGE_WIDTH else max(2, round(sqrt(reached[-1] / 330)))
     rows = wrapped(list(solids), reached, count)
     for row in rows:
-        _make_room_for_titles([solids[box] for box in row])
+        make_room_for_titles([solids[box] for box in row])
         x = 0.0
         for box in row:
             solids[box].center = x + solids[box].width / 2
@@ -147,98 +126,14 @@ def _place_in_rows(solids: dict[Box, Solid]) -> list[list[Box]]:
     return rows
 
 
-def _make_room_for_titles(row: list[Solid]) -> None:
-    """Widen the solids of a group whose title is longer than they are."""
-    for level in reversed(range(max(len(solid.box.groups) for solid in row))):
-        for group, members in _groups_at(level, row):
-            widest = max(Text(part, _TITLE_SIZE).width for part in title_parts(group.title, 3))
-            lack = max(widest - sum(solid.width for solid in members), 0)
-            for solid in members:
-                solid.width += lack / len(members)
-
-
-def _groups_at(level: int, row: list[Solid]) -> list[tuple[Group, list[Solid]]]:
-    runs = groupby(row, lambda solid: solid.box.groups[level : level + 1])
-    return [(groups[0], list(members)) for groups, members in runs if groups]
-
-
-# A skip, the first and last place in the row that it spans, its height, and that of its label.
-Arc = tuple[Skip, int, int, float, float]
-
-
-def _arc_heights(row: list[Solid], skips: list[Skip]) -> list[Arc]:
-    """Lift each skip over all that lies under it, the shortest first."""
-    places = {solid.box: index for index, solid in enumerate(row)}
-    spans = [
-        (skip, places.get(skip.tail, 0), places.get(skip.head, len(row) - 1)) for skip in skips
-    ]
-    # Even places are the solids, and odd ones the gaps, so that skips which only meet stay level.
-    skyline = [row[index // 2].rise * (1 - index % 2) for index in range(2 * len(row))]
-    arcs = []
-    for skip, first, last in sorted(spans, key=lambda span: span[2] - span[1]):
-        height = max(skyline[2 * first : 2 * last + 1]) + 9
-        top = height + lines_size(skip.lines).imag
-        skyline[2 * first + 1 : 2 * last] = [top] * max(2 * (last - first) - 1, 0)
-        arcs.append((skip, first, last, height, top))
-    return arcs
-
-
-def _draw_arcs(scene: Scene, row: list[Solid], arcs: list[Arc]) -> None:
-    """A skip from or to another row runs off the end of this one."""
-    by_height = sorted(arcs, key=lambda arc: arc[3])
-    legs = {row[at].center.real: arc[3] for arc in by_height for at in arc[1:3]}
-    for skip, first, last, height, top in arcs:
-        tail, head = row[first], row[last]
-        y = (tail.center.imag - height) * 1j
-        starts, ends = tail.box is skip.tail, head.box is skip.head
-        left = tail.top(leaving=True).real if starts else tail.center.real - tail.width / 2 - 14
-        right = head.top(leaving=False).real if ends else head.center.real + head.width / 2 + 14
-        points = [tail.top(leaving=True)] * starts + [left + y, right + y]
-        points += [head.top(leaving=False)] * ends
-        line = replace(rounded(points, 26), stroke=_SKIP)
-        if ends:
-            scene.arrow(line)
-        else:
-            scene.shapes.append(line)
-        if ends and skip.lines:
-            middle = _clear_stretch(left, right, [x for x, tall in legs.items() if tall > height])
-            scene.write(skip.lines, middle + y - (top - height + 1) * 1j)
-
-
-def _clear_stretch(left: float, right: float, legs: list[float]) -> float:
-    """The middle of the longest part of a skip that no taller one cuts through."""
-    cuts = sorted({left, right, *(x for x in legs if left < x < right)})
-    return sum(max(pairwise(cuts), key=lambda ends: ends[1] - ends[0], default=(left, right))) / 2
-
-
-def _draw_brackets(scene: Scene, row: list[Solid], y: float) -> float:
-    """Name each group under its volumes, the innermost highest. Returns how far down they go."""
-    for level in reversed(range(max(len(solid.box.groups) for solid in row))):
-        y += max(_draw_bracket(scene, *each, y) for each in _groups_at(level, row))
-    return y
-
-
-def _draw_bracket(scene: Scene, group: Group, members: list[Solid], y: float) -> float:
-    left = members[0].center.real - members[0].width / 2
-    right = members[-1].center.real + members[-1].width / 2
-    corners = [complex(left, y), complex(left, y + 4), complex(right, y + 4), complex(right, y)]
-    scene.shapes.append(polygon(corners, None, MUTED))
-    lines = [Text(group.title, _TITLE_SIZE)] if group.title else []
-    if lines_size(lines).real > right - left:
-        lines = [Text(part, _TITLE_SIZE) for part in title_parts(group.title, 3)]
-    lines += [Text(f"×{group.times}", 9, bold=True)] * (group.times > 1)
-    scene.write(lines, complex((left + right) / 2, y + 6))
-    return lines_size(lines).imag + 8
-
-
 def _connect(scene: Scene, before: Solid, after: Solid, rows_down: int, u_shaped: bool) -> None:
     if not rows_down:
         after.paint_feed(scene, before)
     elif u_shaped and rows_down > 0:
-        scene.arrow(Shape(before.foot, [(after.center - after.rise * 1j - 1j,)]))
+        scene.arrow(Path(before.foot, [(after.center - after.rise * 1j - 1j,)]))
     elif u_shaped:
-        scene.arrow(Shape(before.center - before.rise * 1j - 1j, [(after.foot,)]))
+        scene.arrow(Path(before.center - before.rise * 1j - 1j, [(after.foot,)]))
     else:
         end, start = before.center + before.width / 2 + 14, after.center - after.width / 2 - 14
-        scene.shapes.append(Shape(before.outlet, [(end,)], dashed=True))
-        scene.arrow(Shape(start, [(after.inlet,)], dashed=True))
+        scene.paths.append(Path(before.outlet, [(end,)], dashed=True))
+        scene.arrow(Path(start, [(after.inlet,)], dashed=True))

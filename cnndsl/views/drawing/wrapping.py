@@ -4,12 +4,13 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
 
-from cnndsl.views.drawing.outline import Box
+from cnndsl.views.drawing.boxes import Box, last_consumers
 
 LONGEST_RUN = 200  # boxes; Graphviz slows down on more
 _MOST_CROSSING = 8
 # The cost of a break, in lengths of a line: for each open group, and each edge past the first.
 _GROUP_COST, _EDGE_COST = 0.22, 0.35
+_DEAREST_BREAK = 0.9
 
 
 def wrapped(
@@ -33,19 +34,15 @@ def wrapped(
             for index in near
             if index in costs
         ]
-        if choices and (min(choices)[0] < 1 or len(boxes) > LONGEST_RUN):
+        if choices and (min(choices)[0] < _DEAREST_BREAK or len(boxes) > LONGEST_RUN):
             starts.append(min(choices)[1])
     ends = [*starts[1:], len(boxes)]
     return [list(boxes[start:end]) for start, end in zip(starts, ends, strict=True)]
 
 
-def last_readers(boxes: Sequence[Box]) -> dict[Box, int]:
-    return {source: index for index, box in enumerate(boxes) for source in box.inputs}
-
-
 def _break_costs(boxes: Sequence[Box], after: str) -> dict[int, float]:
     """The cost of a break before each box, where one is allowed."""
-    last = last_readers(boxes)
+    last = last_consumers(boxes)
     changes = [0] * (len(boxes) + 1)
     for index, box in enumerate(boxes):
         changes[index + 1] += 1

@@ -1,5 +1,10 @@
 import pytest
-from building import analysis_of
+from checked import analysis_of
+
+from cnndsl import ops
+from cnndsl.network.layer import layer, layer_in
+
+PAIR = "input 8x8x1 as a | input 8x8x1 as b"
 
 
 def codes(text):
@@ -21,6 +26,17 @@ WARNED = [
     ("relu as x | tanh | @x", "unused-layer"),
     ("let n = 4 | repeat 2 { let n = n*2 | dense n | relu }", "lost-let"),
     ("let n = 4 | if true { let n = 8 } | dense n", "lost-let"),
+    ("input 100 dims=1 | maxpool 3", "dropped-pixels"),
+    ("input 9x8x8x1 | maxpool 2", "dropped-pixels"),
+    ("input 100 | dense 4 | batchnorm", "bias-before-batchnorm"),
+    ("input 8x8x8x1 | conv 3 n=4 | instancenorm", "bias-before-batchnorm"),
+    ("input 100 dims=1 | conv 3 n=4 | conv 3 n=4", "stacked-linear"),
+    ("input 8 dims=1 | repeat 9 { conv 3 n=4 pad=1 | relu }", "input-covered"),
+    ("input 4x4x4x1 | repeat 3 { conv 3 n=4 pad=1 | relu }", "input-covered"),
+    (f"{PAIR} | add {{ @a, @b }} | repeat 9 {{ conv 3 n=4 pad=1 | relu }}", "input-covered"),
+    (f"{PAIR} | relu", "unused-input"),
+    (f"{PAIR} | @a | relu", "unused-input"),
+    ("shared block t { dense 4 } | input 4 | add { t, dense 4 | t }", "stacked-linear"),
 ]
 
 
@@ -53,6 +69,12 @@ def test_a_lint_warns_once_with_a_reason_and_a_fix_and_can_be_silenced(text, cod
         "block b f { f }\nblock c { relu }\nb c",
         "block b { @x }\nrelu as x | b",
         "outputs { dense 2 as classes, dense 4 as boxes }",
+        "input 8x8x8x1 | conv 1x3x3 n=4 | conv 3x1x1 n=4",
+        "input 4x64x64x1 | repeat 3 { conv 3 n=4 pad=1 | relu }",
+        "input 8 as a | relu as r | input 8x8x1 as b | concat { flatten, @r }",
+        f"{PAIR} | outputs {{ @a, relu }}",
+        f"{PAIR} | add {{ @b, @a | repeat 4 {{ conv 3 n=1 pad=1 | relu }} }} | conv 3 n=1",
+        "shared block t { conv 3 n=4 } | add { t | batchnorm, t | relu }",
     ],
 )
 def test_sound_designs_raise_no_warning(text):
@@ -73,3 +95,40 @@ def test_a_warning_inside_a_block_can_be_silenced_for_one_call():
 
 def test_a_misspelt_code_is_pointed_out():
     assert codes("maxpool 3 # allow: droped-pixels") == ["dropped-pixels", "unknown-lint"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "lost"), [("100 dims=1", "sample of 100"), ("10x9x9x1", "slice of 10")]
+)
+def test_what_is_dropped_is_named_by_the_rank(shape, lost):
+    [warning] = analysis_of(f"input {shape} | maxpool 3").diagnostics
+    assert warning.message == f"no window covers the last {lost}"
+
+
+@layer
+def project(scope, x, /):
+    return ops.linear(x, scope.weight("w", (4, x.channels))) + scope.weight("offset", (4,))
+
+
+@layer_in("dense")
+def bent(scope, x, /):
+    return ops.relu(project(scope, x))
+
+
+@layer
+def whiten(scope, x, /):
+    return ops.GroupNorm(x.channels)(x, ops.constant(1), ops.constant(0))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("project | dense 2", ["stacked-linear"]),
+        ("project | whiten", ["bias-before-batchnorm"]),
+        ("bent | dense 2", []),
+        ("bent | batchnorm", []),
+    ],
+)
+def test_a_plugins_layer_is_judged_by_its_ops(text, expected):
+    found = analysis_of(text, project, bent, whiten).diagnostics
+    assert [each.code for each in found] == expected
