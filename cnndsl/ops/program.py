@@ -65,8 +65,15 @@ class Program:
         readers.update(self.results)
         return readers
 
-    def rewritten(self, rule: Callable[[Tensor], Tensor]) -> Program:
-        """Replace each tensor by `rule(tensor)` until nothing changes, and merge equal ones."""
+    def rewritten(
+        self,
+        rule: Callable[[Tensor], Tensor],
+        note: Callable[[Tensor, Tensor], None] = lambda old, new: None,
+    ) -> Program:
+        """Replace each tensor by `rule(tensor)` until nothing changes, and merge equal ones.
+
+        `note` is told what became of each, in order.
+        """
         new: dict[Tensor, Tensor] = {}
         known: dict[tuple[Op, tuple[Tensor, ...]], Tensor] = {}
         labels: dict[Tensor, str] = {}
@@ -87,7 +94,7 @@ class Program:
             return new[result]
 
         for tensor in self.tensors:
-            settle(tensor, self.labels.get(tensor))
+            note(tensor, settle(tensor, self.labels.get(tensor)))
         return Program(
             [new[each] for each in self.inputs],
             [new[each] for each in self.outputs],

@@ -16,7 +16,9 @@ from numba_cases import compare, gradient_program, tuned_path
 
 import cnndsl
 from cnndsl_plugins.numba_backend import memory
+from cnndsl_plugins.numba_backend.lowering.arena import Buffers
 from cnndsl_plugins.numba_backend.machine import LANES
+from cnndsl_plugins.numba_backend.runtime import instance, loader
 from cnndsl_plugins.numba_backend.runtime.instance import Instance
 
 SIDE, GUARD = sys.argv[1], 64 * mmap.PAGESIZE
@@ -39,18 +41,16 @@ def allocate(floats, alignment=None):
 
 def allocate_in(pool, floats):
     pool._kept.append(allocate(floats))
+    if sys._getframe(1).f_code.co_name == "address_of":  # the loader's arena and scratch
+        pool._kept[-1][:] = np.nan
     return pool._kept[-1]
 
 
-def lay_out_apart(buffers, pool, lay_out=memory.lay_out):
-    before = len(pool._kept)
-    addresses = lay_out({name: replace(each, first=0) for name, each in buffers.items()}, pool)
-    for each in pool._kept[before:]:
-        each[:] = np.nan
-    return addresses
+def lay_out_apart(buffers, alive, lay_out=Buffers.lay_out):
+    return lay_out(buffers, {name: replace(each, first=0) for name, each in alive.items()})
 
 
-def run_on_guarded_arrays(job, images, arrays, run=Instance.run):
+def run_on_guarded_arrays(job, images, arrays, run=Instance.call):
     copies = [guarded(each.size).reshape(each.shape) for each in arrays]
     for copy, array in zip(copies, arrays, strict=True):
         copy[...] = array
@@ -59,8 +59,10 @@ def run_on_guarded_arrays(job, images, arrays, run=Instance.run):
         array[...] = copy
 
 
-memory.allocate, memory.Pool.allocate, memory.lay_out = allocate, allocate_in, lay_out_apart
-Instance.run = run_on_guarded_arrays
+memory.allocate, memory.Pool.allocate, Buffers.lay_out = allocate, allocate_in, lay_out_apart
+instance.STAGED_BYTES = 0  # so that the kernels meet the caller's own arrays
+loader.LINE = 1  # and constants stay against their guards
+Instance.call = run_on_guarded_arrays
 
 for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     source, batch = tuned_path(seed)

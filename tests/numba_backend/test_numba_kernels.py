@@ -13,7 +13,6 @@ from numba_cases import compare, error_of, gradient_program, lively, tuned_path
 import cnndsl
 from cnndsl import ops
 from cnndsl_plugins.numba_backend import machine
-from cnndsl_plugins.numba_backend.lowering.program import lower
 from cnndsl_plugins.numba_backend.toom_cook import SCHEMES
 
 HERE = Path(__file__).parent
@@ -100,8 +99,7 @@ def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
     x = np.random.default_rng(0).standard_normal((2, *model.input_shape), np.float32)
     assert error_of(model(x), reference(x)) < 1e-4
     for program in (model.trace().program(), gradient_program(model)):
-        executable = model.compile(program)
-        plan = lower(executable._program, executable._constants, 2, 2)
+        plan = model.compile(program).plan_for(2)
         assert "numpy" not in {step.title for step in plan.steps}
 
 

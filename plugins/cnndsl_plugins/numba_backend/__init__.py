@@ -1,11 +1,8 @@
 """The default backend: a Program becomes a table of steps, which native kernels run in one call.
 
-planning/     fuses ops, picks kernels and packs weights; plain Python and NumPy
-arguments/    the records in which planning tells a kernel what to do
-kernels/      Numba code that is generic in shape, so it is compiled once and kept on disk
-linking.py    gives buffers their memory, and writes the records out
-job.py        runs the linked steps
-    team.py       the threads
+    passes/ → lowering/ → plan.py → runtime/ → kernels/
+
+executable.py leads a Program along that way, and docs/backend.md describes it.
 """
 
 from collections.abc import Mapping

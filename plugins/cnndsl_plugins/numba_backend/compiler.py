@@ -11,6 +11,26 @@ import numba
 
 from cnndsl_plugins.numba_backend import kernels
 from cnndsl_plugins.numba_backend.kernels.tracing import KERNELS, OPTIONS, numba_type
+from cnndsl_plugins.numba_backend.machine import TRIPLE
+
+# The runtime's two ways in, as plain C functions. Kernels call one another by Numba's convention.
+#     void cnndsl_run(Job *job, const uint64_t *arrays, int64_t images, void *board);
+#     void cnndsl_work(void *board, int64_t thread, int64_t patience, int64_t unused);
+ENTRY_POINTS = ("run", "work")
+ENTRY = """
+declare i32 @"{symbol}"(ptr, ptr, ptr, i64, i64, i64, i64)
+
+define void @cnndsl_{name}(ptr %record, i64 %a, i64 %b, i64 %c) {{
+  %slot = alloca ptr
+  call i32 @"{symbol}"(ptr %slot, ptr %slot, ptr %record, i64 %a, i64 %b, i64 %c, i64 0)
+  ret void
+}}
+"""
+
+
+def _entry_object(name: str, symbol: str) -> bytes:
+    target = llvm.Target.from_triple(TRIPLE).create_target_machine(jit=True)
+    return target.emit_object(llvm.parse_assembly(ENTRY.format(name=name, symbol=symbol)))
 
 
 def compile_kernels(folder: Path) -> None:
@@ -29,7 +49,11 @@ def compile_kernels(folder: Path) -> None:
         compiled = numba.njit(signature, **OPTIONS)(function).overloads[signature]
         _, _, (object_code, _) = compiled.library.serialize_using_object_code()
         (folder / f"{name}.o").write_bytes(object_code)
-        (folder / f"{name}.symbol").write_text(compiled.fndesc.mangled_name)
+        symbol = compiled.fndesc.mangled_name
+        if name in ENTRY_POINTS:
+            (folder / f"{name}.entry").write_bytes(_entry_object(name, symbol))
+            symbol = f"cnndsl_{name}"
+        (folder / f"{name}.symbol").write_text(symbol)
 
 
 if __name__ == "__main__":

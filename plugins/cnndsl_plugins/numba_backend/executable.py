@@ -3,21 +3,20 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from cnndsl.ops import BATCH, FLOAT32, Array, Program, Shape
-from cnndsl.plugging.backend import READY, StepTiming
-from cnndsl_plugins.numba_backend import machine
+from cnndsl.cores import usable_cores
+from cnndsl.ops import Array, Program
+from cnndsl.plugging.backend import StepTiming
+from cnndsl_plugins.numba_backend import memory, profiling
+from cnndsl_plugins.numba_backend.lowering.analysis import analyse
 from cnndsl_plugins.numba_backend.lowering.batching import Batching, BatchingRule
-from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool
 from cnndsl_plugins.numba_backend.lowering.program import lower
-from cnndsl_plugins.numba_backend.passes.fusion import fuse
-from cnndsl_plugins.numba_backend.peak import measure_peak
+from cnndsl_plugins.numba_backend.passes.pipeline import run_passes
+from cnndsl_plugins.numba_backend.plan import Plan
 from cnndsl_plugins.numba_backend.runtime.instance import Instance
-from cnndsl_plugins.numba_backend.runtime.thread_pool import thread_pool_of
 
 _planning = threading.Lock()
 if hasattr(os, "register_at_fork"):  # a child could never finish another thread's plan
@@ -28,80 +27,63 @@ if hasattr(os, "register_at_fork"):  # a child could never finish another thread
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    """All that a call needs for one size of batch."""
-
-    batching: Batching
-    input_shapes: list[Shape]
-    output_shapes: list[Shape]
-    idle: list[Instance]  # a caller takes one, so that threads never share buffers
-
-
 class NativeExecutable:
     def __init__(self, program: Program, weights: Mapping[str, Array], threads: int | None) -> None:
-        self._team = thread_pool_of(threads or machine.CORES)
+        self._threads = threads or usable_cores()
         self._constants = ConstantPool(weights, program.updates)
-        self._program = fuse(program, self._constants)
-        self._rule = BatchingRule(self._program, self._team.threads)
+        self._program = run_passes(program, self._constants)
+        self._facts = analyse(self._program, self._constants)
+        self._rule = BatchingRule(self._program, self._threads)
         self._counted = next((i for i, each in enumerate(program.inputs) if each.batched), None)
-        self._plans: dict[Batching, Builder] = {}
+        self._state: dict[str, Array] = {}
+        for name, tensor in program.updates.items():
+            values = np.asarray(weights[name], tensor.dtype)
+            cells = self._constants.pool.placed(values)
+            self._state[name] = memory.as_array(cells, values.shape, values.dtype)
+        self._plans: dict[Batching, Plan] = {}
+        # A caller takes an instance for as long as it runs, so that threads never share buffers.
         self._idle: dict[Batching, list[Instance]] = {}
-        self._prepared: dict[int, Prepared] = {}
+        self._idle_by_size: dict[int, list[Instance]] = {}
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
         images = 1 if self._counted is None else len(inputs[self._counted])
-        prepared = self._prepared.get(images) or self._prepare(images)
-        if len(inputs) != len(prepared.input_shapes):
-            raise ValueError(f"the Program has {len(prepared.input_shapes)} inputs")
-        # The kernels trust these arrays, so no other kind may get past.
-        for index, array in enumerate(inputs):
-            if array.shape != prepared.input_shapes[index]:
-                raise ValueError(f"the Program needs inputs of {prepared.input_shapes}")
-            if array.dtype is not FLOAT32 or array.flags.num & READY != READY:
-                inputs = (
-                    *inputs[:index],
-                    np.array(array, FLOAT32, order="C"),
-                    *inputs[index + 1 :],
-                )
-        outputs: tuple[Array, ...] = ()
-        for shape in prepared.output_shapes:
-            outputs += (np.empty(shape, FLOAT32),)
         try:
-            job = prepared.idle.pop()
-        except IndexError:
-            job = self._link(prepared.batching)
-        job.run(images, inputs + outputs)
-        prepared.idle.append(job)
+            idle = self._idle_by_size[images]
+            instance = idle.pop()
+        except LookupError:
+            idle, instance = self._take_instance(images)
+        outputs = instance.run(images, inputs)
+        idle.append(instance)
         return outputs
 
-    def _prepare(self, images: int) -> Prepared:
+    def _take_instance(self, images: int) -> tuple[list[Instance], Instance]:
         batching = self._rule.for_batch(images)
-        input_shapes, output_shapes = (
-            [tuple(images if size == BATCH else size for size in each.shape) for each in tensors]
-            for tensors in (self._program.inputs, self._program.outputs)
-        )
-        idle = self._idle.setdefault(batching, [])
-        return self._prepared.setdefault(
-            images, Prepared(batching, input_shapes, output_shapes, idle)
-        )
-
-    def _link(self, batching: Batching) -> Instance:
-        capacity, copies = batching
+        plan = self.plan_for(images)
         with _planning:
-            # A plan that calls Python keeps that code's errors, so two callers must not share it.
-            if batching not in self._plans or self._plans[batching].callbacks:
-                threads = self._team.threads // copies
-                self._plans[batching] = lower(self._program, self._constants, capacity, threads)
-            return Instance(self._plans[batching], copies, self._team)
+            idle = self._idle_by_size[images] = self._idle.setdefault(batching, [])
+            try:
+                return idle, idle.pop()
+            except IndexError:
+                return idle, Instance(plan, self._state, batching.copies)
+
+    def plan_for(self, images: int) -> Plan:
+        batching = self._rule.for_batch(images)
+        with _planning:
+            if batching not in self._plans:
+                self._plans[batching] = lower(
+                    self._program, self._facts, self._constants, batching.capacity, batching.threads
+                )
+            return self._plans[batching]
 
     def state(self) -> dict[str, Array]:
-        return self._constants.current_state()
+        return {name: values.copy() for name, values in self._state.items()}
 
     def profile(self, *inputs: Array) -> Sequence[StepTiming]:
-        arrays = tuple(np.array(each, FLOAT32, order="C") for each in (*inputs, *self(*inputs)))
+        self(*inputs)  # which checks them
         images = 1 if self._counted is None else len(inputs[self._counted])
-        return self._link(self._rule.for_batch(images)).profile(images, arrays)
+        copies = min(self._rule.for_batch(images).copies, usable_cores())
+        instance = Instance(self.plan_for(images), self._state)
+        return profiling.time_steps(instance, images, inputs, copies)
 
     def peak_flops(self) -> float:
-        return measure_peak(self._team)
+        return profiling.measure_peak(self._threads)

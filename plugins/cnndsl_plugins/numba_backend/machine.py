@@ -25,8 +25,6 @@ TILE_VECTORS = max(TILE_ROWS)
 CORE_CACHE = (1024 if LANES == 16 else 512) * 256
 SHARED_CACHE = 16 * 1024 * 256
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
 
 def vectors_in(floats: int) -> int:
     return -(-floats // LANES)

@@ -1,13 +1,12 @@
-"""Aligned memory, and the sharing of it among short-lived buffers."""
+"""Aligned memory, in cells of 4 bytes."""
 
-from bisect import bisect_left, insort
-from dataclasses import dataclass
-from heapq import heappop, heappush
+import ctypes
+from math import prod
+from typing import Any
 
 import numpy as np
 
-from cnndsl.memory import require_memory
-from cnndsl.ops import Array
+from cnndsl.ops import Array, Shape
 from cnndsl_plugins.numba_backend.machine import LANES, LINE
 
 HUGE_PAGE = 2**19  # floats
@@ -25,10 +24,14 @@ def address_of(array: Array) -> int:
     return int(array.ctypes.data) // 4
 
 
-def filled(memory: Array, values: Array) -> Array:
-    """`memory`, starting with these floats or table entries."""
-    memory[: values.size].view(values.dtype).reshape(values.shape)[...] = values
-    return memory
+def pointer_to(array: Array) -> Any:
+    """As an argument for a C function, converted ahead of the call."""
+    return ctypes.byref(ctypes.c_char.from_address(array.ctypes.data))
+
+
+def as_array(cells: Array, shape: Shape, dtype: np.dtype) -> Array:
+    """The first of these cells, seen as an array."""
+    return cells.view(np.uint8)[: prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
 
 
 class Pool:
@@ -49,40 +52,6 @@ class Pool:
         return memory
 
     def placed(self, values: Array) -> Array:
-        return filled(self.allocate(values.size), values)
-
-
-@dataclass
-class Lifetime:
-    floats: int
-    first: int  # the first and last step that use the buffer
-    last: int
-
-
-def lay_out(buffers: dict[int, Lifetime], pool: Pool) -> dict[int, int]:
-    """Each buffer's address. Those that are never alive together share a slot, to stay in cache.
-
-    Each lies in the middle of its slot. Threads split a tensor in its middle too, so a core keeps
-    writing to memory that it owns, and does not have to take it from its neighbour's cache.
-    """
-    slots: list[int] = []  # the floats in each
-    free: list[tuple[int, int]] = []  # (floats, slot), in order
-    busy: list[tuple[int, int]] = []  # a heap of (last step, slot)
-    slot_of = {}
-    for name, buffer in sorted(buffers.items(), key=lambda each: each[1].first):
-        while busy and busy[0][0] < buffer.first:
-            _, slot = heappop(busy)
-            insort(free, (slots[slot], slot))
-        if free:  # the tightest fit, or else the slot that has to grow the least
-            _, slot = free.pop(bisect_left(free, (min(buffer.floats, free[-1][0]), 0)))
-        else:
-            slot = len(slots)
-            slots.append(0)
-        slot_of[name], slots[slot] = slot, max(slots[slot], buffer.floats)
-        heappush(busy, (buffer.last, slot))
-    require_memory(4 * sum(slots), "this batch", "use a smaller batch or input")
-    starts = [address_of(pool.allocate(floats)) for floats in slots]
-    return {
-        name: starts[slot] + (slots[slot] - buffers[name].floats) // (2 * LINE) * LINE
-        for name, slot in slot_of.items()
-    }
+        cells = self.allocate(-(-values.nbytes // 4))
+        as_array(cells, values.shape, values.dtype)[...] = values
+        return cells

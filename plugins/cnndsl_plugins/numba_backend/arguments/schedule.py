@@ -6,6 +6,11 @@ from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, Rout
 
 
 @dataclass(kw_only=True)
+class Location:
+    address: Address
+
+
+@dataclass(kw_only=True)
 class Callback:
     """The buffers of an op that runs in Python."""
 
@@ -36,7 +41,7 @@ class FusedRows:
 class Binding:
     """A field that must point into one of the caller's arrays."""
 
-    field: int
+    field: Address
     array: int
     offset: int
     per_image: int
@@ -44,11 +49,13 @@ class Binding:
 
 @dataclass(kw_only=True)
 class Workspace:
-    steps: Records
+    """A loaded plan."""
+
+    steps: Address
     step_count: int
     bindings: Records
     binding_count: int
-    scratch: int
+    scratch: Address
     scratch_size: int
 
 
@@ -56,10 +63,10 @@ class Workspace:
 class Job:
     """Runs a batch in chunks. With several workspaces, each thread takes whole chunks."""
 
-    workspaces: Records
+    workspaces: Address  # a Location for each
     workspace_count: int
     capacity: int
-    call: int  # where the caller writes the number of images, the board, and its tuple of arrays
+    arrays: int = 0  # the caller's table of pointers, during a call
     run_chunk: Routine = "run_chunk"
     run_steps: Routine = "run_steps"
     share_out: Routine = "share_out"
@@ -67,7 +74,7 @@ class Job:
 
 @dataclass(kw_only=True)
 class Mailbox:
-    """Where the calling thread posts a step for one thread of the team: a single cache line."""
+    """Where the calling thread posts a step for one thread of the pool: a single cache line."""
 
     ticket: int  # its upper half is the thread's next task, and its lower half the end
     kernel: int
@@ -78,7 +85,7 @@ class Mailbox:
     scratch_size: int
 
 
-# A team's board is a row of counters and mailboxes, far enough apart not to be fetched together:
+# A pool's board is a row of counters and mailboxes, far enough apart not to be fetched together:
 # the number of threads with the system's function for giving way, whether a Job is running, the
 # tasks posted so far, and for each thread its mailbox and the tasks that it has finished.
 BOARD_STEP = 32

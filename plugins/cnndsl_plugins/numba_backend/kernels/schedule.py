@@ -42,8 +42,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
 mailbox_at, binding_at = list_of(Mailbox), list_of(Binding)
 step_at, section_at, workspace_at = list_of(Step), list_of(Section), list_of(Workspace)
 new_step, _step_address, _job_address = blank(Step), address_of(Step), address_of(Job)
-TUPLE_ITEMS = tuple.__basicsize__ // 4
-ARRAY_DATA = object.__basicsize__ // 4  # NumPy's C API puts an array's data pointer first
+_board_address = address_of(Mailbox)
 GIVE_WAY, RUNNING, POSTED = 2, BOARD_STEP, 2 * BOARD_STEP
 ONE_TASK = 1 << 32
 
@@ -86,8 +85,9 @@ def _take_tasks(board: int, thread: int, owner: int) -> None:
 
 
 @kernel
-def work(_mail: Mailbox, board: int, thread: int, patience: int, _: int) -> None:
+def work(start: Mailbox, thread: int, patience: int, _a: int, _b: int) -> None:
     """A helper thread's loop. It returns, so as to sleep, after `patience` idle spins."""
+    board = _board_address(start)
     ticket, threads = _mailbox(board, thread), atomic_get(board)
     idle = 0
     flush_tiny_numbers()
@@ -148,11 +148,10 @@ def fused_rows(p: FusedRows, task: int, _tasks: int, images: int, scratch: int) 
 
 @kernel
 def run_steps(job: Job, thread: int, first_image: int, images: int, board: int) -> None:
-    space = workspace_at(job.workspaces, thread)
+    space = workspace_at(atomic_get(job.workspaces + 2 * thread), 0)
     for index in range(space.binding_count):
         binding = binding_at(space.bindings, index)
-        item = atomic_get(job.call + 4) // 4 + TUPLE_ITEMS + 2 * binding.array
-        array = atomic_get(atomic_get(item) // 4 + ARRAY_DATA) // 4
+        array = atomic_get(job.arrays + 2 * binding.array) // 4
         atomic_set(binding.field, array + binding.offset + first_image * binding.per_image)
     for index in range(space.step_count):
         step = _step_address(step_at(space.steps, index))
@@ -169,8 +168,9 @@ def run_chunk(job: Job, chunk: int, chunks: int, images: int, thread: int) -> No
 
 
 @kernel
-def run(job: Job, _a: int, _b: int, _c: int, _d: int) -> None:
-    images, board = atomic_get(job.call), atomic_get(job.call + 2)
+def run(job: Job, arrays_pointer: int, images: int, board_pointer: int, _: int) -> None:
+    """Run a batch. With no board, the caller does all the work itself."""
+    job.arrays, board = arrays_pointer // 4, board_pointer // 4
     callers_mode = flush_tiny_numbers()
     if board:
         atomic_set(board + RUNNING, 1)

@@ -1,18 +1,28 @@
 """How a batch is cut up. Small chunks stay in cache between layers; large ones reuse weights."""
 
+from typing import NamedTuple
+
 from cnndsl import ops
 from cnndsl.ops import Program
+from cnndsl.passes import MultiplyAdd
 from cnndsl_plugins.numba_backend.lowering.layout import View
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, SHARED_CACHE
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, SHARED_CACHE
 from cnndsl_plugins.numba_backend.passes.fused_ops import Fused, ImageCount
 
-# The most images in a chunk, and how many threads take chunks of their own. With 1, all the
-# threads work on each chunk together.
-Batching = tuple[int, int]
+WORTH_A_THREAD = 100_000  # cycles in one call; a thread with less costs more to wake than it saves
+
+
+class Batching(NamedTuple):
+    capacity: int  # the most images in a chunk
+    threads: int  # that work on each chunk together
+    copies: int = 1  # threads that take chunks of their own
+
 
 _TREAT_IMAGES_APART = (
     ops.Silu,
     ops.Gelu,
+    MultiplyAdd,
+    ops.Cast,
     Fused,
     ops.Input,
     ops.Elementwise,
@@ -37,6 +47,8 @@ class BatchingRule:
         self.is_divisible = (
             not program.updates
             and all(each.batched for each in program.outputs)
+            # A chunk must start on a whole cell of the caller's arrays.
+            and all(each.dtype.itemsize % 4 == 0 for each in (*program.inputs, *program.outputs))
             and all(
                 isinstance(each.op, _TREAT_IMAGES_APART)
                 if each.batched
@@ -47,18 +59,18 @@ class BatchingRule:
         )
         sizes = [View.of(each.shape).image for each in batched if each.inputs] or [1]
         self.weights = program.weight_count
+        self.cycles = (sum(each.op.macs(each) for each in program.tensors) / 2 + sum(sizes)) / LANES
         wanted = min(max(self.weights / sum(sizes), 8), 32)
         # A lone large map, such as a stem's, is mostly made in strips, so the next largest counts.
         fitting = SHARED_CACHE // sorted(sizes)[-2:][0]
         self.chunk = _power_of_two(min(wanted, fitting // 2 + 1))
 
     def for_batch(self, images: int) -> Batching:
+        worth_waking = _power_of_two((images * self.cycles + self.weights) / WORTH_A_THREAD)
+        threads = min(self.threads, max(worth_waking, 2))
         if not self.is_divisible:
-            batching = _power_of_two(images), 1
-        elif self.weights < SHARED_CACHE and images >= self.threads * (
-            2 if self.weights < CORE_CACHE else self.chunk
-        ):
-            batching = min(self.chunk, _power_of_two(-(-images // self.threads))), self.threads
-        else:
-            batching = min(self.chunk, _power_of_two(images)), 1
-        return batching
+            return Batching(_power_of_two(images), threads)
+        fewest = 2 if self.weights < CORE_CACHE else self.chunk  # images for each thread
+        if self.weights < SHARED_CACHE and images >= threads * fewest:
+            return Batching(min(self.chunk, _power_of_two(-(-images // threads))), 1, threads)
+        return Batching(min(self.chunk, _power_of_two(images)), threads)

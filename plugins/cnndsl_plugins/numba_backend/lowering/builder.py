@@ -1,88 +1,57 @@
 """A Builder: what the lowering rules find tensors and add steps with."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from cnndsl.ops import Array, Shape, Tensor
+from cnndsl.ops import FLOAT32, Array, Shape, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Copy, Gather
-from cnndsl_plugins.numba_backend.arguments.schedule import Step
+from cnndsl_plugins.numba_backend.lowering.arena import Buffers
 from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool
-from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, PaddedView, View, is_thin
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, whole_vectors
-from cnndsl_plugins.numba_backend.memory import Lifetime
+from cnndsl_plugins.numba_backend.lowering.facts import Facts
+from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View, is_thin
+from cnndsl_plugins.numba_backend.lowering.placement import Placement
+from cnndsl_plugins.numba_backend.lowering.steps import Steps
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
-from cnndsl_plugins.numba_backend.runtime.linking import PLANNED, SPAN, addresses_in, buffer_of
+from cnndsl_plugins.numba_backend.plan import Fallback
 
 # Cycles of work below which handing a step to other threads costs more than it saves.
 WORTH_SHARING = 8_000
 
 
-@dataclass(frozen=True)
-class PlannedStep:
-    step: Step
-    title: str
-    layers: str
-    fused: tuple[str, ...]
-    macs: int
-
-
 class Builder:
-    """`view` looks for a tensor in `deferred`, `views`, `inputs` and the store, in that order."""
+    """Brings a tensor to the step that needs it, with a copy or a gather where it has to."""
 
-    def __init__(self, constants: ConstantPool, capacity: int, threads: int) -> None:
-        self.constants, self.capacity, self.threads = constants, capacity, threads
-
-        # What is known of the Program.
-        self.consumers: dict[Tensor, list[Tensor]] = defaultdict(list)
-        self.weight_floats = 0
-        self.homes: dict[Tensor, tuple[Tensor, int]] = {}  # a concat, and the first channel in it
-        self.label = ""  # the layers that are being planned, a line each
-
-        # Where each tensor lies.
-        self.deferred: dict[Tensor, Callable[[], None]] = {}  # makes a view when it is read
-        self.views: dict[Tensor, View] = {}
-        self.inputs: dict[Tensor, InputBinding] = {}  # still in the caller's array
-        self.planar: dict[
-            Tensor, PaddedView
-        ] = {}  # channel by channel, which convolutions can read
-        self.bordered: dict[
-            Hashable, PaddedView
-        ] = {}  # copies with a border, kept for other consumers
-        self.argmax: dict[Tensor, int] = {}  # which corner won each pool, for its gradient
-
-        # The result, for linking.
-        self.steps: list[PlannedStep] = []
-        self.scratch = 0  # floats for each thread
-        self.sizes: list[int] = []  # of each buffer
-        self.callers: dict[int, tuple[int, int]] = {}  # buffers that are the caller's arrays
-        self.written_in_place: dict[int, int] = {}  # buffers that are weights
-        self.callbacks: list[Any] = []  # ops that run in Python, and what they raise
-        self.failures: list[BaseException] = []
+    def __init__(
+        self,
+        facts: Facts,
+        constants: ConstantPool,
+        capacity: int,
+        threads: int,
+        buffers: Buffers | None = None,
+    ) -> None:
+        self.facts, self.constants = facts, constants
+        self.capacity, self.threads = capacity, threads
+        self.buffers, self.placement, self.steps = buffers or Buffers(), Placement(), Steps()
 
     def for_one_thread(self) -> "Builder":
-        """A plan for part of one image, whose buffers are this plan's."""
-        part = Builder(self.constants, 1, 1)
-        part.sizes, part.callbacks, part.failures = self.sizes, self.callbacks, self.failures
-        return part
+        """A builder for part of one image, whose buffers are this one's."""
+        return Builder(Facts(inlined=self.facts.inlined), self.constants, 1, 1, self.buffers)
 
     def add(
         self,
-        kernel: Any,
+        kernel: str | Fallback,
         arguments: Any,
         tasks: int,
         title: str = "",
         macs: int = 0,
         scratch: int = 0,
     ) -> None:
-        layers, *fused = self.label.split("\n")
-        step = Step(kernel=kernel, arguments=[arguments], tasks=tasks)
-        self.steps.append(PlannedStep(step, title or kernel, layers, tuple(fused), macs))
-        self.scratch = max(self.scratch, -(-scratch // LINE) * LINE)
+        self.steps.add(kernel, arguments, tasks, title or str(kernel), macs, scratch)
 
     def tasks(self, cycles: float, most: int) -> int:
         """How many tasks to cut a step into. Spare ones let a thread that is ahead take more."""
@@ -95,39 +64,31 @@ class Builder:
         return self.capacity if view.batched else 1
 
     def buffer(self, floats: int) -> int:
-        self.sizes.append(floats)
-        return PLANNED + (len(self.sizes) - 1) * SPAN
+        return self.buffers.new(floats)
 
-    def temporary(self, shape: Shape, dense: bool = False) -> View:
+    def temporary(self, shape: Shape, dense: bool = False, dtype: np.dtype = FLOAT32) -> View:
         """Any kernel can read a dense tensor, but only `copy` and `gather` can write one."""
         view = View.of(shape, dense=dense)
-        return replace(view, address=self.buffer(self.images(view) * view.pixels * view.stride))
-
-    def callers_array(self, shape: Shape) -> View:
-        """The next of the arrays that the caller passes: the inputs, and then the outputs."""
-        view = View.of(shape, self.buffer(0), dense=True)
-        self.callers[len(self.sizes) - 1] = (len(self.callers), view.image)
-        return view
+        values = self.images(view) * view.pixels * view.stride
+        return replace(view, address=self.buffer(-(-values * dtype.itemsize // 4)))
 
     def output(self, tensor: Tensor) -> View:
         """Where a step should write `tensor`."""
-        if tensor not in self.views and tensor in self.homes:
-            whole, start = self.homes[tensor]
-            self.views[tensor] = self.output(whole).channels_from(start, tensor.channels)
-        elif tensor not in self.views:
-            self.views[tensor] = self.temporary(tensor.shape)
-        return self.views[tensor]
+        if view := self.placement.get(tensor):
+            return view
+        if tensor in self.facts.homes:
+            whole, start = self.facts.homes[tensor]
+            view = self.output(whole).channels_from(start, tensor.channels)
+        return self.placement.put(tensor, view or self.temporary(tensor.shape, dtype=tensor.dtype))
 
     def view(self, tensor: Tensor) -> View:
         """Where a step can read `tensor`."""
-        if tensor in self.deferred:
-            self.deferred.pop(tensor)()
-        if tensor in self.views:
-            return self.views[tensor]
-        if tensor in self.inputs:
-            self.views[tensor] = self.temporary(tensor.shape, is_thin(tensor))
-            self.copy(self.inputs[tensor], self.views[tensor])
-            return self.views[tensor]
+        if view := self.placement.demand(tensor):
+            return view
+        if binding := self.placement.binding(tensor):
+            view = self.placement.put(tensor, self.temporary(tensor.shape, is_thin(tensor)))
+            self.copy(binding, view)
+            return view
         return View.of(tensor.shape, self.arranged(tensor, "as it is", lambda values: values))
 
     def arranged(self, tensor: Tensor, key: Hashable, arrange: Callable[[Array], Array]) -> int:
@@ -226,18 +187,3 @@ class Builder:
         return self.arranged(
             tensor, channels, lambda value: np.resize(value, whole_vectors(channels))
         )
-
-    def lifetimes(self) -> dict[int, Lifetime]:
-        """The buffers that need memory of their own."""
-        found: dict[int, Lifetime] = {}
-        for index, planned in enumerate(self.steps):
-            for buffer in map(buffer_of, addresses_in(planned.step)):
-                if (
-                    buffer is not None
-                    and buffer not in self.callers
-                    and buffer not in self.written_in_place
-                ):
-                    found.setdefault(
-                        buffer, Lifetime(self.sizes[buffer], index, index)
-                    ).last = index
-        return found

@@ -1,63 +1,42 @@
-"""What outlives a call, and is shared by the plans for every batch size: weights and tables."""
+"""The constant pool: packed weights and tables, shared by the plans for every size of batch."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 
 import numpy as np
 
-from cnndsl import ops
 from cnndsl.errors import LimitError
 from cnndsl.memory import require_memory
-from cnndsl.ops import Array, Program, Tensor
+from cnndsl.ops import Array
+from cnndsl.passes import FixedValues
 from cnndsl_plugins.numba_backend import memory
+from cnndsl_plugins.numba_backend.lowering.addresses import Space, start_of
 
 
-class ConstantPool:
-    def __init__(self, weights: Mapping[str, Array], changing: Iterable[str]) -> None:
+class ConstantPool(FixedValues):
+    def __init__(self, weights: Mapping[str, Array], changing: Container[str]) -> None:
+        super().__init__(weights, changing)
         sizes = [np.size(each) for each in weights.values()]
         # Each is held as it was given and as packed, and once more while it is being packed.
         needed = 4 * (2 * sum(sizes) + max(sizes, default=0))
         require_memory(
             needed, "packing these weights", "use the numpy backend, or a smaller network"
         )
-        self._weights = weights
         self.pool = memory.Pool()
-        self.state = {
-            name: self.pool.placed(np.asarray(weights[name], np.float32)) for name in changing
-        }
-        self._kept: dict[Hashable, Array] = {}
-        self._fixed: dict[Tensor, bool] = {}
+        self._constants: list[Array] = []
+        self._addresses: dict[Hashable, int] = {}
 
-    def current_state(self) -> dict[str, Array]:
-        shapes = {name: np.shape(self._weights[name]) for name in self.state}
-        return {
-            name: self.state[name][: int(np.prod(shape))].reshape(shape).copy()
-            for name, shape in shapes.items()
-        }
-
-    def is_fixed(self, tensor: Tensor) -> bool:
-        """Whether its value is the same on every call, and so can be worked out now."""
-        for each in ops.in_order([tensor], stop=self._fixed):
-            if each in self._fixed:
-                continue
-            if isinstance(each.op, ops.Weight):
-                self._fixed[each] = each.op.key not in self.state
-            elif each.inputs:
-                self._fixed[each] = not each.batched and all(
-                    self._fixed[source] for source in each.inputs
-                )
-            else:
-                self._fixed[each] = isinstance(each.op, ops.Constant)
-        return self._fixed[tensor]
-
-    def value(self, fixed: Tensor) -> Array:
-        return np.asarray(Program([], [fixed]).evaluate([], self._weights)[0], np.float32)
+    def __getitem__(self, index: int) -> Array:
+        return self._constants[index]
 
     def keep(self, key: Hashable, make: Callable[[], Array]) -> int:
         """The address of the memory that `make` gives, which is made only once for each key."""
-        if key not in self._kept:
-            self._kept[key] = make()
-        return memory.address_of(self._kept[key])
+        if key not in self._addresses:
+            cells = make()
+            cells.flags.writeable = False
+            self._constants.append(cells)
+            self._addresses[key] = start_of(Space.CONSTANT, len(self._constants) - 1)
+        return self._addresses[key]
 
     def floats(self, values: Array) -> int:
         return self._by_content(np.ascontiguousarray(values, np.float32))

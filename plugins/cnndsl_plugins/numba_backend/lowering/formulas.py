@@ -9,6 +9,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Shape, Tensor
+from cnndsl.passes import multiply_add
 from cnndsl_plugins.numba_backend.arguments.formulas import (
     FUNCTIONS,
     Action,
@@ -24,7 +25,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     WHOLE_ACTIVATIONS,
     ImageCount,
     Repeated,
-    multiply_add,
+    is_float32,
 )
 
 REGISTER = 1024  # floats; several fit the nearest cache
@@ -48,7 +49,7 @@ def _action_for(op: ops.Op) -> int | None:
 
 
 def is_map(tensor: Tensor) -> bool:
-    return _action_for(tensor.op) is not None
+    return _action_for(tensor.op) is not None and is_float32(tensor)
 
 
 class Assembler:
@@ -133,11 +134,9 @@ class Assembler:
         )
         return self.read(spread if spread.batched else replace(spread, stride=space.stride))
 
-    def compute(
-        self, result: Tensor, inlined: Container[Tensor], into: Operand | None = None
-    ) -> Operand:
+    def compute(self, result: Tensor, into: Operand | None = None) -> Operand:
         """Emit the code for `result`. With `into`, it is computed even if it is not inlined."""
-        outside = _Outside(inlined, result if into else None)
+        outside = _Outside(self.builder.facts.inlined, result if into else None)
         order = ops.in_order([result], stop=outside)
         consumers = Counter(
             each for tensor in order if tensor not in outside for each in tensor.inputs
@@ -195,15 +194,13 @@ class _Outside:
         return tensor is not self.result and tensor not in self.inlined
 
 
-def lower_map(builder: Builder, tensor: Tensor, inlined: Container[Tensor]) -> None:
+def lower_map(builder: Builder, tensor: Tensor, op: ops.Op) -> None:
     out = builder.output(tensor)
     if not out.batched:  # as a column of vectors, which threads can share
         out = View(out.address, vectors_in(out.channels), LANES, LANES, batched=False)
     code = Assembler(builder, out)
     if code.is_contiguous(out):
-        code.compute(tensor, inlined, into=code.in_memory(out))
+        code.compute(tensor, into=code.in_memory(out))
     else:
-        code.emit(
-            Action.STORE, code.in_memory(out), code.compute(tensor, inlined, into=code.register())
-        )
+        code.emit(Action.STORE, code.in_memory(out), code.compute(tensor, into=code.register()))
     code.finish("elementwise")

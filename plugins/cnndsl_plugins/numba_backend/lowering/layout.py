@@ -12,7 +12,10 @@ from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
 
 @dataclass(frozen=True)
 class View:
-    """Where a tensor lies. One without a batch is a single pixel that holds all its values."""
+    """Where a tensor lies. One without a batch is a single pixel that holds all its values.
+
+    The address counts cells of 4 bytes, and the rest count values of the tensor's dtype.
+    """
 
     address: int
     pixels: int

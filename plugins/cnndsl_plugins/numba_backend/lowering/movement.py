@@ -32,16 +32,16 @@ def lower_moved(builder: Builder, tensor: Tensor, op: Moved) -> None:
     first = int(offsets.flat[0])
     alias = source.channels_from(first, wanted.channels)
     fits = wanted.pixels == source.pixels and 0 <= first <= source.channels - wanted.channels
-    # A slice of a weight is copied, since updates find a weight's consumers by its address.
+    # A slice of a weight is copied, since an update could overwrite it in place while it is read.
     if (
         fits
         and (source.batched or wanted.channels == source.channels)
         and np.array_equal(offsets, alias.offsets(tensor.shape) + first)
     ):
-        builder.views[tensor] = alias
+        builder.placement.put(tensor, alias)
     else:
-        builder.views[tensor] = builder.temporary(tensor.shape, is_thin(tensor))
-        gather_into(builder, source.address, source.image, offsets, builder.views[tensor])
+        target = builder.placement.put(tensor, builder.temporary(tensor.shape, is_thin(tensor)))
+        gather_into(builder, source.address, source.image, offsets, target)
 
 
 def joins_natively(tensor: Tensor, op: ops.Concat) -> bool:
@@ -55,6 +55,7 @@ def find_homes(program: Program) -> dict[Tensor, tuple[Tensor, int]]:
         if (
             isinstance(tensor.op, ops.Concat)
             and tensor.batched
+            and tensor.dtype == ops.FLOAT32
             and tensor.op.axis == len(tensor.shape) - 1
         ):
             whole, base = homes.get(tensor, (tensor, 0))

@@ -1,6 +1,5 @@
 """Plans sums and maxima: over pixels first, in parts that threads share, and then over channels."""
 
-from collections.abc import Container
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -24,7 +23,7 @@ class Reach:
 
 def reach_of(tensor: Tensor) -> Reach | None:
     """What a Sum or Max brings together, or None if the kernel cannot."""
-    if not isinstance(tensor.op, ops.Sum | ops.Max):
+    if not isinstance(tensor.op, ops.Sum | ops.Max) or tensor.dtype != ops.FLOAT32:
         return None
     (x,) = tensor.inputs
     if not x.batched:
@@ -37,13 +36,12 @@ def reach_of(tensor: Tensor) -> Reach | None:
     return Reach(not after.batched, over_pixels, channels < before.channels or not over_pixels)
 
 
-def lower_reduction(
-    builder: Builder, tensor: Tensor, reach: Reach, inlined: Container[Tensor]
-) -> None:
-    (x,) = tensor.inputs
-    largest, out = isinstance(tensor.op, ops.Max), builder.output(tensor)
+def lower_reduction(builder: Builder, tensor: Tensor, op: ops.Sum | ops.Max) -> None:
+    (x,), reach = tensor.inputs, reach_of(tensor)
+    assert reach
+    largest, out = isinstance(op, ops.Max), builder.output(tensor)
     code = Assembler(builder, View.of(x.shape))
-    source = code.compute(x, inlined)
+    source = code.compute(x)
     if not source.step:  # one number, which the reductions need in a register
         source = code.emit(FUNCTIONS.index("copy"), code.register(), source)
 

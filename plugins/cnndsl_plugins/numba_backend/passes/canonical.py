@@ -1,10 +1,13 @@
 """Rewrites that leave the planner fewer kinds of op to know, and less work to do."""
 
+from collections.abc import Callable
 from math import prod
 
 from cnndsl import ops
 from cnndsl.ops import Tensor, Window
+from cnndsl.passes import Pattern, Rule, multiply_add
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
+    OTHER_DTYPES_STAY,
     WHOLE_ACTIVATIONS,
     Convolution,
     FilterGradient,
@@ -17,24 +20,25 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
 CHANNELS_FIRST, CHANNELS_LAST = ops.Transpose((0, 3, 1, 2)), ops.Transpose((0, 2, 3, 1))
 
 
-def canonical(tensor: Tensor) -> Tensor:
-    """A rule for `Program.rewritten`."""
-    op, inputs = tensor.op, tensor.inputs
-    if isinstance(op, ops.Composite) and op not in WHOLE_ACTIVATIONS:
-        return op.expand(*inputs)
-    if op == ops.stop_gradient or (
-        isinstance(op, ops.Sum | ops.Max) and tensor.shape == inputs[0].shape
-    ):
-        return inputs[0]
-    if isinstance(op, ops.BatchSize):
-        return ImageCount(())()
-    if isinstance(op, ops.Broadcast) and tensor.batched:
-        return Repeated(tensor.shape)(inputs[0])
+def _spelled_out(tensor: Tensor) -> Tensor:
+    assert isinstance(tensor.op, ops.Composite)
+    return tensor.op.expand(*tensor.inputs)
+
+
+def _if_it_changes_nothing(tensor: Tensor) -> Tensor | None:
+    return tensor.inputs[0] if tensor.shape == tensor.inputs[0].shape else None
+
+
+def _axis_by_axis(tensor: Tensor) -> Tensor | None:
+    """One long sum would round too much."""
+    op = tensor.op
     if isinstance(op, ops.AvgPool) and min(op.window.size) > 1 and prod(op.window.size) > 256:
-        return OneAxis(op, 1)(OneAxis(op, 0)(*inputs))  # one long sum would round too much
-    if inputs and inputs[0].batched:
-        return _as_convolution(tensor) or _before_unpooling(tensor) or tensor
-    return tensor
+        return OneAxis(op, 1)(OneAxis(op, 0)(*tensor.inputs))
+    return None
+
+
+def _on_batches(pattern: Pattern, result: Callable[[Tensor], Tensor | None]) -> Rule:
+    return Rule(pattern, lambda tensor: result(tensor) if tensor.inputs[0].batched else None)
 
 
 def _as_convolution(tensor: Tensor) -> Tensor | None:
@@ -100,3 +104,17 @@ def _before_unpooling(tensor: Tensor) -> Tensor | None:
     if tensor.op == ops.Sum((0, 1, 2)) and isinstance(tensor.inputs[0].op, ops.MaxPoolGradient):
         return tensor.op(tensor.inputs[0].inputs[1])
     return None
+
+
+CANONICAL = (
+    OTHER_DTYPES_STAY,
+    Rule((multiply_add, *WHOLE_ACTIVATIONS), lambda tensor: tensor),
+    Rule(ops.Composite, _spelled_out),
+    Rule((ops.stop_gradient, ops.Sum, ops.Max), _if_it_changes_nothing),
+    Rule(ops.BatchSize, lambda _: ImageCount(())()),
+    Rule(ops.Broadcast, lambda t: Repeated(t.shape)(t.inputs[0]) if t.batched else None),
+    Rule(ops.AvgPool, _axis_by_axis),
+    _on_batches((ops.Conv, ops.ConvTranspose, ops.ConvFilterGradient), _as_convolution),
+    _on_batches((ops.Linear, ops.LinearWeightGradient, ops.Transpose), _as_convolution),
+    _on_batches((ops.where, ops.Sum), _before_unpooling),
+)

@@ -7,13 +7,22 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Array, Op, Pair, Shape, Tensor, Window
+from cnndsl.passes import Rule
 
 HALVING = Window.over((2, 2), (2, 2), (2, 2))  # the pool that a convolution can do itself
 MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Unslice)
 
-multiply_add = ops.Elementwise("multiply_add", lambda a, b, c: a * b + c, lambda *_: ())
 # Activations that the kernel does in one instruction.
 WHOLE_ACTIVATIONS: dict[Op, str] = {ops.Silu(): "silu", ops.Gelu(): "gelu"}
+
+
+def is_float32(tensor: Tensor) -> bool:
+    """Whether its op reads and writes nothing else, as every kernel needs."""
+    return all(each.dtype == ops.FLOAT32 for each in (tensor, *tensor.inputs))
+
+
+# First in each table, since an op must stay whole for its NumPy rule to run it.
+OTHER_DTYPES_STAY = Rule(Op, lambda tensor: None if is_float32(tensor) else tensor)
 
 
 def size_of(shape: Shape) -> Pair:

@@ -1,129 +1,123 @@
-"""A plan that has been given memory, ready to run in one native call."""
+"""An Instance: a Plan that has been given memory and threads, and runs in one native call."""
 
 import ctypes
-import signal
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
-from statistics import median
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cnndsl.ops import Array
-from cnndsl.plugging.backend import StepTiming
 from cnndsl_plugins.numba_backend import memory
-from cnndsl_plugins.numba_backend.arguments.fields import layout
-from cnndsl_plugins.numba_backend.arguments.schedule import Job, Step, Workspace
-from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.runtime.library import kernel_addresses
-from cnndsl_plugins.numba_backend.runtime.linking import Linker
-from cnndsl_plugins.numba_backend.runtime.thread_pool import SLOT, ThreadPool, native
+from cnndsl_plugins.numba_backend.arguments.fields import field_kinds, layout
+from cnndsl_plugins.numba_backend.arguments.schedule import Job
+from cnndsl_plugins.numba_backend.plan import Plan
+from cnndsl_plugins.numba_backend.runtime.callbacks import Callbacks
+from cnndsl_plugins.numba_backend.runtime.library import entry_point, kernel_addresses
+from cnndsl_plugins.numba_backend.runtime.loader import load
+from cnndsl_plugins.numba_backend.runtime.thread_pool import thread_pool_of
+
+# Asking NumPy for an array's address takes a microsecond, as long as copying about this much.
+STAGED_BYTES = 16_384
 
 
-@contextmanager
-def _ctrl_c_held_back() -> Iterator[None]:
-    """It would be raised as a callback starts, and be lost with that op's result."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if pressed:
-            signal.raise_signal(signal.SIGINT)
+class _Staged(NamedTuple):
+    """Arrays of known address for one small size of batch, and the arguments that run them."""
+
+    inputs: list[Array]
+    outputs: list[Array]
+    table: Any
+    images: Any
 
 
 class Instance:
-    """For one caller at a time. With several `copies`, each thread has buffers of its own."""
+    """For one caller at a time. With several `copies`, each thread takes whole chunks of a batch
+    through memory of its own. `state` is the memory of the weights that the plan updates."""
 
-    def __init__(self, plan: Builder, copies: int, team: ThreadPool) -> None:
-        self.plan = plan
-        is_parallel = copies > 1 or (
-            plan.threads > 1 and any(each.step.tasks > 1 for each in plan.steps)
-        )
-        self._team = team if is_parallel else None
-        self._pool = memory.Pool()
-        self._spaces = [self._workspace() for _ in range(copies)]
-        call = self._pool.allocate(6)
-        self._call = call[:6].data.cast("B").cast("q")
-        job = Job(
-            workspaces=self._spaces,
-            workspace_count=copies,
-            capacity=plan.capacity,
-            call=memory.address_of(call),
-        )
-        self._record = 4 * Linker(self._pool).write([job])
-        # Small networks run in microseconds, so even the arguments are converted ahead of time.
-        slots = [ctypes.byref(ctypes.c_char.from_address(at)) for at in (SLOT, SLOT, self._record)]
-        self._native = partial(ctypes.CFUNCTYPE(ctypes.c_int32)(kernel_addresses()["run"]), *slots)
-
-    def _workspace(self) -> Workspace:
-        plan = self.plan
-        bases = memory.lay_out(plan.lifetimes(), self._pool)
-        linker = Linker(self._pool, bases | plan.written_in_place, plan.callers)
-        steps = linker.write([each.step for each in plan.steps])
-        scratch = self._pool.allocate(plan.scratch * plan.threads)
-        return Workspace(
-            steps=steps,
-            step_count=len(plan.steps),
-            bindings=linker.bindings,
-            binding_count=len(linker.bindings),
-            scratch=memory.address_of(scratch),
-            scratch_size=plan.scratch,
-        )
-
-    def run(self, images: int, arrays: tuple[Array, ...]) -> None:
-        """`arrays` are the inputs and then the outputs: contiguous float32 of the right sizes."""
-        call, team = self._call, self._team
-        start = self._with_callbacks if self.plan.callbacks else self._native
-        call[0], call[1], call[2] = images, 0, id(arrays)
-        if team is None or team.in_use.locked():
-            start()
-        else:
-            with team.in_use:
-                team.wake()
-                call[1] = team.board
-                start()
-
-    def _with_callbacks(self) -> None:
-        with _ctrl_c_held_back():
-            self._native()
-            failures = self.plan.failures[:]
-            self.plan.failures.clear()
-        if failures:
-            raise failures[0]
-
-    def profile(self, images: int, arrays: tuple[Array, ...]) -> list[StepTiming]:
-        """Each step's median time for the whole batch, from one chunk that is run step by step."""
-        self.run(images, arrays)
-        plan, space, share_out = self.plan, self._spaces[0], native("share_out")
-        chunk = min(images, plan.capacity)
-        native("run_steps")(SLOT, SLOT, self._record, 0, 0, chunk, 0)  # binds the first chunk
-        team = (self._team if plan.threads > 1 else None) or ThreadPool(1)
-        rounds: list[list[float]] = []
-        with team.in_use:
-            while len(rounds) < 5 or (len(rounds) < 200 and sum(map(sum, rounds)) < 0.5):
-                rounds.append([])
-                for index in range(len(plan.steps)):
-                    step = 4 * space.steps + index * layout(Step).itemsize
-                    team.wake()
-                    start = time.perf_counter()
-                    share_out(
-                        SLOT, SLOT, step, team.board, chunk, space.scratch, space.scratch_size
-                    )
-                    rounds[-1].append(time.perf_counter() - start)
-        repeats = images / chunk / len(self._spaces)
-        return [
-            StepTiming(
-                each.layers,
-                each.title,
-                each.fused,
-                2 * each.macs * images,
-                median(seconds) * repeats,
-                each.title == "numpy",
-            )
-            for each, seconds in zip(plan.steps, zip(*rounds, strict=True), strict=True)
+    def __init__(self, plan: Plan, state: Mapping[str, Array], copies: int = 1) -> None:
+        self.plan, self._state = plan, state
+        is_shared = any(step.tasks > 1 for step in plan.steps)
+        thread_pool = thread_pool_of(copies if copies > 1 else plan.threads if is_shared else 1)
+        self._thread_pool = thread_pool if thread_pool.threads > 1 else None
+        self._memory, self._callbacks = memory.Pool(), Callbacks()
+        copies = min(copies, thread_pool.threads)
+        self.workspaces = [
+            load(plan, state, thread_pool.threads // copies, self._memory, self._callbacks)
+            for _ in range(copies)
         ]
+        self._job = memory.pointer_to(self._new_job())
+        self._native = self._callbacks.around(entry_point("run"))
+        self._staging: list[Array] = []
+        self._staged: dict[int, _Staged] = {}
+
+    def _new_job(self) -> Array:
+        job, kernels = np.zeros(1, layout(Job)), kernel_addresses()
+        table = np.array([memory.address_of(each) for each in self.workspaces], np.int64)
+        job["workspaces"] = memory.address_of(self._memory.placed(table))
+        job["workspace_count"], job["capacity"] = len(table), self.plan.capacity
+        for name in field_kinds(Job).keys() & kernels.keys():
+            job[name] = kernels[name]
+        return self._memory.placed(job)
+
+    def run(self, images: int, inputs: Sequence[Array]) -> tuple[Array, ...]:
+        staged = self._staged.get(images) or self._stage(images)
+        if staged is None:
+            return self._run_in_place(images, inputs)
+        arrays, outputs, table, count = staged
+        if len(inputs) != len(arrays):
+            raise self._misfit(images)
+        for index, given in enumerate(inputs):
+            array = arrays[index]
+            if given.shape != array.shape:
+                raise self._misfit(images)
+            array[...] = given
+        if self._thread_pool is None:
+            self._native(self._job, table, count, None)
+        else:
+            self._thread_pool.run(self._native, self._job, table, count)
+        return (outputs[0].copy(),) if len(outputs) == 1 else tuple(map(np.copy, outputs))
+
+    def _run_in_place(self, images: int, inputs: Sequence[Array]) -> tuple[Array, ...]:
+        # The kernels trust these arrays, so no other kind may get past.
+        if [each.shape for each in inputs] != [each.shape_for(images) for each in self.plan.inputs]:
+            raise self._misfit(images)
+        arrays = [
+            _in_whole_cells(np.asarray(given, wanted.dtype, order="C"))
+            for given, wanted in zip(inputs, self.plan.inputs, strict=True)
+        ]
+        outputs = [np.empty(each.shape_for(images), each.dtype) for each in self.plan.outputs]
+        self.call(images, arrays + outputs)
+        return tuple(outputs)
+
+    def call(self, images: int, arrays: Sequence[Array]) -> None:
+        """`arrays` are the inputs and then the outputs: contiguous, and of the plan's types."""
+        arguments = self._job, _addresses(arrays), ctypes.c_int64(images)
+        if self._thread_pool is None:
+            self._native(*arguments, None)
+        else:
+            self._thread_pool.run(self._native, *arguments)
+
+    def _stage(self, images: int) -> _Staged | None:
+        types, count = self.plan.inputs + self.plan.outputs, len(self.plan.inputs)
+        if any(each.bytes_for(images) > STAGED_BYTES for each in types):
+            return None
+        self._staging = self._staging or [self._memory.allocate(STAGED_BYTES // 4) for _ in types]
+        arrays = [
+            memory.as_array(cells, each.shape_for(images), each.dtype)
+            for cells, each in zip(self._staging, types, strict=True)
+        ]
+        # Small networks run in microseconds, so even the arguments are converted ahead of time.
+        table, number = ctypes.byref(_addresses(arrays)), ctypes.c_int64(images)
+        self._staged[images] = _Staged(arrays[:count], arrays[count:], table, number)
+        return self._staged[images]
+
+    def _misfit(self, images: int) -> ValueError:
+        shapes = [each.shape_for(images) for each in self.plan.inputs]
+        return ValueError(f"the Program needs inputs of {shapes}")
+
+
+def _in_whole_cells(array: Array) -> Array:
+    return array if array.flags.aligned and array.itemsize >= 4 else array.copy()
+
+
+def _addresses(arrays: Sequence[Array]) -> Any:
+    return (ctypes.c_uint64 * len(arrays))(*[each.ctypes.data for each in arrays])

@@ -5,6 +5,7 @@ needs Numba loaded to be read. This one is a single zip file, named by a hash of
 into it. A file that fails its checksum is built again, and one that cannot be saved is not missed.
 """
 
+import ctypes
 import hashlib
 import io
 import logging
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import threading
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,6 +24,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import platformdirs
 
+from cnndsl.cores import usable_cores
 from cnndsl.errors import FileError, PluginError
 from cnndsl.files import write_bytes
 from cnndsl_plugins.numba_backend import machine
@@ -37,7 +40,6 @@ def cache_file() -> Path:
         machine.CPU_NAME,
         machine.CPU_FEATURES,
         sys.implementation.cache_tag,
-        tuple.__basicsize__,
     )
     digest = hashlib.sha256(repr((llvmlite.__version__, target)).encode())
     for pattern in SOURCES:
@@ -50,6 +52,11 @@ def cache_file() -> Path:
 def kernel_addresses() -> dict[str, int]:
     with _loading:
         return _load()
+
+
+def entry_point(name: str) -> Callable[..., None]:
+    """One of compiler.py's C functions, which takes ctypes values and releases the GIL."""
+    return ctypes.CFUNCTYPE(None)(kernel_addresses()[name])
 
 
 @cache
@@ -70,7 +77,8 @@ def _load() -> dict[str, int]:
         # An engine each, since kernels from different processes may use the same symbols.
         target = llvm.Target.from_triple(machine.TRIPLE).create_target_machine()
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
-        engine.add_object_file(llvm.ObjectFileRef.from_data(files[f"{name}.o"]))
+        for code in filter(None, (files[f"{name}.o"], files.get(f"{name}.entry"))):
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         addresses[name] = engine.get_function_address(files[f"{name}.symbol"].decode())
         engine.detach()  # never freed: a helper thread may be in this code when Python exits
@@ -104,7 +112,7 @@ def _build(name: str) -> bytes:
                 stderr=subprocess.PIPE,
                 text=True,
             )
-            for _ in range(min(machine.CORES, 4))
+            for _ in range(min(usable_cores(), 4))
         ]
         try:
             messages = [compiler.communicate()[1] for compiler in compilers]

@@ -20,10 +20,10 @@ def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None
     rows, columns = (runs(slide, kept[axis], op.transposed) for axis, slide in enumerate(op.window))
     if any(
         isinstance(each.op, Unpooled) and each.inputs[0] is tensor
-        for each in builder.consumers[tensor]
+        for each in builder.facts.consumers(tensor)
     ):
-        builder.views[tensor] = builder.temporary(tensor.shape)
-        builder.argmax[tensor] = builder.temporary(tensor.shape).address
+        builder.placement.put(tensor, builder.temporary(tensor.shape))
+        builder.placement.put_argmax(tensor, builder.temporary(tensor.shape).address)
 
     if op.is_depthwise(tensor.inputs[1].shape):
         windows.lower_depthwise(builder, tensor, op)
@@ -54,7 +54,7 @@ def _sub_convolutions(
             bias=biases + start,
             addend=addend.address + start if addend else 0,
             pool=op.pool,
-            argmax=builder.argmax[tensor] + start if tensor in builder.argmax else 0,
+            argmax=builder.placement.argmax(tensor, start),
             low=op.low,
             high=op.high,
         )
@@ -71,14 +71,14 @@ def _planar(
     """The convolution with pixels across the lanes, if that is possible and quicker."""
     x, filters, _, *addends = tensor.inputs
     has_phases = op.transposed and op.window.stride != (1, 1)
-    if op.groups > 1 or has_phases or addends or tensor in builder.views:
+    if op.groups > 1 or has_phases or addends or builder.placement.get(tensor):
         return None
     # A direct convolution that needs no border reads any layout.
-    is_read_as_planes = bool(builder.consumers[tensor]) and all(
+    is_read_as_planes = bool(builder.facts.consumers(tensor)) and all(
         isinstance(each.op, Convolution)
         and each.op.groups == 1
         and not (each.op.transposed or any(each.op.window.pad))
-        for each in builder.consumers[tensor]
+        for each in builder.facts.consumers(tensor)
     )
     candidate = PlanarConvolution(tensor, op, rows, columns)
     (band,) = bands(tensor.channels, x.channels, 1)

@@ -49,7 +49,7 @@ def best_method(builder: Builder, band: Band, rows: Run, columns: Run, filters: 
     is_learned = changing or any(isinstance(each.op, Weight) for each in in_order([filters]))
 
     def with_fetching(arithmetic: float, points: int) -> float:
-        footprint = max(points * filter_vectors * LANES, builder.weight_floats)
+        footprint = max(points * filter_vectors * LANES, builder.facts.weight_floats)
         rate = FROM_MEMORY if footprint > SHARED_CACHE else FROM_SHARED_CACHE
         fetching = points * filter_vectors * LANES / rate if footprint > CORE_CACHE else 0
         return max(arithmetic, fetching) + min(arithmetic, fetching) / 8

@@ -74,7 +74,7 @@ def _even_pieces(length: int, most: int) -> int:
 def stamps_once(builder: Builder, tensor: Tensor, op: Convolution) -> bool:
     """Whether one pixel fills a whole image, as in the input gradient of a dense layer."""
     x, _, bias, *addends = tensor.inputs
-    plain = op.transposed and op.groups == 1 and not addends and tensor not in builder.homes
+    plain = op.transposed and op.groups == 1 and not addends and tensor not in builder.facts.homes
     fills = size_of(x.shape) == (1, 1) and op.window.size == op.size and not any(op.window.pad)
     return (
         plain

@@ -33,12 +33,12 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
         scheme = best_method(builder, band, rows, columns, tensor).scheme
         # Where nothing else needs the unpooled gradient, it never reaches memory.
         is_pooled = (
-            isinstance(grad.op, Unpooled) and not scheme and len(builder.consumers[grad]) == 1
+            isinstance(grad.op, Unpooled) and not scheme and len(builder.facts.consumers(grad)) == 1
         )
         grads = builder.view(grad.inputs[1]) if is_pooled else None
         epilogue = Epilogue()
         if grads and grads.stride == whole_vectors(grads.channels):
-            epilogue.argmax = builder.argmax[grad.inputs[0]] + band.outputs.start
+            epilogue.argmax = builder.placement.argmax(grad.inputs[0], band.outputs.start)
         else:
             grads = builder.view(grad)
         sub = SubConvolution(

@@ -75,7 +75,7 @@ def by_pool(corners: Array) -> Array:
 
 def unbordered(builder: Builder, x: Tensor) -> PaddedView:
     """`x` wherever it already lies, even in the caller's array."""
-    binding = builder.inputs.get(x)
+    binding = builder.placement.binding(x)
     if binding and binding.scale is None:
         return PaddedView.of(binding.view, size_of(x.shape))
     return padded_view(builder, x, [], [])
@@ -88,12 +88,13 @@ def padded_view(
     top, bottom = _overhang(row_runs, height)
     left, right = _overhang(column_runs, width)
     key = (x, top, left, bottom, right)
-    if key in builder.bordered:
-        return builder.bordered[key]
-    if x not in builder.inputs and not any((top, left, bottom, right)):
-        return builder.planar.get(x) or PaddedView.of(builder.view(x), (height, width))
+    if padded := builder.placement.padded(key):
+        return padded
+    binding = builder.placement.binding(x)
+    if not binding and not any((top, left, bottom, right)):
+        return builder.placement.padded(x) or PaddedView.of(builder.view(x), (height, width))
 
-    origin = builder.inputs[x] if x in builder.inputs else builder.view(x)
+    origin = binding or builder.view(x)
     source = origin if isinstance(origin, View) else origin.view
     size, stride = (top + height + bottom, left + width + right), source.stride
     address = builder.buffer(builder.capacity * prod(size) * stride)
@@ -111,8 +112,7 @@ def padded_view(
         before=left * stride,
         after=right * stride + gap,
     )
-    builder.bordered[key] = padded = PaddedView.of(view, size, top, left)
-    return padded
+    return builder.placement.put_padded(key, PaddedView.of(view, size, top, left))
 
 
 def _overhang(all_runs: list[Run], length: int) -> Pair:

@@ -114,12 +114,12 @@ class PlanarConvolution:
             builder.capacity * self.cycles(True), builder.capacity * self.out_plane // self.stretch
         )
         builder.add("planar", arguments, tasks, "planar", self.op.macs(tensor))
-        builder.planar[tensor] = out
+        builder.placement.put_padded(tensor, out)
 
         def as_pixels() -> None:
             height, width = out.size
-            builder.views[tensor] = builder.temporary(tensor.shape, is_thin(tensor))
+            view = builder.placement.put(tensor, builder.temporary(tensor.shape, is_thin(tensor)))
             offsets = out.offsets(np.arange(height)[:, None], np.arange(width), tensor.channels)
-            gather_into(builder, out.address, out.image, offsets, builder.views[tensor])
+            gather_into(builder, out.address, out.image, offsets, view)
 
-        builder.deferred[tensor] = as_pixels
+        builder.placement.defer(tensor, as_pixels)

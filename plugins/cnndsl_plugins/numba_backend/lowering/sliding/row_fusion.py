@@ -5,7 +5,7 @@ reads it, and perhaps a 1x1 convolution after that: a MobileNet block, or a ResN
 strip is planned as a small image of its own, by the usual rules.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import prod
@@ -36,17 +36,17 @@ class Chain:
         return self.making + self.reading
 
 
-def find_chains(program: Program, builder: Builder, inlined: Container[Tensor]) -> list[Chain]:
+def find_chains(program: Program, builder: Builder) -> list[Chain]:
     if builder.capacity > MOST_IMAGES:
         return []
     results, taken, chains = set(program.results), set[Tensor](), []
 
     def only_consumer(tensor: Tensor) -> Tensor | None:
-        consumers = builder.consumers[tensor]
+        consumers = builder.facts.consumers(tensor)
         is_private = (
             len(consumers) == 1 and tensor not in results and consumers[0].inputs[0] is tensor
         )
-        return consumers[0] if is_private and consumers[0] not in inlined else None
+        return consumers[0] if is_private and consumers[0] not in builder.facts.inlined else None
 
     def with_activations(first: Tensor) -> list[Tensor]:
         run = [first]
@@ -124,6 +124,10 @@ def _rows_of(view: View, tensor: Tensor, rows: range, image: int = 0) -> View:
     return replace(view, address=address, pixels=len(rows) * tensor.width)
 
 
+def _strip_of(tensor: Tensor, rows: int) -> Tensor:
+    return Input("strip", (BATCH, rows, *tensor.shape[2:]))()
+
+
 class _Section:
     """One thread's strips, and the buffers that they all reuse."""
 
@@ -176,15 +180,15 @@ class _Section:
             )
 
     def _tensor(self, like: Tensor, view: View) -> Tensor:
-        tensor = Input("strip", (BATCH, view.pixels // like.width, *like.shape[2:]))()
-        self.part.views[tensor] = view
+        tensor = _strip_of(like, view.pixels // like.width)
+        self.part.placement.put(tensor, view)
         return tensor
 
     def _given(self, tensor: Tensor, image: int, rows: range) -> Tensor:
         """Some rows of a tensor from outside the chain."""
-        if binding := self.builder.inputs.get(tensor):
-            strip = self._tensor(tensor, _rows_of(binding.view, tensor, rows, image))
-            self.part.inputs[strip] = replace(binding, view=self.part.views.pop(strip))
+        if binding := self.builder.placement.binding(tensor):
+            strip, view = _strip_of(tensor, len(rows)), _rows_of(binding.view, tensor, rows, image)
+            self.part.placement.bind(strip, replace(binding, view=view))
             return strip
         return self._tensor(tensor, _rows_of(self.builder.view(tensor), tensor, rows, image))
 
@@ -204,8 +208,8 @@ class _Section:
             ]
             x = Tensor(op, (x, *others), shape)
             is_last = tensor is self.chain.reading[-1]
-            self.part.views[x] = (
-                _rows_of(self.builder.output(tensor), tensor, rows, image) if is_last else target
+            self.part.placement.put(
+                x, _rows_of(self.builder.output(tensor), tensor, rows, image) if is_last else target
             )
             self.lower_op(self.part, x)
 
@@ -221,17 +225,19 @@ def lower_chain(
         for number, section in enumerate(sections):
             edges = [middle.height * each // builder.threads for each in (number, number + 1)]
             section.add_rows(image, range(*edges))
-            section.ends.append(len(section.part.steps))
+            section.ends.append(len(section.part.steps.records))
     records = [
         Section(
-            steps=[each.step for each in section.part.steps],
+            steps=section.part.steps.records,
             ends=builder.constants.table(np.array(section.ends)),
         )
         for section in sections
     ]
-    titles = dict.fromkeys(each.title for each in sections[0].part.steps if each.title != "copy")
+    titles = dict.fromkeys(
+        each.title for each in sections[0].part.steps.infos if each.title != "copy"
+    )
     macs = sum(each.op.macs(each) for each in chain.tensors)
-    scratch = max(section.part.scratch for section in sections)
+    scratch = max(section.part.steps.scratch for section in sections)
     builder.add(
         "fused_rows",
         FusedRows(sections=records),

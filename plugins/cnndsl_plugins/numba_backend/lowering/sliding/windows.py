@@ -68,8 +68,7 @@ def lower_max_pool(builder: Builder, tensor: Tensor, op: ops.MaxPool) -> None:
 def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGradient) -> None:
     x, grad = tensor.inputs
     if builder.view(x).stride < whole_vectors(x.channels):  # the result is laid out alike
-        dense, builder.views[x] = builder.view(x), builder.temporary(x.shape)
-        builder.copy(dense, builder.views[x])
+        builder.copy(builder.view(x), builder.placement.put(x, builder.temporary(x.shape)))
     sources = _sources(op.window, grad)
     arguments = _arguments(builder, x, builder.view(grad), *sources)
     arguments.tiles_exactly = all(
@@ -77,15 +76,15 @@ def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGra
         for each, length in zip(sources, x.size, strict=True)
     )
     arguments.result = builder.buffer(builder.capacity * builder.view(x).image)
-    builder.views[tensor] = replace(builder.view(x), address=arguments.result)
+    builder.placement.put(tensor, replace(builder.view(x), address=arguments.result))
     builder.add("max_pool_gradient", arguments, _tasks(builder, arguments), "max pool gradient")
 
 
 def lower_unpooled(builder: Builder, tensor: Tensor) -> None:
     pooled, grad = tensor.inputs
     arguments = _arguments(builder, grad, builder.view(grad), *_sources(HALVING, grad))
-    builder.views[tensor] = builder.temporary(tensor.shape)
-    arguments.argmax, arguments.result = builder.argmax[pooled], builder.views[tensor].address
+    out = builder.placement.put(tensor, builder.temporary(tensor.shape))
+    arguments.argmax, arguments.result = builder.placement.argmax(pooled), out.address
     builder.add("unpool", arguments, _tasks(builder, arguments))
 
 

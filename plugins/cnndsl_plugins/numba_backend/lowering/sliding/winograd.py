@@ -5,7 +5,6 @@ from dataclasses import asdict
 import numpy as np
 
 from cnndsl.ops import Array
-from cnndsl_plugins.numba_backend import memory
 from cnndsl_plugins.numba_backend.arguments.images import (
     ON_THE_FLY_TILES,
     FilterTransform,
@@ -22,8 +21,6 @@ from cnndsl_plugins.numba_backend.lowering.sliding.geometry import pixel_table
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, TILE_ROWS, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
-from cnndsl_plugins.numba_backend.runtime.linking import Linker
-from cnndsl_plugins.numba_backend.runtime.thread_pool import SLOT, native
 from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME, Scheme
 
 GRADIENT_BLOCK = 48  # tiles summed in registers between two visits to the filters' gradient
@@ -225,16 +222,14 @@ def _transformed_filters(builder: Builder, sub: SubConvolution, scheme: Scheme) 
         return points
 
     def transform_now() -> Array:
-        values = sub.pack(builder.constants.value(sub.filters))
-        packed, points = (
-            memory.filled(memory.allocate(values.size), values),
-            builder.constants.pool.allocate(floats),
-        )
-        transform = _filter_transform(
-            builder, sub, scheme, memory.address_of(packed), memory.address_of(points), "filter"
-        )
-        record = 4 * Linker(builder.constants.pool).write([transform])
-        native("transform_filters")(SLOT, SLOT, record, 0, 1, 0, 0)
-        return points
+        _, matrix, _ = scheme.matrices()
+        both_ways = np.kron(matrix, matrix).astype(np.float32)
+        packed = sub.pack(builder.constants.value(sub.filters))
+        packed = packed.reshape(sub.band.panels, both_ways.shape[1], -1)
+        cells = builder.constants.pool.allocate(floats)
+        points = cells[:floats].reshape(sub.band.panels, len(both_ways), -1)
+        with np.errstate(all="ignore"):
+            np.matmul(both_ways, packed, out=points[..., : packed.shape[2]])
+        return cells
 
     return builder.constants.keep((sub.filters, sub.key, scheme), transform_now)

@@ -1,0 +1,22 @@
+"""Passes: each takes a Program, and gives one that computes the same with less work."""
+
+from cnndsl.passes.affine import Affine, MultiplyAdd, as_affine, is_per_channel, multiply_add
+from cnndsl.passes.batchnorm import Folding, fold_batchnorm
+from cnndsl.passes.fixed import FixedValues
+from cnndsl.passes.rewriting import Pattern, Rule, Uses, matches, rewrite
+
+__all__ = [
+    "Affine",
+    "FixedValues",
+    "Folding",
+    "MultiplyAdd",
+    "Pattern",
+    "Rule",
+    "Uses",
+    "as_affine",
+    "fold_batchnorm",
+    "is_per_channel",
+    "matches",
+    "multiply_add",
+    "rewrite",
+]

@@ -1,0 +1,21 @@
+"""What the lowering rules may know of the whole Program. It holds for every size of batch."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from cnndsl.ops import Tensor
+from cnndsl.passes import Affine
+
+
+@dataclass(frozen=True)
+class Facts:
+    order: Sequence[Tensor] = ()  # the tensors that need steps, as they should run
+    edges: Mapping[Tensor, Sequence[Tensor]] = field(default_factory=dict)
+    standardized: Mapping[Tensor, Affine] = field(default_factory=dict)  # as an input is copied in
+    inlined: Set[Tensor] = frozenset()  # computed by the formula that reads them
+    # The concat that a tensor is written straight into, and its first channel there.
+    homes: Mapping[Tensor, tuple[Tensor, int]] = field(default_factory=dict)
+    weight_floats: int = 0
+
+    def consumers(self, tensor: Tensor) -> Sequence[Tensor]:
+        return self.edges.get(tensor, ())

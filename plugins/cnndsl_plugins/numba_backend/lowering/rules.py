@@ -1,0 +1,52 @@
+"""Which kernels run each op: the first rule that fits, or else the op's own NumPy rule."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from cnndsl import ops
+from cnndsl.ops import Op, Tensor
+from cnndsl.passes import Pattern, matches
+from cnndsl_plugins.numba_backend.lowering import movement
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
+from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_map
+from cnndsl_plugins.numba_backend.lowering.reductions import lower_reduction, reach_of
+from cnndsl_plugins.numba_backend.lowering.sliding import windows
+from cnndsl_plugins.numba_backend.lowering.sliding.convolution import lower_convolution
+from cnndsl_plugins.numba_backend.lowering.sliding.filter_gradient import lower_filter_gradient
+from cnndsl_plugins.numba_backend.passes.fused_ops import (
+    Convolution,
+    FilterGradient,
+    Moved,
+    Unpooled,
+    is_float32,
+)
+
+
+class Lowering(NamedTuple):
+    pattern: Pattern
+    lower: Callable[[Builder, Tensor, Any], None]
+    when: Callable[[Tensor, Any], object] = lambda tensor, op: True
+
+
+LOWERINGS = (
+    Lowering(Op, lower_fallback, lambda tensor, _: not is_float32(tensor)),
+    Lowering(Convolution, lower_convolution),
+    Lowering(FilterGradient, lower_filter_gradient),
+    Lowering(Moved, movement.lower_moved),
+    Lowering(Op, lower_map, lambda tensor, _: is_map(tensor)),
+    Lowering((ops.Sum, ops.Max), lower_reduction, lambda tensor, _: reach_of(tensor)),
+    Lowering(Op, lower_fallback, lambda tensor, _: not tensor.batched),
+    Lowering(ops.Concat, movement.lower_concat, movement.joins_natively),
+    Lowering(ops.MaxPool, windows.lower_max_pool, windows.always_sees_a_pixel),
+    Lowering(Unpooled, lambda builder, tensor, _: windows.lower_unpooled(builder, tensor)),
+    Lowering(ops.MaxPoolGradient, windows.lower_max_pool_gradient),
+    Lowering(ops.Resampling, windows.lower_resampling),
+    Lowering(Op, lower_fallback),
+)
+
+
+def lower_op(builder: Builder, tensor: Tensor) -> None:
+    op = tensor.op
+    rule = next(each for each in LOWERINGS if matches(each.pattern, op) and each.when(tensor, op))
+    rule.lower(builder, tensor, op)

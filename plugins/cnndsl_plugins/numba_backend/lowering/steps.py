@@ -1,0 +1,32 @@
+"""The steps that lowering has emitted so far."""
+
+from typing import Any
+
+from cnndsl_plugins.numba_backend.arguments.schedule import Step
+from cnndsl_plugins.numba_backend.machine import LINE
+from cnndsl_plugins.numba_backend.plan import Fallback, StepInfo
+
+
+class Steps:
+    def __init__(self) -> None:
+        self.records: list[Step] = []
+        self.infos: list[StepInfo] = []
+        self.scratch = 0  # the most that any needs, for each thread
+        self._layers = [""]
+
+    def begin(self, label: str) -> None:
+        """The next steps belong to these layers, given a line each."""
+        self._layers = label.split("\n")
+
+    def add(
+        self,
+        kernel: str | Fallback,
+        arguments: Any,
+        tasks: int,
+        title: str,
+        macs: int,
+        scratch: int,
+    ) -> None:
+        self.records.append(Step(kernel=kernel, arguments=[arguments], tasks=tasks))
+        self.infos.append(StepInfo(title, self._layers[0], tuple(self._layers[1:]), macs, tasks))
+        self.scratch = max(self.scratch, -(-scratch // LINE) * LINE)
