@@ -158,7 +158,8 @@ def test_signals_and_volumes_agree_with_the_input_gradient(text, shape, at):
     assert_matches_gradient(network, *(at % side for side in network.output_shapes[0][:-1]))
 
 
-@given(ANY_RANK.filter(lambda text: "axis" not in text))
+# Mirrored or repeated padding makes an edge unlike the middle.
+@given(ANY_RANK.filter(lambda text: not any(it in text for it in ("axis", "reflect", "edge"))))
 def test_a_long_signal_has_the_fields_of_a_short_one(text):
     short, long = (network_of(f"input {length} dims=1 | {text}") for length in (216, 30_000_024))
     assert fields_of(long) == fields_of(short)

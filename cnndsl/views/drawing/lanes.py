@@ -50,9 +50,18 @@ def lanes_of(boxes: list[Box]) -> tuple[list[list[Box]], list[Skip]]:
             aside.update(branch)
             skips.append(Skip(tail, box, [_brief(each) for each in branch]))
     lanes = [[box for box in lane if box not in aside] for lane in _by_input(graph)]
-    for before, box in pairwise(chain.from_iterable(lanes)):
+    previous = {box: before for before, box in pairwise(chain.from_iterable(lanes))}
+    for box, before in previous.items():
         skips += [Skip(source, box) for source in box.inputs if source is not before]
-    return lanes, skips
+    # A bare skip from the neighbour is a plain arrow, if there is none yet.
+    arrows = {
+        it
+        for it in skips
+        if not it.lines and previous[it.head] is it.tail and it.tail not in it.head.inputs
+    }
+    for skip in arrows:
+        skip.head.inputs.append(skip.tail)
+    return lanes, [skip for skip in skips if skip not in arrows]
 
 
 def _by_input(graph: networkx.MultiDiGraph[Box]) -> list[list[Box]]:
@@ -60,12 +69,16 @@ def _by_input(graph: networkx.MultiDiGraph[Box]) -> list[list[Box]]:
     lanes: dict[Box | None, list[Box]] = defaultdict(list)
     origins: dict[Box, Box | None] = {}
     for box in graph:
-        first, *others = {origins[source] for source in graph.predecessors(box)} or {box}
-        origins[box] = None if others else first
+        first, *more = {origins[source] for source in graph.predecessors(box)} or {box}
+        origins[box] = None if more else first
         lanes[origins[box]].append(box)
     joint = lanes.pop(None, [])
     main = max(reversed(lanes.values()), key=len)
-    return [*(lane for lane in lanes.values() if lane is not main), main + joint]
+    # The lane that joins last lies on top, so that no two cross.
+    places = {box: index for index, box in enumerate(joint)}
+    others = [lane for lane in lanes.values() if lane is not main]
+    others.sort(key=lambda lane: -min((places[it] for it in graph.succ[lane[-1]]), default=0))
+    return [*others, main + joint]
 
 
 def _joins(box: Box) -> bool:

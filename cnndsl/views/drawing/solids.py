@@ -63,7 +63,8 @@ def _sides(shape: ops.Shape, dims: int, largest_side: int) -> tuple[float, float
     """
     if not dims:
         return min(6 + 3.5 * shape[-1] ** 0.36, 90), 5, 5
-    sides = [3 + _TALLEST[dims] * (side / largest_side) ** 0.6 for side in shape[:-1]]
+    power = 0.3 if dims == 1 else 0.6  # a signal may shrink a thousandfold
+    sides = [3 + _TALLEST[dims] * (side / largest_side) ** power for side in shape[:-1]]
     channels = min(1.5 + 0.85 * shape[-1] ** 0.5, 44)
     if dims == 1:
         return sides[0], 0, 8 + channels

@@ -1,5 +1,6 @@
 """The volumes style: each feature map as a solid, sized by its sides and its channels."""
 
+from collections.abc import Iterable
 from itertools import accumulate, chain, pairwise
 from math import sqrt
 
@@ -25,17 +26,18 @@ def volumes_scene(boxes: list[Box]) -> Scene:
     levels = _levels_of_a_u(lanes[-1], [skip for skip in skips if skip.tail in main])
     side_rows = [row for lane in side_lanes for row in _place_in_rows(lane)]
     main_rows = _place_in_a_u(main, levels) if levels else _place_in_rows(main)
-
-    # A feed runs from the end of another input's lane down onto the main lane's first row.
-    ends, first_row = {lane[-1] for lane in lanes[:-1]}, set(main_rows[0])
-    feeds = [it for it in skips if it.tail in ends and it.head in first_row and not it.lines]
-    if feeds:
-        moving = [solids[box] for box in (main if levels else main_rows[0])]
-        _make_room_for_feeds(moving, feeds, [solids[row[-1]] for row in side_rows])
     rows = [[solids[box] for box in row] for row in (*side_rows, *main_rows)]
+    for lane in side_lanes:  # the inputs stand one above another
+        _move(lane.values(), main[lanes[-1][0]].center - next(iter(lane.values())).center)
+
+    # A feed runs from the end of another input's lane down onto the main lane.
+    ends, open_above = {lane[-1] for lane in lanes[:-1]}, set(main_rows[0] if levels else main)
+    feeds = [it for it in skips if it.tail in ends and it.head in open_above and not it.lines]
+    skips = [skip for skip in skips if skip.tail not in ends or skip not in feeds]
+    _make_room_for_feeds(rows, {feed.head for feed in feeds}, list(main.values()) if levels else [])
     row_of = {solid.box: index for index, row in enumerate(rows) for solid in row}
     crossing: list[list[Skip]] = [[] for _ in rows]
-    for skip in (skip for skip in skips if skip not in feeds):
+    for skip in skips:
         for index in range(row_of[skip.tail], row_of[skip.head] + 1):
             crossing[index].append(skip)
 
@@ -68,14 +70,19 @@ def _solids(boxes: list[Box]) -> dict[Box, Solid]:
     return {box: Solid(box, largest[box.dims]) for box in boxes}
 
 
-def _make_room_for_feeds(solids: list[Solid], feeds: list[Skip], above: list[Solid]) -> None:
-    """Move the first solid that is fed, and all after it, past the ends of the rows above."""
-    heads = {feed.head for feed in feeds}
-    first = next(index for index, solid in enumerate(solids) if solid.box in heads)
-    clear = max(solid.center.real + solid.width / 2 for solid in above) + 24
-    lack = max(clear - solids[first].center.real, 0)
-    for solid in solids[first:]:
-        solid.center += lack
+def _move(solids: Iterable[Solid], distance: complex) -> None:
+    for solid in solids:
+        solid.center += distance
+
+
+def _make_room_for_feeds(rows: list[list[Solid]], fed: set[Box], u: list[Solid]) -> None:
+    """Move what is fed past the ends of the rows above, with the rest of its row or of the U."""
+    clear = 0.0
+    for row in rows:
+        if first := next((solid for solid in row if solid.box in fed), None):
+            line = u or row
+            _move(line[line.index(first) :], max(clear - first.center.real, 0))
+        clear = max(clear, row[-1].center.real + row[-1].width / 2 + 24)
 
 
 def _make_room_for_labels(solids: dict[Box, Solid], skips: list[Skip]) -> None:
