@@ -51,7 +51,7 @@ def read_header(header: Mapping[str, Any]) -> tuple[Metadata, Lines | None]:
     if lines and header.get("fingerprint", fingerprint) != fingerprint:
         raise ValueError("its fingerprint does not match its list of layers")
     parts = {"inputs": [{**old, "shape": old.get("input_shape")}], "outputs": [old]}
-    return Metadata.from_json({"trained": True, **old, **parts}), Lines(lines) if lines else None
+    return Metadata.from_json({**old, **parts}), Lines(lines) if lines else None
 
 
 def _described(network: Network) -> list[tuple[Node, str]]:
@@ -96,6 +96,8 @@ def _changed_arguments(node: Node) -> Iterator[str]:
             default = window.size  # a pool's stride is its size unless it is given
         if window and name == "pad":
             value = _padding(value, window)
+        if node.kind == "pad" and name == "size" and not any(value):
+            value = (0, 0, 0, 0)  # it had four edges even where it only added channels to an array
         if name in ("size", "n") and node.arguments.get("filter") is not None:
             continue  # fixed filters give their own size and number
         if not np.array_equal(value, default):

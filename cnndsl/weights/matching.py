@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +11,11 @@ import numpy as np
 
 from cnndsl.network.arguments import converted
 from cnndsl.network.network import Network, Node
-from cnndsl.ops import Constant, Op, Program, Shape, show_shape
+from cnndsl.ops import Constant, Program, Shape, Tensor, show_shape
 from cnndsl.weights.description import Description, LayerRecord, describe
 from cnndsl.weights.metadata import Metadata
+
+_BY_RANK = {1: "a vector", 2: "a signal", 3: "an image", 4: "a volume"}
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,12 @@ def saved_with(theirs: str | None, ours: str | None = None, node: Node | None = 
 def match(stored: Description, metadata: Metadata, network: Network) -> Match:
     """Pair the layers off from the inputs on. Only weights and several inputs go by name."""
     ours = describe(network)
+    their_inputs = [each for each in stored.layers if not each.inputs]
+    if difference := _other_inputs([each.name for each in their_inputs], metadata, network):
+        return Match((), difference)
     if ours == stored:
         return Match(tuple(each.name for each in ours.layers))
     theirs, twins = _distinct(stored)
-    their_inputs = [each for each in theirs.values() if not each.inputs]
-    names = [each.name for each in their_inputs]
-    if names != list(network.inputs) and max(len(names), len(network.inputs)) > 1:
-        return Match((), saved_with(f"the inputs {_listed(names)}", _listed(network.inputs)))
 
     candidates = defaultdict(list)
     for record in theirs.values():
@@ -62,17 +62,17 @@ def match(stored: Description, metadata: Metadata, network: Network) -> Match:
             found = their_inputs[place : place + 1]
             if found and _says_no_standardization(found[0], metadata, place):
                 found = [LayerRecord(found[0].name, record.kind, record.arguments, (), ())]
-        alike = [each for each in found if each.arguments == record.arguments]
-        alike = alike or [each for each in found if _computes_alike(each, record, node, network)]
-        if alike:
-            paired[node.name] = alike[0].name
+        found = _likeliest_first(found, record, inputs)
+        # Once the answer is no, trying every sibling of every layer would only take long.
+        tried = found[:1] if unpaired else found
+        if alike := next((it for it in tried if _computes_alike(it, record, node, network)), None):
+            paired[node.name] = alike.name
         elif unpaired is None:
             unpaired = record, inputs
 
     taken = set(paired.values())
     spare = [each for each in theirs.values() if each.name not in taken]
     outputs = [twins[name] for name in stored.outputs]
-    difference = None
     if unpaired:
         difference = _difference(*unpaired, spare, network)
     elif [paired[name] for name in ours.outputs] != outputs:
@@ -81,6 +81,18 @@ def match(stored: Description, metadata: Metadata, network: Network) -> Match:
         else:
             difference = saved_with(f"the outputs {_listed(outputs)}", _listed(ours.outputs))
     return Match(tuple(paired), difference)
+
+
+def _other_inputs(names: list[str], metadata: Metadata, network: Network) -> str | None:
+    if names != list(network.inputs) and max(len(names), len(network.inputs)) > 1:
+        return saved_with(f"the inputs {_listed(names)}", _listed(network.inputs))
+    for node, was in zip(network.inputs.values(), metadata.inputs, strict=False):
+        if was.shape and len(was.shape) != len(node.shape):
+            theirs, ours = (
+                f"{_BY_RANK[len(it)]} of {show_shape(it)}" for it in (was.shape, node.shape)
+            )
+            return saved_with(theirs, ours, node)
+    return None
 
 
 def _distinct(stored: Description) -> tuple[dict[str, LayerRecord], dict[str, str]]:
@@ -99,6 +111,15 @@ def _distinct(stored: Description) -> tuple[dict[str, LayerRecord], dict[str, st
     return layers, twins
 
 
+def _likeliest_first(
+    stored: list[LayerRecord], ours: LayerRecord, inputs: tuple[str, ...]
+) -> list[LayerRecord]:
+    return sorted(
+        stored,
+        key=lambda it: (it.arguments != ours.arguments, it.inputs != inputs, it.name != ours.name),
+    )
+
+
 def _says_no_standardization(stored: LayerRecord, metadata: Metadata, place: int) -> bool:
     """Such weights, as imported ones are, let the file say how its input is standardised."""
     measured = [it for each in metadata.standardizations[place : place + 1] for it in each]
@@ -110,6 +131,8 @@ def _computes_alike(stored: LayerRecord, ours: LayerRecord, node: Node, network:
 
     An argument that the layer has gained since then takes its default.
     """
+    if stored.arguments == ours.arguments:
+        return True
     parameters = {each.name: each for each in node.layer.parameters}
     dims = node.program.inputs[0].dims
     arguments = {
@@ -134,13 +157,14 @@ def _as_value(stored: Any) -> Any:
     return tuple(map(_as_value, stored)) if isinstance(stored, list) else stored
 
 
-def _steps(program: Program) -> list[tuple[Op | float, list[int]]]:
-    def meaning(op: Op) -> Op | float:
-        values: Any = np.unique(op.evaluate()) if isinstance(op, Constant) else []
-        return float(values[0]) if len(values) == 1 else op  # 5 broadcasts as [5, 5] does
+def _steps(program: Program) -> list[tuple[object, list[int]]]:
+    def meaning(tensor: Tensor) -> object:
+        values: Any = np.unique(tensor.op.evaluate()) if isinstance(tensor.op, Constant) else []
+        # 5 stands for [5, 5], as long as what is made from it has the same shape.
+        return float(values[0]) if len(values) == 1 else (tensor.op, tensor.shape)
 
     places = {tensor: place for place, tensor in enumerate(program.tensors)}
-    return [(meaning(each.op), [places[it] for it in each.inputs]) for each in program.tensors]
+    return [(meaning(each), [places[it] for it in each.inputs]) for each in program.tensors]
 
 
 def _difference(
@@ -177,21 +201,3 @@ def _spelled(value: Any) -> str:
 
 def _listed(names: Any) -> str:
     return ", ".join(f"`{name}`" for name in names) or "none"
-
-
-def flattened_otherwise(network: Network, shapes: Mapping[str, Shape]) -> tuple[Node, Shape] | None:
-    """The first layer that would flatten another shape if the inputs had `shapes`.
-
-    An 8x4 image and a 4x8 one give a `dense` weights of one shape, in another order.
-    """
-    then = dict(shapes)
-    for node in (each for each in network if each.inputs):
-        inputs = [then[name] for name in node.inputs]
-        now = network.nodes[node.inputs[0]].shape
-        if len(node.shape) == 1 < max(len(now), len(inputs[0])) and now != inputs[0]:
-            return node, inputs[0]
-        try:
-            then[node.name] = Node.traced(node.name, node.layer, node.arguments, inputs).shape
-        except Exception:
-            return None  # its arguments were worked out for this size, so nothing can be told
-    return None

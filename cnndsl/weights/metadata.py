@@ -79,13 +79,13 @@ class Metadata:
     def from_json(stored: Mapping[str, Any]) -> Metadata:
         """The reverse of `asdict`. Raises ValueError, TypeError or KeyError if it is damaged."""
         inputs = tuple(
-            _record(InputMetadata, {**each, "fitting": _record(Fitting, each["fitting"])})
+            _record(InputMetadata, {**each, "fitting": _record(Fitting, each.get("fitting", {}))})
             for each in stored["inputs"]
         )
         outputs = tuple(_record(OutputMetadata, each) for each in stored["outputs"])
         if not (inputs and outputs):
             raise ValueError("it describes no input or no output")
-        return Metadata(bool(stored["trained"]), inputs, outputs)
+        return Metadata(bool(stored.get("trained", True)), inputs, outputs)
 
 
 def _changed(records: tuple[Any, ...], index: int, changes: dict[str, Any]) -> tuple[Any, ...]:

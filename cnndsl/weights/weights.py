@@ -20,8 +20,9 @@ from cnndsl.ops import Array, show_shape
 from cnndsl.weights import format1
 from cnndsl.weights.description import describe
 from cnndsl.weights.header import StoredNetwork, to_header
-from cnndsl.weights.matching import Match, flattened_otherwise, match
+from cnndsl.weights.matching import Match, match
 from cnndsl.weights.metadata import Metadata
+from cnndsl.weights.resizing import flattened_otherwise
 
 
 class Weights(Mapping[str, Array]):

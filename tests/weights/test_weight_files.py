@@ -143,6 +143,10 @@ def test_any_header_gives_a_model_that_runs_or_an_error(tmp_path, format2, old, 
         assert model(BATCH).shape == (1, 3)
 
 
+def test_fields_that_a_file_lacks_take_their_defaults():
+    assert Metadata.from_json({"inputs": [{}], "outputs": [{}]}) == Metadata()
+
+
 def test_fields_from_a_later_release_are_harmless(tmp_path, format2):
     def add_fields(header):
         for container, key in [(header, None), *places(header)]:

@@ -6,6 +6,7 @@ import pytest
 import cnndsl
 from cnndsl.errors import WeightsError
 from cnndsl.weights import Metadata, Weights
+from cnndsl.weights.format1 import Lines
 
 
 def model_of(text, weights=None, **settings):
@@ -29,6 +30,10 @@ ALIKE = [
     (
         "add { conv 1 n=1 as a, conv 3 n=1 pad=1 as b }",
         "add { conv 3 n=1 pad=1 as b, conv 1 n=1 as a }",
+    ),
+    (
+        "concat { add { relu, tanh }, add { tanh, relu } | exp }",
+        "concat { add { relu, tanh }, add { tanh, relu } | exp as last }",
     ),
     ("add { relu, relu } | dense 2", "relu as r | add { @r, @r } | dense 2"),
     ("input 9x2 dims=1 | conv 3 n=1 pad=1", "input 9x2 dims=1 as x | conv 3 n=1 pad=same stride=1"),
@@ -67,6 +72,13 @@ DIFFERENT = [
     ("maxpool 2 | dense 2", "input 32x32x1 | maxpool 2 | dense 2", "an input of 28x28x1"),
     ("conv 1 n=1 as a | conv 1 n=1 as b", "conv 1 n=1 as b | conv 1 n=1 as a", "`a.weight` where"),
     ("conv 1 n=1 | dense 2", "conv 1 n=1 | reshape [-1] | dense 2", "has `reshape`"),
+    ("avgpool global | stretch [2, 2, 1]", "avgpool global | stretch [4, 4, 1]", "shape=4x4x1"),
+    ("conv filter=[[1, 1]]", "conv filter=[[[1, 1]], [[1, 1]]]", "has `conv filter="),
+    (
+        "input 32 dims=1 | maxpool 2 | dense 2",
+        "input 8x8 | maxpool 2 | dense 2",
+        "a signal of 32x1 where the network has an image of 8x8x1",
+    ),
     ("outputs { relu, tanh }", "outputs { tanh, relu }", "the outputs `relu1`, `tanh1` where"),
     (
         "input 2 as a | input 2 as b | sub { @a, @b }",
@@ -118,6 +130,29 @@ def test_a_changed_default_is_refused_and_a_new_argument_is_not(tmp_path):
     assert model_of("gain", path, registry=registry_with(widened))(x).max() == 2
     with pytest.raises(WeightsError, match=r"has `gain plus=1\.0`"):
         model_of("gain plus=1", path, registry=registry_with(widened))
+
+
+def test_many_changed_siblings_are_not_each_tried_against_all(tmp_path):
+    calls = []
+
+    def gain(scope, x, /, by: float):
+        calls.append(by)
+        return x * by
+
+    def text(start):
+        return "add { " + ", ".join(f"gain {start + by}" for by in range(50)) + " }"
+
+    registry = registry_with(gain)
+    model_of(text(0), registry=registry).save(tmp_path / "w.safetensors")
+    with pytest.raises(WeightsError, match="gain by=100"):
+        model_of(text(100), tmp_path / "w.safetensors", registry=registry)
+    assert len(calls) <= 4 * 50
+
+
+def test_format_1_matches_an_array_that_is_padded_with_channels():
+    lines = Lines(("input", "reshape shape=[-1, 4]", "pad channels=2x2 size=0x0x0x0"))
+    model = model_of("reshape [-1, 4] | pad 0 channels=2", Weights({}, Metadata(), lines))
+    assert model.network.output_shapes == [(196, 8)]
 
 
 def test_a_network_that_pools_globally_keeps_its_weights_at_any_size():
