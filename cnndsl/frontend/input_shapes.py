@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
+from cnndsl import limits
 from cnndsl.errors import Error, ShapeError
 from cnndsl.frontend.nodes import check_size
 from cnndsl.language import syntax
@@ -54,9 +55,8 @@ class ShapeChoice:
         """The shape that applies, and where it came from. `dims` is the input stage's."""
         default, origin = self.default or _FALLBACK
         if override is not None:
-            is_signal = not written and len(default) == len(override) == 2
-            shape = whole_shape(override, dims or (1 if is_signal else None))
-            if shape != written and (meant := probably_meant(shape)):
+            shape = whole_shape(override, dims or _kept_dims(override, written, default))
+            if shape not in (written, default) and (meant := probably_meant(shape)):
                 logging.getLogger("cnndsl").warning(
                     f"{_looks_channels_first(shape, meant)}; is {show_shape(meant)} meant?"
                 )
@@ -72,6 +72,12 @@ class ShapeChoice:
         return default, origin
 
 
+def _kept_dims(override: Shape, written: Shape | None, default: Shape) -> int | None:
+    """A signal or volume stays one, though its two or three sizes alone would be an image."""
+    dims = len(written or default) - 1
+    return dims if dims in (1, 3) and (written or len(override) in (dims, dims + 1)) else None
+
+
 def whole_shape(value: object, dims: int | None) -> Shape:
     """`value` with its channels, which are 1 if it gives none. Two sizes are a grey image."""
     sizes = tuple(value) if isinstance(value, tuple | list) else (value,)
@@ -85,7 +91,13 @@ def whole_shape(value: object, dims: int | None) -> Shape:
             f"write it as in {_EXAMPLES[dims]}, with no batch size",
         )
     shape = (*map(int, sizes), 1) if len(sizes) == (dims or 2) else tuple(map(int, sizes))
-    check_size(shape)
+    try:
+        check_size(shape)
+    except ShapeError as error:
+        if dims is None and len(sizes) == 2 and shape[1] <= limits.SIDE:
+            help = "two sizes are a grey image; for a signal, write `dims=1` in the `input` stage"
+            raise ShapeError(error.message, help, code=error.code) from None
+        raise
     return shape
 
 

@@ -65,6 +65,9 @@ class Namespace:
         if name.text in home.declared:
             message = f"`@{name.text}` is read before any stage has that label"
             raise mistake("unknown-label", message, name.span, "a label can only be read later on")
+        if name.text == "input":
+            help = f"an input with a label goes by it, as in `@{next(iter(home.labels), 'NAME')}`"
+            raise mistake("unknown-label", "no stage has the label `input`", name.span, help)
         meant = nearest(name.text, {*self.labels, *home.labels})
         help = f"did you mean `@{meant}`?" if meant else f"put `as {name.span.text}` after a stage"
         notes = ("a label inside a block is read only in that block",)

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from math import isqrt
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from cnndsl import limits
 from cnndsl.errors import Error, ShapeError
 from cnndsl.frontend.conversion import convert
+from cnndsl.frontend.sharing import Sharing
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span, mistake
 from cnndsl.language.expressions import Evaluator
@@ -46,7 +47,7 @@ class Nodes:
     """The layers that have checked so far, in running order."""
 
     by_name: dict[str, Node] = field(default_factory=dict)
-    _by_owner: dict[str, Node] = field(default_factory=dict)  # the first with each set of weights
+    _sharing: Sharing = field(default_factory=Sharing)
 
     def shape(self, name: str) -> Shape:
         return self.by_name[name].shape
@@ -93,29 +94,8 @@ class Nodes:
             lines = [f":{each.lineno}" for each in frames_inside if each.filename == file]
             help = f"the fault is in the layer's own code, in {file}{''.join(lines[-1:])}"
             raise mistake("layer-failed", message, head, help) from error
-        self.by_name[name] = self._with_sharing(node, head) if node.weights else node
+        self.by_name[name] = self._sharing.add(node, head) if node.weights else node
         return name
-
-    def _with_sharing(self, node: Node, head: Span) -> Node:
-        first = self._by_owner.setdefault(node.owner, node)
-        if first is node:
-            return node
-        if first.span != node.span:
-            message = f"this stage and the one at {first.span} both name their weights"
-            raise mistake("defined-twice", f"{message} `{node.owner}`", head, "label one of them")
-        if first.weights != node.weights:
-            had, has = (
-                ", ".join(show_shape(weight.dims) for weight in each.weights)
-                for each in (first, node)
-            )
-            raise mistake(
-                "shared-mismatch",
-                f"`{node.name}` shares the weights of `{first.name}`, but needs other shapes",
-                head,
-                "give each call the same channels and arguments, or remove `shared`",
-                f"this needs {has}, and the first call has {had}",
-            )
-        return replace(node, shares=first.name)
 
     def _path_to(self, node: Node) -> list[Node]:
         """One way from an input to `node`."""

@@ -21,7 +21,9 @@ class Tracer:
     ) -> None:
         self._recipe = source, shapes, registry, metadata
         self._standardizations = metadata.standardizations
-        self.network = build(source, registry.layers, shapes)
+        # The default says the rank, which a signal's two sizes do not.
+        default = next(iter(shapes.values())), "the model"
+        self.network = build(source, registry.layers, shapes, default)
 
     @classmethod
     def of(cls, model: Runner) -> "Tracer":

@@ -48,6 +48,57 @@ def test_two_given_sizes_are_a_signal_where_the_file_or_the_weights_say_so():
 
 
 @pytest.mark.parametrize(
+    ("written", "given", "gives"),
+    [("8x8x8x2", (9, 9, 9), (9, 9, 9, 1)), ("8 dims=1", (9,), (9, 1))],
+)
+def test_a_given_shape_keeps_the_rank_of_the_file_or_the_weights(written, given, gives):
+    text = f"input {written} | relu"
+    assert model_of(text, input_shape=given).input_shape == gives
+    assert model_of("relu", weights=model_of(text).weights, input_shape=given).input_shape == gives
+
+
+def test_a_tracer_keeps_a_rank_that_only_the_weights_give():
+    model = model_of("conv 1 n=2", weights=model_of("input 9x2 dims=1 | conv 1 n=2").weights)
+    assert pickle.loads(pickle.dumps(cnndsl.Tracer.of(model))).network.input_shape == (9, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("input 100000x2", "for a signal, write `dims=1`"),
+        ("input 9x2 dims=1 | softmax axis=2", "in a signal 0 is the length"),
+        ("input 4 as a | input 4 as b | @input", "goes by it, as in `@a`"),
+        ("shared block b { conv 1 n=2 }\nb | b", "needs 2x2x1x1 `weight`, 2 `bias`"),
+        (
+            "block c { scale }\nshared block t { c }\nblock u { c }\nt | u as t",
+            "both name weights `t.c1.scale1`",
+        ),
+        (
+            "shared block t a { if a { scale as s } | scale }\nt true | t false",
+            "`t.scale2` in one call and `t.scale1` in another",
+        ),
+    ],
+)
+def test_a_mistake_is_told_in_words_that_fit(text, says):
+    with pytest.raises(cnndsl.Error) as raised:
+        model_of(text)
+    assert says in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("body", "owners"),
+    [
+        ("repeat k { scale } | shift", {"t.scale1", "t.scale2", "t.shift1"}),
+        ("repeat k { scale } | scale as last", {"t.scale1", "t.scale2", "t.last"}),
+        ("scale | if k > 1 { t (k - 1) }", {"t.scale1"}),
+    ],
+)
+def test_calls_of_a_shared_block_may_run_different_stages(body, owners):
+    weights = model_of(f"shared block t k {{ {body} }}\nt 1 | t 2").weights
+    assert {name.rpartition(".")[0] for name in weights} == owners
+
+
+@pytest.mark.parametrize(
     ("text", "order"),
     [
         ("input 2x2 dims=1 | flatten", [0, 2, 1, 3]),

@@ -4,6 +4,11 @@ from cnndsl import Scope
 from cnndsl.ops import Tensor, show_shape
 
 Axes = int | list[int]
+_MEANINGS = {
+    1: "in a signal 0 is the length, and 1 or -1 the channels",
+    2: "in an image 0 is the height, 1 the width, and 2 or -1 the channels",
+    3: "in a volume 0 is the depth, 1 the height, 2 the width, and 3 or -1 the channels",
+}
 
 
 def tensor_axes(scope: Scope, x: Tensor, axes: Axes, at: str = "axis") -> tuple[int, ...]:
@@ -14,7 +19,7 @@ def tensor_axes(scope: Scope, x: Tensor, axes: Axes, at: str = "axis") -> tuple[
         len(listed) > 0 and all(-rank <= axis < rank for axis in listed),
         f"the axes of {show_shape(x.shape)} are numbered 0 to {rank - 1}",
         at=at,
-        help="in an image 0 is the height, 1 the width, and 2 or -1 the channels",
+        help=_MEANINGS.get(x.dims),
     )
     numbers = tuple(axis % rank + 1 for axis in listed)
     scope.require(len(set(numbers)) == len(numbers), "an axis is named twice", at=at)
