@@ -47,6 +47,26 @@ class Extent:
         )
         return first, last
 
+    def over(
+        self, first: Array, last: Array, gap: int, most: int, clipped: bool
+    ) -> tuple[Array, Array]:
+        """What stands behind each window of taps, from `first` to `last` and `gap` apart.
+
+        Of a window with more than `most` taps, those at its ends stand for all.
+        """
+        count = np.max(last - first) // gap + 1
+        if count <= most:
+            taps = np.minimum(first + gap * np.arange(count)[:, None], last)
+        else:
+            if clipped and len(real := np.flatnonzero(self.first <= self.last)):
+                # An end that lies in padding tells nothing, so move it in to the first real tap.
+                first = np.minimum(first - gap * np.minimum((first - real[0]) // gap, 0), last)
+                last = np.maximum(last + gap * np.minimum((real[-1] - last) // gap, 0), first)
+            inward = gap * np.arange(most // 2)[:, None]
+            taps = np.concatenate([first + inward, last - inward]).clip(first, last)
+        low, high = self.at(taps, clipped)
+        return low.min(axis=0), high.max(axis=0)
+
 
 def union(parts: Sequence[Extent]) -> Extent:
     """What is read by way of any of the parts."""

@@ -119,7 +119,7 @@ class _Axis:
         positions = self._run(out, period)
 
         # The work for each position. Past it, the ends of a window stand for all of it.
-        most = max((2**24 if self.cells else 2**16) // len(positions), 8)
+        most = max((2**24 if self.cells else 2**16) // len(positions), 4)
         if rearranges:
             first, last = _moved(out, self.index + 1, positions, most)
         elif reaches:
@@ -129,9 +129,7 @@ class _Axis:
                 np.zeros_like(positions),
                 np.full_like(positions, self._length(source) - 1),
             )
-        taps = first + gap * _ends(np.max(last - first) // gap + 1, most)[:, None]
-        low, high = extent.at(np.minimum(taps, last), clipped=self.cells)
-        return Extent(low.min(axis=0), high.max(axis=0), positions[0], step, period)
+        return Extent(*extent.over(first, last, gap, most, self.cells), positions[0], step, period)
 
     def _has_axis(self, tensor: Tensor) -> bool:
         return tensor.batched and tensor.dims == self.dims

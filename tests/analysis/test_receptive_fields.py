@@ -182,6 +182,15 @@ def test_wavenets_field_on_ten_million_samples():
     assert (fields["conv10"], fields["maxpool1"]) == ((1024,), (10_000_000,))
 
 
+def test_cells_of_a_long_window_start_and_end_on_real_samples():
+    network = network_of("input 100000 dims=1 | pad 300 | conv 401 n=1 dilation=2 pad=600")
+    (extent,) = cell_extents(network, "input")["conv1"]
+    for at in (0, 99, 100, 101, 501, 50_000, 100_500, 100_899, 100_900, 100_999):
+        taps = [tap for tap in range(at - 900, at - 99, 2) if 0 <= tap < 100_000]
+        expected = (taps[0], taps[-1]) if taps else (np.inf, -np.inf)
+        assert (extent.first[at], extent.last[at]) == expected
+
+
 @pytest.mark.parametrize("length", [100, 10**8])
 def test_a_window_after_a_gate_sees_the_input_once(length):
     gated = "mul { id, avgpool global } | conv 3 n=1 pad=1"
