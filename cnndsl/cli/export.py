@@ -13,7 +13,7 @@ from cnndsl.cli.common import (
     shape_option,
     weights_option,
 )
-from cnndsl.ops import Shape
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.plugging.registry import Registry
 
 
@@ -30,7 +30,7 @@ def command(
     path: Path,
     output: Path,
     weights: str | None,
-    input_shape: Shape | None,
+    input_shape: GivenShapes | None,
     seed: int,
     registry: Registry,
 ) -> None:

@@ -9,7 +9,7 @@ from cnndsl.cli import terminal
 from cnndsl.cli.common import FILE, plugin_option, shape_option
 from cnndsl.errors import Error, FileError
 from cnndsl.files import writing
-from cnndsl.ops import Shape
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.plugging.registry import Registry
 
 
@@ -26,7 +26,11 @@ from cnndsl.plugging.registry import Registry
 @click.option("--overwrite", is_flag=True, help="Replace MODEL and its weights if they exist.")
 @plugin_option
 def command(
-    path: Path, output: Path | None, input_shape: Shape | None, overwrite: bool, registry: Registry
+    path: Path,
+    output: Path | None,
+    input_shape: GivenShapes | None,
+    overwrite: bool,
+    registry: Registry,
 ) -> None:
     """Turn an ONNX model into a .cnn file, with its weights beside it."""
     formats = [each for each in registry.formats.values() if each.read_model]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.network.network import Network
-from cnndsl.ops import Shape
 from cnndsl.weights import Weights
 
 
@@ -17,8 +17,8 @@ class Format:
     name: str
     summary: str
     suffixes: tuple[str, ...] = ()
-    # (file, input shape) → the text of a `.cnn` file, and its weights
-    read_model: Callable[[Path, Shape | None], tuple[str, Weights]] | None = None
+    # (file, input shape or shapes by name) → the text of a `.cnn` file, and its weights
+    read_model: Callable[[Path, GivenShapes | None], tuple[str, Weights]] | None = None
     # (a `cnndsl.Model`, the file)
     write_model: Callable[[Any, Path], None] | None = None
     # (what the user gave as weights, the network) → None if this format does not read it

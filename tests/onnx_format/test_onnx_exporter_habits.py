@@ -72,12 +72,15 @@ def test_channels_last_in_and_out(tmp_path):
     assert_same([ours(random_batch((8, 6, 1)))], run_onnx(model, random_batch((8, 6, 1))))
 
 
-@pytest.mark.parametrize(("sizes", "shape"), [((12,), (1, 1, 12)), ((4, 3), (4, 3, 1))])
-def test_an_input_with_fewer_axes(sizes, shape, tmp_path):
+@pytest.mark.parametrize(
+    ("sizes", "given", "shape"),
+    [((12,), None, (12,)), ((12,), (1, 1, 12), (1, 1, 12)), ((4, 3), None, (4, 3, 1))],
+)
+def test_an_input_with_fewer_axes(sizes, given, shape, tmp_path):
     nodes = [node("Reshape", "x,image", "a"), node("Conv", "a,filters", "y")]
     model = make_model(nodes, ("N", *sizes), image=[0, 1, 4, 3], filters=RANDOM((2, 1, 2, 2)))
     onnx.save(model, tmp_path / "model.onnx")
-    _, ours = imported(tmp_path / "model.onnx")
+    _, ours = imported(tmp_path / "model.onnx", given)
     batch = random_batch(sizes)
     assert_same(outputs_of(ours, batch.reshape(2, *shape)), run_onnx(model, batch))
 

@@ -60,7 +60,7 @@ def test_the_batch_size_cannot_leak_into_values(path):
     [
         ([node("Relu", "x", "y")], {"opset": 5}, "opset 5"),
         ([node("Relu", "x", "y")], {"opset": 999}, "upgrade"),
-        ([node("Relu", "x", "y")], {"shape": (1, 3, 4, 4, 4)}, "5 axes"),
+        ([node("Relu", "x", "y")], {"shape": (1, 3, 4, 4, 4, 4)}, "6 axes"),
         ([node("Relu", "x", "y")], {"shape": (1, 3, 4, 10**9)}, "limit"),
         ([node("Relu", "x", "y")], {"element": 7}, "floats"),
         ([node("Relu", "z", "y")], {}, "no earlier node makes its input 'z'"),

@@ -1,6 +1,5 @@
 """Signals, volumes, vectors, several inputs and shared weights, against ONNX Runtime."""
 
-import json
 from collections import Counter
 
 import numpy as np
@@ -9,12 +8,16 @@ from onnx_helpers import (
     assert_same,
     channels_first,
     exported_outputs,
+    imported,
     onnx,
     run_onnx,
+    stages_of,
     with_lively_weights,
 )
 
 import cnndsl
+from cnndsl.language.diagnostics import Source
+from cnndsl.language.format import format_source
 
 INPUTS = {1: "input 12x8 dims=1", 3: "input 4x6x8x8"}
 
@@ -90,10 +93,26 @@ def exported(model, folder):
     return path, batches
 
 
+def round_trip(model, folder):
+    """The imported text without its comments, and its model, which gives the same outputs."""
+    path, batches = exported(model, folder)
+    text, again = imported(path)
+    assert again.input_shapes == model.input_shapes
+    assert_same(as_list(again(*batches)), as_list(model(*batches)))
+    assert format_source(Source("model.cnn", text)) == text
+    return stages_of(text), again
+
+
+def as_list(outputs):
+    return list(outputs) if isinstance(outputs, tuple) else [outputs]
+
+
 @pytest.mark.parametrize("dims", INPUTS)
 @pytest.mark.parametrize("layers", KEPT + REWORDED)
 def test_layer(layers, dims, tmp_path):
-    exported(lively(f"{INPUTS[dims]}\n{layers}"), tmp_path)
+    text, _ = round_trip(lively(f"{INPUTS[dims]}\n{layers}"), tmp_path)
+    if layers in KEPT:
+        assert " | ".join(text.splitlines()) == f"{INPUTS[dims]} | {layers}"
 
 
 @pytest.mark.parametrize("dims", INPUTS)
@@ -109,7 +128,8 @@ def test_an_ordinary_network_has_no_transposes(dims, tmp_path):
 
 
 def test_a_vector(tmp_path):
-    exported(lively("input 10 mean=2 | dense 4 | relu | dense 2"), tmp_path)
+    source = "input 10 mean=2\ndense 4 | relu\ndense 2"
+    assert round_trip(lively(source), tmp_path)[0] == source
 
 
 def test_inputs_have_their_labels_and_shared_weights_are_stored_once(tmp_path):
@@ -126,5 +146,4 @@ def test_metadata_covers_every_input_and_output(tmp_path):
         1, classes=("x", "y", "z"), settings={"ignore": [1, 2]}
     )
     model.with_weights(model.weights.changed(metadata=metadata)).export(tmp_path / "model.onnx")
-    (entry,) = onnx.load(tmp_path / "model.onnx").metadata_props
-    assert cnndsl.Metadata.from_json(json.loads(entry.value)) == metadata
+    assert imported(tmp_path / "model.onnx")[1].metadata == metadata

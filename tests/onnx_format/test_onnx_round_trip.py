@@ -29,7 +29,7 @@ from cnndsl.language.format import format_source
 from cnndsl.weights import Metadata, Weights
 
 ZOO = Path(__file__).parents[2] / "examples" / "zoo"
-SMALL = {"lenet5": None, "alexnet": (63, 63, 3), "unet": (188, 188, 1)}
+SMALL = {"lenet5": None, "fcn1d": None, "siamese": None, "unet3d": (16, 16, 16, 1), "alexnet": (63, 63, 3), "unet": (188, 188, 1)}
 
 # Each comes back as it was written.
 KEPT = """

@@ -10,10 +10,10 @@ from cnndsl.errors import import_extra
 
 if TYPE_CHECKING:
     from cnndsl import Model, Weights
-    from cnndsl.ops import Shape
+    from cnndsl.importing import GivenShapes
 
 
-def _read(path: Path, input_shape: Shape | None) -> tuple[str, Weights]:
+def _read(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weights]:
     import_extra("onnx", "onnx")
     from cnndsl_plugins.onnx_format.reading import read_model
 

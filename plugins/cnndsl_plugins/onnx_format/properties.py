@@ -1,8 +1,8 @@
 """What is stored with the weights, as the metadata properties of an ONNX file."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 
 from cnndsl import Metadata
 from cnndsl.errors import DataError, Error
@@ -11,21 +11,29 @@ VERSION = 2
 _DAMAGED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
-def to_properties(metadata: Metadata) -> dict[str, str]:
+@dataclass(frozen=True)
+class Exported:
+    """What a file that cnndsl wrote says of itself."""
+
+    metadata: Metadata
+    channels_first: Sequence[bool]  # for each output; empty if the file does not say
+
+
+def to_properties(metadata: Metadata, channels_first: Sequence[bool]) -> dict[str, str]:
     """The standardisation is left out, since it is part of the graph."""
     fields = asdict(metadata)
     for record in fields["inputs"]:
         del record["mean"], record["std"]
-    first = {"fitting": fields["inputs"][0]["fitting"]}
-    properties = {"cnndsl": json.dumps({"version": VERSION, **first, **fields})}
+    fields |= {"fitting": fields["inputs"][0]["fitting"], "channels_first": channels_first}
+    properties = {"cnndsl": json.dumps({"version": VERSION, **fields})}
     if metadata.classes:
         properties["classes"] = json.dumps(metadata.classes)
     return properties
 
 
-def from_properties(properties: Mapping[str, str]) -> Metadata:
+def from_properties(properties: Mapping[str, str]) -> Exported | None:
     if "cnndsl" not in properties:
-        return Metadata()
+        return None
     try:
         fields = json.loads(properties["cnndsl"])
         if fields["version"] > VERSION:
@@ -34,6 +42,7 @@ def from_properties(properties: Mapping[str, str]) -> Metadata:
             fields = {**fields, "inputs": [dict(fields)], "outputs": [dict(fields)]}
         if "classes" in properties:
             fields["outputs"][0]["classes"] = json.loads(properties["classes"]) or None
-        return Metadata.from_json(fields)
+        firsts = list(map(bool, fields.get("channels_first", ())))
+        return Exported(Metadata.from_json(fields), firsts)
     except (*_DAMAGED, DataError) as error:
         raise Error(f"its metadata is damaged: {error}") from error

@@ -1,6 +1,6 @@
 """One ONNX node, as the function that translates it sees it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,17 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from cnndsl import limits
-from cnndsl.ops import Array, Pair, Shape, show_shape
-from cnndsl_plugins.onnx_format.layout import NCHW, inverse, permuted, unchanged
-from cnndsl_plugins.onnx_format.reading.stages import Stage, Stages, Value
+from cnndsl.importing import (
+    Order,
+    Stage,
+    Stages,
+    Value,
+    channels_first,
+    inverse,
+    permuted,
+    unchanged,
+)
+from cnndsl.ops import Array, Shape, Sides, show_shape
 
 
 class Unsupported(Exception):
@@ -23,15 +31,31 @@ def require(condition: object, reason: str) -> None:
         raise Unsupported(reason)
 
 
+@dataclass(frozen=True)
+class Context:
+    """What holds for the whole graph."""
+
+    stages: Stages
+    opset: int
+    fixed_batch: int | None
+    # The ranks at which a tensor is taken for a feature map: an image's, and those of the inputs.
+    map_ranks: frozenset[int]
+    # The constants that change with a dynamic batch, as they are for one more sample.
+    with_larger_batch: dict[str, Array]
+
+    @property
+    def batch(self) -> int:
+        return self.fixed_batch or 1
+
+    def usual_order(self, rank: int) -> Order:
+        return channels_first(rank) if rank in self.map_ranks else unchanged(rank)
+
+
 @dataclass
 class Call:
     node: NodeProto
     inputs: Sequence[Value | Array | None]
-    stages: Stages
-    opset: int
-    batch: int
-    # The constants that change with a dynamic batch, as they are for one more sample.
-    with_larger_batch: Mapping[str, Array]
+    context: Context
     is_last: bool  # only activations, which take any shape, lie between it and the outputs
 
     @cached_property
@@ -42,11 +66,20 @@ class Call:
     def get(self, name: str, default: Any = None) -> Any:
         return self.attributes.get(name, default)
 
-    def pair(self, name: str, default: int = 1) -> Pair:
-        """An attribute with a number for the height and one for the width."""
-        height, width = self.get(name) or (default, default)
-        require(default <= min(height, width) <= limits.SIDE, f"its `{name}` is out of range")
-        return height, width
+    def sides(self, name: str, default: int = 1) -> Sides:
+        """An attribute with a number for each spatial axis."""
+        dims = self.x.rank - 2
+        sides = tuple(self.get(name) or (default,) * dims)
+        require(len(sides) == dims, f"its `{name}` is not {dims}-D, as its input is")
+        require(
+            default <= min(sides) <= max(sides) <= self.longest, f"its `{name}` is out of range"
+        )
+        return sides
+
+    @property
+    def longest(self) -> int:
+        """The limit on a spatial size."""
+        return limits.LENGTH if self.x.rank == 3 else limits.SIDE
 
     def given(self, index: int) -> bool:
         return index < len(self.inputs) and self.inputs[index] is not None
@@ -59,9 +92,20 @@ class Call:
             raise Unsupported("its first input is a constant")
         return first
 
-    def image(self) -> Stage:
-        require(self.x.rank == 4, f"its input has {self.x.rank} axes, and a 2-D image has 4")
-        return self.stages.in_order(self.x, NCHW)
+    def feature_map(self) -> Stage:
+        """The first input, whose channels ONNX has first."""
+        self.require_spatial()
+        return self.x.in_order(channels_first(self.x.rank))
+
+    def require_spatial(self) -> None:
+        rank = self.x.rank
+        require(3 <= rank <= 5, f"its input has {rank} axes, and signals to volumes have 3 to 5")
+
+    def is_map(self, x: Value) -> bool:
+        return x.rank in self.context.map_ranks
+
+    def add(self, kind: str, /, *inputs: Stage, **arguments: Any) -> Stage:
+        return self.context.stages.add(kind, *inputs, **arguments)
 
     def _fixed(self, index: int) -> Array:
         found = self.inputs[index]
@@ -72,7 +116,7 @@ class Call:
 
     def constant(self, index: int) -> Array:
         found = self._fixed(index)
-        varies = self.node.input[index] in self.with_larger_batch
+        varies = self.node.input[index] in self.context.with_larger_batch
         require(not varies, f"its input {index + 1} depends on the batch size")
         return found
 
@@ -86,7 +130,7 @@ class Call:
     def sizes(self, index: int) -> list[int]:
         """A shape, whose first size alone may follow the batch."""
         sizes = self._fixed(index).tolist()
-        other = self.with_larger_batch.get(self.node.input[index])
+        other = self.context.with_larger_batch.get(self.node.input[index])
         require(other is None or other.tolist()[1:] == sizes[1:], MIXES_SAMPLES)
         return [int(size) for size in sizes]
 
@@ -108,7 +152,7 @@ class Call:
     def apply(self, kind: str, x: Value | None = None, /, **arguments: Any) -> Value:
         """A layer that leaves the axes in their order."""
         x = x or self.x
-        return Value(self.stages.add(kind, x.stage, **arguments), x.order)
+        return Value(self.add(kind, x.stage, **arguments), x.order)
 
     def reshape(self, x: Value, sizes: Shape) -> Value:
         """`sizes` leaves out the batch."""
@@ -116,15 +160,12 @@ class Call:
         sizes = sizes or (1,)  # one score for each sample, as `squeeze` leaves it
         if sizes == x.sizes:
             return x
-        stage = self.stages.reshape(self.stages.in_order(x), tuple(sizes))
-        plain = Value(stage, unchanged(len(sizes) + 1), x.reshaped_from or x)
-        if plain.rank != 4:
-            return plain
-        return Value(self.stages.in_order(plain, NCHW), NCHW, plain.reshaped_from)
+        y, order = x.reshaped(tuple(sizes)), self.context.usual_order(len(sizes) + 1)
+        return Value(y.in_order(order), order, y.reshaped_from)
 
     def stretch(self, x: Value, shape: Shape) -> Value:
         """Broadcast to `shape`, which includes the batch."""
-        require(len(shape) == x.rank and shape[0] == self.batch, MIXES_SAMPLES)
+        require(len(shape) == x.rank and shape[0] == self.context.batch, MIXES_SAMPLES)
         if shape[1:] == x.sizes:
             return x
         return self.apply("stretch", x, shape=list(permuted(shape, inverse(x.order))[1:]))

@@ -79,5 +79,7 @@ class Constants:
             self.reserve(prod(each.dim_value for each in sizes))
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
         graph = helper.make_graph([node], "constants", [], outputs)
-        results = ReferenceEvaluator(graph, opsets={node.domain: self.opset}).run(None, inputs)
+        # The evaluator has no DequantizeLinear before opset 19, which only added types to it.
+        opset = max(self.opset, 19) if node.op_type == "DequantizeLinear" else self.opset
+        results = ReferenceEvaluator(graph, opsets={node.domain: opset}).run(None, inputs)
         return [np.asarray(each) for each in results]

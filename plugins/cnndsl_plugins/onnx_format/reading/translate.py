@@ -1,29 +1,42 @@
 """Walks the ONNX graph: folds what is constant, makes stages of the rest, and lists what fails."""
 
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, checker, shape_inference
+from onnx import GraphProto, ModelProto, NodeProto, checker
 
+from cnndsl import Registry
 from cnndsl.errors import Error, ShapeError
+from cnndsl.importing import (
+    GivenShapes,
+    Stage,
+    Stages,
+    Value,
+    channels_first,
+    inverse,
+    permuted,
+    unchanged,
+)
 from cnndsl.ops import Array, Shape, show_shape
-from cnndsl_plugins.onnx_format.layout import NCHW, inverse, permuted, unchanged, usual_order
-from cnndsl_plugins.onnx_format.reading.call import Call, Unsupported, require
+from cnndsl_plugins.onnx_format.properties import Exported
+from cnndsl_plugins.onnx_format.reading.call import Call, Context, Unsupported, require
 from cnndsl_plugins.onnx_format.reading.constants import FOLDED, MALFORMED, Constants
-from cnndsl_plugins.onnx_format.reading.entrance import find_entrance
 from cnndsl_plugins.onnx_format.reading.file import STANDARD_DOMAINS, opset_of
+from cnndsl_plugins.onnx_format.reading.inputs import Input, find_inputs
 from cnndsl_plugins.onnx_format.reading.operators import OPERATORS
-from cnndsl_plugins.onnx_format.reading.stages import Stage, Stages, Value
+from cnndsl_plugins.onnx_format.reading.shapes import REJECTED, inferred_shapes, shape_matters
 
-_REJECTED = (checker.ValidationError, shape_inference.InferenceError, onnx.defs.SchemaError)
+_registry = cache(Registry)
 
 
-def translate(model: ModelProto, folder: Path, input_shape: Shape | None) -> Stages:
-    walk = _Walk(model, folder, input_shape)
+def translate(
+    model: ModelProto, folder: Path, input_shape: GivenShapes | None, exported: Exported | None
+) -> Stages:
+    walk = _Walk(model, folder, find_inputs(model.graph, input_shape, bool(exported)))
+    walk.stages.deduplicated = not exported
     with np.errstate(all="ignore"):
         walk.run(model.graph)
     if walk.refusals:
@@ -33,44 +46,43 @@ def translate(model: ModelProto, folder: Path, input_shape: Shape | None) -> Sta
             + "\n".join(f"  {line}" for line in walk.refusals),
             "if only the last nodes are listed, cut them off with `onnx.utils.extract_model`",
         )
-    for output in model.graph.output:
-        walk.add_output(output.name)
+    firsts = dict(enumerate(exported.channels_first if exported else ()))
+    for index, output in enumerate(model.graph.output):
+        walk.add_output(output.name, firsts.get(index))
     return walk.stages
 
 
 class _Walk:
-    def __init__(self, model: ModelProto, folder: Path, input_shape: Shape | None) -> None:
-        self.model, self.opset = model, opset_of(model)
-        self.entrance = entrance = find_entrance(model.graph, input_shape)
-        self.batch = entrance.batch or 1
-        self.constants = Constants(folder, self.opset)
-        self.stages = Stages(entrance.shape)
-        self.stages.notes += filter(None, [entrance.note])
-        first = self.stages.input
-        if len(entrance.sizes) < 3:
-            first = self.stages.reshape(first, entrance.sizes)
-        # None marks the output of a node that was refused.
-        self.values: dict[str, Value | Array | None] = {entrance.name: Value(first, entrance.order)}
+    def __init__(self, model: ModelProto, folder: Path, inputs: list[Input]) -> None:
+        self.model, self.inputs, opset = model, inputs, opset_of(model)
+        self.constants = Constants(folder, opset)
+        self.stages = Stages(_registry().layers)
         self.with_larger_batch: dict[str, Array] = {}
+        self.context = Context(
+            self.stages,
+            opset,
+            max(each.batch or 0 for each in inputs) or None,
+            frozenset(
+                {4, *(len(it.order) for it in inputs if len(it.sizes) == len(it.shape))} - {2}
+            ),
+            self.with_larger_batch,
+        )
+        # None marks the output of a node that was refused.
+        self.values: dict[str, Value | Array | None] = {}
+        for each in inputs:
+            stage = self.stages.add_input(each.name, each.shape)
+            if len(each.sizes) != len(each.shape):
+                stage = Value.of(stage).reshaped(each.sizes).stage
+            self.values[each.name] = Value(stage, each.order)
+            called = f"input {each.name!a:.60}" if len(inputs) > 1 else "input"
+            self.stages.notes += filter(None, [each.note(called)])
+        self.origins: dict[str, str] = {}  # the stored tensor that a constant was worked out from
         self.refusals: list[str] = []
         self.read = {each.name for each in model.graph.output}
-        # The values whose shape matters to a later node.
-        self.inner: set[str] = set()
-        for node in reversed(model.graph.node):
-            self._note_inner(node)
-        self.context = checker.C.CheckerContext()
-        self.context.ir_version = onnx.IR_VERSION
-        self.context.opset_imports = dict.fromkeys(STANDARD_DOMAINS, self.opset)
-
-    def _note_inner(self, node: NodeProto) -> None:
-        goes_on = not self.inner.isdisjoint(node.output)
-        if goes_on or node.op_type not in ("Sigmoid", "Tanh", "Relu", "Softplus", "Identity"):
-            self.inner.update(node.input)
-        for body in (each.g for each in node.attribute):
-            if goes_on:
-                self.inner.update(each.name for each in body.output)
-            for each in reversed(body.node):
-                self._note_inner(each)
+        self.inner = shape_matters(model.graph)
+        self.checking = checker.C.CheckerContext()
+        self.checking.ir_version = onnx.IR_VERSION
+        self.checking.opset_imports = dict.fromkeys(STANDARD_DOMAINS, opset)
 
     def run(self, graph: GraphProto) -> None:
         if graph.sparse_initializer:
@@ -83,7 +95,7 @@ class _Walk:
                 extra = [name for name in node.output[len(results) :] if name in self.read]
                 require(not any(extra), "only its first output is supported")
                 self.values |= zip(node.output, results, strict=False)
-            except (Unsupported, ShapeError, *_REJECTED, *MALFORMED) as error:
+            except (Unsupported, ShapeError, *REJECTED, *MALFORMED) as error:
                 self._refuse(index, node, error)
 
     def _results(self, node: NodeProto) -> list[Value | Array | None]:
@@ -103,19 +115,24 @@ class _Walk:
             return [self._stand_in(name) if varies else None for name in node.output]
         if kind == "If":
             return self._branch(node)
-        if not any(each.HasField("t") for each in node.attribute):
-            checker.check_node(node, self.context)
+        # The checker refuses GroupNormalization before opset 21, merely as deprecated.
+        deprecated = kind == "GroupNormalization" and 18 <= self.context.opset < 21
+        if not (deprecated or any(each.HasField("t") for each in node.attribute)):
+            checker.check_node(node, self.checking)
         if kind in ("Shape", "Size") or (kind == "CastLike" and not isinstance(inputs[0], Value)):
             return self._fold(node, names)
         if not varies:
             require(kind in FOLDED, "all its inputs are constants")
+            self.origins |= dict.fromkeys(node.output, self.origins.get(names[0], names[0]))
             return self._fold(node, names)
         padded = [self.values[name] if name else None for name in node.input]
-        is_last = self.inner.isdisjoint(node.output)
-        call = Call(
-            node, padded, self.stages, self.opset, self.batch, self.with_larger_batch, is_last
+        count = len(self.stages.inner)
+        results = OPERATORS[kind](
+            Call(node, padded, self.context, self.inner.isdisjoint(node.output))
         )
-        results = OPERATORS[kind](call)
+        constants = [name for name in names if not isinstance(self.values[name], Value)]
+        for stage in (each for each in self.stages.inner[count:] if each.weights):
+            stage.origin = self.origins.get(constants[0], constants[0])
         return list(results) if isinstance(results, list) else [results]
 
     def _fold(self, node: NodeProto, names: Iterable[str]) -> list[Value | Array | None]:
@@ -129,9 +146,9 @@ class _Walk:
                 for name, each in found.items()
             }
 
-        inputs = arrays(self.batch, {})
+        inputs = arrays(self.context.batch, {})
         results = self.constants.fold(node, inputs)
-        if self.entrance.batch is None:
+        if not self.context.fixed_batch:
             others = arrays(2, self.with_larger_batch)
             if any(others[name] is not inputs[name] for name in inputs):
                 larger = zip(node.output, results, self.constants.fold(node, others), strict=False)
@@ -162,42 +179,26 @@ class _Walk:
         """For a refused node's output, so that the nodes after it are checked as well."""
         if name not in self._inferred:
             return None
-        order = usual_order(len(self._inferred[name]))
-        return Value(Stage("input", [], permuted(self._inferred[name], inverse(order))[1:]), order)
+        order = self.context.usual_order(len(self._inferred[name]))
+        shape = permuted(self._inferred[name], inverse(order))[1:]
+        return Value(Stage(self.stages, "input", [], shape), order)
 
     @cached_property
     def _inferred(self) -> dict[str, Shape]:
-        """The shapes that ONNX itself works out for batches of floats."""
-        model = ModelProto()
-        model.CopyFrom(self.model)
-        del model.graph.value_info[:]
-        shapes = {}
-        with suppress(*_REJECTED, *MALFORMED):
-            for source in model.graph.input:
-                if source.name == self.entrance.name:
-                    element, sizes = source.type.tensor_type.elem_type, self.entrance.sizes
-                    fixed = onnx.helper.make_tensor_type_proto(element, (self.batch, *sizes))
-                    source.type.CopyFrom(fixed)
-            for each in shape_inference.infer_shapes(model).graph.value_info:
-                shapes[each.name] = tuple(
-                    size.dim_value for size in each.type.tensor_type.shape.dim
-                )
-        return {
-            name: shape
-            for name, shape in shapes.items()
-            if len(shape) > 1 and shape[0] == self.batch and min(shape) > 0
-        }
+        sizes = {each.name: each.sizes for each in self.inputs}
+        return inferred_shapes(self.model, sizes, self.context.batch)
 
-    def add_output(self, name: str) -> None:
+    def add_output(self, name: str, is_channels_first: bool | None) -> None:
+        """Where the file does not say, a feature map is channels first unless it was transposed."""
         value = self.values.get(name)
         if not isinstance(value, Value):
             raise Error(f"its output {name!r:.100} is not computed from its input")
-        last = value.rank == 4 and value.order == unchanged(4)
-        stage = self.stages.in_order(value, NCHW if value.rank == 4 and not last else None)
-        self.stages.outputs.append(stage)
-        self.stages.output_names.append(str(name))
-        if last:
-            self.stages.notes.append(
-                f"The ONNX model gives its output of {show_shape(stage.shape)} channels last, "
-                "as this network does."
-            )
+        if is_channels_first is None and value.rank in self.context.map_ranks:
+            is_channels_first = value.order != unchanged(value.rank)
+            if not is_channels_first:
+                self.stages.notes.append(
+                    f"The ONNX model gives its output of {show_shape(value.sizes)} channels last, "
+                    "as this network does."
+                )
+        order = channels_first(value.rank) if is_channels_first else None
+        self.stages.add_output(str(name), value.in_order(order))

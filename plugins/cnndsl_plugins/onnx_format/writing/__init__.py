@@ -10,10 +10,10 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, checker, helper
 from cnndsl import Model, ops
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import write_bytes
+from cnndsl.importing import Order, permuted
 from cnndsl.ops import Array, Program, Tensor
-from cnndsl_plugins.onnx_format.layout import Order, outer_order, permuted
 from cnndsl_plugins.onnx_format.properties import to_properties
-from cnndsl_plugins.onnx_format.writing.graph import Graph
+from cnndsl_plugins.onnx_format.writing.graph import Graph, outer_order
 from cnndsl_plugins.onnx_format.writing.rules import rule_for
 from cnndsl_plugins.onnx_format.writing.windows import opset_for
 
@@ -24,8 +24,10 @@ def write_model(model: Model, path: Path) -> None:
         raise LimitError(f"the weights take {size / 1e9:.1f} GB, and an ONNX file holds 2 GB")
     outputs = model.network.outputs if len(model.network.outputs) > 1 else ("output",)
     title = Path(model.network.source.name).stem.encode(errors="replace").decode() or "network"
-    proto = program_to_onnx(model.trace().program(), model.weights, outputs, title)
-    helper.set_model_props(proto, to_properties(model.metadata))
+    program = model.trace().program()
+    proto = program_to_onnx(program, model.weights, outputs, title)
+    maps = list(map(ops.is_feature_map, program.outputs))
+    helper.set_model_props(proto, to_properties(model.metadata, maps))
     write_bytes(path, proto.SerializeToString())
 
 

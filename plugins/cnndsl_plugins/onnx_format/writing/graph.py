@@ -7,20 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
-from cnndsl.ops import Array, Input, Program, Tensor, Weight
-from cnndsl_plugins.onnx_format.layout import (
+from cnndsl.importing import (
     Order,
     channels_first,
     inverse,
-    outer_order,
     permuted,
     unchanged,
 )
+from cnndsl.ops import Array, Input, Program, Tensor, Weight, is_feature_map
 
 
 class Value(NamedTuple):
     name: str
     order: Order
+
+
+def outer_order(tensor: Tensor) -> Order:
+    """The order of an input or output: only a feature map has its channels first."""
+    return (channels_first if is_feature_map(tensor) else unchanged)(len(tensor.shape))
 
 
 def _label(source: Tensor, program: Program) -> str:

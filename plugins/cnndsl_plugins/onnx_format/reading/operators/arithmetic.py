@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from cnndsl.importing import (
+    Value,
+)
 from cnndsl.ops import Array
-from cnndsl_plugins.onnx_format.layout import usual_order
 from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, require
-from cnndsl_plugins.onnx_format.reading.stages import LARGEST, Value
 
+LARGEST = float(np.finfo(np.float32).max)
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 _NAMED_CLIPS: dict[object, str] = {(None, None): "id", (0, None): "relu", (0, 6): "relu6"}
 
 
 def _with_constant(call: Call, x: Value, values: Array, kind: str, name: str, fixed: str) -> Value:
-    x = call.stretch(x, np.broadcast_shapes(values.shape, (call.batch, *x.sizes)))
+    x = call.stretch(x, np.broadcast_shapes(values.shape, (call.context.batch, *x.sizes)))
     values = call.aligned(values, x)
     if values.size == 1 and abs(values.item()) <= LARGEST:
         return call.apply("rescale", x, **{fixed: float(values.item())})
@@ -39,13 +41,13 @@ def merged(call: Call, kind: str, branches: list[Value], axis: int | None = None
     # Broadcasting lines axes up from the end, so a shorter shape's batch would meet another axis.
     require(len({each.rank for each in branches}) == 1, MIXES_SAMPLES)
     orders = [each.order for each in branches]
-    usual = usual_order(branches[0].rank)
+    usual = call.context.usual_order(branches[0].rank)
     order = usual if usual in orders else orders[0]
-    stages = [call.stages.in_order(each, order) for each in branches]
+    stages = [each.in_order(order) for each in branches]
     along: dict[str, Any] = (
         {} if axis is None else {"axis": call.stage_axes([axis], Value(stages[0], order))}
     )
-    return Value(call.stages.add(kind, *stages, **along), order)
+    return Value(call.add(kind, *stages, **along), order)
 
 
 def _operands(call: Call) -> tuple[list[Value], list[Array]]:
@@ -123,7 +125,7 @@ def power(call: Call) -> Value:
 
 def prelu(call: Call) -> Value:
     slopes = call.floats(1)
-    if call.opset < 7 and slopes.ndim == 1:
+    if call.context.opset < 7 and slopes.ndim == 1:
         slopes = slopes.reshape((-1,) + (1,) * (call.x.rank - 2))
     slopes = call.aligned(slopes, call.x)
     require(slopes.size == slopes.shape[-1], "its slopes must be one in all, or one per channel")

@@ -7,28 +7,34 @@ from typing import get_args
 
 import numpy as np
 
-from cnndsl.ops.resampling import Coordinates, Interpolate, Rounding
-from cnndsl_plugins.onnx_format.layout import NCHW, permuted
+from cnndsl.importing import (
+    Value,
+    permuted,
+)
+from cnndsl.ops import Coordinates, Interpolate, Rounding, Sides
 from cnndsl_plugins.onnx_format.reading.call import Call, Translator, require
 from cnndsl_plugins.onnx_format.reading.operators.arithmetic import merged
-from cnndsl_plugins.onnx_format.reading.stages import Value
 
 # Picking parts is written as a `concat`, which stays readable only so far.
 MOST_PARTS = 64
+_NOT_FIRST = "it does not keep the batch as the first axis"
+_LARGE_BATCH = 2**16  # below what exporters write for "to the end"
 
 
 def _full_shape(call: Call) -> tuple[int, ...]:
-    return call.batch, *call.x.sizes
+    return call.context.batch, *call.x.sizes
 
 
 def _reshaped(call: Call, shape: Sequence[int]) -> Value:
     require(prod(shape) == prod(_full_shape(call)), "the new shape does not hold the input")
-    require(shape and shape[0] == call.batch, "it does not keep the batch as the first axis")
+    require(shape and shape[0] == call.context.batch, _NOT_FIRST)
     return call.reshape(call.x, tuple(shape[1:]))
 
 
 def reshape(call: Call) -> Value:
     old, shape = _full_shape(call), call.sizes(1)
+    if not call.context.fixed_batch and call.node.input[1] not in call.context.with_larger_batch:
+        require(shape[:1] != [1] or -1 not in shape, _NOT_FIRST)  # the -1 would take it in
     if not call.get("allowzero"):
         shape = [size or old[axis] for axis, size in enumerate(shape)]
     if shape.count(-1) == 1:
@@ -38,6 +44,7 @@ def reshape(call: Call) -> Value:
 
 def flatten(call: Call) -> Value:
     old, axis = _full_shape(call), call.get("axis", 1)
+    require(old[:axis] or call.context.fixed_batch, _NOT_FIRST)
     return _reshaped(call, (prod(old[:axis]), prod(old[axis:])))
 
 
@@ -58,7 +65,7 @@ def unsqueeze(call: Call) -> Value:
 def transpose(call: Call) -> Value:
     perm = tuple(call.get("perm") or reversed(range(call.x.rank)))
     require(sorted(perm) == list(range(call.x.rank)), "its `perm` does not list every axis")
-    require(perm[0] == 0, "it does not keep the batch as the first axis")
+    require(perm[0] == 0, _NOT_FIRST)
     return Value(call.x.stage, permuted(call.x.order, perm))
 
 
@@ -68,20 +75,29 @@ def concat(call: Call) -> Value:
     return merged(call, "concat", parts, call.get("axis"))
 
 
+def _is_spatial(call: Call, x: Value, axis: int) -> bool:
+    return call.is_map(x) and x.order[axis] != x.rank - 1
+
+
+def _along(x: Value, axis: int, number: int, others: Sides) -> Sides:
+    """`others`, with `number` for the spatial axis that ONNX calls `axis`."""
+    return tuple(number if at == x.order[axis] else each for at, each in enumerate(others, 1))
+
+
 def _part(call: Call, x: Value, axis: int, start: int, stop: int) -> Value:
     length, along = x.sizes[axis - 1], call.stage_axes([axis], x)
     if (start, stop) == (0, length):
         return x
-    if x.rank == 4 and along != -1 and 0 <= start < stop <= length:
-        edges = (start, 0, length - stop, 0) if along == 0 else (0, start, 0, length - stop)
+    if _is_spatial(call, x, axis) and 0 <= start < stop <= length:
+        none = (0,) * x.stage.dims
+        edges = _along(x, axis, start, none) + _along(x, axis, length - stop, none)
         return call.apply("crop", x, size=edges)
     return call.apply("slice", x, start=start, stop=stop, axis=along)
 
 
 def _as_resize(call: Call, x: Value, axis: int, positions: Sequence[int]) -> Value | None:
     """The nearest-pixel `resize` that picks these rows or columns, if there is one."""
-    along, (height, width, _) = x.order[axis] - 1, x.stage.shape
-    size = (height, len(positions)) if along else (len(positions), width)
+    along, size = x.order[axis] - 1, _along(x, axis, len(positions), x.stage.shape[:-1])
     for coordinates, rounding in product(
         ("asymmetric", *get_args(Coordinates)), get_args(Rounding)
     ):
@@ -96,19 +112,14 @@ def _as_resize(call: Call, x: Value, axis: int, positions: Sequence[int]) -> Val
 
 def _picked(call: Call, x: Value, axis: int, positions: Sequence[int]) -> Value:
     require(len(positions) > 0, "it leaves nothing")
-    steps, along = np.diff(positions), call.stage_axes([axis], x)
-    if x.rank == 4 and along != -1 and len(set(steps)) == 1 and steps[0] > 1:
+    steps, spatial, pixel = np.diff(positions), _is_spatial(call, x, axis), (1,) * x.stage.dims
+    if spatial and len(set(steps)) == 1 and steps[0] > 1:
         # Every nth line is what a window of one pixel sees.
         x = _part(call, x, axis, positions[0], x.sizes[axis - 1])
-        x = call.apply("maxpool", x, size=(1, 1), stride=(int(steps[0]), 1)[:: -1 if along else 1])
+        x = call.apply("maxpool", x, size=pixel, stride=_along(x, axis, int(steps[0]), pixel))
         return _part(call, x, axis, 0, len(positions))
     ends = [0, *(np.flatnonzero(steps != 1) + 1).tolist(), len(positions)]
-    if (
-        x.rank == 4
-        and along != -1
-        and len(ends) > 3
-        and (y := _as_resize(call, x, axis, positions))
-    ):
+    if spatial and len(ends) > 3 and (y := _as_resize(call, x, axis, positions)):
         return y
     require(len(ends) <= MOST_PARTS + 1, f"it picks more than {MOST_PARTS} separate parts")
     parts = [_part(call, x, axis, positions[a], positions[b - 1] + 1) for a, b in pairwise(ends)]
@@ -122,7 +133,7 @@ def slice_(call: Call) -> Value:
     for axis, start, end, step in zip(
         axes, starts, ends, call.option("steps", 4) or [1] * len(starts), strict=True
     ):
-        length = _full_shape(call)[axis]
+        length = (call.context.fixed_batch or _LARGE_BATCH, *y.sizes)[axis]
         positions = range(length)[max(start, -length) : end : step]
         if positions != range(length):
             require(len(positions) < 2**24, "its axis is too long")
@@ -151,12 +162,13 @@ def expand(call: Call) -> Value:
 
 
 def depth_to_space(call: Call) -> Value:
-    image, stages, block = call.image(), call.stages, call.get("blocksize")
+    image, block = call.feature_map(), call.get("blocksize")
+    require(image.dims == 2, "its input is not an image")
     require(block >= 1 and call.get("mode", "DCR") in ("DCR", "CRD"), "its attributes are unknown")
     spreads = call.node.op_type == "DepthToSpace"
     if call.get("mode") == "CRD":
         kind = "pixelshuffle" if spreads else "pixelunshuffle"
-        return Value(stages.add(kind, image, scale=block), NCHW)
+        return Value.feature_map(call.add(kind, image, scale=block))
     height, width, channels = image.shape
     if spreads:
         parts = (height, width, block, channels // block)
@@ -164,8 +176,8 @@ def depth_to_space(call: Call) -> Value:
     else:
         parts = (height // block, block, width // block, block * channels)
         shape = (height // block, width // block, channels * block**2)
-    swapped = stages.add("transpose", stages.reshape(image, parts), order=[0, 2, 1, 3])
-    return Value(stages.reshape(swapped, shape), NCHW)
+    swapped = Value(Value.of(image).reshaped(parts).stage, (0, 1, 3, 2, 4))
+    return Value.feature_map(swapped.reshaped(shape).stage)
 
 
 OPERATORS: dict[str, Translator] = {

@@ -6,11 +6,13 @@ from math import prod
 
 import numpy as np
 
+from cnndsl.importing import (
+    Value,
+    channels_first,
+)
 from cnndsl.ops import Array
-from cnndsl_plugins.onnx_format.layout import NCHW, channels_first, unchanged
 from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, require
 from cnndsl_plugins.onnx_format.reading.operators.arithmetic import merged, scaled, shifted
-from cnndsl_plugins.onnx_format.reading.stages import Value
 
 IN_TRAINING = "it is in training mode; export the model for inference"
 
@@ -21,8 +23,7 @@ def _eps(call: Call) -> float:
 
 
 def _channels_last(call: Call) -> Value:
-    order = channels_first(call.x.rank)
-    return Value(call.stages.in_order(call.x, order), order)
+    return Value.feature_map(call.x.in_order(channels_first(call.x.rank)))
 
 
 def batch_norm(call: Call) -> Value:
@@ -43,20 +44,19 @@ def _affine(call: Call, y: Value, weight: Array, bias: Array | None) -> Value:
 
 def _by_groups(call: Call, groups: int, weight: Array, bias: Array) -> Value:
     """Normalise each sample over each of `groups` equal runs of its values."""
-    x, stages, eps = call.x, call.stages, _eps(call)
+    x, eps = call.x, _eps(call)
     require(groups >= 1 and x.sizes[0] % groups == 0, "its groups do not divide the channels")
     # PyTorch writes a group norm as an instance norm between two reshapes.
-    whole = x.reshaped_from if x.reshaped_from and x.rank != 4 else x
-    if whole.rank in (2, 4) and whole.sizes[0] % groups == 0:
-        order = channels_first(whole.rank)
-        stage = stages.in_order(whole, order)
-        if groups == whole.sizes[0] and whole.rank == 4 and whole.sizes[1:] != (1, 1):
-            y = Value(stages.add("instancenorm", stage, eps=eps), order)
+    whole = x.reshaped_from if x.reshaped_from and x.rank == 3 else x
+    if (whole.rank == 2 or call.is_map(whole)) and whole.sizes[0] % groups == 0:
+        y = Value.feature_map(whole.in_order(channels_first(whole.rank)))
+        if groups == whole.sizes[0] and prod(whole.sizes[1:]) > 1:
+            y = call.apply("instancenorm", y, eps=eps)
         else:
-            y = Value(stages.add("groupnorm", stage, groups=groups, eps=eps, affine=False), order)
+            y = call.apply("groupnorm", y, groups=groups, eps=eps, affine=False)
     else:
-        runs = stages.in_order(call.reshape(x, (groups, prod(x.sizes) // groups)))
-        y = Value(stages.add("layernorm", runs, eps=eps, affine=False), unchanged(3))
+        runs = call.reshape(x, (groups, prod(x.sizes) // groups)).in_order()
+        y = Value.of(call.add("layernorm", runs, eps=eps, affine=False))
     per_channel = (x.sizes[0],) + (1,) * (x.rank - 2)
     y = call.reshape(y, x.sizes)
     return _affine(call, y, weight.reshape(per_channel), bias.reshape(per_channel))
@@ -69,23 +69,23 @@ def instance_norm(call: Call) -> Value:
 def group_norm(call: Call) -> Value:
     groups = call.get("num_groups")
     # Before opset 21 there was one scale and one shift for each group.
-    repeats = 1 if call.opset >= 21 else call.x.sizes[0] // groups
+    repeats = 1 if call.context.opset >= 21 else call.x.sizes[0] // groups
     return _by_groups(call, groups, call.floats(1).repeat(repeats), call.floats(2).repeat(repeats))
 
 
 def layer_norm(call: Call) -> Value:
     x, axis = call.x, call.axis(call.get("axis", -1))
     runs = call.reshape(x, (*x.sizes[: axis - 1], prod(x.sizes[axis - 1 :])))
-    stage = call.stages.add("layernorm", call.stages.in_order(runs), eps=_eps(call), affine=False)
-    y = call.reshape(Value(stage, unchanged(runs.rank)), x.sizes)
+    stage = call.add("layernorm", runs.in_order(), eps=_eps(call), affine=False)
+    y = call.reshape(Value.of(stage), x.sizes)
     return _affine(call, y, call.floats(1), call.floats(2) if call.given(2) else None)
 
 
 def lrn(call: Call) -> Value:
     require(call.get("size") > 0 and call.get("size") % 2, "its `size` must be odd")
     numbers = {"alpha": call.get("alpha", 1e-4), "beta": call.get("beta", 0.75)}
-    image = Value(call.image(), NCHW)
-    return call.apply("lrn", image, size=call.get("size"), k=call.get("bias", 1.0), **numbers)
+    x = Value.feature_map(call.feature_map())
+    return call.apply("lrn", x, size=call.get("size"), k=call.get("bias", 1.0), **numbers)
 
 
 def dropout(call: Call) -> Value:
@@ -95,8 +95,8 @@ def dropout(call: Call) -> Value:
 
 
 def softmax(call: Call) -> Value:
-    axes = [call.axis(call.get("axis", -1 if call.opset >= 13 else 1))]
-    if call.opset < 13:  # it then spanned every later axis too
+    axes = [call.axis(call.get("axis", -1 if call.context.opset >= 13 else 1))]
+    if call.context.opset < 13:  # it then spanned every later axis too
         later = range(axes[0], call.x.rank)
         axes = [axis for axis in later if call.x.sizes[axis - 1] > 1] or axes
     return call.apply(call.node.op_type.lower(), axis=call.stage_axes(axes))
@@ -104,7 +104,7 @@ def softmax(call: Call) -> Value:
 
 def _over(call: Call, mode: str, x: Value, axes: Sequence[int]) -> Value:
     along = call.stage_axes(axes)
-    if x.rank == 4 and along == [0, 1] and mode != "sum":
+    if call.is_map(x) and np.ravel(along).tolist() == list(range(x.rank - 2)) and mode != "sum":
         return call.apply("avgpool" if mode == "mean" else "maxpool", x, size="global")
     return call.apply("reduce", x, mode=mode, axis=along)
 

@@ -1,28 +1,34 @@
 """Padding and resizing."""
 
 from math import floor
+from operator import floordiv, mod
 from typing import Any, get_args
 
 import numpy as np
 
-from cnndsl import limits
-from cnndsl.ops import Resampling
-from cnndsl.ops.resampling import Coordinates, Rounding
-from cnndsl_plugins.onnx_format.layout import NCHW, inverse, permuted
+from cnndsl.importing import (
+    Stage,
+    Value,
+    inverse,
+    permuted,
+)
+from cnndsl.ops import Coordinates, Interpolate, Resampling, Rounding
 from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, require
-from cnndsl_plugins.onnx_format.reading.stages import Stage, Value
 
 PAD_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "edge", "wrap": "wrap"}
 BLENDS = {"nearest": "nearest", "linear": "bilinear", "bilinear": "bilinear", "cubic": "bicubic"}
 
 
-def _image_for(call: Call, changed: set[int]) -> Value:
-    """The input in an order that has the `changed` axes as its height and width."""
-    require(call.x.rank == 4, f"its input has {call.x.rank} axes, and a 2-D image has 4")
+def _map_for(call: Call, changed: set[int]) -> Value:
+    """The input in an order that has the `changed` axes as its spatial ones."""
+    call.require_spatial()
     require(0 not in changed, MIXES_SAMPLES)
-    orders = (call.x.order, NCHW, (0, 1, 2, 3), (0, 1, 3, 2))
-    order = next((each for each in orders if each.index(3) not in changed), call.x.order)
-    return Value(call.stages.in_order(call.x, order), order)
+    x, last = call.x, call.x.rank - 1
+    free = [axis for axis in (x.order.index(last), 1, *range(last, 1, -1)) if axis not in changed]
+    if not free or x.order[free[0]] == last:
+        return x
+    order = (*range(free[0]), last, *range(free[0], last))
+    return Value(x.in_order(order), order)
 
 
 def _per_axis(call: Call, values: list[Any], axes: list[int] | None, rest: Any) -> list[Any]:
@@ -38,7 +44,7 @@ def pad(call: Call) -> Value:
     widths = _per_axis(call, list(zip(*halves, strict=True)), axes, [(0, 0)] * call.x.rank)
     if not any(pads):
         return call.x
-    require(max(map(abs, pads)) <= limits.SIDE, "its `pads` are out of range")
+    require(max(map(abs, pads)) <= call.longest, "its `pads` are out of range")
     require(call.get("mode", "constant") in PAD_MODES, "its `mode` is unknown")
     mode = PAD_MODES[call.get("mode", "constant")]
     value = float(np.ravel(call.option("value", 2, 0.0))[0]) if mode == "zeros" else 0.0
@@ -46,10 +52,10 @@ def pad(call: Call) -> Value:
     require(value < np.inf, "it pads with a value that is not finite")
     changed = {axis for axis, width in enumerate(widths) if any(width)}
     plain = mode == "zeros" and not value and min(pads) >= 0
-    y = _image_for(call, changed & {0} if plain else changed)
-    _, (top, bottom), (left, right), channels = (widths[axis] for axis in inverse(y.order))
+    y = _map_for(call, changed & {0} if plain else changed)
+    _, *spatial, channels = (widths[axis] for axis in inverse(y.order))
     require(plain or not any(channels), "it pads the channels with something other than zeros")
-    edges = (top, left, bottom, right)
+    edges = tuple(ends[side] for side in (0, 1) for ends in spatial)
     if min(edges) < 0:
         y = call.apply("crop", y, size=tuple(max(-edge, 0) for edge in edges))
     if max(pads) <= 0:
@@ -60,8 +66,8 @@ def pad(call: Call) -> Value:
 
 def _target(call: Call) -> tuple[list[int], list[float]]:
     """The new size and the factor for each ONNX axis."""
-    old, axes = (call.batch, *call.x.sizes), call.get("axes")
-    scales = call.option("scales", 1 if call.opset < 11 else 2)
+    old, axes = (call.context.batch, *call.x.sizes), call.get("axes")
+    scales = call.option("scales", 1 if call.context.opset < 11 else 2)
     if scales:
         factors = _per_axis(call, scales, axes, [1.0] * len(old))
         # In float32, as runtimes do: 10 * 0.7 is then 7, and not just below it.
@@ -80,7 +86,7 @@ def _target(call: Call) -> tuple[list[int], list[float]]:
 def _conventions(call: Call, factors: tuple[float, ...]) -> dict[str, Any]:
     require(call.get("mode", "nearest") in BLENDS, "its `mode` is unknown")
     mode = BLENDS[call.get("mode", "nearest")]
-    if call.opset < 11:
+    if call.context.opset < 11:
         coordinates, rounding = "asymmetric", "floor"
         require(mode != "nearest" or min(factors) >= 1, "before opset 11, runtimes disagree on it")
     else:
@@ -104,28 +110,54 @@ def _response(stage: Stage) -> list[np.ndarray]:
     op = stage.traced().program.outputs[0].op
     assert isinstance(op, Resampling)
     lines = []
-    for axis, length in enumerate(stage.source.shape[:2]):
+    for axis, length in enumerate(stage.source.shape[:-1]):
         positions, shares = op.taps(axis, length)
         noise = np.random.default_rng(0).random(length)
         lines.append((noise[positions.clip(0, length - 1)] * shares).sum(axis=1))
     return lines
 
 
+def _tie_breaking(scale: float, old: int, new: int, conventions: dict[str, Any]) -> float:
+    """`scale` or the float32 beside it, whichever picks the pixels that runtimes pick.
+
+    13 / 1.3 is 10 to them, and just below 10 to the layer, which works in float64.
+    """
+    stored, half = np.float32(scale), 0.5 * (conventions["coordinates"] != "asymmetric")
+    centers = (np.arange(new, dtype=np.float32) + half) / stored - half
+    rounded = {
+        "floor": np.floor(centers),
+        "ceil": np.ceil(centers),
+        "round_prefer_floor": np.ceil(centers - 0.5),
+        "round_prefer_ceil": np.floor(centers + 0.5),
+    }[conventions["rounding"]].clip(0, old - 1)
+    if conventions["coordinates"] != "half_pixel_symmetric":
+        for near in (stored, np.nextafter(stored, 0), np.nextafter(stored, np.inf)):
+            written = float(str(near))
+            op = Interpolate((new,), "nearest", **conventions, scale=(written,))
+            if np.array_equal(op.taps(0, old)[0][:, 0], rounded):
+                return written
+    return scale
+
+
 def resize(call: Call) -> Value:
     new, factors = _target(call)
-    x = _image_for(call, {axis for axis, factor in enumerate(factors) if factor != 1})
-    size = permuted(tuple(new), inverse(x.order))[1:3]
+    x = _map_for(call, {axis for axis, factor in enumerate(factors) if factor != 1})
+    size = permuted(tuple(new), inverse(x.order))[1:-1]
     _, *scale, along_channels = (factors[axis] for axis in inverse(x.order))
-    require(along_channels == 1, "it resizes three axes")
-    require(1 <= min(size) <= max(size) <= limits.SIDE, "its new size is out of range")
-    arguments, old = _conventions(call, tuple(scale)), x.stage.shape[:2]
+    require(along_channels == 1, "it resizes every axis, the channels too")
+    require(1 <= min(size) <= max(size) <= call.longest, "its new size is out of range")
+    arguments, old = _conventions(call, tuple(scale)), x.stage.shape[:-1]
     if not np.allclose(np.multiply(scale, old), size, rtol=1e-6, atol=0):
         require(
             arguments["coordinates"] != "align_corners",
             "runtimes disagree on `align_corners` with scales that give no whole size",
         )
+        if "rounding" in arguments:
+            scale = [_tie_breaking(*each, arguments) for each in zip(scale, old, size, strict=True)]
         arguments["scale"] = scale
-    stage = call.stages.add("resize", x.stage, size=size, **arguments)
+    if arguments.get("mode") == "bilinear" and len(size) != 2:
+        arguments["mode"] = "linear" if len(size) == 1 else "trilinear"
+    stage = call.add("resize", x.stage, size=size, **arguments)
 
     # Leave out the conventions that make no difference at this size.
     wanted = _response(stage)
@@ -134,11 +166,11 @@ def resize(call: Call) -> Value:
         stage.arguments = {name: value for name, value in full.items() if name not in names}
         if any(np.abs(a - b).max() > 1e-9 for a, b in zip(_response(stage), wanted, strict=True)):
             stage.arguments = full
-    whole = size[0] % old[0] == size[1] % old[1] == 0
+    whole = not any(map(mod, size, old))
     if whole and stage.arguments.keys() <= {"size", "mode", "coordinates"}:
         stage.kind = "upsample"
         del stage.arguments["size"]
-        stage.arguments["scale"] = (size[0] // old[0], size[1] // old[1])
+        stage.arguments["scale"] = tuple(map(floordiv, size, old))
     return Value(stage, x.order)
 
 

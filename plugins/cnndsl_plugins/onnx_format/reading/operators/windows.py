@@ -3,11 +3,13 @@
 from math import prod
 from typing import Any
 
-from cnndsl.ops import Array, Edges, Pair, Slide, Window
-from cnndsl_plugins.onnx_format.layout import NCHW, unchanged
+from cnndsl.importing import (
+    Stage,
+    Value,
+)
+from cnndsl.ops import Array, Edges, Sides, Slide, Window
 from cnndsl_plugins.onnx_format.reading.call import Call, Translator, require
 from cnndsl_plugins.onnx_format.reading.operators.arithmetic import shifted
-from cnndsl_plugins.onnx_format.reading.stages import Stage, Value
 
 
 def _auto_pad(call: Call) -> str:
@@ -17,50 +19,53 @@ def _auto_pad(call: Call) -> str:
 
 
 def _explicit_pads(call: Call) -> Edges:
-    top, left, bottom, right = call.get("pads") or (0, 0, 0, 0)
-    require(min(top, left, bottom, right) >= 0, "its `pads` are negative")
-    return top, left, bottom, right
+    edges = 2 * (call.x.rank - 2)
+    pads = tuple((_auto_pad(call) == "NOTSET" and call.get("pads")) or (0,) * edges)
+    require(len(pads) == edges, f"its `pads` are not {edges} numbers")
+    require(min(pads) >= 0, "its `pads` are negative")
+    return pads
 
 
-def _window(call: Call, image: Stage, size: Pair) -> dict[str, Any]:
-    stride, dilation, mode = call.pair("strides"), call.pair("dilations"), _auto_pad(call)
-    pad = _explicit_pads(call) if mode == "NOTSET" else (0, 0, 0, 0)
+def _window(call: Call, x: Stage, size: Sides) -> dict[str, Any]:
+    stride, dilation, mode = call.sides("strides"), call.sides("dilations"), _auto_pad(call)
+    pad = _explicit_pads(call)
     if mode.startswith("SAME"):
-        pad = Window.over((image.shape[0], image.shape[1]), size, stride, "same", dilation).pad
+        pad = Window.over(x.shape[:-1], size, stride, "same", dilation).pad
     if mode == "SAME_LOWER":
-        pad = (pad[2], pad[3], pad[0], pad[1])
+        pad = pad[x.dims :] + pad[: x.dims]
     return {"size": size, "stride": stride, "pad": pad, "dilation": dilation}
 
 
-def _filters(call: Call) -> tuple[dict[str, Array], Pair, int]:
+def _filters(call: Call) -> tuple[dict[str, Array], Sides, int]:
     weights = {"weight": call.floats(1)} | ({"bias": call.floats(2)} if call.given(2) else {})
-    _, _, height, width = weights["weight"].shape
-    require(call.get("kernel_shape") in (None, [height, width]), "`kernel_shape` is not its size")
+    size = weights["weight"].shape[2:]
+    require(len(size) == call.x.rank - 2, "its filters do not have as many axes as its input")
+    require(call.get("kernel_shape") in (None, list(size)), "`kernel_shape` is not its size")
     require(call.get("group", 1) >= 1, "its `group` is out of range")
-    return weights, (height, width), call.get("group", 1)
+    return weights, size, call.get("group", 1)
 
 
 def conv(call: Call) -> Value:
-    image = call.image()
+    x = call.feature_map()
     weights, size, groups = _filters(call)
     arguments = {"n": len(weights["weight"]), "groups": groups, "bias": "bias" in weights}
-    window = _window(call, image, size)
-    return Value(call.stages.add("conv", image, weights=weights, **window, **arguments), NCHW)
+    window = _window(call, x, size)
+    return Value.feature_map(call.add("conv", x, weights=weights, **window, **arguments))
 
 
 def conv_transpose(call: Call) -> Value:
-    image = call.image()
+    x = call.feature_map()
     weights, size, groups = _filters(call)
-    stride, dilation, mode = call.pair("strides"), call.pair("dilations"), _auto_pad(call)
-    pads = _explicit_pads(call) if mode == "NOTSET" else (0, 0, 0, 0)
-    before, after, extra = list(pads[:2]), list(pads[2:]), list(call.pair("output_padding", 0))
-    for axis in (0, 1):
+    stride, dilation, mode = call.sides("strides"), call.sides("dilations"), _auto_pad(call)
+    pads, extra = list(_explicit_pads(call)), list(call.sides("output_padding", 0))
+    before, after = pads[: x.dims], pads[x.dims :]
+    for axis in range(x.dims):
         slide = Slide(size[axis], stride[axis], dilation[axis])
-        full = slide.transposed_output(image.shape[axis]) + extra[axis]
+        full = slide.transposed_output(x.shape[axis]) + extra[axis]
         if wanted := call.get("output_shape"):
-            trimmed = full - wanted[axis - 2]
+            trimmed = full - wanted[axis - x.dims]
         elif mode.startswith("SAME"):
-            trimmed = full - image.shape[axis] * stride[axis]
+            trimmed = full - x.shape[axis] * stride[axis]
             require(trimmed >= 0, "runtimes disagree on `auto_pad` with a window below the stride")
         else:
             continue
@@ -68,13 +73,13 @@ def conv_transpose(call: Call) -> Value:
         before[axis] = half if mode == "SAME_UPPER" else max(trimmed, 0) - half
         after[axis] = max(trimmed, 0) - before[axis]
         extra[axis] += max(-trimmed, 0)
-    for axis in (0, 1):
+    for axis in range(x.dims):
         if extra[axis] >= stride[axis]:  # the layer takes this only as less trimming
             spare = min(extra[axis], after[axis])
             after[axis], extra[axis] = after[axis] - spare, extra[axis] - spare
-    stage = call.stages.add(
+    stage = call.add(
         "convtranspose",
-        image,
+        x,
         weights=weights,
         size=size,
         n=weights["weight"].shape[1] * groups,
@@ -85,46 +90,53 @@ def conv_transpose(call: Call) -> Value:
         bias="bias" in weights,
         output_pad=tuple(extra),
     )
-    return Value(stage, NCHW)
+    return Value.feature_map(stage)
+
+
+def _require_agreement(call: Call, x: Stage, arguments: dict[str, Any]) -> None:
+    """ONNX Runtime departs from ONNX's formulas for some pools with `auto_pad`."""
+    lengths, reason = x.shape[:-1], "runtimes disagree on `auto_pad` with "
+    window = Window.over(lengths, **arguments)
+    if call.get("ceil_mode"):
+        rounded_up = Window.over(lengths, **arguments, ceil=True).output(lengths)
+        require(rounded_up == window.output(lengths), reason + "`ceil_mode`")
+    if _auto_pad(call) != "VALID":
+        require(max(window.dilation) == 1, reason + "dilation")
+        for slide, length in zip(window, lengths, strict=True):
+            unread = length - slide.transposed_output(slide.output(length))
+            require(unread < 2, reason + "a window below the stride")
 
 
 def pool(call: Call) -> Value:
-    image = call.image()
+    x = call.feature_map()
     kind = "maxpool" if "Max" in call.node.op_type else "avgpool"
     if call.node.op_type.startswith("Global"):
-        return Value(call.stages.add(kind, image, size="global"), NCHW)
-    window = _window(call, image, call.pair("kernel_shape"))
-    if (
-        window["size"] == image.shape[:2]
-        and not any(window["pad"])
-        and max(window["dilation"]) == 1
-    ):
-        return Value(call.stages.add(kind, image, size="global"), NCHW)
-    # With `auto_pad`, ONNX's formulas give the same size in both rounding modes.
+        return Value.feature_map(call.add(kind, x, size="global"))
+    window = _window(call, x, call.sides("kernel_shape"))
+    if window["size"] == x.shape[:-1] and not any(window["pad"]) and max(window["dilation"]) == 1:
+        return Value.feature_map(call.add(kind, x, size="global"))
+    if _auto_pad(call) != "NOTSET":
+        _require_agreement(call, x, window)
     window["ceil"] = bool(call.get("ceil_mode")) and _auto_pad(call) == "NOTSET"
     if window["stride"] == window["size"]:
         del window["stride"]
     if kind == "avgpool":
-        require(window.pop("dilation") == (1, 1), "a dilated average is not supported")
+        require(max(window.pop("dilation")) == 1, "a dilated average is not supported")
         window["count_pad"] = bool(call.get("count_include_pad")) or not any(window["pad"])
-    return Value(call.stages.add(kind, image, **window), NCHW)
+    return Value.feature_map(call.add(kind, x, **window))
 
 
 def _times_matrix(call: Call, weight: Array) -> Value:
     """The last axis times `weight`, which is (out, in)."""
-    x, stages = call.x, call.stages
+    x, count = call.x, len(weight)
     require(weight.ndim == 2, "its second input is not a matrix")
-    stage, count = stages.in_order(x), len(weight)
     if x.rank == 2:
-        stage = stages.add("dense", stage, weights={"weight": weight}, n=count, bias=False)
-    else:
-        image = (
-            stage if x.rank == 4 else stages.reshape(stage, (1, prod(x.sizes[:-1]), x.sizes[-1]))
-        )
-        filters = {"weight": weight[:, :, None, None]}
-        stage = stages.add("conv", image, weights=filters, size=(1, 1), n=count, bias=False)
-        stage = stages.reshape(stage, (*x.sizes[:-1], count))
-    return Value(stage, unchanged(x.rank))
+        return call.apply("dense", weights={"weight": weight}, n=count, bias=False)
+    rows = x if call.is_map(x) else x.reshaped((1, prod(x.sizes[:-1]), x.sizes[-1]))
+    pixel = (1,) * (rows.rank - 2)
+    filters = {"weight": weight.reshape(weight.shape + pixel)}
+    stage = call.add("conv", rows.in_order(), weights=filters, size=pixel, n=count, bias=False)
+    return Value.of(Value.of(stage).reshaped((*x.sizes[:-1], count)).stage)
 
 
 def gemm(call: Call) -> Value:

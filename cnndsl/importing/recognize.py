@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from cnndsl.errors import ShapeError
+from cnndsl.importing.stages import Stage
+from cnndsl.network.layer import Layer
+from cnndsl.network.network import Node
 from cnndsl.ops import Array
-from cnndsl_plugins.onnx_format.reading.stages import LAYERS, Stage
 
 Candidate = tuple[str, dict[str, Any]]
 
@@ -30,22 +32,20 @@ _FAR = np.geomspace(1e-6, 1e30, 400)
 _POINTS = np.concatenate([np.linspace(-10, 10, 2001), _FAR, -_FAR])[None]
 
 
-def _run(stage: Stage, *inputs: Array) -> Array:
-    sources = [Stage("input", [], each.shape[1:]) for each in inputs]
-    alone = Stage(stage.kind, sources, (), stage.arguments)
-    return alone.traced().program.evaluate(inputs, {})[0]
+def _run(layer: Layer, arguments: dict[str, Any], *inputs: Array) -> Array:
+    node = Node.traced("stage", layer, arguments, [each.shape[1:] for each in inputs])
+    return node.program.evaluate(inputs, {})[0]
 
 
 @cache
-def _curve(index: int) -> Array:
-    kind, arguments = _ACTIVATIONS[index]
-    return _run(Stage(kind, [], (), arguments), _POINTS)
+def _curve(layer: Layer, *arguments: tuple[str, Any]) -> Array:
+    return _run(layer, dict(arguments), _POINTS)
 
 
 def _is_pointwise(stage: Stage) -> bool:
     return (
         bool(stage.inputs)
-        and LAYERS[stage.kind].family in ("activation", "merge")
+        and stage.layer.family in ("activation", "merge")
         and stage.kind not in ("concat", "softmax", "logsoftmax", "prelu")
     )
 
@@ -67,13 +67,15 @@ def recognize_activation(last: Stage) -> None:
     for source, run in reversed(list(_pointwise_runs(last))):
         values = {source: _POINTS}
         for stage in run:
-            values[stage] = _run(stage, *(values[each] for each in stage.inputs))
+            values[stage] = _run(
+                stage.layer, stage.arguments, *map(values.__getitem__, stage.inputs)
+            )
         # The tolerance is for constants such as 1/6 that were stored as float32.
         tolerance = 5e-7 * (1 + np.abs(values[last]))
-        for index, (kind, arguments) in enumerate(_ACTIVATIONS):
-            with np.errstate(all="ignore"):
-                if np.all(np.abs(values[last] - _curve(index)) / tolerance <= 1):
-                    return last.become(kind, source, **arguments)
+        for kind, arguments in _ACTIVATIONS:
+            curve = _curve(last.graph.layers[kind], *arguments.items())
+            if np.all(np.abs(values[last] - curve) / tolerance <= 1):
+                return last.become(kind, source, **arguments)
     return None
 
 
@@ -83,8 +85,8 @@ def _movements(source: Stage, moved: Array) -> Iterator[Candidate]:
     yield "id", {}
     yield "flatten", {}
     yield "reshape", {"shape": list(shape)}
-    if len(shape) == len(source.shape) == 3 and moved.size > 1:
-        yield "channelshuffle", {"groups": max(shape[2] // max(int(moved.flat[1]), 1), 1)}
+    if source.dims and len(shape) == len(source.shape) and moved.size > 1:
+        yield "channelshuffle", {"groups": max(shape[-1] // max(int(moved.flat[1]), 1), 1)}
         yield "pixelshuffle", {"scale": max(shape[0] // source.shape[0], 1)}
         yield "pixelunshuffle", {"scale": max(source.shape[0] // shape[0], 1)}
 
@@ -96,10 +98,11 @@ def recognize_movement(last: Stage) -> None:
     for start, source in enumerate(run[:-1]):
         moved = positions = np.arange(prod(source.shape), dtype=np.int32).reshape(1, *source.shape)
         for stage in run[start + 1 :]:
-            moved = _run(stage, moved)
+            moved = stage.traced().program.evaluate([moved], {})[0]
         for kind, arguments in _movements(source, moved):
             try:
-                if np.array_equal(_run(Stage(kind, [], (), arguments), positions), moved):
+                other = Stage(last.graph, kind, [source], (), arguments).traced()
+                if np.array_equal(other.program.evaluate([positions], {})[0], moved):
                     return last.become(kind, source, **arguments)
             except ShapeError:
                 continue

@@ -1,33 +1,38 @@
 """Turns the graph of stages into chains and nested branches, with labels where it does not nest.
 
-A stage that has one reader joins that reader's chain, and a merge whose branches all start at one
+A stage with one consumer joins that consumer's chain, and a merge whose branches all start at one
 stage becomes a link of that stage's chain. What is left over gets a line and a label of its own.
 """
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from cnndsl import limits
-from cnndsl_plugins.onnx_format.reading.stages import Stage, Stages
+from cnndsl.importing.spelling import spelled_arguments
+from cnndsl.importing.stages import Stage, Stages
+from cnndsl.network.layer import Family
 
 # Well under the language's limit, since blocks and repeats nest as well.
 _DEEPEST = limits.NESTING // 3
 
 
-@dataclass
+@dataclass(eq=False)
 class Item:
     """A statement: a layer, or later a block call or a `repeat`."""
 
     kind: str
-    arguments: dict[str, Any]
+    arguments: dict[str, str]  # as they are written
     branches: list[Chain] = field(default_factory=list)
     stage: Stage | None = None
     channels: int = 0  # of its input
     height: int = 0  # how many levels of branches it holds
+
+    @property
+    def family(self) -> Family | None:
+        return self.stage.layer.family if self.stage else None
 
 
 @dataclass
@@ -44,21 +49,30 @@ class Line:
     end: Stage
 
 
+@dataclass
+class Run:
+    """Items that follow each other in a chain, and could become a block call."""
+
+    chain: Chain
+    at: int
+    items: list[Item]
+
+
 def nest(stages: Stages) -> list[Line]:
-    readers = Counter(each for stage in stages.all for each in stage.inputs)
-    readers.update(stages.outputs * 2)  # so that an output never joins a later chain
+    consumers = stages.consumers()
+    consumers.update(stages.outputs)  # so that an output never joins a later chain
     links: dict[Stage, tuple[Stage, Item]] = {}  # stages that follow from one earlier stage
     knots: dict[Stage, Item] = {}  # merges whose branches start at different stages
 
     def chain_to(stage: Stage, *items: Item) -> Chain:
         chain = deque(items)
-        while stage in links and readers[stage] == 1:
+        while stage in links and consumers[stage] == 1:
             stage, item = links.pop(stage)
             chain.appendleft(item)
         return Chain(list(chain), stage)
 
-    for stage in stages.all[1:]:
-        item = Item(stage.kind, stage.arguments, [], stage, stage.source.shape[-1])
+    for stage in stages.inner:
+        item = Item(stage.kind, spelled_arguments(stage), [], stage, stage.source.shape[-1])
         start = stage.source
         if len(stage.inputs) > 1:
             item.branches = [chain_to(each) for each in stage.inputs]
@@ -68,17 +82,17 @@ def nest(stages: Stages) -> list[Line]:
             if others or item.height > _DEEPEST:
                 knots[stage] = item
                 continue
-            readers[start] -= len(item.branches) - 1
+            consumers[start] -= len(item.branches) - 1
             item.channels = start.shape[-1]
             for branch in item.branches:
                 branch.start = None
         links[stage] = (start, item)
 
     lines = []
-    for stage in reversed(stages.all):
+    for stage in reversed(stages.inner):
         if stage in links:
             chain = chain_to(*links.pop(stage))
-            if chain.start in knots and readers[chain.start] == 1:
+            if chain.start in knots and consumers[chain.start] == 1:
                 chain = Chain([knots.pop(chain.start), *chain.items])
             lines.append(Line(chain, stage))
         elif stage in knots:
@@ -86,13 +100,17 @@ def nest(stages: Stages) -> list[Line]:
     return lines[::-1]
 
 
-def in_running_order(lines: Iterable[Line]) -> Iterator[Stage]:
-    def walk(chain: Chain) -> Iterator[Stage]:
-        for item in chain.items:
-            for branch in item.branches:
-                yield from walk(branch)
-            assert item.stage
-            yield item.stage
+def every_chain(chain: Chain) -> Iterator[Chain]:
+    yield chain
+    for item in chain.items:
+        for branch in item.branches:
+            yield from every_chain(branch)
 
-    for line in lines:
-        yield from walk(line.chain)
+
+def every_item(items: list[Item]) -> list[Item]:
+    """In running order, which puts a merge after its branches."""
+    return [
+        inner
+        for item in items
+        for inner in (*(each for b in item.branches for each in every_item(b.items)), item)
+    ]

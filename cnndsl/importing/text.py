@@ -1,23 +1,16 @@
 """Lays the nested stages out as the text of a `.cnn` file."""
 
-import re
-from itertools import count
-
 from cnndsl.frontend.input_shapes import probably_meant
+from cnndsl.importing import blocks
+from cnndsl.importing.labels import choose_labels
+from cnndsl.importing.nesting import Chain, Item, Line
+from cnndsl.importing.parameters import is_positional
+from cnndsl.importing.sharing import Ties
+from cnndsl.importing.spelling import positional, spell, spell_stage
+from cnndsl.importing.stages import Stage, Stages
 from cnndsl.language.diagnostics import Source
 from cnndsl.language.format import format_source
-from cnndsl.language.parser import KEYWORDS
 from cnndsl.ops import show_shape
-from cnndsl_plugins.onnx_format.reading import blocks
-from cnndsl_plugins.onnx_format.reading.nesting import Chain, Item, Line
-from cnndsl_plugins.onnx_format.reading.parameters import is_positional
-from cnndsl_plugins.onnx_format.reading.spelling import (
-    positional,
-    spell,
-    spell_stage,
-    spelled_arguments,
-)
-from cnndsl_plugins.onnx_format.reading.stages import LAYERS, Stage, Stages
 
 _WIDTH = 96
 # At the top level, layers of these families stay on the line of the layer before them.
@@ -25,69 +18,48 @@ _TRAILING = ("activation", "normalization", "pooling", "shape")
 
 
 def write_text(stages: Stages, lines: list[Line], origin: str) -> str:
-    named = set(stages.outputs) if len(stages.outputs) > 1 else set()
-    made = _shorten(lines, named)
-    writer = _Writer(made, _labels(stages, lines, made))
+    made = _shorten(stages, lines)
+    writer = _Writer(made, choose_labels(stages, lines, made))
     notes = [f"Imported from {origin!a}.", *stages.notes]
-    parts = ["\n".join(f"# {note}" for note in notes), *map(writer.block, made.values())]
-    body, current = [_input(stages.input)], stages.input
+    shared_last = sorted(made.values(), key=lambda block: block.shared)
+    parts = ["\n".join(f"# {note}" for note in notes), *map(writer.block, shared_last)]
+    inputs = list(stages.inputs.values())
+    body = [_input(each, writer.labels[each] if len(inputs) > 1 else None) for each in inputs]
+    current = inputs[0] if len(inputs) == 1 else None
     for line in lines:
         body += writer.chain(line.chain, current, 0)
         current = line.end
         if current in writer.labels:
             body[-1] += f" as {writer.labels[current]}"
-    if named:
+    if stages.outputs != [current]:
         references = ", ".join(f"@{writer.labels[each]}" for each in stages.outputs)
         body.append(f"outputs {{ {references} }}")
     return format_source(Source(origin, "\n\n".join([*parts, "\n".join(body)])))
 
 
-def _shorten(lines: list[Line], named: set[Stage]) -> dict[str, blocks.Block]:
-    """Spell every item's arguments, and bring in blocks and repeats."""
-    chains = [line.chain for line in lines]
-    for chain in (each for top in chains for each in blocks.every_chain(top)):
-        for item in chain.items:
-            item.arguments = spelled_arguments(item.kind, item.arguments)
+def _shorten(stages: Stages, lines: list[Line]) -> dict[str, blocks.Block]:
+    """Bring in shared blocks, then other blocks and repeats."""
+    chains, ties, found = [line.chain for line in lines], Ties(stages), blocks.Blocks(stages.layers)
+    stages.notes += ties.notes
+    found.make(ties.runs(chains), shared=True)
     # An output's last layer stays outside blocks, so that the output's label is its name.
-    held = [(line.chain, line.chain.items.pop()) for line in lines if line.end in named]
-    chains += [branch for _, item in held for branch in item.branches]
-    made = blocks.Blocks(chains).made
-    for chain in (*chains, *(each.body for each in made.values())):
+    named = set(stages.outputs) if len(stages.outputs) > 1 else set()
+    ends = [line.chain for line in lines if line.end in named]
+    held = [chain.items.pop() if chain.items[-1].stage else Item("id", {}) for chain in ends]
+    chains += [branch for item in held for branch in item.branches]
+    found.find(chains + [each.body for each in found.made.values() if not each.parameters])
+    for chain in (*chains, *(each.body for each in found.made.values())):
         blocks.fold_repeats(chain)
-    for chain, item in held:
+    for chain, item in zip(ends, held, strict=True):
         chain.items.append(item)
-    return made
+    return found.made
 
 
-def _input(stage: Stage) -> str:
-    words = ["input", show_shape(stage.shape)]
+def _input(stage: Stage, label: str | None) -> str:
+    words = ["input", show_shape(stage.shape), *["dims=1"] * (stage.dims == 1)]
     words += [f"{name}={spell(value)}" for name, value in stage.arguments.items()]
+    words += ["as", label] if label else []
     return " ".join(words) + "  # allow: channels-first" * bool(probably_meant(stage.shape))
-
-
-def _labels(stages: Stages, lines: list[Line], made: dict[str, blocks.Block]) -> dict[Stage, str]:
-    """A label for each output of several, and for each stage that is read after others have run."""
-    labels = {stages.input: "input"}
-    if len(stages.outputs) > 1:
-        for number, (stage, name) in enumerate(
-            zip(stages.outputs, stages.output_names, strict=True), 1
-        ):
-            stem = name.lower().rstrip("0123456789_")
-            plain = (
-                re.fullmatch(r"[A-Za-z]\w{0,39}", name, re.ASCII) and name.lower() not in KEYWORDS
-            )
-            clashes = stem in {*LAYERS, *made, "input", "output", "skip"} or name in labels.values()
-            labels.setdefault(stage, name if plain and not clashes else f"output{number}")
-    wanted, current = set[Stage | None](), stages.input
-    for line in lines:
-        starts = [line.chain.start, *(each.start for each in line.chain.items[0].branches)]
-        wanted.update(start for start in starts if start is not current)
-        current = line.end
-    numbers = count(1)
-    for line in lines:
-        if line.end in wanted and line.end not in labels:
-            labels[line.end] = f"skip{next(numbers)}"
-    return labels
 
 
 class _Writer:
@@ -96,7 +68,7 @@ class _Writer:
 
     def block(self, block: blocks.Block) -> str:
         parameters = [n if d is None else f"{n}={d}" for n, d in block.parameters.items()]
-        head = " ".join(["block", block.name, *parameters, "{"])
+        head = " ".join(["shared block" if block.shared else "block", block.name, *parameters, "{"])
         return "\n".join([head, *self.chain(block.body, None, 1), "}"])
 
     def chain(
@@ -114,8 +86,8 @@ class _Writer:
             elif item.arguments.get("size") == "global":
                 trails, in_head = False, True  # a classifier's head gets a line of its own
             else:
-                light = item.kind in LAYERS and LAYERS[item.kind].family in _TRAILING
-                trails = index == 0 or light or (in_head and item.kind == "dense")
+                light = item.family in _TRAILING or item.kind == "id"
+                trails = index == 0 or light or (in_head and item.family == "dense")
                 in_head = in_head and light
             if lines and joinable and trails and not rest and len(lines[-1] + first) + 3 <= room:
                 lines[-1] += f" | {first}"
@@ -140,8 +112,8 @@ class _Writer:
     def _head(self, item: Item) -> str:
         if item.kind == "repeat":
             return f"repeat {item.arguments['times']}"
-        if item.kind not in self.made:
-            return spell_stage(item.kind, item.arguments)
+        if item.stage:
+            return spell_stage(item.stage.layer, item.arguments)
         words = [
             positional(value) if is_positional(name) else f"{name}={value}"
             for name, value in item.arguments.items()

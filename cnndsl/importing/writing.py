@@ -1,0 +1,35 @@
+"""From stages to a network's text, and its weights under the names that the text gives them."""
+
+import logging
+from pathlib import Path
+
+from cnndsl.errors import Error
+from cnndsl.frontend.build import build
+from cnndsl.importing.nesting import every_item, nest
+from cnndsl.importing.stages import Stages
+from cnndsl.importing.text import write_text
+from cnndsl.language.diagnostics import Source, SourceError
+from cnndsl.weights import Metadata, Weights
+
+
+def write_network(
+    stages: Stages, origin: str, metadata: Metadata | None = None
+) -> tuple[str, Weights]:
+    """What a format's `read_model` returns. `origin` is the file or model that was read."""
+    lines = nest(stages)
+    items = every_item([item for line in lines for item in line.chain.items])
+    holders = [item.stage for item in items if item.stage and item.stage.weights]
+    try:
+        text = write_text(stages, lines, Path(origin).name)
+        network = build(Source(f"{Path(origin).stem}.cnn", text), stages.layers)
+    except SourceError as error:
+        raise Error(error.diagnostics[0].message) from error
+    nodes = [node for node in network if node.weights]
+    arrays = {
+        f"{node.owner}.{name}": values
+        for node, stage in zip(nodes, holders, strict=True)
+        for name, values in stage.weights.items()
+    }
+    for note in stages.notes:
+        logging.getLogger("cnndsl").info(note)
+    return text, Weights(arrays, metadata, origin=origin).matched_to(network)
