@@ -11,7 +11,12 @@ from numpy.polynomial.polynomial import polyfromroots, polyval
 from cnndsl.ops import Array
 
 # Infinity is the last point. These lose less to rounding than the usual ±1 and ±2.
-POINTS = {3: (0, 1), 4: (0, 1, -1), 6: (0, 0.625, -0.625, 1.5, -1.5)}
+POINTS = {
+    3: (0, 1),
+    4: (0, 1, -1),
+    6: (0, 0.625, -0.625, 1.5, -1.5),
+    10: (0, 0.375, -0.375, 0.8125, -0.8125, 1.25, -1.25, 2.75, -2.75),
+}
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class Scheme:
     outputs: int
     taps: int
     stride: int = 1
+    axes: int = 2  # how many of the last it transforms; along one, y = Aᵀ[G g ⊙ Bᵀ d]
 
     @property
     def side(self) -> int:
@@ -26,12 +32,16 @@ class Scheme:
         return (self.outputs - 1) * self.stride + self.taps
 
     @property
+    def points(self) -> int:
+        return int(self.side**self.axes)
+
+    @property
     def name(self) -> str:
         return f"F({self.outputs},{self.taps})" + ("" if self.stride == 1 else f"/{self.stride}")
 
     def routine(self, role: str) -> str:
         """The name of one of this scheme's compiled transforms."""
-        return f"{role}_{self.outputs}_{self.taps}_{self.stride}"
+        return f"{role}_{self.outputs}_{self.taps}_{self.stride}_{self.axes}"
 
     def matrices(self) -> tuple[Array, Array, Array]:
         """Bᵀ, G and A, each with a row per point.
@@ -63,6 +73,12 @@ def _toom_cook(outputs: int, taps: int) -> tuple[Array, Array, Array]:
     return inputs, powers(taps) / scales[:, None], powers(outputs)
 
 
-# Each gives an even number of outputs, so that a 2x2 pool never straddles two tiles.
-SCHEMES = (Scheme(2, 3), Scheme(4, 3), Scheme(2, 5), Scheme(2, 3, 2))
+SCHEMES = (
+    # Each gives an even number of outputs, so that a 2x2 pool never straddles two tiles.
+    *(Scheme(2, 3), Scheme(4, 3), Scheme(2, 5), Scheme(2, 3, 2)),
+    # Rounding errors multiply from axis to axis, so one axis can afford ten points.
+    *(Scheme(11 - taps, taps, axes=1) for taps in (2, 3, 4, 5, 7)),
+    Scheme(4, 3, axes=1),
+)
+UNTRANSFORMED = Scheme(1, 1)  # along any other axis
 ON_THE_FLY_SCHEME = Scheme(4, 3)  # the one whose filters can be transformed as they are used

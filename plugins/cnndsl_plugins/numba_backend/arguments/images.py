@@ -122,12 +122,20 @@ class Sweep(Epilogue):
 class Winograd(Sweep):
     """`down` and `across` count tiles. The filter gradient reads `y` and writes `filters`."""
 
-    side: int  # of the input patch
-    y_side: int
+    slices: int  # tiles go through these first, then across, then down
+    points: int
+    x_height: int  # of a patch: its entries in `rows` and `columns`, for each group
+    x_width: int
+    y_height: int
+    y_width: int
+    groups: int  # of taps; each has a patch of its own
+    shared: int  # groups that a tile has in common with that of the slice before
+    group_step: int  # from one group's patch to the next in the scratch
     y_rows: Address
     y_columns: Address
     addend_stride: int = 0
     channels: int
+    depth: int  # the channels of all the groups
     filters: Address
     filter_step: int  # from one point's filters to the next
     panel_vectors: int
@@ -179,9 +187,12 @@ class Windows(Sweep):
     column_shares: Address = 0
     result: Address = 0
     tiles_exactly: int = 0  # every pixel lies in one window
+    parts: int = 1  # of each image, which tasks can write side by side
+    part_table: Address = 0  # for each: the range of its offsets, and of the windows over them
 
 
 WINDOW_PIXELS = 7  # side by side in registers; it divides the sides of most feature maps
+STRETCH = 256  # pixels of a line that a depthwise gradient sums at a time
 # The sides and strides of the square windows that have kernels of their own.
 SLIDES = {
     "depthwise": ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)),
@@ -202,10 +213,11 @@ class Copy:
     lines: int
     length: int
     batched: int
+    piece: int = 0  # the floats of a line that are copied at a time, and that `scale` covers
+    column_tasks: int = 1  # that share each line
+    sources: Address = 0  # a table of which line each one is copied from; -1 gives zeros
     scale: Address = 0
     shift: Address = 0
-    above: int = 0  # lines of zeros
-    below: int = 0
     before: int = 0  # floats of zeros
     after: int = 0
 

@@ -24,8 +24,8 @@ def _clear(start: int, length: int) -> None:
 
 
 @traced
-def _copy_line(p: Copy, source: int, target: int) -> None:
-    length, scale, shift = p.length, p.scale, p.shift
+def _copy_piece(p: Copy, source: int, target: int, length: int) -> None:
+    scale, shift = p.scale, p.shift
     whole = length // LANES * LANES
     for scaled in (False, True):
 
@@ -55,19 +55,32 @@ def copy_pixels(p: Copy, task: int, tasks: int, images: int, _scratch: int) -> N
 
 @kernel
 def copy(p: Copy, task: int, tasks: int, images: int, _scratch: int) -> None:
-    height = p.above + p.lines + p.below
+    row_task, row_tasks, part = (
+        task // p.column_tasks,
+        tasks // p.column_tasks,
+        task % p.column_tasks,
+    )
+    height, length, piece = p.lines, p.length, p.piece
+    pieces = ceil_divide(length, piece)
+    start = share(pieces, part, p.column_tasks) * piece
+    end = min(share(pieces, part + 1, p.column_tasks) * piece, length)
+    before, after = p.before if part == 0 else 0, p.after if part + 1 == p.column_tasks else 0
     lines = height * images if p.batched else height
-    first = share(lines, task, tasks)
+    first = share(lines, row_task, row_tasks)
     image, line = first // height, first % height
-    for _ in range(first, share(lines, task + 1, tasks)):
-        target = p.target + image * p.target_image + line * p.target_line
-        if p.above <= line < p.above + p.lines:
-            source = p.source + image * p.source_image + (line - p.above) * p.source_line
-            _clear(target, p.before)
-            _copy_line(p, source, target + p.before)
-            _clear(target + p.before + p.length, p.after)
-        else:
-            _clear(target, p.before + p.length + p.after)
+    for _ in range(first, share(lines, row_task + 1, row_tasks)):
+        target = p.target + image * p.target_image + line * p.target_line + p.before
+        origin = entry(p.sources + line) if p.sources else line
+        source = p.source + image * p.source_image + origin * p.source_line
+        _clear(target - before, before)
+        at = start
+        while at < end:
+            if origin < 0:
+                _clear(target + at, min(piece, end - at))
+            else:
+                _copy_piece(p, source + at, target + at, min(piece, end - at))
+            at += piece
+        _clear(target + length, after)
         line += 1
         if line == height:
             image, line = image + 1, 0

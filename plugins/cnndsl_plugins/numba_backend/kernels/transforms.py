@@ -34,7 +34,9 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     store,
 )
 from cnndsl_plugins.numba_backend.machine import LANES, LINE
-from cnndsl_plugins.numba_backend.toom_cook import SCHEMES
+from cnndsl_plugins.numba_backend.toom_cook import SCHEMES, UNTRANSFORMED
+
+Matrices = tuple[Array, Array]  # for a patch's height, and for its width
 
 new_patch = blank(Patch)
 transform_patch = caller(Patch)
@@ -78,95 +80,105 @@ def times(matrix: Array, values: list[Vector]) -> list[Vector]:
     return [dot(row, values) for row in paired]
 
 
-def _both_ways(matrix: Array, square: list[list[Vector]]) -> Iterator[tuple[Pair, Vector]]:
-    """Each place and value of matrix @ square @ matrix.T. The square is given by columns."""
-    columns = [times(matrix, column) for column in square]
-    for i in range(len(matrix)):
-        for j, value in enumerate(times(matrix, [column[i] for column in columns])):
+def _both_ways(matrices: Matrices, patch: list[list[Vector]]) -> Iterator[tuple[Pair, Vector]]:
+    """Each place and value of down @ patch @ across.T. The patch is given by columns."""
+    down, across = matrices
+    columns = [times(down, column) for column in patch]
+    for i in range(len(down)):
+        for j, value in enumerate(times(across, [column[i] for column in columns])):
             yield (i, j), value
 
 
-def _pixels(patch: Patch, image: Any, stride: Any, side: int) -> dict[tuple[int, int], Any]:
-    rows = [entry(patch.rows + i) * stride for i in range(side)]
-    columns = [entry(patch.columns + j) * stride for j in range(side)]
+def _pixels(patch: Patch, image: Any, stride: Any, size: Pair) -> dict[Pair, Any]:
+    rows = [entry(patch.rows + i) * stride for i in range(size[0])]
+    columns = [entry(patch.columns + j) * stride for j in range(size[1])]
     return {
         (i, j): Pointer(
             choose((rows[i] | columns[j]) < 0, patch.spare, image + rows[i] + columns[j])
         )
-        for i, j in product(range(side), repeat=2)
+        for i, j in np.ndindex(size)
     }
 
 
-def _fetch_ahead(patch: Patch, image: Any, stride: Any, side: int) -> None:
+def _fetch_ahead(patch: Patch, image: Any, stride: Any, size: Pair) -> None:
     """Start fetching the pixels of the next tile along, if they are not expected in the cache."""
     with when(patch.ahead != 0):
-        pixels = _pixels(patch, image + patch.ahead * stride, stride, side)
+        pixels = _pixels(patch, image + patch.ahead * stride, stride, size)
         for line in loop(ceil_divide(patch.vectors * LANES, LINE)):
             for pixel in pixels.values():
                 prefetch(pixel + line * LINE, level=2)
 
 
-def _to_points(matrix: Array) -> Callable[[Patch], None]:
+def _to_points(matrices: Matrices) -> Callable[[Patch], None]:
+    (_, height), (side, width) = (each.shape for each in matrices)
+
     def transform(patch: Patch) -> None:
-        side, inputs = len(matrix), range(matrix.shape[1])
-        _fetch_ahead(patch, patch.image, patch.stride, len(inputs))
-        pixels = _pixels(patch, patch.image, patch.stride, len(inputs))
+        _fetch_ahead(patch, patch.image, patch.stride, (height, width))
+        pixels = _pixels(patch, patch.image, patch.stride, (height, width))
         points, step, vector_step = Pointer(patch.points), patch.point_step, patch.vector_step
         for vector in loop(patch.vectors):
-            square = [[load(pixels[i, j] + vector * LANES) for i in inputs] for j in inputs]
-            for (i, j), value in _both_ways(matrix, square):
+            square = [
+                [load(pixels[i, j] + vector * LANES) for i in range(height)] for j in range(width)
+            ]
+            for (i, j), value in _both_ways(matrices, square):
                 store(points + vector * vector_step + (i * side + j) * step, value)
 
     return transform
 
 
-def _to_pixels(matrix: Array, finishes: bool) -> Callable[[Patch], None]:
+def _to_pixels(matrices: Matrices, finishes: bool) -> Callable[[Patch], None]:
+    """By the transposes of `matrices`."""
+    (height, width), size = zip(*(each.shape for each in matrices), strict=True)
+    matrices = matrices[0].T, matrices[1].T
+
     def transform(patch: Patch) -> None:
-        side, inputs = len(matrix), range(matrix.shape[1])
         points, step = Pointer(patch.points), patch.point_step
         with when(patch.pool == 0):
-            _fetch_ahead(patch, patch.image, patch.stride, side)
+            _fetch_ahead(patch, patch.image, patch.stride, size)
         with when(patch.addend != 0):
-            _fetch_ahead(patch, patch.addend, patch.addend_stride, side)
+            _fetch_ahead(patch, patch.addend, patch.addend_stride, size)
         for vector in loop(patch.vectors):
             channel = vector * LANES
             square = [
-                [load(points + channel + (i * len(inputs) + j) * step) for i in inputs]
-                for j in inputs
+                [load(points + channel + (i * width + j) * step) for i in range(height)]
+                for j in range(width)
             ]
-            results = {place: Variable(value) for place, value in _both_ways(matrix, square)}
+            results = {place: Variable(value) for place, value in _both_ways(matrices, square)}
             if finishes:
-                _epilogue(patch, results, side, channel)
+                _epilogue(patch, results, size, channel)
             else:
-                for place, pixel in _pixels(patch, patch.image, patch.stride, side).items():
+                for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
                     store(pixel + channel, results[place].value)
 
     return transform
 
 
 def _epilogue(
-    patch: Patch, results: dict[tuple[int, int], Variable], side: int, channel: Any
+    patch: Patch, results: dict[tuple[int, int], Variable], size: Pair, channel: Any
 ) -> None:
     with when(patch.addend != 0):
-        for place, pixel in _pixels(patch, patch.addend, patch.addend_stride, side).items():
+        for place, pixel in _pixels(patch, patch.addend, patch.addend_stride, size).items():
             results[place].value += load(pixel + channel)
     bias, low, high, pool = load(patch.bias + channel), patch.low, patch.high, patch.pool
     with when(pool == 0):
-        for place, pixel in _pixels(patch, patch.image, patch.stride, side).items():
+        for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
             store(pixel + channel, clip(results[place].value + bias, low, high))
+    if size[0] == 1:  # only a plane has pools
+        return
+    pools = size[0] // 2, size[1] // 2
     with when(pool != 0):
         corners = {
             (i, j): [
                 results[2 * i + down, 2 * j + across].value
                 for down, across in product((0, 1), repeat=2)
             ]
-            for i, j in product(range(side // 2), repeat=2)
+            for i, j in np.ndindex(pools)
         }
         largest = {place: reduce(maximum, values) for place, values in corners.items()}
-        for place, pixel in _pixels(patch, patch.image, patch.stride, side // 2).items():
+        for place, pixel in _pixels(patch, patch.image, patch.stride, pools).items():
             store(pixel + channel, clip(largest[place] + bias, low, high))
         with when(patch.argmax != 0):
-            for place, pixel in _pixels(patch, patch.argmax, patch.stride, side // 2).items():
+            for place, pixel in _pixels(patch, patch.argmax, patch.stride, pools).items():
                 store(pixel + channel, first_equal(corners[place], largest[place]))
 
 
@@ -180,12 +192,13 @@ def _define(name: str, transform: Callable[[Patch], None]) -> None:
 
 
 for _scheme in SCHEMES:
-    _inputs, _filters, _outputs = _scheme.matrices()
+    _down = _scheme if _scheme.axes == 2 else UNTRANSFORMED
+    _inputs, _filters, _outputs = zip(_down.matrices(), _scheme.matrices(), strict=True)
     _define(_scheme.routine("input"), _to_points(_inputs))
     _define(_scheme.routine("filter"), _to_points(_filters))
-    _define(_scheme.routine("output"), _to_pixels(_outputs.T, finishes=True))
+    _define(_scheme.routine("output"), _to_pixels(_outputs, finishes=True))
     _define(_scheme.routine("output_gradient"), _to_points(_outputs))
-    _define(_scheme.routine("filter_gradient"), _to_pixels(_filters.T, finishes=False))
+    _define(_scheme.routine("filter_gradient"), _to_pixels(_filters, finishes=False))
 
 
 @kernel

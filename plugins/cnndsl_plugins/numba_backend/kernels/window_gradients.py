@@ -2,9 +2,10 @@
 
 from math import inf
 
-from cnndsl_plugins.numba_backend.arguments.images import Windows
-from cnndsl_plugins.numba_backend.kernels.tracing import Vector, choose, kernel, traced
+from cnndsl_plugins.numba_backend.arguments.images import STRETCH, Windows
+from cnndsl_plugins.numba_backend.kernels.tracing import Vector, choose, inlined, kernel, traced
 from cnndsl_plugins.numba_backend.kernels.vector import (
+    ceil_divide,
     entry,
     if_equal,
     is_nan,
@@ -28,43 +29,47 @@ def _if_won(winner: Vector, tap: Vector, grad: Vector, earlier: Vector) -> Vecto
     return choose(winner == tap, earlier + grad, earlier)
 
 
+@inlined
+def _route(p: Windows, image: int, window: int, low: int, high: int) -> None:
+    """Give one window's gradient to its winner, if that lies between these offsets."""
+    down = window // p.across
+    rows = p.rows + down * p.row_taps
+    columns = p.columns + (window - down * p.across) * p.column_taps
+    grads = p.y + (image * p.y_pixels + window) * p.y_stride
+    for channel in range(0, p.vectors * LANES, LANES):
+        start = image * p.x_pixels * p.x_stride + channel
+        largest, winner = splat(-inf), splat(-1)
+        for i in range(p.row_taps):
+            for j in range(p.column_taps):
+                row, column = entry(rows + i), entry(columns + j)
+                if row | column >= 0:
+                    value = load(p.x + start + row + column)
+                    winner = _winner(value, largest, splat(i * p.column_taps + j), winner)
+                    largest = maximum(largest, value)
+        grad = load(grads + channel)
+        for i in range(p.row_taps):
+            for j in range(p.column_taps):
+                row, column = entry(rows + i), entry(columns + j)
+                if row | column >= 0 and low <= row + column < high:
+                    at = p.result + start + row + column
+                    earlier = splat(0) if p.tiles_exactly else load(at)
+                    store(at, _if_won(winner, splat(i * p.column_taps + j), grad, earlier))
+
+
 @kernel
 def max_pool_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
-    """The result is laid out like x."""
-    width = p.vectors * LANES
-    for image in range(share(images, task, tasks), share(images, task + 1, tasks)):
-        x = p.x + image * p.x_pixels * p.x_stride
-        result = p.result + image * p.x_pixels * p.x_stride
+    """The result is laid out like x. Windows overlap, so it is its pixels that are shared out."""
+    parts = images * p.parts
+    for part in range(share(parts, task, tasks), share(parts, task + 1, tasks)):
+        image, ranges = part // p.parts, p.part_table + part % p.parts * 4
+        low, high = entry(ranges), entry(ranges + 1)
         if not p.tiles_exactly:
-            for pixel in range(p.x_pixels):
-                for channel in range(0, width, LANES):
-                    store(result + pixel * p.x_stride + channel, splat(0))
-        for down in range(p.down):
-            rows = p.rows + down * p.row_taps
-            for across in range(p.across):
-                columns = p.columns + across * p.column_taps
-                grads = p.y + (image * p.y_pixels + down * p.across + across) * p.y_stride
-                for channel in range(0, width, LANES):
-                    largest, winner = splat(-inf), splat(-1)
-                    for i in range(p.row_taps):
-                        for j in range(p.column_taps):
-                            row, column = entry(rows + i), entry(columns + j)
-                            if row | column >= 0:
-                                value = load(x + row + column + channel)
-                                winner = _winner(
-                                    value, largest, splat(i * p.column_taps + j), winner
-                                )
-                                largest = maximum(largest, value)
-                    grad = load(grads + channel)
-                    for i in range(p.row_taps):
-                        for j in range(p.column_taps):
-                            row, column = entry(rows + i), entry(columns + j)
-                            if row | column >= 0:
-                                at = result + row + column + channel
-                                earlier = splat(0) if p.tiles_exactly else load(at)
-                                store(
-                                    at, _if_won(winner, splat(i * p.column_taps + j), grad, earlier)
-                                )
+            result = p.result + image * p.x_pixels * p.x_stride
+            for pixel in range(result + low, result + high, p.x_stride):
+                for vector in range(p.vectors):
+                    store(pixel + vector * LANES, splat(0))
+        for window in range(entry(ranges + 2), entry(ranges + 3)):
+            _route(p, image, window, low, high)
 
 
 @kernel
@@ -85,14 +90,16 @@ def unpool(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> Non
 
 @kernel
 def depthwise_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
-    """Each task sums its own lines into its own (row tap, column tap, channel) part."""
+    """Each task sums its stretches of lines into its own (row tap, column tap, channel) part."""
     width = p.vectors * LANES
     taps = p.row_taps * p.column_taps
     part = p.result + task * taps * width
     for vector in range(taps * p.vectors):
         store(part + vector * LANES, splat(0))
-    lines = images * p.down
-    for line in range(share(lines, task, tasks), share(lines, task + 1, tasks)):
+    per_line = ceil_divide(p.across, STRETCH)
+    stretches = images * p.down * per_line
+    for stretch in range(share(stretches, task, tasks), share(stretches, task + 1, tasks)):
+        line, first = stretch // per_line, stretch % per_line * STRETCH
         image = line // p.down
         for channel in range(0, width, LANES):
             grads = p.y + line * p.across * p.y_stride + channel
@@ -103,10 +110,10 @@ def depthwise_gradient(p: Windows, task: int, tasks: int, images: int, _scratch:
                 x = p.x + image * p.x_pixels * p.x_stride + row + channel
                 for j in range(p.column_taps):
                     at = part + (i * p.column_taps + j) * width + channel
-                    total = load(at)
-                    for across in range(p.across):
+                    total = splat(0)
+                    for across in range(first, min(first + STRETCH, p.across)):
                         column = entry(p.columns + across * p.column_taps + j)
                         if column >= 0:
                             grad = load(grads + across * p.y_stride)
                             total = multiply_add(load(x + column), grad, total)
-                    store(at, total)
+                    store(at, multiply_add(total, splat(1), load(at)))

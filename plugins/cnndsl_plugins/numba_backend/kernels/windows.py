@@ -87,10 +87,15 @@ def _define(
                 store(out + channel, clip(total.value, low, high))
 
     def sweep(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
-        lines = images * p.down
-        for line in range(share(lines, task, tasks), share(lines, task + 1, tasks)):
-            for piece in range(ceil_divide(p.across, WINDOW_PIXELS)):
-                piece_of_line(p, line, piece)
+        pieces = ceil_divide(p.across, WINDOW_PIXELS)
+        count = images * p.down * pieces
+        first, end = share(count, task, tasks), share(count, task + 1, tasks)
+        line, piece = first // pieces, first % pieces
+        for _ in range(first, end):
+            piece_of_line(p, line, piece)
+            piece += 1
+            if piece == pieces:
+                line, piece = line + 1, 0
 
     kernel(sweep, f"{name}_{taps}_{stride}" if taps else name)
 

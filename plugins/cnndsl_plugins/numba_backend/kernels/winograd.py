@@ -1,6 +1,6 @@
 """Winograd convolution and its filter gradient, a cache-sized block of tiles at a time.
 
-The scratch holds the block's transformed inputs, as (point, tile, channel), and then one panel
+The scratch holds the block's transformed inputs, as (point, patch, channel), and then one panel
 of products, as (point, tile, column).
 """
 
@@ -24,6 +24,21 @@ new_on_the_fly_block, multiply_on_the_fly_block = blank(OnTheFlyBlock), caller(O
 
 
 @inlined
+def _place(p: Winograd, tile: int) -> tuple[int, int, int, int]:
+    """A tile's image, slice, row among those of all the slices, and column."""
+    in_plane = tile // p.slices if p.slices > 1 else tile
+    line = in_plane // p.across
+    image, level = line // p.down, tile - in_plane * p.slices
+    return image, level, line + (level - image) * p.down, in_plane - line * p.across
+
+
+@inlined
+def _input_rows(p: Winograd, first: int) -> int:
+    """The table of where each tile of a block starts. Its first entry stands for the scratch."""
+    return p.input_rows + first % p.slices
+
+
+@inlined
 def _transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None:
     patch = new_patch()
     patch.stride = p.x_stride
@@ -32,14 +47,15 @@ def _transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None
     patch.vector_step = p.vector_step
     patch.ahead = p.x_ahead
     patch.spare = p.zeros
+    starts = _input_rows(p, first)
     for tile in range(count):
-        line = (first + tile) // p.across
-        image = line // p.down
+        image, level, row, column = _place(p, first + tile)
         patch.image = p.x + image * p.x_pixels * p.x_stride
-        patch.rows = p.rows + (line - image * p.down) * p.side
-        patch.columns = p.columns + (first + tile - line * p.across) * p.side
-        patch.points = scratch + entry(p.input_rows + tile)
-        transform_patch(p.transform_x, patch)
+        for group in range(p.shared if tile and level else 0, p.groups):
+            patch.rows = p.rows + (row * p.groups + group) * p.x_height
+            patch.columns = p.columns + (column * p.groups + group) * p.x_width
+            patch.points = scratch + entry(starts + tile) - entry(starts) + group * p.group_step
+            transform_patch(p.transform_x, patch)
 
 
 @inlined
@@ -60,15 +76,14 @@ def _transform_outputs(
     patch.low = p.low
     patch.high = p.high
     for tile in range(count):
-        line = (first + tile) // p.across
-        image = line // p.down
+        image, _, row, across = _place(p, first + tile)
         patch.image = p.y + image * p.y_pixels * p.y_stride + column
         if p.argmax:
             patch.argmax = patch.image - p.y + p.argmax
         if p.addend:
             patch.addend = p.addend + image * p.y_pixels * p.addend_stride + column
-        patch.rows = p.y_rows + (line - image * p.down) * p.y_side
-        patch.columns = p.y_columns + (first + tile - line * p.across) * p.y_side
+        patch.rows = p.y_rows + row * p.y_height
+        patch.columns = p.y_columns + across * p.y_width
         patch.points = points + entry(p.output_rows + tile)
         transform_patch(p.transform_y, patch)
 
@@ -80,7 +95,7 @@ def _multiply_on_the_fly(p: Winograd, count: int, panel: int, inputs: int, produ
     block.input_step = p.input_step
     block.vector_step = p.vector_step
     block.count = count
-    block.depth = p.channels
+    block.depth = p.depth
     block.output_step = p.output_step
     block.width = p.panel_vectors * LANES
     first = panel * p.panel_vectors
@@ -93,22 +108,22 @@ def _multiply_on_the_fly(p: Winograd, count: int, panel: int, inputs: int, produ
 @kernel
 def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> None:
     blocks = tasks // p.column_tasks
-    tiles = images * p.down * p.across
+    tiles = images * p.slices * p.down * p.across
     first = share(tiles, task % blocks, blocks)
     count = share(tiles, task % blocks + 1, blocks) - first
     if count == 0:
         return
-    points = p.side * p.side
+    points = p.points
     products = scratch + points * p.input_step
     prefetch_all(p.x, p.warm)
     spare = products + points * p.output_step
     _transform_inputs(p, first, count, scratch)
 
     block = new_block()
-    block.rows = p.input_rows
+    block.rows = _input_rows(p, first)
     block.count = count
     block.offsets = p.channel_offsets
-    block.depth = p.channels
+    block.depth = p.depth
     block.right_step = p.panel_vectors * LANES
     block.out_rows = p.output_rows
     block.low = -inf
@@ -123,7 +138,7 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
             _multiply_on_the_fly(p, count, panel, scratch, products)
         else:
             for point in range(points):
-                block.left = scratch + point * p.input_step
+                block.left = scratch - entry(block.rows) + point * p.input_step
                 block.right = p.filters + (panel * points + point) * p.filter_step
                 block.ahead = block.right + p.filter_step
                 block.out = products + point * p.output_step
@@ -136,17 +151,16 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
     """At each point, the filters' gradient is inputsᵀ @ output gradients, summed over tiles."""
     parts = tasks // p.column_tasks
     part, column_task = task % parts, task // parts
-    tiles = images * p.down * p.across
+    tiles = images * p.slices * p.down * p.across
     start = share(tiles, part, parts)
     tiles = share(tiles, part + 1, parts) - start
-    points = p.side * p.side
+    points = p.points
     gradients = scratch + points * p.input_step
     panels = ceil_divide(p.vectors, p.panel_vectors)
 
     block = new_block()
     block.rows = p.channel_offsets
-    block.count = p.channels
-    block.offsets = p.input_rows
+    block.count = p.depth
     block.right_step = p.panel_vectors * LANES
     block.out_rows = p.output_rows
     block.addend_rows = p.output_rows
@@ -156,6 +170,7 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
     for piece in range(pieces):
         first = start + share(tiles, piece, pieces)
         block.depth = start + share(tiles, piece + 1, pieces) - first
+        block.offsets = _input_rows(p, first)
         _transform_inputs(p, first, block.depth, scratch)
         for panel in range(
             share(panels, column_task, p.column_tasks),
@@ -164,7 +179,7 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
             block.vectors = min(p.panel_vectors, p.vectors - panel * p.panel_vectors)
             _transform_outputs(p, first, block.depth, panel, gradients, p.zeros)
             for point in range(points):
-                block.left = scratch + point * p.input_step
+                block.left = scratch - entry(block.offsets) + point * p.input_step
                 block.right = gradients + point * p.output_step
                 block.ahead = block.right + p.output_step
                 block.out = p.filters + ((part * panels + panel) * points + point) * p.filter_step

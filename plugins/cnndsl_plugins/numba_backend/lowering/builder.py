@@ -21,6 +21,7 @@ from cnndsl_plugins.numba_backend.plan import Fallback
 
 # Cycles of work below which handing a step to other threads costs more than it saves.
 WORTH_SHARING = 8_000
+COPIED_VECTORS = 128  # a longer line is copied in pieces, which threads can share
 
 
 class Builder:
@@ -161,23 +162,19 @@ class Builder:
             batched=target.batched,
         )
         if not frame and source.stride == target.stride == source.channels:
-            run = next(
-                size for size in range(min(source.pixels, 1024), 0, -1) if source.pixels % size == 0
-            )
-            length = run * source.channels
-            frame = {
-                "lines": source.pixels // run,
-                "length": length,
-                "source_line": length,
-                "target_line": length,
-            }
+            frame = {"lines": 1, "length": source.pixels * source.channels}
         arguments = replace(arguments, **frame)
+        piece = LANES * source.stride * -(-COPIED_VECTORS // source.stride)
+        arguments.piece = min(arguments.length, piece)
         if binding.scale is not None and binding.shift is not None:
-            arguments.scale = self.constants.floats(np.resize(binding.scale, arguments.length))
-            arguments.shift = self.constants.floats(np.resize(binding.shift, arguments.length))
+            arguments.scale = self.constants.floats(np.resize(binding.scale, arguments.piece))
+            arguments.shift = self.constants.floats(np.resize(binding.shift, arguments.piece))
         lines = arguments.lines * self.images(target)
         is_short = target.batched and not (frame or arguments.scale) and source.channels <= LANES
-        tasks = self.tasks(lines * (2 if is_short else 8 + 3 * arguments.length / LANES), lines)
+        pieces = -(-arguments.length // arguments.piece)
+        cycles = lines * (2 if is_short else 8 + 3 * arguments.length / LANES)
+        tasks = self.tasks(cycles, max(lines, pieces))
+        arguments.column_tasks = tasks if pieces > lines else 1
         self.add("copy_pixels" if is_short else "copy", arguments, tasks, "copy")
 
     def per_channel(self, tensor: Tensor, channels: int) -> int:

@@ -1,12 +1,15 @@
 """Where a tensor's values lie in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from math import prod
+from operator import mul
 
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.ops import Array, Pair, Shape, Tensor
+from cnndsl.ops import Array, Shape, Sides, Tensor
 from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
 
 
@@ -47,8 +50,8 @@ class View:
 
 
 def is_thin(tensor: Tensor) -> bool:
-    """Whether it is an image that would be mostly padding, with a whole vector for each pixel."""
-    return tensor.is_image and 2 * tensor.channels <= LANES
+    """Whether it is a map that would be mostly padding, with a whole vector for each pixel."""
+    return tensor.batched and tensor.dims > 0 and 2 * tensor.channels <= LANES
 
 
 @dataclass(frozen=True)
@@ -65,35 +68,31 @@ class PaddedView:
     """Images in any layout. A border of zeros lets a kernel read any window without checking."""
 
     address: int
-    size: Pair  # with the border
+    size: Sides  # with the border
     image: int
-    row: int  # floats from one to the next
-    column: int
+    steps: Sides  # floats from one pixel to the next, along each axis
     channel: int = 1
-    top: int = 0
-    left: int = 0
+    origin: int = 0  # floats from the start of an image to its first pixel
 
     @staticmethod
-    def of(view: View, size: Pair, top: int = 0, left: int = 0) -> "PaddedView":
-        return PaddedView(
-            view.address, size, view.image, size[1] * view.stride, view.stride, 1, top, left
-        )
+    def of(view: View, size: Sides, before: Sides = ()) -> "PaddedView":
+        steps = tuple(prod(size[axis + 1 :]) * view.stride for axis in range(len(size)))
+        return PaddedView(view.address, size, view.image, steps, 1, sum(map(mul, before, steps)))
 
-    def corners(self, rows: Array, columns: Array, images: int) -> Array:
-        """The offset of each (image, row, column)."""
-        pixels = np.add.outer((rows + self.top) * self.row, (columns + self.left) * self.column)
-        return np.add.outer(np.arange(images) * self.image, pixels)
+    def corners(self, positions: Sequence[Array], images: int) -> Array:
+        """The offset of each (image, position along each axis…)."""
+        return np.add.outer(np.arange(images) * self.image + self.origin, self._grid(positions))
 
-    def taps(self, rows: Array, columns: Array, channels: range) -> Array:
-        """The offset of each (row tap, column tap, channel), at these distances from a corner."""
-        pixels = np.add.outer(rows * self.row, columns * self.column)
-        return np.add.outer(pixels, np.array(channels) * self.channel)
+    def taps(self, distances: Sequence[Array], channels: range) -> Array:
+        """The offset of each (tap along each axis…, channel), at these distances from a corner."""
+        return np.add.outer(self._grid(distances), np.array(channels) * self.channel)
 
     def offsets(self, rows: Array, columns: Array, channels: int) -> Array:
-        """The offsets of these pixels' channels, and -1 for pixels outside."""
-        rows, columns = rows + self.top, columns + self.left
+        """In an image with no border: the offsets of these pixels' channels, and -1 outside."""
         inside = (rows >= 0) & (rows < self.size[0]) & (columns >= 0) & (columns < self.size[1])
-        offsets = np.add.outer(
-            rows * self.row + columns * self.column, np.arange(channels) * self.channel
-        )
+        pixels = rows * self.steps[0] + columns * self.steps[1]
+        offsets = np.add.outer(pixels, np.arange(channels) * self.channel)
         return np.where(inside[..., None], offsets, -1)
+
+    def _grid(self, positions: Sequence[Array]) -> Array:
+        return np.asarray(reduce(np.add.outer, map(mul, positions, self.steps)))

@@ -1,6 +1,7 @@
 """Rewrites that leave the planner fewer kinds of op to know, and less work to do."""
 
 from collections.abc import Callable
+from functools import reduce
 from math import prod
 
 from cnndsl import ops
@@ -14,10 +15,17 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     ImageCount,
     OneAxis,
     Repeated,
+    over_lines,
     size_of,
 )
 
-CHANNELS_FIRST, CHANNELS_LAST = ops.Transpose((0, 3, 1, 2)), ops.Transpose((0, 2, 3, 1))
+
+def _channels_first(dims: int) -> ops.Transpose:
+    return ops.Transpose((0, dims + 1, *range(1, dims + 1)))
+
+
+def _channels_last(dims: int) -> ops.Transpose:
+    return ops.Transpose((0, *range(2, dims + 2), 1))
 
 
 def _spelled_out(tensor: Tensor) -> Tensor:
@@ -32,13 +40,27 @@ def _if_it_changes_nothing(tensor: Tensor) -> Tensor | None:
 def _axis_by_axis(tensor: Tensor) -> Tensor | None:
     """One long sum would round too much."""
     op = tensor.op
-    if isinstance(op, ops.AvgPool) and min(op.window.size) > 1 and prod(op.window.size) > 256:
-        return OneAxis(op, 1)(OneAxis(op, 0)(*tensor.inputs))
+    if isinstance(op, ops.AvgPool) and prod(op.window.size) > max(*op.window.size, 256):
+        return reduce(lambda x, axis: OneAxis(op, axis)(x), range(tensor.dims), tensor.inputs[0])
     return None
 
 
 def _on_batches(pattern: Pattern, result: Callable[[Tensor], Tensor | None]) -> Rule:
     return Rule(pattern, lambda tensor: result(tensor) if tensor.inputs[0].batched else None)
+
+
+def _as_sum_of_pads(tensor: Tensor) -> Tensor | None:
+    """Maps set side by side are not whole stretches of memory, so no copy can join them."""
+    assert isinstance(tensor.op, ops.Concat)
+    axis, padded, start = tensor.op.axis, [], 0
+    if not 1 < axis <= tensor.dims:
+        return None
+    for part in tensor.inputs:
+        edges, end = [0] * 2 * tensor.dims, start + part.shape[axis]
+        edges[axis - 1 :: tensor.dims] = start, tensor.shape[axis] - end
+        padded.append(ops.Pad(tuple(edges))(part))
+        start = end
+    return reduce(ops.add, padded)
 
 
 def _as_convolution(tensor: Tensor) -> Tensor | None:
@@ -48,23 +70,25 @@ def _as_convolution(tensor: Tensor) -> Tensor | None:
     if isinstance(op, ops.ConvTranspose):
         count, depth, *size = other.shape
         by_group = ops.reshape(other, (op.groups, count // op.groups, depth, *size))
-        swapped = ops.transpose(by_group, (0, 2, 1, 3, 4))
+        swapped = ops.transpose(by_group, (0, 2, 1, *range(3, len(by_group.shape))))
         filters = ops.reshape(swapped, (tensor.channels, count // op.groups, *size))
         return _convolution(tensor, op.window, op.groups, x, filters, transposed=True)
     if isinstance(op, ops.ConvFilterGradient):
-        return FilterGradient(tensor.shape, op.window, op.groups)(x, other)
+        return FilterGradient(tensor.shape, over_lines(op.window), op.groups)(x, other)
 
     if isinstance(op, ops.Linear | ops.LinearWeightGradient):
         # Flattening costs nothing if the window is made to cover the image.
         image = _flattened_image(x)
-        window = Window.over(image.size, image.size) if image else Window.over((1, 1), (1, 1))
+        sides = size_of(image.shape) if image else (1,) * len(size_of(x.shape))
+        window = Window.over(sides, sides)
         x = image or x
         if isinstance(op, ops.LinearWeightGradient):
             return FilterGradient(tensor.shape, window, 1)(x, other)
         filters = ops.reshape(other, (tensor.channels, x.channels, *window.size))
         return _convolution(tensor, window, 1, x, filters)
 
-    if op == CHANNELS_LAST and isinstance(x.op, ops.Reshape):  # the gradient of that flattening
+    # The gradient of that flattening.
+    if tensor.dims and op == _channels_last(tensor.dims) and isinstance(x.op, ops.Reshape):
         dense = x.inputs[0]
         if (
             isinstance(dense.op, Convolution)
@@ -73,20 +97,24 @@ def _as_convolution(tensor: Tensor) -> Tensor | None:
             source, filters, _ = dense.inputs
             stamps = ops.reshape(filters, (tensor.channels, *tensor.size, source.channels))
             window = Window.over(tensor.size, tensor.size)
-            return _convolution(tensor, window, 1, source, CHANNELS_FIRST(stamps), transposed=True)
+            filters = _channels_first(tensor.dims)(stamps)
+            return _convolution(tensor, window, 1, source, filters, transposed=True)
     return None
 
 
 def _convolution(
     out: Tensor, window: Window, groups: int, x: Tensor, filters: Tensor, transposed: bool = False
 ) -> Tensor:
-    op = Convolution(out.shape, window, groups, size_of(out.shape), transposed)
-    return op(x, filters, ops.constant(0))
+    window = over_lines(window)
+    op = Convolution(out.shape, window, groups, size_of(out.shape, len(window)), transposed)
+    return op(x, ops.reshape(filters, (*filters.shape[:2], *window.size)), ops.constant(0))
 
 
 def _flattened_image(x: Tensor) -> Tensor | None:
-    if isinstance(x.op, ops.Reshape) and len(x.shape) == 2 and x.inputs[0].op == CHANNELS_FIRST:
-        return x.inputs[0].inputs[0]
+    if isinstance(x.op, ops.Reshape) and len(x.shape) == 2:
+        (moved,) = x.inputs
+        if moved.dims and moved.op == _channels_first(moved.dims):
+            return moved.inputs[0]
     return None
 
 
@@ -101,7 +129,8 @@ def _before_unpooling(tensor: Tensor) -> Tensor | None:
         ):
             pooled = ops.MaxPool(unpooled.op.window)(test)
             return unpooled.op(test, ops.where(pooled, unpooled.inputs[1], otherwise))
-    if tensor.op == ops.Sum((0, 1, 2)) and isinstance(tensor.inputs[0].op, ops.MaxPoolGradient):
+    per_channel = ops.Sum(tuple(range(len(tensor.shape) - 1)))
+    if tensor.op == per_channel and isinstance(tensor.inputs[0].op, ops.MaxPoolGradient):
         return tensor.op(tensor.inputs[0].inputs[1])
     return None
 
@@ -114,6 +143,7 @@ CANONICAL = (
     Rule(ops.BatchSize, lambda _: ImageCount(())()),
     Rule(ops.Broadcast, lambda t: Repeated(t.shape)(t.inputs[0]) if t.batched else None),
     Rule(ops.AvgPool, _axis_by_axis),
+    _on_batches(ops.Concat, _as_sum_of_pads),
     _on_batches((ops.Conv, ops.ConvTranspose, ops.ConvFilterGradient), _as_convolution),
     _on_batches((ops.Linear, ops.LinearWeightGradient, ops.Transpose), _as_convolution),
     _on_batches((ops.where, ops.Sum), _before_unpooling),

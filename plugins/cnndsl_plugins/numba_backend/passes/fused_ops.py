@@ -6,7 +6,7 @@ from math import inf, prod
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.ops import Array, Op, Pair, Shape, Tensor, Window
+from cnndsl.ops import Array, Op, Shape, Sides, Slide, Tensor, Window
 from cnndsl.passes import Rule
 
 HALVING = Window.over((2, 2), (2, 2), (2, 2))  # the pool that a convolution can do itself
@@ -25,9 +25,14 @@ def is_float32(tensor: Tensor) -> bool:
 OTHER_DTYPES_STAY = Rule(Op, lambda tensor: None if is_float32(tensor) else tensor)
 
 
-def size_of(shape: Shape) -> Pair:
-    """Height and width. Anything but an image is seen as one line of pixels."""
-    return (shape[1], shape[2]) if len(shape) == 4 else (1, prod(shape[1:-1]))
+def size_of(shape: Shape, axes: int = 2) -> Sides:
+    """An image's or a volume's sides. Anything else is seen as one line, among as many `axes`."""
+    return shape[1:-1] if len(shape) in (4, 5) else (*[1] * (axes - 1), prod(shape[1:-1]))
+
+
+def over_lines(window: Window) -> Window:
+    """The window that slides over `size_of` its input: a signal's has a height of 1."""
+    return Window(Slide(1), *window) if len(window) == 1 else window
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,14 @@ class Fused(Op):
 
 @dataclass(frozen=True)
 class Convolution(Fused):
-    """Inputs: x, filters as (out, in / groups, H, W) even if it is transposed, bias and addends.
+    """Inputs: x, filters as (out, in / groups, size…) even if it is transposed, bias and addends.
 
     Dense layers are convolutions too, whose window covers their whole input.
     """
 
     window: Window
     groups: int
-    size: Pair  # of the output, before pooling
+    size: Sides  # of the output, before pooling
     transposed: bool = False
     pool: bool = False
     low: float = -inf
@@ -95,7 +100,7 @@ class Moved(Fused):
 
 @dataclass(frozen=True)
 class OneAxis(ops.Resampling):
-    """Half of a Resampling: its rows (axis 0) or its columns (axis 1)."""
+    """As much of a Resampling as lies along one spatial axis."""
 
     whole: ops.Resampling
     axis: int

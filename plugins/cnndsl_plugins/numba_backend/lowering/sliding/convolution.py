@@ -17,7 +17,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Unpooled,
 
 def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None:
     kept = [size - size % 2 if op.pool else size for size in op.size]
-    rows, columns = (runs(slide, kept[axis], op.transposed) for axis, slide in enumerate(op.window))
+    all_runs = [runs(slide, kept[axis], op.transposed) for axis, slide in enumerate(op.window)]
     if any(
         isinstance(each.op, Unpooled) and each.inputs[0] is tensor
         for each in builder.facts.consumers(tensor)
@@ -29,23 +29,23 @@ def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None
         windows.lower_depthwise(builder, tensor, op)
     elif direct.stamps_once(builder, tensor, op):
         direct.lower_stamp(builder, tensor, op)
-    elif planar := _planar(builder, tensor, op, rows[0], columns[0]):
+    elif planar := _planar(builder, tensor, op, [each[0] for each in all_runs]):
         planar.lower(builder)
     else:
-        for sub in _sub_convolutions(builder, tensor, op, rows, columns):
-            method = best_method(builder, sub.band, sub.rows, sub.columns, sub.filters)
-            if method.scheme:
-                winograd.lower_winograd(builder, sub, method.scheme, method.on_the_fly)
+        for sub in _sub_convolutions(builder, tensor, op, all_runs):
+            method = best_method(builder, sub.band, sub.runs, sub.filters)
+            if method.tiling:
+                winograd.lower_winograd(builder, sub, method.tiling, method.on_the_fly)
             else:
                 right = builder.arranged(sub.filters, sub.key, sub.pack)
-                direct.lower_direct(builder, sub, padded_view(builder, sub.x, rows, columns), right)
+                direct.lower_direct(builder, sub, padded_view(builder, sub.x, all_runs), right)
 
 
 def _sub_convolutions(
-    builder: Builder, tensor: Tensor, op: Convolution, rows: list[Run], columns: list[Run]
+    builder: Builder, tensor: Tensor, op: Convolution, all_runs: list[list[Run]]
 ) -> Iterator[SubConvolution]:
     x, filters, bias, *addends = tensor.inputs
-    out, size = builder.output(tensor), size_of(tensor.shape)
+    out, size = builder.output(tensor), size_of(tensor.shape, len(op.window))
     addend = builder.view(addends[0]) if addends else None
     biases = builder.per_channel(bias, tensor.channels)
     for band in bands(tensor.channels, x.channels, op.groups):
@@ -59,19 +59,19 @@ def _sub_convolutions(
             high=op.high,
         )
         part = out.channels_from(start, len(band.outputs))
-        for phase in product(rows, columns):
+        for phase in product(*all_runs):
             yield SubConvolution(
-                x, filters, band, *phase, part, size, epilogue, addend.stride if addend else 0
+                x, filters, band, phase, part, size, epilogue, addend.stride if addend else 0
             )
 
 
 def _planar(
-    builder: Builder, tensor: Tensor, op: Convolution, rows: Run, columns: Run
+    builder: Builder, tensor: Tensor, op: Convolution, phase: list[Run]
 ) -> PlanarConvolution | None:
     """The convolution with pixels across the lanes, if that is possible and quicker."""
     x, filters, _, *addends = tensor.inputs
     has_phases = op.transposed and op.window.stride != (1, 1)
-    if op.groups > 1 or has_phases or addends or builder.placement.get(tensor):
+    if len(phase) > 2 or op.groups > 1 or has_phases or addends or builder.placement.get(tensor):
         return None
     # A direct convolution that needs no border reads any layout.
     is_read_as_planes = bool(builder.facts.consumers(tensor)) and all(
@@ -80,7 +80,7 @@ def _planar(
         and not (each.op.transposed or any(each.op.window.pad))
         for each in builder.facts.consumers(tensor)
     )
-    candidate = PlanarConvolution(tensor, op, rows, columns)
+    candidate = PlanarConvolution(tensor, op, *phase)
     (band,) = bands(tensor.channels, x.channels, 1)
-    usual = best_method(builder, band, rows, columns, filters).cycles
+    usual = best_method(builder, band, phase, filters).cycles
     return candidate if builder.capacity * candidate.cycles(is_read_as_planes) < usual else None

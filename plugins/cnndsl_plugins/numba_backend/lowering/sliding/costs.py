@@ -1,14 +1,17 @@
 """The cost rule that picks a convolution's method, in cycles of one core."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 from cnndsl.ops import Tensor, Weight, in_order
 from cnndsl_plugins.numba_backend.arguments.images import ON_THE_FLY_TILES
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
+from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, SHARED_CACHE, vectors_in
-from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME, SCHEMES, Scheme
+from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME, SCHEMES
 
 MULTIPLY_ADDS_PER_CYCLE = 2  # vectors
 TRANSFORM_CYCLES = 3.0  # for one point of one vector
@@ -27,22 +30,16 @@ def worth_fetching(floats: int, column_tasks: int) -> int:
     return floats if column_tasks > 1 and floats <= CORE_CACHE // 4 else 0
 
 
-def tiles_of(scheme: Scheme, rows: Run, columns: Run) -> int:
-    """In one image; 0 if the scheme does not suit."""
-    down, across = rows.tiles(scheme), columns.tiles(scheme)
-    return len(down[0]) * len(across[0]) if down and across else 0
-
-
 @dataclass(frozen=True)
 class Method:
     cycles: float
-    scheme: Scheme | None = None  # None is direct convolution
+    tiling: Tiling | None = None  # None is direct convolution
     on_the_fly: bool = False  # the filters are transformed as they are used
 
 
-def best_method(builder: Builder, band: Band, rows: Run, columns: Run, filters: Tensor) -> Method:
+def best_method(builder: Builder, band: Band, runs: Sequence[Run], filters: Tensor) -> Method:
     """Winograd multiplies less, but transforms its data and has larger filters to fetch."""
-    depth, area = len(band.inputs), len(rows.taps) * len(columns.taps)
+    depth, area = len(band.inputs), prod(len(run.taps) for run in runs)
     filter_vectors = depth * band.vectors
     changing = not builder.constants.is_fixed(filters)
     # Filters that a file spells out are for checking by hand, so whole numbers must stay whole.
@@ -54,27 +51,26 @@ def best_method(builder: Builder, band: Band, rows: Run, columns: Run, filters: 
         fetching = points * filter_vectors * LANES / rate if footprint > CORE_CACHE else 0
         return max(arithmetic, fetching) + min(arithmetic, fetching) / 8
 
-    pixels = builder.capacity * len(rows.targets) * len(columns.targets)
+    pixels = builder.capacity * prod(len(run.targets) for run in runs)
     # A tile one vector wide needs a load for every multiply-add.
     methods = [
         Method(with_fetching(tile_cycles(pixels, depth * area, max(band.vectors, 1.2)), area))
     ]
     for scheme in SCHEMES if is_learned else ():
-        if tiles := builder.capacity * tiles_of(scheme, rows, columns):
-            points = scheme.side**2
-            transformed = tiles * (vectors_in(depth) + band.vectors + 1) + changing * filter_vectors
-            products = tile_cycles(max(tiles, 3), depth, band.vectors) + 40 * band.panels
-            cycles = points * (products + transformed * TRANSFORM_CYCLES)
-            methods.append(Method(with_fetching(cycles, points), scheme))
-            if scheme == ON_THE_FLY_SCHEME and not changing:
-                groups = -(-tiles // ON_THE_FLY_TILES)
-                products = (
-                    groups
-                    * filter_vectors
-                    * (ON_THE_FLY_TILES + ON_THE_FLY_FILTER_LOADS)
-                    / MULTIPLY_ADDS_PER_CYCLE
-                )
-                cycles = points * (products + transformed * TRANSFORM_CYCLES)
-                methods.append(Method(with_fetching(cycles, area), scheme, on_the_fly=True))
+        if not (tiling := Tiling.of(scheme, runs)):
+            continue
+        tiles, groups = builder.capacity * tiling.count, tiling.groups
+        results = tiles * band.vectors + changing * groups * filter_vectors
+        patch = tiles * (vectors_in(depth) + 1)
+        transformed = (groups - tiling.shared + tiling.shared / tiling.slices) * patch + results
+        products = tile_cycles(max(tiles, 3), groups * depth, band.vectors) + 40 * band.panels
+        cycles = scheme.points * (products + transformed * TRANSFORM_CYCLES)
+        methods.append(Method(with_fetching(cycles, groups * scheme.points), tiling))
+        # That kernel reads the groups' channels as one unbroken row.
+        if scheme == ON_THE_FLY_SCHEME and not changing and (groups == 1 or depth % LANES == 0):
+            loads = -(-tiles // ON_THE_FLY_TILES) * (ON_THE_FLY_TILES + ON_THE_FLY_FILTER_LOADS)
+            products = loads * groups * filter_vectors / MULTIPLY_ADDS_PER_CYCLE
+            cycles = scheme.points * (products + (groups * patch + results) * TRANSFORM_CYCLES)
+            methods.append(Method(with_fetching(cycles, area), tiling, on_the_fly=True))
     # Winograd's filters take more memory, which a small gain does not pay for.
-    return min(methods, key=lambda method: method.cycles * (1.12 if method.scheme else 1))
+    return min(methods, key=lambda method: method.cycles * (1.12 if method.tiling else 1))

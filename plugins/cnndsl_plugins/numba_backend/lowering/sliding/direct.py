@@ -5,12 +5,12 @@ from math import prod
 
 import numpy as np
 
-from cnndsl.ops import Array, Tensor
+from cnndsl.ops import Array, Slide, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue, Product
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import tile_cycles, worth_fetching
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, by_pool, padded_view
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
@@ -18,13 +18,13 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, size_of
 
 
 def lower_direct(builder: Builder, sub: SubConvolution, padded: PaddedView, right: int) -> None:
-    band, rows, columns, table = sub.band, sub.rows, sub.columns, builder.constants.table
-    corners = padded.corners(rows.starts, columns.starts, builder.capacity)
-    offsets = padded.taps(rows.distances, columns.distances, band.inputs)
-    pixels = rows.targets[:, None] * sub.size[1] + columns.targets
+    band, table = sub.band, builder.constants.table
+    corners, offsets = sub.offsets(padded, builder.capacity)
     if sub.epilogue.pool:
         corners = by_pool(corners)
         pixels = np.arange(prod(sub.size)).repeat(4)
+    else:
+        pixels = np.ravel_multi_index(np.ix_(*(run.targets for run in sub.runs)), sub.size)
     pixels = np.add.outer(np.arange(builder.capacity) * sub.out.pixels, pixels)
 
     depth, count = offsets.size, corners.size
@@ -75,7 +75,7 @@ def stamps_once(builder: Builder, tensor: Tensor, op: Convolution) -> bool:
     """Whether one pixel fills a whole image, as in the input gradient of a dense layer."""
     x, _, bias, *addends = tensor.inputs
     plain = op.transposed and op.groups == 1 and not addends and tensor not in builder.facts.homes
-    fills = size_of(x.shape) == (1, 1) and op.window.size == op.size and not any(op.window.pad)
+    fills = prod(size_of(x.shape)) == 1 and op.window.size == op.size and not any(op.window.pad)
     return (
         plain
         and fills
@@ -90,20 +90,16 @@ def lower_stamp(builder: Builder, tensor: Tensor, op: Convolution) -> None:
     image = builder.output(tensor)
     out = replace(image, pixels=1, channels=image.image, stride=image.image)
     band = Band(range(out.channels), range(x.channels), out.channels)
-    point = Run(*[np.zeros(1, int)] * 4)
+    (point,) = runs(Slide(1), 1)
 
     def pack(values: Array) -> Array:
-        padded = np.pad(
-            values, [(0, whole_vectors(len(values)) - len(values)), (0, 0), (0, 0), (0, 0)]
-        )
-        return band.pack(padded.transpose(2, 3, 0, 1).reshape(-1, x.channels, 1, 1), point, point)
+        taps = values.reshape(len(values), x.channels, -1)
+        padded = np.pad(taps, [(0, whole_vectors(len(values)) - len(values)), (0, 0), (0, 0)])
+        return band.pack(padded.transpose(2, 0, 1).reshape(-1, x.channels, 1), [point.taps])
 
+    size = size_of(x.shape)
     sub = SubConvolution(
-        x, filters, band, point, point, out, (1, 1), Epilogue(low=op.low, high=op.high)
+        x, filters, band, (point,) * len(size), out, size, Epilogue(low=op.low, high=op.high)
     )
-    lower_direct(
-        builder,
-        sub,
-        padded_view(builder, x, [point], [point]),
-        builder.arranged(filters, "stamp", pack),
-    )
+    source = padded_view(builder, x, [[run] for run in sub.runs])
+    lower_direct(builder, sub, source, builder.arranged(filters, "stamp", pack))

@@ -24,16 +24,14 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
     shape = (grad.channels, x.channels // op.groups, *op.window.size)
     if op.groups > 1 and shape[:2] == (op.groups, 1):
         return windows.lower_depthwise_gradient(builder, tensor, op)
-    size = size_of(grad.shape)
-    (rows,), (columns,) = (
-        runs(slide, length) for slide, length in zip(op.window, size, strict=True)
-    )
+    size = size_of(grad.shape, len(op.window))
+    phase = tuple(runs(slide, length)[0] for slide, length in zip(op.window, size, strict=True))
     numbered = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
     for band in bands(grad.channels, x.channels, op.groups):
-        scheme = best_method(builder, band, rows, columns, tensor).scheme
+        tiling = best_method(builder, band, phase, tensor).tiling
         # Where nothing else needs the unpooled gradient, it never reaches memory.
         is_pooled = (
-            isinstance(grad.op, Unpooled) and not scheme and len(builder.facts.consumers(grad)) == 1
+            isinstance(grad.op, Unpooled) and not tiling and len(builder.facts.consumers(grad)) == 1
         )
         grads = builder.view(grad.inputs[1]) if is_pooled else None
         epilogue = Epilogue()
@@ -45,21 +43,20 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
             x,
             tensor,
             band,
-            rows,
-            columns,
+            phase,
             grads.channels_from(band.outputs.start, len(band.outputs)),
             size,
             epilogue,
         )
-        parts = (
-            winograd.lower_winograd_gradient(builder, sub, scheme)
-            if scheme
-            else _lower_direct(builder, sub)
-        )
+        if tiling:
+            parts = winograd.lower_winograd_gradient(builder, sub, tiling)
+            numbers = tiling.pack(band, numbered)
+        else:
+            parts, numbers = _lower_direct(builder, sub), sub.pack(numbered)
         target = builder.output(tensor).address + band.outputs.start * prod(shape[1:])
         builder.gather(
             parts.address,
-            _unpacking(sub.pack(numbered)),
+            _unpacking(numbers),
             target,
             parts=parts.pixels,
             part_step=parts.stride,
@@ -78,10 +75,9 @@ def _unpacking(numbers: Array) -> Array:
 
 def _lower_direct(builder: Builder, sub: SubConvolution) -> View:
     """Gives packed filters, as a pixel for each part of the sum."""
-    band, rows, columns, table = sub.band, sub.rows, sub.columns, builder.constants.table
-    padded = padded_view(builder, sub.x, [rows], [columns])
-    taps = padded.taps(rows.distances, columns.distances, band.inputs)
-    corners = padded.corners(rows.starts, columns.starts, builder.capacity)
+    band, table = sub.band, builder.constants.table
+    padded = padded_view(builder, sub.x, [[run] for run in sub.runs])
+    corners, taps = sub.offsets(padded, builder.capacity)
     floats = band.panels * taps.size * band.width
     tasks = builder.tasks(tile_cycles(taps.size, corners.size, band.vectors), corners.size)
     # Small filters are summed in parts, so that each thread reads only its own images.

@@ -1,7 +1,9 @@
 """Which input pixels each output reads, in the tables that kernels follow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from functools import reduce
+from math import gcd, prod
 
 import numpy as np
 
@@ -9,7 +11,6 @@ from cnndsl.ops import Array, Pair, Slide, Tensor
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, View
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
-from cnndsl_plugins.numba_backend.toom_cook import Scheme
 
 
 @dataclass(frozen=True)
@@ -19,47 +20,33 @@ class Run:
     targets: Array  # each output's position
     starts: Array  # the input position under its first tap
     taps: Array  # which of the filter's taps it uses
-    distances: Array  # of each from the first
+    stride: int  # from one start to the next
+    dilation: int  # from one tap to the next
+
+    @property
+    def distances(self) -> Array:
+        """Of each tap from the first."""
+        return np.arange(len(self.taps)) * self.dilation
 
     @property
     def sources(self) -> Array:
         return self.starts[:, None] + self.distances
 
-    def tiles(self, scheme: Scheme) -> tuple[Array, Array] | None:
-        """The inputs and the outputs of each Winograd tile, if the scheme suits this run.
-
-        With dilation d, every d-th output reads only every d-th input, as an image by itself.
-        """
-        if len(self.taps) != scheme.taps or (np.diff(self.starts) != scheme.stride).any():
-            return None
-        gap, count = int(self.distances[1]), len(self.targets)
-        if gap > 1 and scheme.stride > 1:
-            return None
-        firsts = np.concatenate(
-            [np.arange(phase, count, gap * scheme.outputs) for phase in range(min(gap, count))]
-        )
-        inputs = np.add.outer(firsts * scheme.stride + self.starts[0], np.arange(scheme.side) * gap)
-        outputs = np.add.outer(firsts, np.arange(scheme.outputs) * gap)
-        return inputs, np.where(outputs < count, self.targets[outputs.clip(max=count - 1)], -1)
-
 
 def runs(slide: Slide, outputs: int, transposed: bool = False) -> list[Run]:
     """A convolution is one run. A transposed one is a run for each phase of its stride."""
     if not transposed:
-        sources = slide.positions(np.arange(outputs))
-        return [
-            Run(
-                np.arange(outputs), sources[:, 0], np.arange(slide.size), sources[0] - sources[0, 0]
-            )
-        ]
+        targets = np.arange(outputs)
+        starts = targets * slide.stride - slide.before
+        return [Run(targets, starts, np.arange(slide.size), slide.stride, slide.dilation)]
+    dilation = slide.dilation // gcd(slide.stride, slide.dilation)
     found = []
     for phase in range(min(slide.stride, outputs)):
         reached = phase + slide.before - np.arange(slide.size) * slide.dilation
         taps = np.flatnonzero(reached % slide.stride == 0)[::-1]
-        sources = reached[taps] // slide.stride
         targets = np.arange(phase, outputs, slide.stride)
-        first = sources[0] if len(taps) else 0
-        found.append(Run(targets, first + np.arange(len(targets)), taps, sources - first))
+        first = reached[taps[0]] // slide.stride if len(taps) else 0
+        found.append(Run(targets, first + np.arange(len(targets)), taps, 1, dilation))
     return found
 
 
@@ -68,9 +55,21 @@ def pixel_table(positions: Array, length: int, step: int = 1) -> Array:
     return np.where((positions >= 0) & (positions < length), positions * step, -1)
 
 
+def line_table(positions: Sequence[Array], lengths: Sequence[int], step: int = 1) -> Array:
+    """The same for lines, which all the axes but the last lead to.
+
+    Each axis of the table runs over every combination of that axis of `positions`.
+    """
+    tables = list(map(pixel_table, positions, lengths))
+    lines = tables[0]
+    for table, length in zip(tables[1:], lengths[1:], strict=True):
+        lines = np.kron(lines * length, np.ones_like(table)) + np.kron(np.ones_like(lines), table)
+    return np.where(reduce(np.kron, [each >= 0 for each in tables]), lines * step, -1)
+
+
 def by_pool(corners: Array) -> Array:
     """(image, row, column), reordered so that the four pixels of each pool follow one another."""
-    return corners.reshape(len(corners), -1, 2, corners.shape[2] // 2, 2).swapaxes(2, 3)
+    return corners.reshape(len(corners), -1, 2, corners.shape[-1] // 2, 2).swapaxes(2, 3)
 
 
 def unbordered(builder: Builder, x: Tensor) -> PaddedView:
@@ -78,43 +77,43 @@ def unbordered(builder: Builder, x: Tensor) -> PaddedView:
     binding = builder.placement.binding(x)
     if binding and binding.scale is None:
         return PaddedView.of(binding.view, size_of(x.shape))
-    return padded_view(builder, x, [], [])
+    return padded_view(builder, x, [[] for _ in size_of(x.shape)])
 
 
-def padded_view(
-    builder: Builder, x: Tensor, row_runs: list[Run], column_runs: list[Run]
-) -> PaddedView:
-    height, width = size_of(x.shape)
-    top, bottom = _overhang(row_runs, height)
-    left, right = _overhang(column_runs, width)
-    key = (x, top, left, bottom, right)
+def padded_view(builder: Builder, x: Tensor, all_runs: Sequence[Sequence[Run]]) -> PaddedView:
+    """`x` with all the border that each axis's runs read."""
+    inner = size_of(x.shape, len(all_runs))
+    before, after = zip(*map(_overhang, all_runs, inner), strict=True)
+    key = (x, before, after)
     if padded := builder.placement.padded(key):
         return padded
     binding = builder.placement.binding(x)
-    if not binding and not any((top, left, bottom, right)):
-        return builder.placement.padded(x) or PaddedView.of(builder.view(x), (height, width))
+    if not binding and not any(before + after):
+        return builder.placement.padded(x) or PaddedView.of(builder.view(x), inner)
 
     origin = binding or builder.view(x)
     source = origin if isinstance(origin, View) else origin.view
-    size, stride = (top + height + bottom, left + width + right), source.stride
+    size, stride = tuple(map(sum, zip(before, inner, after, strict=True))), source.stride
     address = builder.buffer(builder.capacity * prod(size) * stride)
     view = View(address, prod(size), source.channels, stride, batched=True)
     gap = stride - source.channels
+    positions = [np.arange(side) - edge for side, edge in zip(size[:-1], before, strict=False)]
     builder.copy(
         origin,
         view,
-        lines=height,
-        length=width * stride - gap,
-        source_line=width * stride,
-        target_line=size[1] * stride,
-        above=top,
-        below=bottom,
-        before=left * stride,
-        after=right * stride + gap,
+        lines=prod(size[:-1]),
+        sources=builder.constants.table(line_table(positions, inner[:-1])),
+        length=inner[-1] * stride - gap,
+        source_line=inner[-1] * stride,
+        target_line=size[-1] * stride,
+        before=before[-1] * stride,
+        after=after[-1] * stride + gap,
     )
-    return builder.placement.put_padded(key, PaddedView.of(view, size, top, left))
+    return builder.placement.put_padded(key, PaddedView.of(view, size, before))
 
 
-def _overhang(all_runs: list[Run], length: int) -> Pair:
-    sources = np.concatenate([[0], *(run.sources.ravel() for run in all_runs)])
-    return -int(sources.min()), int(sources.max(initial=length - 1)) - length + 1
+def _overhang(axis_runs: Sequence[Run], length: int) -> Pair:
+    reading = [run for run in axis_runs if len(run.taps)]
+    first = min([0, *(run.starts[0] for run in reading)])
+    last = max([length - 1, *(run.starts[-1] + run.distances[-1] for run in reading)])
+    return -int(first), int(last) - length + 1

@@ -1,12 +1,11 @@
 """Filters, cut into the panels that the register tile reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cnndsl.ops import Array
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.machine import LANES, TILE_VECTORS, vectors_in
 
 
@@ -34,21 +33,20 @@ class Band:
     def width(self) -> int:
         return self.panel_vectors * LANES
 
-    def pack(self, filters: Array, rows: Run, columns: Run) -> Array:
-        """(out, in / groups, H, W) as (panel, row tap, column tap, input channel, width)."""
+    def pack(self, filters: Array, taps: Sequence[Array]) -> Array:
+        """(out, in / groups, size…) as (panel, `taps`…, input channel, width). Tap -1 is zero."""
         own = filters[self.outputs.start : self.outputs.stop]
         if own.shape[1] != len(self.inputs):  # several groups, with zeros between them
             firsts = np.array(self.outputs) // self.group_outputs * own.shape[1] - self.inputs.start
             spread = np.zeros((len(own), len(self.inputs), *own.shape[2:]), own.dtype)
             spread[np.arange(len(own))[:, None], firsts[:, None] + np.arange(own.shape[1])] = own
             own = spread
-        packed = np.zeros(
-            (self.panels, len(rows.taps), len(columns.taps), len(self.inputs), self.width),
-            own.dtype,
-        )
+        packed = np.zeros((self.panels, *map(len, taps), len(self.inputs), self.width), own.dtype)
         for panel, start in zip(packed, range(0, len(own), self.width), strict=False):
-            piece = np.ascontiguousarray(own[start : start + self.width].transpose(2, 3, 1, 0))
-            panel[..., : piece.shape[-1]] = piece[rows.taps[:, None], columns.taps]
+            piece = np.moveaxis(own[start : start + self.width], (0, 1), (-1, -2))
+            panel[..., : piece.shape[-1]] = np.ascontiguousarray(piece)[np.ix_(*taps)]
+        for axis, each in enumerate(taps, 1):
+            np.moveaxis(packed, axis, 0)[each < 0] = 0
         return packed
 
 

@@ -27,7 +27,7 @@ class Phases:
     @staticmethod
     def of(run: Run, pool: bool) -> "Phases":
         corners = 2 if pool else 1
-        stride = int(run.starts[1] - run.starts[0]) if len(run.starts) > 1 else 1
+        stride = run.stride if len(run.starts) > 1 else 1
         step = stride * corners
         shifts, phases = np.divmod(np.add.outer(np.arange(corners) * stride, run.distances), step)
         used, planes = np.unique(phases, return_inverse=True)
@@ -91,8 +91,7 @@ class PlanarConvolution:
             builder.buffer(builder.capacity * tensor.channels * self.out_plane),
             size_of(tensor.shape),
             tensor.channels * self.out_plane,
-            self.width,
-            1,
+            (self.width, 1),
             self.out_plane,
         )
         arguments = Planar(

@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from math import prod
 
-from cnndsl.ops import Array, Pair, Tensor
+from cnndsl.ops import Array, Sides, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue
-from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, View
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 
@@ -17,21 +18,27 @@ class SubConvolution:
     x: Tensor
     filters: Tensor
     band: Band
-    rows: Run
-    columns: Run
+    runs: tuple[Run, ...]  # one for each axis
     out: View
-    size: Pair  # of the whole output
+    size: Sides  # of the whole output
     epilogue: Epilogue = field(default_factory=Epilogue)
     addend_stride: int = 0
 
     @property
     def key(self) -> Hashable:
-        return self.band, tuple(self.rows.taps), tuple(self.columns.taps)
+        return self.band, *(tuple(run.taps) for run in self.runs)
 
     @property
     def macs(self) -> int:
-        windows = self.rows.sources.size * self.columns.sources.size
+        windows = prod(len(run.starts) * len(run.taps) for run in self.runs)
         return windows * len(self.band.inputs) * len(self.band.outputs)
 
+    def offsets(self, padded: PaddedView, images: int) -> tuple[Array, Array]:
+        """Where each output's window starts, and where each of its values lies from there."""
+        return (
+            padded.corners([run.starts for run in self.runs], images),
+            padded.taps([run.distances for run in self.runs], self.band.inputs),
+        )
+
     def pack(self, filters: Array) -> Array:
-        return self.band.pack(filters, self.rows, self.columns)
+        return self.band.pack(filters, [run.taps for run in self.runs])

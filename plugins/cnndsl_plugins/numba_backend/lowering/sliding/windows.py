@@ -1,18 +1,25 @@
 """Plans the ops that treat each channel by itself: depthwise filters, pooling and resampling."""
 
 from dataclasses import replace
+from functools import reduce
 from math import prod
 
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.ops import Array, Tensor, Window
+from cnndsl.ops import Array, Sides, Tensor, Window
 from cnndsl_plugins.numba_backend.arguments.images import SLIDES, WINDOW_PIXELS, Windows
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import pixel_table, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table, runs
 from cnndsl_plugins.numba_backend.machine import vectors_in, whole_vectors
-from cnndsl_plugins.numba_backend.passes.fused_ops import HALVING, Convolution, FilterGradient
+from cnndsl_plugins.numba_backend.passes.fused_ops import (
+    HALVING,
+    Convolution,
+    FilterGradient,
+    over_lines,
+    size_of,
+)
 
 
 def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
@@ -21,11 +28,11 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
 
     def pack(values: Array) -> Array:
         spare = whole_vectors(len(values)) - len(values)
-        return np.pad(values[:, 0, :, ::order].transpose(1, 2, 0), [(0, 0), (0, 0), (0, spare)])
+        return np.pad(values[..., ::order].reshape(len(values), -1).T, [(0, 0), (0, spare)])
 
-    rows, columns = _sources(op.window, tensor, op.transposed)
-    kernel, pieces = _in_pieces("depthwise", rows, columns[:, ::order])
-    arguments = _arguments(builder, x, builder.output(tensor), rows, columns, pieces)
+    sources = _sources(op.window, tensor, op.transposed)
+    kernel, pieces = _in_pieces("depthwise", op.window, sources[-1][:, ::order])
+    arguments = _arguments(builder, x, builder.output(tensor), sources, pieces)
     arguments.weights = builder.arranged(filters, ("depthwise", order), pack)
     arguments.bias = builder.per_channel(bias, x.channels)
     arguments.low, arguments.high = op.low, op.high
@@ -35,7 +42,7 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
 def lower_depthwise_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) -> None:
     x, grad = tensor.inputs
     taps, width = prod(op.window.size), whole_vectors(x.channels)
-    arguments = _arguments(builder, x, builder.view(grad), *_sources(op.window, grad))
+    arguments = _arguments(builder, x, builder.view(grad), _sources(op.window, grad))
     parts = _tasks(builder, arguments)
     arguments.result = builder.buffer(parts * taps * width)
     builder.add("depthwise_gradient", arguments, parts, "depthwise gradient", op.macs(tensor))
@@ -47,21 +54,19 @@ def lower_depthwise_gradient(builder: Builder, tensor: Tensor, op: FilterGradien
 
 def always_sees_a_pixel(tensor: Tensor, op: ops.MaxPool) -> bool:
     """False only for a dilated window whose every tap is on padding."""
-    sources = zip(_sources(op.window, tensor), tensor.inputs[0].size, strict=True)
+    sources = zip(_sources(op.window, tensor), size_of(tensor.inputs[0].shape), strict=True)
     return all((pixel_table(each, length).max(axis=1) >= 0).all() for each, length in sources)
 
 
 def lower_max_pool(builder: Builder, tensor: Tensor, op: ops.MaxPool) -> None:
     (x,) = tensor.inputs
-    rows, columns = _sources(op.window, tensor)
+    sources, width = _sources(op.window, tensor), x.size[-1]
     # Looking at a pixel twice changes no maximum, so taps on padding look at a real one again.
     if op.window.columns.dilation > 1:
-        inside = pixel_table(columns, x.width)
-        columns = np.where(inside < 0, inside.max(axis=1, keepdims=True), inside)
-    kernel, pieces = _in_pieces("max_pool", rows, columns)
-    arguments = _arguments(
-        builder, x, builder.output(tensor), rows, columns, pieces.clip(0, x.width - 1)
-    )
+        inside = pixel_table(sources[-1], width)
+        sources[-1] = np.where(inside < 0, inside.max(axis=1, keepdims=True), inside)
+    kernel, pieces = _in_pieces("max_pool", op.window, sources[-1])
+    arguments = _arguments(builder, x, builder.output(tensor), sources, pieces.clip(0, width - 1))
     builder.add(kernel, arguments, _tasks(builder, arguments), "max pool")
 
 
@@ -70,19 +75,35 @@ def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGra
     if builder.view(x).stride < whole_vectors(x.channels):  # the result is laid out alike
         builder.copy(builder.view(x), builder.placement.put(x, builder.temporary(x.shape)))
     sources = _sources(op.window, grad)
-    arguments = _arguments(builder, x, builder.view(grad), *sources)
+    arguments = _arguments(builder, x, builder.view(grad), sources)
     arguments.tiles_exactly = all(
         np.array_equal(each.ravel(), np.arange(length))
-        for each, length in zip(sources, x.size, strict=True)
+        for each, length in zip(sources, size_of(x.shape), strict=True)
     )
     arguments.result = builder.buffer(builder.capacity * builder.view(x).image)
     builder.placement.put(tensor, replace(builder.view(x), address=arguments.result))
-    builder.add("max_pool_gradient", arguments, _tasks(builder, arguments), "max pool gradient")
+    tasks = _tasks(builder, arguments)
+    arguments.parts = -(-tasks // builder.capacity)
+    parts = _parts(sources, size_of(x.shape), arguments.parts)
+    arguments.part_table = builder.constants.table(parts * [*[arguments.x_stride] * 2, 1, 1])
+    builder.add("max_pool_gradient", arguments, tasks, "max pool gradient")
+
+
+def _parts(sources: list[Array], size: Sides, count: int) -> Array:
+    """Even parts of an image, each as the range of its pixels and that of the windows over them."""
+    firsts, lasts = (
+        np.ravel_multi_index(np.ix_(*(each[:, tap] for each in sources)), size, "clip").ravel()
+        for tap in (0, -1)
+    )
+    edges = np.arange(count + 1) * prod(size) // count
+    starts = np.maximum.accumulate(lasts).searchsorted(edges[:-1])
+    ends = np.minimum.accumulate(firsts[::-1])[::-1].searchsorted(edges[1:])
+    return np.column_stack([edges[:-1], edges[1:], starts, ends])
 
 
 def lower_unpooled(builder: Builder, tensor: Tensor) -> None:
     pooled, grad = tensor.inputs
-    arguments = _arguments(builder, grad, builder.view(grad), *_sources(HALVING, grad))
+    arguments = _arguments(builder, grad, builder.view(grad), _sources(HALVING, grad))
     out = builder.placement.put(tensor, builder.temporary(tensor.shape))
     arguments.argmax, arguments.result = builder.placement.argmax(pooled), out.address
     builder.add("unpool", arguments, _tasks(builder, arguments))
@@ -91,17 +112,19 @@ def lower_unpooled(builder: Builder, tensor: Tensor) -> None:
 def lower_resampling(builder: Builder, tensor: Tensor, op: ops.Resampling) -> None:
     (x,) = tensor.inputs
     taps = [op.taps(axis, length) for axis, length in enumerate(x.size)]
-    rows, columns = (np.where(shares != 0, positions, -1) for positions, shares in taps)
-    arguments = _arguments(builder, x, builder.output(tensor), rows, columns, _by_tap(columns))
-    arguments.row_shares = builder.constants.floats(taps[0][1])
-    arguments.column_shares = builder.constants.floats(_by_tap(taps[1][1]))
+    taps = [(np.zeros((1, 1), int), np.ones((1, 1))), *taps] if x.dims == 1 else taps
+    sources = [np.where(shares != 0, positions, -1) for positions, shares in taps]
+    *row_shares, column_shares = (shares for _, shares in taps)
+    arguments = _arguments(builder, x, builder.output(tensor), sources, _by_tap(sources[-1]))
+    arguments.row_shares = builder.constants.floats(reduce(np.kron, row_shares))
+    arguments.column_shares = builder.constants.floats(_by_tap(column_shares))
     builder.add("resample", arguments, _tasks(builder, arguments))
 
 
 def _sources(window: Window, out: Tensor, transposed: bool = False) -> list[Array]:
     """For each axis, the input position under each (output, tap). Padding lies outside."""
     tables = []
-    for slide, length in zip(window, out.size, strict=True):
+    for slide, length in zip(over_lines(window), size_of(out.shape), strict=True):
         tables.append(np.full((length, slide.size), -1))
         for run in runs(slide, length, transposed):
             tables[-1][run.targets[:, None], run.taps] = run.sources
@@ -114,12 +137,12 @@ def _by_tap(table: Array) -> Array:
     return padded.reshape(-1, WINDOW_PIXELS, table.shape[1]).swapaxes(1, 2)
 
 
-def _in_pieces(kernel: str, rows: Array, columns: Array) -> tuple[str, Array]:
+def _in_pieces(kernel: str, window: Window, columns: Array) -> tuple[str, Array]:
     """The kernel that suits these columns, and the positions for each piece of a line."""
-    outputs, width = columns.shape
     for taps, stride in SLIDES[kernel]:
-        regular = np.add.outer(np.arange(outputs) * stride, np.arange(taps))
-        if rows.shape[1] == width == taps and np.array_equal(columns - columns[0, 0], regular):
+        if prod(window.size[:-1]) == window.size[-1] == taps and np.array_equal(
+            columns - columns[0, 0], np.add.outer(np.arange(len(columns)) * stride, np.arange(taps))
+        ):
             starts = columns[::WINDOW_PIXELS, 0]
             span = np.arange((WINDOW_PIXELS - 1) * stride + taps)
             return f"{kernel}_{taps}_{stride}", np.add.outer(starts, span)
@@ -127,16 +150,17 @@ def _in_pieces(kernel: str, rows: Array, columns: Array) -> tuple[str, Array]:
 
 
 def _arguments(
-    builder: Builder, x: Tensor, y: View, rows: Array, columns: Array, pieces: Array | None = None
+    builder: Builder, x: Tensor, y: View, sources: list[Array], pieces: Array | None = None
 ) -> Windows:
-    view = builder.view(x)
+    view, (*height, width), columns = builder.view(x), size_of(x.shape), sources[-1]
+    rows = line_table(sources[:-1], height, width * view.stride)
     return Windows(
         x=view.address,
         x_stride=view.stride,
         x_pixels=view.pixels,
-        rows=builder.constants.table(pixel_table(rows, x.height, x.width * view.stride)),
+        rows=builder.constants.table(rows),
         columns=builder.constants.table(
-            pixel_table(columns if pieces is None else pieces, x.width, view.stride)
+            pixel_table(columns if pieces is None else pieces, width, view.stride)
         ),
         y=y.address,
         y_stride=y.stride,
@@ -144,14 +168,12 @@ def _arguments(
         down=len(rows),
         across=len(columns),
         vectors=vectors_in(x.channels),
-        zeros=builder.constants.zeros(view.image),
+        zeros=builder.constants.zeros(view.image - (width - 1) * view.stride),
         row_taps=rows.shape[1],
         column_taps=columns.shape[1],
     )
 
 
 def _tasks(builder: Builder, sweep: Windows) -> int:
-    lines = builder.capacity * sweep.down
-    return builder.tasks(
-        lines * sweep.across * sweep.vectors * (sweep.row_taps * sweep.column_taps + 4), lines
-    )
+    pixels = builder.capacity * sweep.down * sweep.across
+    return builder.tasks(pixels * sweep.vectors * (sweep.row_taps * sweep.column_taps + 4), pixels)

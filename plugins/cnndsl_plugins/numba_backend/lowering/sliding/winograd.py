@@ -1,6 +1,8 @@
 """Plans Winograd convolutions and their filter gradients."""
 
 from dataclasses import asdict
+from functools import partial, reduce
+from math import prod
 
 import numpy as np
 
@@ -14,24 +16,26 @@ from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import (
     tile_cycles,
-    tiles_of,
     worth_fetching,
 )
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import pixel_table
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
+from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, TILE_ROWS, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
-from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME, Scheme
+from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME
 
 GRADIENT_BLOCK = 48  # tiles summed in registers between two visits to the filters' gradient
 
 
-def lower_winograd(builder: Builder, sub: SubConvolution, scheme: Scheme, on_the_fly: bool) -> None:
-    band, points = sub.band, scheme.side**2
-    tiles = builder.capacity * tiles_of(scheme, sub.rows, sub.columns)
+def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the_fly: bool) -> None:
+    band, points = sub.band, tiling.scheme.points
+    tiles = builder.capacity * tiling.count
     tile_rows = TILE_ROWS[band.panel_vectors]
-    filter_floats = band.panels * points * _filter_step(sub)
-    tile_floats = points * (whole_vectors(len(band.inputs)) + band.width)
+    filter_floats = band.panels * points * _filter_step(sub, tiling)
+    tile_floats = points * (
+        (tiling.groups - tiling.shared) * whole_vectors(len(band.inputs)) + band.width
+    )
     # Filters that fit the cache share it with the block. Others are fetched anew for each block,
     # which takes a longer block to pay for.
     room = CORE_CACHE * 3 // 4 - filter_floats
@@ -44,7 +48,7 @@ def lower_winograd(builder: Builder, sub: SubConvolution, scheme: Scheme, on_the
     blocks, column_tasks = -(-tiles // most), 1
     if (
         builder.tasks(
-            points * tile_cycles(tiles, len(band.inputs), band.vectors), tiles * band.panels
+            points * tile_cycles(tiles, _depth(sub, tiling), band.vectors), tiles * band.panels
         )
         > 1
     ):
@@ -59,50 +63,56 @@ def lower_winograd(builder: Builder, sub: SubConvolution, scheme: Scheme, on_the
 
     block = -(-tiles // blocks)
     if on_the_fly:
-        arguments = _arguments(builder, sub, scheme, block + -block % ON_THE_FLY_TILES, "output")
-        _keep_filters_plain(builder, sub, arguments)
+        tiling.shared = 0  # that kernel wants each group's tiles side by side
+        arguments = _arguments(builder, sub, tiling, block + -block % ON_THE_FLY_TILES, "output")
+        _keep_filters_plain(builder, sub, tiling, arguments)
     else:
-        arguments = _arguments(builder, sub, scheme, block, "output")
-        arguments.filters = _transformed_filters(builder, sub, scheme)
+        arguments = _arguments(builder, sub, tiling, block, "output")
+        arguments.filters = _transformed_filters(builder, sub, tiling)
     arguments.warm = worth_fetching(builder.capacity * builder.view(sub.x).image, column_tasks)
     arguments.column_tasks = column_tasks
-    title = _title(scheme) + (", on-the-fly filters" if on_the_fly else "")
+    title = _title(tiling) + (", on-the-fly filters" if on_the_fly else "")
     builder.add(
         "winograd", arguments, blocks * column_tasks, title, sub.macs, _scratch(arguments, sub)
     )
 
 
-def _keep_filters_plain(builder: Builder, sub: SubConvolution, arguments: Winograd) -> None:
+def _keep_filters_plain(
+    builder: Builder, sub: SubConvolution, tiling: Tiling, arguments: Winograd
+) -> None:
     """Have the kernel transform the filters as it goes."""
     band = sub.band
 
     def pack(values: Array) -> Array:
-        packed = sub.pack(values).reshape(
-            band.panels, -1, len(band.inputs), band.panel_vectors, LANES
+        packed = tiling.pack(band, values).reshape(
+            band.panels, -1, arguments.depth, band.panel_vectors, LANES
         )
         return packed.transpose(0, 3, 2, 1, 4)
 
     arguments.on_the_fly, arguments.multiply = True, "multiply_on_the_fly"
     arguments.filters = builder.arranged(sub.filters, (sub.key, "on_the_fly"), pack)
-    arguments.filter_step = len(band.inputs) * ON_THE_FLY_SCHEME.taps**2 * LANES
-    arguments.input_rows = builder.constants.table(np.arange(arguments.block) * LANES)
+    arguments.filter_step = arguments.depth * ON_THE_FLY_SCHEME.taps**2 * LANES
+    arguments.input_rows = builder.constants.table(
+        np.arange(tiling.slices + arguments.block) * LANES
+    )
     arguments.vector_step = arguments.block * LANES
+    arguments.group_step *= arguments.block
 
 
-def lower_winograd_gradient(builder: Builder, sub: SubConvolution, scheme: Scheme) -> View:
+def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tiling) -> View:
     """`sub.out` is the output's gradient. Each pixel of the result is one part of the sum."""
-    band, points = sub.band, scheme.side**2
-    filter_floats = band.panels * points * _filter_step(sub)
+    band, points = sub.band, tiling.scheme.points
+    filter_floats = band.panels * points * _filter_step(sub, tiling)
     by_columns = band.panels % builder.threads == 0 and filter_floats > CORE_CACHE
     parts, column_tasks = (1, builder.threads) if by_columns else (builder.threads, 1)
     sums = builder.buffer(parts * filter_floats)
-    arguments = _arguments(builder, sub, scheme, GRADIENT_BLOCK, "output_gradient")
+    arguments = _arguments(builder, sub, tiling, GRADIENT_BLOCK, "output_gradient")
     arguments.filters = sums
     arguments.column_tasks = column_tasks
     arguments.output_rows = builder.constants.table(
-        np.arange(max(GRADIENT_BLOCK, len(band.inputs))) * band.width
+        np.arange(max(GRADIENT_BLOCK, arguments.depth)) * band.width
     )
-    title = f"{_title(scheme)} gradient"
+    title = f"{_title(tiling)} gradient"
     builder.add(
         "winograd_gradient",
         arguments,
@@ -112,9 +122,9 @@ def lower_winograd_gradient(builder: Builder, sub: SubConvolution, scheme: Schem
         _scratch(arguments, sub),
     )
 
-    floats = band.panels * scheme.taps**2 * len(band.inputs) * band.width
+    floats = band.panels * tiling.scheme.taps**tiling.scheme.axes * arguments.depth * band.width
     packed = builder.buffer(parts * floats)
-    transform = _filter_transform(builder, sub, scheme, packed, sums, "filter_gradient")
+    transform = _filter_transform(builder, sub, tiling, packed, sums, "filter_gradient")
     transform.panels *= parts
     builder.add(
         "transform_filters", transform, builder.tasks(parts * filter_floats / 4, transform.panels)
@@ -122,8 +132,8 @@ def lower_winograd_gradient(builder: Builder, sub: SubConvolution, scheme: Schem
     return View(packed, parts, floats, floats, batched=False)
 
 
-def _title(scheme: Scheme) -> str:
-    return f"winograd {scheme.name}"
+def _title(tiling: Tiling) -> str:
+    return f"winograd {tiling.scheme.name}"
 
 
 def _apart(floats: int) -> int:
@@ -131,25 +141,46 @@ def _apart(floats: int) -> int:
     return (-(-floats // LINE) | 1) * LINE
 
 
-def _filter_step(sub: SubConvolution) -> int:
-    return _apart(len(sub.band.inputs) * sub.band.width)
+def _depth(sub: SubConvolution, tiling: Tiling) -> int:
+    """Of the product at each point."""
+    return tiling.groups * len(sub.band.inputs)
+
+
+def _filter_step(sub: SubConvolution, tiling: Tiling) -> int:
+    return _apart(_depth(sub, tiling) * sub.band.width)
 
 
 def _scratch(arguments: Winograd, sub: SubConvolution) -> int:
-    return arguments.side**2 * (arguments.input_step + arguments.output_step) + sub.band.width
+    return arguments.points * (arguments.input_step + arguments.output_step) + sub.band.width
 
 
 def _arguments(
-    builder: Builder, sub: SubConvolution, scheme: Scheme, block: int, role: str
+    builder: Builder, sub: SubConvolution, tiling: Tiling, block: int, role: str
 ) -> Winograd:
     band, table, x = sub.band, builder.constants.table, builder.view(sub.x)
-    height, width = size_of(sub.x.shape)
-    down, across = sub.rows.tiles(scheme), sub.columns.tiles(scheme)
-    assert down and across
-    y_rows, y_columns = (
-        each[:, ::2] // 2 if sub.epilogue.pool else each for _, each in (down, across)
-    )
-    depth, step = whole_vectors(len(band.inputs)), scheme.outputs * int(sub.columns.distances[1])
+    scheme, groups, shared = tiling.scheme, tiling.groups, tiling.shared
+    size = size_of(sub.x.shape, len(sub.runs))
+    inputs = [axis.inputs() for axis in tiling.axes]
+    rows, columns = line_table(inputs[:-1], size[:-1], size[-1]), pixel_table(inputs[-1], size[-1])
+    outputs = [axis.outputs() for axis in tiling.axes]
+    if sub.epilogue.pool:
+        outputs[-2:] = (each[:, ::2] // 2 for each in outputs[-2:])
+    y_rows = line_table(outputs[:-1], sub.size[:-1], sub.size[-1])
+
+    # The patches in the scratch: only the first tile of a block or of a column has all its own.
+    channels, tiles = len(band.inputs), np.arange(tiling.slices + block)
+    group_step = whole_vectors(channels)
+    firsts = tiles * (groups - shared) + tiles // tiling.slices * shared
+    patches = (firsts[block - 1 :] - firsts[: tiling.slices + 1]).max() + groups
+
+    # How many pixels further on the next tile reads and writes.
+    y_step = scheme.outputs * tiling.axes[-1].output_gap
+    x_step = y_step * sub.runs[-1].stride
+    if tiling.slices > 1:
+        x_step, y_step = prod(size[1:]) * sub.runs[0].stride, prod(sub.size[1:])
+
+    def for_each_group(positions: Array) -> int:
+        return table(np.broadcast_to(positions, (len(positions), groups, positions.shape[2])))
 
     def ahead(view: View, pixels: int) -> int:
         return pixels if builder.capacity * view.image > builder.threads * CORE_CACHE else 0
@@ -159,33 +190,41 @@ def _arguments(
         x=x.address + band.inputs.start,
         x_stride=x.stride,
         x_pixels=x.pixels,
-        rows=table(pixel_table(down[0], height, width)),
-        columns=table(pixel_table(across[0], width)),
+        rows=for_each_group(rows),
+        columns=for_each_group(columns),
         y=sub.out.address,
         y_stride=sub.out.stride,
         y_pixels=sub.out.pixels,
-        y_rows=table(pixel_table(y_rows, *sub.size)),
-        y_columns=table(y_columns),
-        down=len(y_rows),
-        across=len(y_columns),
+        y_rows=table(y_rows),
+        y_columns=table(outputs[-1]),
+        slices=tiling.slices,
+        down=len(rows) // tiling.slices,
+        across=len(columns),
         vectors=band.vectors,
-        zeros=builder.constants.zeros(depth + band.width),
-        side=scheme.side,
-        y_side=y_rows.shape[1],
+        zeros=builder.constants.zeros(group_step + band.width),
+        points=scheme.points,
+        x_height=rows.shape[2],
+        x_width=columns.shape[2],
+        y_height=y_rows.shape[1],
+        y_width=outputs[-1].shape[1],
+        groups=groups,
+        shared=shared,
+        group_step=group_step,
         addend_stride=sub.addend_stride,
-        channels=len(band.inputs),
+        channels=channels,
+        depth=groups * channels,
         filters=0,
         vector_step=LANES,
-        x_ahead=ahead(x, step * scheme.stride),
-        y_ahead=ahead(sub.out, step),
-        filter_step=_filter_step(sub),
+        x_ahead=ahead(x, x_step),
+        y_ahead=ahead(sub.out, y_step),
+        filter_step=_filter_step(sub, tiling),
         panel_vectors=band.panel_vectors,
         block=block,
-        input_step=_apart(block * depth),
+        input_step=_apart(int(patches) * group_step),
         output_step=_apart(block * band.width),
-        input_rows=table(np.arange(block) * depth),
+        input_rows=table(firsts * group_step),
         output_rows=table(np.arange(block) * band.width),
-        channel_offsets=table(np.arange(depth)),
+        channel_offsets=table(np.add.outer(np.arange(groups) * group_step, np.arange(channels))),
         column_tasks=1,
         transform_x=scheme.routine("input"),
         transform_y=scheme.routine(role),
@@ -193,43 +232,44 @@ def _arguments(
 
 
 def _filter_transform(
-    builder: Builder, sub: SubConvolution, scheme: Scheme, packed: int, points: int, role: str
+    builder: Builder, sub: SubConvolution, tiling: Tiling, packed: int, points: int, role: str
 ) -> FilterTransform:
-    band, taps = sub.band, np.arange(scheme.taps)
-    tap_floats = len(band.inputs) * band.width
+    band, scheme = sub.band, tiling.scheme
+    taps, tap_floats = np.arange(scheme.taps), _depth(sub, tiling) * band.width
     return FilterTransform(
         image=packed,
         stride=tap_floats,
         rows=builder.constants.table(taps * scheme.taps),
         columns=builder.constants.table(taps),
         points=points,
-        point_step=_filter_step(sub),
-        vectors=len(band.inputs) * band.panel_vectors,
+        point_step=_filter_step(sub, tiling),
+        vectors=_depth(sub, tiling) * band.panel_vectors,
         panels=band.panels,
-        image_step=scheme.taps**2 * tap_floats,
-        points_step=scheme.side**2 * _filter_step(sub),
+        image_step=scheme.taps**scheme.axes * tap_floats,
+        points_step=tiling.scheme.points * _filter_step(sub, tiling),
         transform=scheme.routine(role),
     )
 
 
-def _transformed_filters(builder: Builder, sub: SubConvolution, scheme: Scheme) -> int:
+def _transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -> int:
     """As (panel, point, input channel, width): now if they are fixed, and else on each call."""
-    floats = sub.band.panels * scheme.side**2 * _filter_step(sub)
+    floats = sub.band.panels * tiling.scheme.points * _filter_step(sub, tiling)
+    key, pack = (sub.key, tiling.scheme, tiling.axes[-1].tap_gap), partial(tiling.pack, sub.band)
     if not builder.constants.is_fixed(sub.filters):
-        packed, points = builder.arranged(sub.filters, sub.key, sub.pack), builder.buffer(floats)
-        transform = _filter_transform(builder, sub, scheme, packed, points, "filter")
-        builder.add("transform_filters", transform, builder.tasks(floats / 4, transform.panels))
+        packed, points = builder.arranged(sub.filters, key, pack), builder.buffer(floats)
+        step = _filter_transform(builder, sub, tiling, packed, points, "filter")
+        builder.add("transform_filters", step, builder.tasks(floats / 4, step.panels))
         return points
 
     def transform_now() -> Array:
-        _, matrix, _ = scheme.matrices()
-        both_ways = np.kron(matrix, matrix).astype(np.float32)
-        packed = sub.pack(builder.constants.value(sub.filters))
-        packed = packed.reshape(sub.band.panels, both_ways.shape[1], -1)
+        _, matrix, _ = tiling.scheme.matrices()
+        transform = reduce(np.kron, [matrix] * tiling.scheme.axes).astype(np.float32)
+        packed = pack(builder.constants.value(sub.filters))
+        packed = packed.reshape(sub.band.panels, transform.shape[1], -1)
         cells = builder.constants.pool.allocate(floats)
-        points = cells[:floats].reshape(sub.band.panels, len(both_ways), -1)
+        points = cells[:floats].reshape(sub.band.panels, len(transform), -1)
         with np.errstate(all="ignore"):
-            np.matmul(both_ways, packed, out=points[..., : packed.shape[2]])
+            np.matmul(transform, packed, out=points[..., : packed.shape[2]])
         return cells
 
-    return builder.constants.keep((sub.filters, sub.key, scheme), transform_now)
+    return builder.constants.keep((sub.filters, key, "transformed"), transform_now)

@@ -1,0 +1,89 @@
+"""Cuts a convolution into Winograd tiles, and its window into groups of taps.
+
+A scheme transforms the last one or two axes. The taps that it does not cover (a volume's depth,
+the rest of a long window, each phase of a stride) form further groups, whose transformed patches
+lie side by side like more input channels. One product then sums over them all.
+"""
+
+from collections.abc import Sequence
+from math import gcd, prod
+
+import numpy as np
+
+from cnndsl.ops import Array
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
+from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
+from cnndsl_plugins.numba_backend.toom_cook import UNTRANSFORMED, Scheme
+
+
+def _firsts(count: int, size: int, gap: int) -> Array:
+    """Where each set starts, of `count` things dealt into sets of `size` that lie `gap` apart."""
+    firsts = np.add.outer(np.arange(0, count, size * gap), np.arange(min(gap, count))).ravel()
+    return firsts[firsts < count]
+
+
+def _members(things: Array, size: int, gap: int) -> Array:
+    """Those sets, with -1 past the end."""
+    places = np.add.outer(_firsts(len(things), size, gap), np.arange(size) * gap)
+    return np.where(places < len(things), things.take(places, mode="clip"), -1)
+
+
+class AxisTiling:
+    """A tile's outputs and a group's taps must step over the input by the same distance."""
+
+    def __init__(self, run: Run, scheme: Scheme) -> None:
+        self.run, self.scheme = run, scheme
+        common = gcd(run.stride, run.dilation)
+        self.output_gap = run.dilation // common
+        self.tap_gap = max(run.stride // common // scheme.stride, 1)
+        self.firsts = _firsts(len(run.targets), scheme.outputs, self.output_gap)
+        self.taps = _members(run.taps, scheme.taps, self.tap_gap)  # (group, tap)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the window is just what the scheme was made for."""
+        run, scheme = self.run, self.scheme
+        is_spaced = run.stride == scheme.stride and (run.stride == 1 or run.dilation == 1)
+        return len(run.taps) == scheme.taps and is_spaced
+
+    def inputs(self) -> Array:
+        """The position of each (tile, group, pixel of the patch)."""
+        run, scheme = self.run, self.scheme
+        groups = run.distances[_firsts(len(run.taps), scheme.taps, self.tap_gap)]
+        patch = np.arange(scheme.side) * self.tap_gap * run.dilation
+        return np.add.outer(run.starts[self.firsts], np.add.outer(groups, patch))
+
+    def outputs(self) -> Array:
+        """The position of each (tile, output)."""
+        return _members(self.run.targets, self.scheme.outputs, self.output_gap)
+
+
+class Tiling:
+    def __init__(self, scheme: Scheme, runs: Sequence[Run]) -> None:
+        schemes = [UNTRANSFORMED] * (len(runs) - scheme.axes) + [scheme] * scheme.axes
+        self.scheme, self.axes = scheme, list(map(AxisTiling, runs, schemes))
+        self.count = prod(len(axis.firsts) for axis in self.axes)  # of tiles in one image
+        self.groups = prod(len(axis.taps) for axis in self.axes)
+        # A volume's tiles go through its slices first, so each shares groups with the one before.
+        self.slices, self.shared = 1, 0
+        if len(runs) == 3:
+            self.slices = len(runs[0].targets)
+            self.shared = max(self.groups - runs[0].stride, 0) if runs[0].dilation == 1 else 0
+
+    @staticmethod
+    def of(scheme: Scheme, runs: Sequence[Run]) -> "Tiling | None":
+        """None unless the scheme suits: a line takes any window, and a plane only its own."""
+        is_line = len(runs) == 2 and len(runs[0].targets) == len(runs[0].taps) == 1
+        if scheme.axes != (1 if is_line else 2) or not all(len(run.taps) for run in runs):
+            return None
+        tiling = Tiling(scheme, runs)
+        if is_line:
+            return tiling if len(runs[1].taps) > 1 else None
+        return tiling if all(axis.is_exact for axis in tiling.axes[-2:]) else None
+
+    def pack(self, band: Band, filters: Array) -> Array:
+        """As (panel, the scheme's taps along each axis…, group…, input channel, width)."""
+        packed = band.pack(filters, [axis.taps.ravel() for axis in self.axes])
+        sides = [side for axis in self.axes for side in axis.taps.shape]
+        split, end = packed.reshape(band.panels, *sides, *packed.shape[-2:]), 1 + len(sides)
+        return split.transpose(0, *range(2, end, 2), *range(1, end, 2), end, end + 1)
