@@ -62,12 +62,12 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1)), None)
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, extra: str, job: str = "this") -> ModuleType:
     """Import an optional library, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise PluginError(
-            f"this needs the `{error.name}` package, which is not installed",
+            f"{job} needs the `{error.name}` package, which is not installed",
             f'run `pip install ".[{extra}]"` in your copy of cnndsl',
         ) from error

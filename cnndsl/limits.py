@@ -13,6 +13,7 @@ FIXED_VALUES = 2**24  # that one layer's text spreads into, as a fixed filter do
 IMAGE_PIXELS = 120_000_000
 SAMPLE_VALUES = 2**29  # in one volume or stack, or in the part of a sound that is read
 SAMPLE_RATE = 1_000_000  # hertz
+RESAMPLING = 1_000  # the ratio of two sample rates
 UNPACKED_BYTES = 2**31
 TABLE_BYTES = 2**30
 TABLE_LINES = 5_000_000

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cnndsl import limits
 from cnndsl.data.unpacking import require_unpackable
-from cnndsl.errors import DataError, Error
+from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import PathLike, reading
 
 Array = NDArray[Any]
@@ -21,6 +22,22 @@ _SAY = "give one sample's shape in an `input` stage or with --input-shape"
 
 def shape_text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape)) or "a single number"
+
+
+def require_sample_size(shape: Shape, path: PathLike) -> None:
+    if min(shape) < 1:
+        raise DataError(f"{path} is empty or damaged: its size is {shape_text(shape)}")
+    if math.prod(shape) > limits.SAMPLE_VALUES:
+        raise LimitError(
+            f"{path} is {shape_text(shape)}, more than the limit of "
+            f"{limits.SAMPLE_VALUES:,} values in a sample",
+            "cut it into parts",
+        )
+
+
+def require_finite(sample: Array, path: PathLike) -> None:
+    if not np.isfinite(sample).all():
+        raise DataError(f"{path} holds NaN or infinity", "replace them, as `np.nan_to_num` does")
 
 
 def as_array(values: ArrayLike, source: str) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from cnndsl.data.arrays import Array, Shape, npz_names
 from cnndsl.data.dataset import listed
 from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import SampleReader, require_readers
 from cnndsl.data.inputs import Input, Labelled, Numbers, input_files
 from cnndsl.data.parallel import map_ahead, worker_count
 from cnndsl.errors import DataError, Error
@@ -52,6 +53,13 @@ class Batches:
         self.count = counts[0]
 
     def __iter__(self) -> Generator[Batch, None, None]:
+        try:
+            yield from self._batches()
+        finally:
+            for feed in self._feeds:
+                feed.reader.report()
+
+    def _batches(self) -> Generator[Batch, None, None]:
         for start, stop in pairwise(sorted({at for feed in self._feeds for at in feed.starts})):
             workers = max(feed.workers(start) for feed in self._feeds)
             size = min(self._size, math.ceil((stop - start) / workers))
@@ -78,11 +86,12 @@ class _Feed:
     def __init__(
         self, inputs: Sequence[str | Numbers], name: str, shape: Shape, fitting: Fitting
     ) -> None:
-        self._shape, self._fitting = shape, fitting
+        self.reader = SampleReader(shape, fitting)
         self._parts: list[list[str] | tuple[str, Array]] = []
         for _, run in groupby(inputs, type):
             alike = list(run)
             if paths := [each for each in alike if isinstance(each, str)]:
+                require_readers(paths)
                 self._parts.append(paths)
             self._parts += [
                 (it.source, it.samples(shape, name)) for it in alike if isinstance(it, Numbers)
@@ -109,13 +118,11 @@ class _Feed:
         return names, np.ascontiguousarray(samples[start:stop], np.float32), {}
 
     def _decode(self, paths: Sequence[str]) -> tuple[Array, dict[int, Error]]:
-        from cnndsl.data.images import read_image
-
-        values = np.empty((len(paths), *self._shape), np.float32)
+        values = np.empty((len(paths), *self.reader.shape), np.float32)
         faults = {}
         for row, path in enumerate(paths):
             try:
-                values[row] = read_image(path, self._shape, self._fitting)
+                values[row] = self.reader(path)
             except Error as error:
                 faults[row] = error
         return values, faults

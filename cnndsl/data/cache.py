@@ -49,7 +49,7 @@ class CachedFiles:
             try:
                 sample = self._read(path)
             except Error as error:
-                faults.append(error.message)
+                faults.append(error_line(error))
                 continue
             if index < len(self._cache) and np.can_cast(sample.dtype, self._cache.dtype):
                 self._cache[index], self._held[index] = sample, True
@@ -77,8 +77,12 @@ def _first_readable(paths: Sequence[str], read: Callable[[str], Array]) -> Array
         try:
             return read(path)
         except Error as error:
-            faults.append(str(error))
+            faults.append(error_line(error))
     raise unreadable(faults, len(paths))
+
+
+def error_line(error: Error) -> str:
+    return f"{error.message}; {error.help}" if error.help else error.message
 
 
 def unreadable(faults: Sequence[str], total: int) -> DataError:

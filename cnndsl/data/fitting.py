@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -46,37 +47,43 @@ class Fitting:
         ):
             raise DataError(f"the sample rate {rate!r} is not from 1 to {limits.SAMPLE_RATE:,} Hz")
 
-    def resized(self, image_size: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
-        """The height and width that an image is resized to before its centre is cut out."""
-        height, width = image_size
-        least_height, least_width = (math.floor(side / self.crop_fraction) for side in size)
+    def resized(self, own_size: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:
+        """The size that an image or a volume is resized to before its centre is cut out."""
+        least = tuple(math.floor(side / self.crop_fraction) for side in size)
         if self.mode == "stretch":
-            return least_height, least_width
+            return least
         # torchvision truncates the long side for a square input; timm rounds it for any other.
-        whole = int if size[0] == size[1] else round
-        if height * least_width <= width * least_height:
-            return least_height, whole(least_height * width / height)
-        return whole(least_width * height / width), least_width
+        whole = int if len(set(size)) == 1 else round
+        after, before = max(zip(least, own_size, strict=True), key=lambda two: two[0] / two[1])
+        return tuple(whole(after * side / before) for side in own_size)
+
+    def kept(self, own_size: Sequence[int], size: Sequence[int]) -> list[tuple[float, float]]:
+        """Where the part that is kept starts and stops along each axis, before it is resized."""
+        spans = []
+        for own, whole, side in zip(own_size, self.resized(own_size, size), size, strict=True):
+            start = round((whole - side) / 2)
+            spans.append((start * own / whole, (start + side) * own / whole))
+        return spans
 
     @cached_property
-    def _resample(self) -> Resampling:
+    def resample(self) -> Resampling:
         from PIL.Image import Resampling
 
         return Resampling[self.interpolation.upper()]
 
-    def apply(self, image: Image, size: tuple[int, int]) -> Image:
+    def apply(self, image: Image, size: tuple[int, ...]) -> Image:
         """Fit a Pillow image to `size`, a height and a width. Shrinking is antialiased."""
-        resample = self._resample
+        resample = self.resample
         if self.mode == "stretch" and self.crop_fraction == 1:
             return image.resize((size[1], size[0]), resample)
         height, width = self.resized((image.height, image.width), size)
-        top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
-        bottom, right = top + size[0], left + size[1]
         if height * width > 256 * size[0] * size[1]:
             # A thin strip would grow without bound, so resize only the part that is kept.
-            down, across = image.height / height, image.width / width
-            kept = (left * across, top * down, right * across, bottom * down)
-            return image.resize((size[1], size[0]), resample, kept)
+            rows, columns = self.kept((image.height, image.width), size)
+            box = (columns[0], rows[0], columns[1], rows[1])
+            return image.resize((size[1], size[0]), resample, box)
+        top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
+        bottom, right = top + size[0], left + size[1]
         if image.size != (width, height):
             image = image.resize((width, height), resample)
         return image if (height, width) == size else image.crop((left, top, right, bottom))

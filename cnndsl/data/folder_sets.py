@@ -1,22 +1,22 @@
-"""Data sets from folders: a folder per class, images beside masks, or images alone."""
+"""Data sets from folders: a folder per class, images or volumes beside masks, or no labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from cnndsl.data.arrays import Array, Shape, shape_text
-from cnndsl.data.cache import CachedFiles, Progress, unreadable
+from cnndsl.data.arrays import Array, Shape
+from cnndsl.data.cache import CachedFiles, Progress
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.folders import class_name, find_images, natural_order, subfolders
-from cnndsl.data.images import image_shape, read_image, read_mask
-from cnndsl.errors import DataError, Error
+from cnndsl.data.folder_headers import require_aligned, settled
+from cnndsl.data.folders import class_name, find_samples, natural_order, subfolders
+from cnndsl.data.formats import SampleReader, read_mask, require_readers, suffix_of
+from cnndsl.errors import DataError
 
-_IMAGE_FOLDERS = ("images", "imgs", "image")
-_MASK_FOLDERS = ("masks", "mask", "labels", "annotations")
+_IMAGE_FOLDERS = ("images", "imgs", "image", "volumes", "imagestr")
+_MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "labelstr")
 
 
 def from_folder(
@@ -29,22 +29,28 @@ def from_folder(
     inside = {name.lower(): path for name, path in subfolders(folder).items()}
     images = next((inside[name] for name in _IMAGE_FOLDERS if name in inside), None)
     masks = next((inside[name] for name in _MASK_FOLDERS if name in inside), None)
-    paths = find_images(images if images and masks else folder)
+    spatial_axes = len(input_shape) - 1 or 1 if input_shape else 2
+    paths = find_samples(images if images and masks else folder, spatial_axes)
     if not paths:
         raise DataError(
-            f"{folder} holds no images",
-            "give a folder with a folder of images per class, or name a data file inside it",
+            f"{folder} holds no images, sounds or volumes",
+            "give a folder with a folder of them per class, or name a data file inside it",
         )
-    shape = input_shape or _common_shape(paths)
-    read = partial(read_image, shape=shape, fitting=fitting)
+    require_readers(paths)
+    shape, fitting = settled(paths, input_shape, fitting)
+    read = SampleReader(shape, fitting)
     if images and masks:
-        mask_paths = _masks_for(paths, images, masks)
+        mask_paths = _masks_for(paths, images, masks, len(shape) - 1)
         inputs = CachedFiles(paths, read, cache_bytes // 2, progress)
-        targets = _Masks(mask_paths, (shape[0], shape[1]), fitting, cache_bytes // 2, progress)
+        targets = _Masks(mask_paths, shape[:-1], fitting, cache_bytes // 2, progress)
+        if len(shape) == 4:
+            require_aligned(paths, mask_paths)
         return Dataset(str(folder), inputs, targets, "pixels", targets.classes, paths)
     labels, classes = _classes(paths, folder)
     inputs = CachedFiles(paths, read, cache_bytes, progress)
-    return Dataset(str(folder), inputs, labels, "classes" if classes else "none", classes, paths)
+    read.report()
+    dataset = Dataset(str(folder), inputs, labels, "classes" if classes else "none", classes, paths)
+    return replace(dataset, fitting=fitting)
 
 
 def _classes(paths: Sequence[str], folder: Path) -> tuple[Array | None, tuple[str, ...]]:
@@ -64,46 +70,24 @@ def _classes(paths: Sequence[str], folder: Path) -> tuple[Array | None, tuple[st
     return np.array([number[name] for name in names]), tuple(number)
 
 
-def _common_shape(paths: Sequence[str]) -> Shape:
-    """The size that all the images share, in colour if any of them is."""
-    examples: dict[Shape, str] = {}
-    channels, faults = 1, []
-    for path in paths:
-        try:
-            shape = image_shape(path)
-        except Error as error:
-            faults.append(error.message)
-            continue
-        channels = max(channels, shape[2])
-        examples.setdefault(shape[:2], path)
-        if len(examples) > 1:
-            sizes = " and ".join(f"{file} is {shape_text(size)}" for size, file in examples.items())
-            raise DataError(
-                f"the images differ in size ({sizes}), and the network names no input size",
-                "start it with a line such as `input 64x64x3`, or pass --input-shape",
-            )
-    if faults:
-        raise unreadable(faults, len(paths))
-    return (*next(iter(examples)), channels)
-
-
-def _masks_for(paths: Sequence[str], images: str, masks: str) -> list[str]:
+def _masks_for(paths: Sequence[str], images: str, masks: str, spatial_axes: int) -> list[str]:
     def key(path: str, folder: str) -> str:
-        return class_name(str(Path(path).relative_to(folder).with_suffix("")))
+        return class_name(str(Path(path).relative_to(folder))[: -len(suffix_of(path))])
 
-    by_name = {key(path, masks): path for path in find_images(masks)}
+    by_name = {key(path, masks): path for path in find_samples(masks, spatial_axes)}
     found = []
     for path in paths:
         name = key(path, images)
         if not (mask := by_name.get(name) or by_name.get(f"{name}_mask")):
-            raise DataError(f"{path} has no mask", f"add {Path(masks, name)}.png")
+            suffix = ".png" if spatial_axes == 2 else suffix_of(path)
+            raise DataError(f"{path} has no mask", f"add {Path(masks, name)}{suffix}")
         found.append(mask)
     return found
 
 
 @dataclass
 class _MaskReader:
-    size: tuple[int, int]
+    size: Shape
     fitting: Fitting
     seen: set[int]
 
@@ -119,7 +103,7 @@ class _Masks:
     def __init__(
         self,
         paths: Sequence[str],
-        size: tuple[int, int],
+        size: Shape,
         fitting: Fitting,
         cache_bytes: int,
         progress: Progress | None,

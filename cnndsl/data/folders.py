@@ -1,18 +1,14 @@
-"""Finding the images in a folder, in the order that a person would sort them."""
+"""Finding the samples in a folder, in the order that a person would sort them."""
 
+import logging
 import os
 import re
 import unicodedata
 from collections.abc import Iterator
 
+from cnndsl.data.formats import format_of, is_sample_name
 from cnndsl.files import PathLike, reading
 
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
-    # These cannot be read, but must be named as unreadable, not left out in silence.
-    *(".heic", ".heif"),
-)
 _DIGITS = re.compile(r"([0-9]+)")
 
 
@@ -26,10 +22,6 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def is_image_name(path: PathLike) -> bool:
-    return os.fspath(path).lower().endswith(IMAGE_SUFFIXES)
-
-
 def _entries(folder: PathLike) -> list[os.DirEntry[str]]:
     with reading(folder), os.scandir(folder) as listing:
         shown = [each for each in listing if each.name[0] != "." and each.name != "__MACOSX"]
@@ -40,8 +32,11 @@ def subfolders(folder: PathLike) -> dict[str, str]:
     return {entry.name: entry.path for entry in _entries(folder) if entry.is_dir()}
 
 
-def find_images(folder: PathLike) -> list[str]:
-    """Every image under `folder`. Hidden files and files of other kinds are passed over."""
+def find_samples(folder: PathLike, spatial_axes: int = 2) -> list[str]:
+    """Every image, sound or volume under `folder`. Hidden and other files are passed over.
+
+    Where kinds are mixed, as with sounds and their plots, those with `spatial_axes` are taken.
+    """
     seen = set()
 
     def walk(place: PathLike) -> Iterator[str]:
@@ -51,7 +46,13 @@ def find_images(folder: PathLike) -> list[str]:
         for entry in _entries(place):
             if entry.is_dir():
                 yield from walk(entry.path)
-            elif is_image_name(entry.name):
+            elif is_sample_name(entry.name):
                 yield entry.path
 
-    return list(walk(folder))
+    paths = list(walk(folder))
+    suited = [path for path in paths if spatial_axes in format_of(path).spatial_axes]
+    if suited and (others := set(paths).difference(suited)):
+        logging.getLogger("cnndsl").warning(
+            f"{folder} mixes kinds of file, and {len(others):,} such as {min(others)} are left out"
+        )
+    return suited or paths

@@ -12,30 +12,34 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from cnndsl import limits
 from cnndsl.data.arrays import Array, Shape, shape_text
 from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import Header, Note
+from cnndsl.data.unpacking import damaged
 from cnndsl.errors import DataError, Error, LimitError
-from cnndsl.files import PathLike, reading
+from cnndsl.files import PathLike
 
 # Pillow knows more, but some of those start other programs. The common ones load fastest.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _MODE_FOR_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ORIENTATION = 0x0112
+_BITS_PER_SAMPLE = 0x0102
 _SMALL_FILE_BYTES = 1 << 20
-_STRETCH = Fitting()
 
 
-def read_image(path: PathLike, shape: Shape | None = None, fitting: Fitting = _STRETCH) -> Array:
-    """Read one image as height x width x channels, at `shape` if it is given.
+def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
+    """Read one image as height x width x channels, at `shape`.
 
     The result is uint8, or float32 for 16-bit grey, whose finer steps are kept. Two or four
     channels keep the alpha channel; otherwise it is composited on the fitting's background.
     """
-    if shape and shape[2] not in _MODE_FOR_CHANNELS:
+    if len(shape) != 3:
+        raise DataError(f"{path} is an image, but the network takes {shape_text(shape)}")
+    if shape[2] not in _MODE_FOR_CHANNELS:
         raise DataError(
             f"{path} is an image, but the network takes {shape_text(shape)}: {shape[2]} channels",
             "shapes are height x width x channels; give other data as a .npy file",
         )
     with _opened(path) as image:
-        height, width, channels = shape or _shape(image)
+        height, width, channels = shape
         _turn_upright(image)
         if image.mode.startswith(("I", "F")):
             return _deep_grey(image, (height, width, channels), fitting, path)
@@ -48,8 +52,10 @@ def read_image(path: PathLike, shape: Shape | None = None, fitting: Fitting = _S
         return np.asarray(fitting.apply(image, (height, width))).reshape(height, width, channels)
 
 
-def read_mask(path: PathLike, size: tuple[int, int], fitting: Fitting) -> Array:
-    """Read a label per pixel: its palette index or grey level, or its colour as -1 - 0xRRGGBB."""
+def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:
+    """Read a label per pixel: its palette index or grey level, or its colour."""
+    if len(size) != 2:
+        raise DataError(f"{path} is an image, so it is no mask for {shape_text(size)}")
     with _opened(path) as image:
         _turn_upright(image)
         if image.format == "JPEG":
@@ -57,11 +63,12 @@ def read_mask(path: PathLike, size: tuple[int, int], fitting: Fitting) -> Array:
         image = replace(fitting, interpolation="nearest").apply(image, size)
         if image.mode in ("1", "L", "P") or image.mode.startswith("I"):
             return np.asarray(image.convert("L") if image.mode == "1" else image).astype(np.int32)
-        red, green, blue = np.asarray(image.convert("RGB")).astype(np.int32).transpose(2, 0, 1)
-        labels: Array = np.where(
-            (red == green) & (red == blue), red, ~(red << 16 | green << 8 | blue)
-        )
-        return labels
+        return colour_labels(*np.asarray(image.convert("RGB")).astype(np.int32).transpose(2, 0, 1))
+
+
+def colour_labels(red: Array, green: Array, blue: Array) -> Array:
+    """A grey is its level, and any other colour is -1 - 0xRRGGBB."""
+    return np.where((red == green) & (red == blue), red, ~(red << 16 | green << 8 | blue))
 
 
 def _black_and_white(mask: Image.Image, path: PathLike) -> Image.Image:
@@ -75,10 +82,10 @@ def _black_and_white(mask: Image.Image, path: PathLike) -> Image.Image:
     return Image.fromarray((levels > 127) * np.uint8(255))
 
 
-def image_shape(path: PathLike) -> Shape:
+def read_header(path: PathLike) -> Header:
     """The upright height and width, and 1 channel for a grey file or 3 for any other."""
     with _opened(path) as image:
-        return _shape(image)
+        return Header(_shape(image))
 
 
 @contextmanager
@@ -101,9 +108,14 @@ def _opened(path: PathLike) -> Iterator[Image.Image]:
     except UnidentifiedImageError as error:
         raise DataError(f"{path} is damaged or not an image ({', '.join(_FORMATS)})") from error
     except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
-        with reading(path) as place:
-            place.open("rb").close()  # for the system's own words, if it is the cause
-        raise DataError(f"{path} is cut short or damaged: {error}") from error
+        raise damaged(path, error) from error
+
+
+def no_fixed_range(path: PathLike) -> DataError:
+    return DataError(
+        f"{path} holds floating-point, signed or 32-bit pixels, which have no fixed range",
+        "save it with 8 or 16 bits, or as a .npy file, whose numbers are used as they are",
+    )
 
 
 def _shape(image: Image.Image) -> Shape:
@@ -123,19 +135,17 @@ def _turn_upright(image: Image.Image) -> None:
 
 
 def _deep_grey(image: Image.Image, shape: Shape, fitting: Fitting, path: PathLike) -> Array:
-    """Scale 16-bit grey down to 255, where Pillow's `convert` would clip it."""
+    """Scale deep grey down to 255, where Pillow's `convert` would clip it."""
     levels = np.asarray(image)
     if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
-        raise DataError(
-            f"{path} holds floating-point, signed or 32-bit pixels, which have no fixed range",
-            "save it with 8 or 16 bits, or as a .npy file, whose numbers are used as they are",
-        )
+        raise no_fixed_range(path)
+    (bits,) = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (16,))  # A TIFF may have 12.
 
     def fitted(plane: Array) -> Array:
         resized = fitting.apply(Image.fromarray(plane), (shape[0], shape[1]))
         return np.asarray(resized).clip(0, 255)
 
-    grey = levels.astype(np.float32) / 257
+    grey = levels.astype(np.float32) / ((2**bits - 1) / 255)
     clear = levels == image.info.get("transparency", -1)
     if shape[2] in (1, 3):
         grey[clear] = fitting.background

@@ -12,7 +12,8 @@ import numpy as np
 from cnndsl.data import idx
 from cnndsl.data.array_sets import npz_key, npz_keys
 from cnndsl.data.arrays import Array, Shape, as_array, as_batch, npz_names, read_npy, read_npz
-from cnndsl.data.folders import find_images, is_image_name
+from cnndsl.data.folders import find_samples
+from cnndsl.data.formats import is_sample_name, read_header
 from cnndsl.data.table_sets import table_samples
 from cnndsl.data.table_text import parse_table, read_text
 from cnndsl.data.tables import Table
@@ -100,9 +101,7 @@ def data_shape(first: Input) -> Shape | None:
             return data_shape(first.inputs[0]) if first.inputs else None
         if isinstance(first, Numbers):
             return first.samples(None).shape[1:]
-        from cnndsl.data.images import image_shape
-
-        return image_shape(first)
+        return read_header(first).shape
     except DataError:
         return None
 
@@ -128,10 +127,10 @@ def _found(data: Data, label: str | None, array_name: str = "batch") -> list[str
     for path in _paths(data):
         with reading(path) as place:
             if place.is_dir():
-                if not (images := find_images(path)):
-                    raise DataError(f"{path} holds no images")
-                found += images
-            elif is_image_name(path) or _is_unnamed_image(place):
+                if not (files := find_samples(path)):
+                    raise DataError(f"{path} holds no images, sounds or volumes")
+                found += files
+            elif is_sample_name(path) or _is_unnamed_image(place):
                 found.append(os.fspath(path))
             else:
                 found.append(Numbers(os.fspath(path), _read_numbers(place), label))

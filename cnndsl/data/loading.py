@@ -8,7 +8,8 @@ from cnndsl.data.arrays import Shape
 from cnndsl.data.cache import CACHE_BYTES, Progress
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.folders import is_image_name, subfolders
+from cnndsl.data.folders import subfolders
+from cnndsl.data.formats import is_sample_name
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
 
@@ -35,8 +36,8 @@ def load_dataset(
             parts = _part_folders(place)
             folder = parts.get(part) or next(iter(parts.values()), place)
             return from_folder(folder, input_shape, fitting or Fitting(), cache_bytes, progress)
-        if is_image_name(place):
-            raise DataError(f"{path} is one image", "give a folder with a folder for each class")
+        if is_sample_name(place):
+            raise DataError(f"{path} is one sample", "give a folder with a folder for each class")
         if place.suffix.lower() == ".npz":
             return array_sets.from_npz(place, input_shape, part)
         if place.suffix.lower() == ".npy":

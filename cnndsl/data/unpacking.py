@@ -1,4 +1,4 @@
-"""Opening files that may be gzipped, within the limit on unpacked size."""
+"""Opening files that may be damaged or gzipped, within the limit on unpacked size."""
 
 import gzip
 import os
@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 
 from cnndsl import limits
-from cnndsl.errors import DataError, LimitError
+from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import PathLike, reading
 
 CHUNK_BYTES = 1 << 22
 _CACHED_BYTES = 1 << 16
-_BEST_RATIO = 1032  # that deflate can reach
+BEST_RATIO = 1032  # that deflate can reach
 
 
 def require_unpackable(size: int, source: str, limit: int | None = None) -> None:
@@ -22,6 +22,24 @@ def require_unpackable(size: int, source: str, limit: int | None = None) -> None
             f"{source} unpacks to more than the limit of {limit:,} bytes",
             "larger data streams from a folder of images or from a .npy file",
         )
+
+
+def damaged(path: PathLike, error: Exception) -> DataError:
+    with reading(path) as place:
+        place.open("rb").close()  # for the system's own words, if it is the cause
+    cause = str(error).partition("\n")[0]
+    return DataError(f"{path} is cut short or damaged: {cause}")
+
+
+@contextmanager
+def decoding(path: PathLike) -> Iterator[None]:
+    """Libraries raise every kind of exception on damaged bytes."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raise damaged(path, error) from error
 
 
 @contextmanager
@@ -39,7 +57,7 @@ def read_unpacked(path: PathLike, limit: int) -> bytearray:
     with unpacking(path) as stream:
         size = os.fstat(stream.fileno()).st_size
         require_unpackable(size, str(path), limit)
-        if isinstance(stream, gzip.GzipFile) and size * _BEST_RATIO > limit:
+        if isinstance(stream, gzip.GzipFile) and size * BEST_RATIO > limit:
             size = 0  # Measured first, so that a file past the limit is never held in memory.
             while chunk := stream.read(_CACHED_BYTES):
                 require_unpackable(size := size + len(chunk), str(path), limit)

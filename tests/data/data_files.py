@@ -6,6 +6,9 @@ import struct
 import numpy as np
 from PIL import Image
 
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import SampleReader, read_header
+
 
 def save_image(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,3 +37,12 @@ def everything(dataset):
 
 def label_names(dataset):
     return [dataset.classes[label] for label in dataset.labels]
+
+
+def read(path, shape=None, **fitting):
+    """One file, at its own shape unless another is given."""
+    reader = SampleReader(shape or read_header(path).shape, Fitting(**fitting))
+    sample = reader(path)
+    reader.report()
+    assert sample.shape == reader.shape
+    return sample

@@ -7,9 +7,17 @@ from data_files import flat, noise, save_image
 from PIL import Image
 
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.folders import find_images
-from cnndsl.data.images import image_shape, read_image
+from cnndsl.data.folders import find_samples
+from cnndsl.data.formats import SampleReader, read_header
 from cnndsl.errors import DataError, FileError, LimitError
+
+
+def image_shape(path):
+    return read_header(path).shape
+
+
+def read_image(path, shape=None, fitting=None):
+    return SampleReader(shape or image_shape(path), fitting or Fitting())(path)
 
 
 def test_shrinking_is_antialiased(tmp_path):
@@ -68,7 +76,7 @@ def test_every_exif_orientation_comes_out_upright(tmp_path, suffix, orientation)
 
 
 def test_turned_photos_match_the_upright_one(shared_data):
-    upright, *turned = find_images(shared_data / "exif")
+    upright, *turned = find_samples(shared_data / "exif")
     assert len(turned) == 3
     for path in turned:
         assert image_shape(path) == image_shape(upright)
@@ -78,7 +86,7 @@ def test_turned_photos_match_the_upright_one(shared_data):
 
 def test_pngsuite_agrees_with_an_independent_decoder(shared_data):
     png = pytest.importorskip("png")
-    paths = find_images(shared_data / "pngsuite")
+    paths = find_samples(shared_data / "pngsuite")
     assert len(paths) == 161
     for path in paths:
         with open(path, "rb") as file:  # noqa: PTH123

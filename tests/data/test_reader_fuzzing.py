@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import write_sample
 from cnndsl.data.inputs import data_shape, find_inputs
 from cnndsl.data.loading import load_dataset
 from cnndsl.errors import Error
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:::PIL.TiffImagePlugin")
 
 CELLS = ["0", "1", "2", "-3.5", "1,5", "1e99", "nan", "", " ", "label", "id", "a b", '"', "[", "]"]
 TOKENS = [*CELLS, *",;\t|\n\r#\x1f\0\x85²٣", "[[", "]]", "null", "9" * 30]
@@ -25,6 +26,10 @@ WRITERS = {
     "a.png": lambda path: save_image(path, X[0]),
     "a.jpg": lambda path: save_image(path, X[0]),
     "a.gif": lambda path: save_image(path, X[0]),
+    "a.tif": lambda path: save_image(path, X[0]),
+    "stack.tif": lambda path: write_sample(path, noise(5, 4, 4), is_mask=True),
+    "a.nii": lambda path: pytest.importorskip("nibabel") and write_sample(path, X[..., None]),
+    "a.wav": lambda path: pytest.importorskip("soundfile").write(path, X[0] / 256, 8000),
 }
 
 

@@ -1,0 +1,63 @@
+"""Fitting arrays of any rank and any number of channels to a size, one axis at a time."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+
+from cnndsl.data.arrays import Array, Shape, require_sample_size, shape_text
+from cnndsl.data.fitting import Fitting
+from cnndsl.errors import DataError
+from cnndsl.files import PathLike
+
+
+def fitted(values: Array, size: Shape, fitting: Fitting) -> Array:
+    """Fit the leading axes to `size`, as `Fitting.apply` does an image. Channels never mix."""
+    spans = fitting.kept(values.shape[: len(size)], size)
+    # Growing last keeps every step smaller than the file or the result.
+    for axis in sorted(range(len(size)), key=lambda axis: size[axis] > values.shape[axis]):
+        if spans[axis] != (0, size[axis]) or values.shape[axis] != size[axis]:
+            values = _resized(values, axis, size[axis], spans[axis], fitting)
+    return values
+
+
+def fitted_mask(labels: Array, size: Shape, fitting: Fitting, path: PathLike) -> Array:
+    """`labels` has a channel axis, which the result has not."""
+    if labels.shape[-1] != 1 or labels.ndim != len(size) + 1:
+        raise DataError(
+            f"{path} is {shape_text(labels.shape)}, but a mask holds one label for each place of "
+            f"the {len(size)}-D input"
+        )
+    labels = fitted(labels[..., 0], size, replace(fitting, interpolation="nearest"))
+    if not (labels.min() >= 0 and labels.max() < 2**31 and (labels == np.rint(labels)).all()):
+        raise DataError(
+            f"{path} holds fractions or negative numbers, so it is not a mask",
+            "save a whole number from 0 up for each class, and resample masks by nearest neighbour",
+        )
+    return labels.astype(np.int32)
+
+
+def restored(values: Array, size: Shape, fitting: Fitting, path: PathLike) -> Array:
+    """Undo `fitted` for a file of `size`. Labels stay whole, and what was cropped away is 0."""
+    require_sample_size((*size, values.shape[-1]), path)
+    spans = [(math.floor(a), math.ceil(b)) for a, b in fitting.kept(size, values.shape[:-1])]
+    stretch = Fitting(interpolation="bilinear" if values.dtype.kind == "f" else "nearest")
+    values = fitted(values, tuple(stop - start for start, stop in spans), stretch)
+    margins = [(start, side - stop) for (start, stop), side in zip(spans, size, strict=True)]
+    return np.pad(values, [*margins, (0, 0)])
+
+
+def _resized(
+    values: Array, axis: int, length: int, span: tuple[float, float], fitting: Fitting
+) -> Array:
+    start, stop = span
+    if fitting.interpolation == "nearest":
+        places = start + (np.arange(length) + 0.5) * (stop - start) / length
+        return values.take(places.astype(np.intp), axis)
+    # Pillow resizes the columns of a picture whose rows are the places along this axis.
+    lines = np.moveaxis(values, axis, 0)
+    picture = Image.fromarray(np.ascontiguousarray(lines, np.float32).reshape(len(lines), -1))
+    box = (0, start, picture.width, stop)
+    resized = np.asarray(picture.resize((picture.width, length), fitting.resample, box))
+    return np.moveaxis(resized.reshape(length, *lines.shape[1:]), 0, axis)

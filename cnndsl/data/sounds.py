@@ -1,0 +1,113 @@
+"""WAV, FLAC and Ogg files as signals from -1 to 1, at one sample rate and one length."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import INFO, WARNING
+from typing import Any
+
+import numpy as np
+
+from cnndsl import limits
+from cnndsl.data.arrays import Array, Shape, require_finite, require_sample_size, shape_text
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import Header, Note
+from cnndsl.data.unpacking import decoding
+from cnndsl.errors import DataError, LimitError, import_extra
+from cnndsl.files import PathLike, as_path, writing
+
+soundfile = import_extra("soundfile", "audio", "reading sound")
+soxr = import_extra("soxr", "audio", "reading sound")
+
+_FILTER_REACH = 512  # samples at the lower rate, more than the resampler looks ahead
+_UNKNOWN_LENGTH = 0x7FFF0000  # A program that writes to a pipe claims at least this many bytes.
+
+
+def read_header(path: PathLike) -> Header:
+    with _opened(path) as sound:
+        return Header((sound.frames, sound.channels), sound.samplerate)
+
+
+def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
+    if len(shape) > 2:
+        raise DataError(
+            f"{path} is a sound, but the network takes {shape_text(shape)}, which is no signal",
+            "give its length and channels, as in `input 16000x1 dims=1`",
+        )
+    length, channels = (*shape, 1)[:2]
+    with _opened(path) as sound:
+        frames, own_rate = sound.frames, sound.samplerate
+        rate = fitting.sample_rate or own_rate
+        values = _start(sound, length, rate, path)
+    values = _with_channels(values, channels, path, note)
+    if rate != own_rate:
+        values = soxr.resample(values, own_rate, rate)
+        note(INFO, f"resampled from {own_rate:,} Hz to {rate:,} Hz")
+    elif not fitting.sample_rate:
+        note(WARNING, f"read at {rate:,} Hz, as recorded, since the weights name no sample rate")
+    span = f"the input's {length:,} samples ({length / rate:.3g} s)"
+    if (whole := round(frames * rate / own_rate)) > length:
+        note(WARNING, f"cut to {span}, and the rest is not heard; --input-shape sets the length")
+    elif whole < length:
+        note(INFO, f"padded with silence to {span}")
+    signal = np.zeros((length, channels), np.float32)
+    signal[: len(values)] = values[:length]
+    return signal.reshape(shape)
+
+
+def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting) -> None:
+    rate = fitting.sample_rate or (like and read_header(like).sample_rate)
+    if not rate:
+        raise DataError(
+            f"{path} needs a sample rate, and neither the weights nor the data have one",
+            "write it to a .npy file",
+        )
+    with writing(path) as draft, draft.open("wb") as file:
+        try:  # As floats, nothing beyond 1 is clipped.
+            soundfile.write(file, sample, rate, "FLOAT", format="WAV")
+        except soundfile.LibsndfileError as error:
+            raise DataError(f"cannot write {path}: {error.error_string}") from error
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Any]:
+    with decoding(path), as_path(path).open("rb", buffering=0) as file:
+        try:
+            with soundfile.SoundFile(file.fileno(), closefd=False) as sound:
+                # libsndfile reads what is left of a cut WAV file, and says so only in its log.
+                cut = re.search(r"^data : (\d+) \(should be \d+\)", sound.extra_info, re.M)
+                if cut and int(cut[1]) < _UNKNOWN_LENGTH:
+                    raise EOFError(f"its header promises {int(cut[1]):,} bytes of sound")
+                if not sound.frames:
+                    raise DataError(f"{path} holds no sound")
+                yield sound
+        except soundfile.LibsndfileError as error:
+            raise DataError(f"{path} is damaged or not a sound: {error.error_string}") from error
+
+
+def _start(sound: Any, length: int, rate: int, path: PathLike) -> Array:
+    """As much as gives `length` samples at `rate`, so that a long recording costs no more."""
+    step = sound.samplerate / rate
+    if max(step, 1 / step) > limits.RESAMPLING:
+        raise LimitError(
+            f"{path} is at {sound.samplerate:,} Hz, and the limit for resampling it to {rate:,} Hz "
+            f"is a factor of {limits.RESAMPLING:,}"
+        )
+    frames = min(sound.frames, math.ceil(length * step + _FILTER_REACH * max(step, 1)))
+    require_sample_size((frames, sound.channels), path)
+    values = sound.read(frames, "float32", always_2d=True)
+    if len(values) < frames:
+        raise EOFError(f"it ends after {len(values):,} samples")
+    require_finite(values, path)
+    return values
+
+
+def _with_channels(values: Array, channels: int, path: PathLike, note: Note) -> Array:
+    held = values.shape[1]
+    if held > 1 == channels:
+        note(INFO, f"mixed from {held} channels to their mean")
+        return values.mean(1, keepdims=True)
+    if held != channels and (held, channels) != (1, 2):  # Mono plays on both sides of stereo.
+        raise DataError(f"{path} has {held} channels, but the network takes {channels}")
+    return values
