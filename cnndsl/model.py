@@ -101,11 +101,16 @@ class Model(Runner):
 
         draw(self.network, as_path(path), style, depth, direction)
 
-    def explain(self, path: PathLike, image: PathLike | None = None) -> None:
-        """Write the interactive page."""
+    def explain(
+        self, path: PathLike, image: Any = None, *others: Any, at: int | None = None
+    ) -> None:
+        """Write the interactive page, for a file or array for each input: in order, or by label.
+
+        `at` is the middle of the stretch that is shown of a long signal or a deep volume.
+        """
         from cnndsl.views.explain import explain
 
-        explain(self, as_path(path), None if image is None else as_path(image))
+        explain(self, as_path(path), others if image is None else (image, *others), at)
 
     def export(self, path: PathLike) -> None:
         """Write the model in the format that the file's suffix names, such as `.onnx`."""

@@ -1,11 +1,11 @@
 """Drives the page in headless Chromium."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
+from views.explain_page import shown_sum, shown_value
 
 import cnndsl
 from cnndsl.views.explain.classes import grad_cam
@@ -23,38 +23,6 @@ avgpool 3 stride=2 pad=1 ceil=true
 dense 3 | softmax
 """
 CLASSES = ("<i>cat</i>", "dog & co", "=1+1")
-QUIET_START = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET_START)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file, and fails the test on any console message, error or request."""
-    page = browser.new_page(viewport={"width": 1400, "height": 1000})
-    faults, requests = [], []
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def open_file(path):
-        page.goto(path.as_uri())
-        return page
-
-    yield open_file
-    page.close()
-    assert faults == []
-    assert len([url for url in requests if not url.startswith("data:")]) == 1
 
 
 @pytest.fixture(scope="module")
@@ -85,22 +53,6 @@ def click_cell(page, shape, row, column):
         for at, size in ((column, shape[1]), (row, shape[0]))
     )
     page.click("#output-map", position={"x": x, "y": y})
-
-
-def shown_value(page):
-    return float(page.get_attribute("#value", "data-exact"))
-
-
-def shown_sum(page):
-    """Works out the arithmetic that is written before the value."""
-    text = page.evaluate(
-        "() => [...document.getElementById('sum').childNodes]"
-        ".map((each) => (each.firstChild ?? each).textContent).join('')"
-    )
-    text = text.replace("−", "-").removesuffix(" =")
-    if "÷" in text:
-        return np.divide(*map(float, text.split("÷")))
-    return sum(map(float, text.replace(" + ", " ").replace(" - ", " -").split()))
 
 
 @pytest.mark.parametrize("name", [ODD_NAME, "conv2", "convtranspose1", "avgpool1"])
@@ -141,7 +93,7 @@ def test_the_keyboard_steps_the_window_by_its_stride(visit, explained):
         page.keyboard.press(key)
     assert (window.get_attribute("y"), window.get_attribute("x")) == ("1", "3")
     assert shown_value(page) == values[ODD_NAME][1, 2, 0]
-    assert "rows 1 to 3 and columns 3 to 4" in page.inner_text("#field-note")
+    assert "rows 1 to 3 and columns 3 to 4" in page.inner_text(".field-note")
     assert "floor((12 + 2×1 − 3) / 2) + 1 = 6" in page.inner_text("#facts")
     page.keyboard.press("]")
     assert shown_value(page) == values["relu1"][1, 2, 0]
@@ -206,7 +158,7 @@ def test_grad_cam_agrees_with_pytorch():
     torch = pytest.importorskip("torch")
     model = cnndsl.parse("input 9x8x2 | conv 3 n=5 | tanh | dense 6 | tanh | dense 4 | softmax")
     image = np.random.default_rng(1).normal(size=(1, 9, 8, 2)).astype(np.float32)
-    layer, heat = grad_cam(model, image, [2, 0])
+    layer, heat = grad_cam(model, [image], [2, 0])["input"]
 
     def pair(name):
         return (torch.tensor(model.weights[f"{name}.{part}"]) for part in ("weight", "bias"))
@@ -243,6 +195,6 @@ def test_a_sample_on_another_scale_is_refused(tmp_path):
 def test_one_score_gives_opposite_evidence_for_no_and_yes():
     model = cnndsl.parse("input 8x8x1 | conv 3 n=2 | avgpool global | dense 1 bias=false | sigmoid")
     image = np.random.default_rng(2).normal(size=(1, 8, 8, 1)).astype(np.float32)
-    _, (no, yes) = grad_cam(model, image, [0, 1])
+    _, (no, yes) = grad_cam(model, [image], [0, 1])["input"]
     score = model.activations(image)["dense1"].item()
     assert (yes - no).sum() == pytest.approx(score, abs=1e-5)

@@ -2,39 +2,56 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Any
 
+import networkx
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.data.inputs import Numbers
+from cnndsl.data.inputs import Labelled, Numbers
 from cnndsl.errors import ShapeError
 from cnndsl.language.diagnostics import printable
+from cnndsl.network.network import Network
 from cnndsl.ops import Array, Tensor
 from cnndsl.prediction import Predictions
 from cnndsl.runtime.runner import Runner
-from cnndsl.views.explain.store import Store
+from cnndsl.views.explain.samples import Sample
+from cnndsl.views.explain.selection import Part
+from cnndsl.views.explain.store import Json, Store
 
 _AFTER_SCORES = (ops.Softmax, ops.LogSoftmax, ops.Flatten, ops.Reshape)
 
 
 def top_classes(
-    runner: Runner, name: str, sample: Array, values: Mapping[str, Array], store: Store
-) -> list[dict[str, Any]]:
+    runner: Runner, sample: Sample, parts: Mapping[str, Part], store: Store
+) -> list[Json]:
     """Nothing unless the network gives one list of scores. Only a classifier's are named."""
-    output, *others = runner.network.outputs
-    scores = values[output]
-    if others or scores.size != scores.shape[-1] or not runner.network.weights:
+    network = runner.network
+    shape, *others = network.output_shapes
+    if others or prod(shape) != shape[-1] or not network.weights:
         return []
-    (prediction,) = Predictions(runner, [Numbers(name, sample)])
-    entries: list[dict[str, Any]] = [
+    given = zip(network.inputs, sample.batches, strict=True)
+    (prediction,) = Predictions(
+        runner, [Labelled(it, [Numbers(sample.name, x)]) for it, x in given]
+    )
+    (scores,) = prediction.outputs.values()
+    entries: list[Json] = [
         {"index": each.index, "label": printable(each.label), "probability": each.probability}
         for each in prediction.top
     ] or [{"index": int(scores.argmax()), "label": None, "probability": None}]
-    if found := grad_cam(runner, sample, [entry["index"] for entry in entries]):
-        layer, maps = found
-        for entry, heat in zip(entries, maps, strict=True):
-            entry["heat"] = {"layer": printable(layer), "size": heat.shape, "map": store.add(heat)}
+
+    def packed(layer: str, heat: Array) -> Json:
+        return {
+            "layer": list(network.nodes).index(layer),
+            "map": store.add(parts[layer].of_array(heat)),
+            "most": float(np.max(heat, where=np.isfinite(heat), initial=0)),
+        }
+
+    found = grad_cam(runner, sample.batches, [entry["index"] for entry in entries])
+    for rank, entry in enumerate(entries):
+        entry["heats"] = [
+            packed(found[it][0], found[it][1][rank]) if it in found else None
+            for it in network.inputs
+        ]
     return entries
 
 
@@ -45,37 +62,58 @@ def _is_after_scores(tensor: Tensor) -> bool:
     return prod(tensor.shape[1:]) == tensor.inputs[0].channels
 
 
-def grad_cam(runner: Runner, sample: Array, classes: Sequence[int]) -> tuple[str, Array] | None:
-    """The last map before any final pooling, and where in it the evidence for each class lies.
+def _last_map(network: Network, input: str, layers: Sequence[str]) -> str | None:
+    """Of these layers, the input's last feature map before any final pooling."""
+    reached = {input, *networkx.descendants(network.graph, input)}
+    maps = [
+        node
+        for node in map(network.nodes.__getitem__, layers)
+        if node.name in reached
+        and node.dims == network.nodes[input].dims
+        and prod(node.shape[: node.dims]) > 1
+    ]
+    maps = [node for node in maps if node.layer.family != "pooling"] or maps
+    return maps[-1].name if maps else None
+
+
+def grad_cam(
+    runner: Runner, batches: Sequence[Array], classes: Sequence[int]
+) -> dict[str, tuple[str, Array]]:
+    """For each input that has one, its last map, and where in it the evidence for each class lies.
 
     Each channel is weighted by the mean gradient of the class's score, before any softmax.
     """
-    traced, nodes = runner.trace(), runner.network.nodes
+    traced, network = runner.trace(), runner.network
     scores = traced.outputs[0]
     while _is_after_scores(scores):
         scores = scores.inputs[0]
     behind = set(ops.in_order([scores]))
-    layers = [
-        name
-        for name, tensor in traced.activations.items()
-        if tensor in behind and tensor.is_image and tensor.size != (1, 1)
-    ]
-    layers = [name for name in layers if nodes[name].layer.family != "pooling"] or layers
-    if not layers:
-        return None
-    maps, seed = traced.activations[layers[-1]], ops.Input("seed", scores.shape)()
-    try:
-        (gradient,) = ops.backpropagate(scores, seed, [maps])
-    except ShapeError:  # a plugin's op may have no gradient
-        return None
-    if gradient is None:
-        return None
-    run = runner.compile(ops.Program([traced.input, seed], [maps, gradient]), batch=len(classes))
+    used = [name for name, tensor in traced.activations.items() if tensor in behind]
+    seed = ops.Input("seed", scores.shape)()
+    layers, heats = {}, {}
+    for input in network.inputs:
+        if (layer := _last_map(network, input, used)) is None:
+            continue
+        maps = traced.activations[layer]
+        try:
+            (gradient,) = ops.backpropagate(scores, seed, [maps])
+        except ShapeError:  # a plugin's op may have no gradient
+            continue
+        if gradient is not None:
+            layers[input] = layer
+            heats[input] = ops.sum(maps * ops.mean(gradient, maps.spatial_axes), (-1,))
+    if not heats:
+        return {}
+
+    run = runner.compile(ops.Program([*traced.inputs.values(), seed], list(heats.values())))
     seeds = np.zeros((len(classes), scores.channels), np.float32)
     if scores.channels == 1 and len(classes) == 2:  # one score decides between no and yes
         seeds[:, 0] = np.where(classes, 1, -1)
     else:
         seeds[np.arange(len(classes)), classes] = 1
-    features, slopes = run(sample.repeat(len(classes), 0), seeds.reshape(scores.shape))
-    heat = (features * slopes.mean(axis=(1, 2), keepdims=True)).sum(axis=3)
-    return layers[-1], np.maximum(heat, 0)
+    # A class at a time, since a long signal may only just fit in memory.
+    results = zip(*(run(*batches, each.reshape(scores.shape)) for each in seeds), strict=True)
+    return {
+        input: (layer, np.maximum(np.concatenate(each)[..., 0], 0))
+        for (input, layer), each in zip(layers.items(), results, strict=True)
+    }

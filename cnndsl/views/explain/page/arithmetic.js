@@ -2,16 +2,18 @@
 // lead to the value. The value itself is never computed here: it is the one the backend gave.
 
 const MOST_TAPS_SHOWN = 14; // a side
+const MOST_TAPS_IN_A_LINE = 256; // of a signal's window, which scrolls
 const MOST_TERMS_SHOWN = 4;
+const NOTHING = { tables: [], terms: [] };
 
 /** `rows` holds numbers, with null for padding, which is shown as `blank`. */
 function grid(caption, rows, { blank = "0", winner } = {}) {
   const values = rows.flat();
   const most = peak(values);
   // Every number in a table gets the same decimals, so that they line up.
-  const digits = rows[0].length > 3 ? 2 : 3;
-  const whole = values.every((value) => value === null || Number.isInteger(value));
-  const decimals = whole ? 0 : Math.max(digits - 1 - Math.floor(Math.log10(most / 2)), 0);
+  const digits = rows.length > 1 && rows[0].length > 3 ? 2 : 3;
+  const integers = values.every((value) => value === null || Number.isInteger(value));
+  const decimals = integers ? 0 : Math.max(digits - 1 - Math.floor(Math.log10(most / 2)), 0);
   const plain = decimals <= 4 && most < 1e5;
   const cell = (value) => {
     if (value === null) return element("td", { class: "padding" }, blank);
@@ -44,54 +46,66 @@ function sumOf(terms) {
   return [...parts, " ="];
 }
 
-/** What the window holds in one input channel, with null for padding. */
-function windowValues(layer, channel, row, column) {
-  const source = layers[layer.inputs[0]];
-  const values = featureMap(source, channel);
-  const columns = taps(layer.arithmetic, 1, column);
-  return taps(layer.arithmetic, 0, row).map((y) =>
-    columns.map((x) =>
-      y !== null && x !== null && inside(source, y, x) ? values[y * source.shape[1] + x] : null,
-    ),
+const equation = (parts, kind = "") => element("div", { class: `equation ${kind}` }, parts);
+
+const fitsOnPage = ({ dims, arithmetic }) =>
+  arithmetic.slides.every(
+    ({ size }) => size <= (dims === 1 ? MOST_TAPS_IN_A_LINE : MOST_TAPS_SHOWN),
+  );
+
+/** What each depth tap of a volume's window reads, as in "slice 4". Other ranks have one tap. */
+function sliceNames({ dims, inputs, arithmetic }, cell) {
+  const nothing = arithmetic.kind === "stamp" ? "no slice" : "padding";
+  return taps(arithmetic, 0, cell[0]).map((at) =>
+    dims < 3 ? "" : isPadding(layers[inputs[0]], 0, at) ? nothing : `slice ${at}`,
   );
 }
 
-const fitsOnPage = ({ slides }) => slides.every((slide) => slide.size <= MOST_TAPS_SHOWN);
+const joined = (...words) => words.filter(Boolean).join(", ");
 
-function convolution(layer, { channel, plane, row, column }, value) {
+function convolution(layer, { channel, plane, cell }, value) {
   const { filters, depth, slides, kind } = layer.arithmetic;
   const slot = filters.findIndex((filter) => filter.channel === channel);
-  const [height, width] = slides.map((slide) => slide.size);
+  const [slices, height, width] = slides.map((slide) => slide.size);
   const weights = stored(filters[slot].weights);
   const parts = filters[slot].reads.map((read, index) => {
-    const seen = windowValues(layer, read, row, column);
-    const filter = range(height).map((y) =>
-      range(width).map((x) => weights[(index * height + y) * width + x]),
-    );
-    const products = seen.map((line, y) =>
-      line.map((each, x) => (each === null ? null : each * filter[y][x])),
-    );
-    return { read, seen, filter, products, sum: total(products.flat()) };
+    const sheets = windowValues(layer, read, cell).map((seen, z) => {
+      const first = (index * slices + z) * height * width;
+      const filter = range(height).map((y) =>
+        range(width).map((x) => weights[first + y * width + x]),
+      );
+      const products = seen.map((line, y) =>
+        line.map((each, x) => (each === null ? null : each * filter[y][x])),
+      );
+      return { seen, filter, products, sum: total(products.flat()) };
+    });
+    return { read, sheets, sum: total(sheets.map((each) => each.sum)) };
   });
 
   const shown = parts.find((part) => part.read === plane);
   const blank = kind === "stamp" ? "·" : "0";
-  const tables =
-    !shown || !fitsOnPage(layer.arithmetic)
-      ? []
-      : [
-          grid(depth > 1 ? `window, channel ${plane}` : "window", shown.seen, { blank }),
-          sign("×"),
-          grid(`filter ${channel}`, shown.filter),
-          sign("="),
-          grid("products", shown.products, { blank }),
-        ];
+  const names = sliceNames(layer, cell);
+  const channelName = (read) => (depth > 1 ? `channel ${read}` : "");
+  const layout = { 1: "in-one-column", 3: width <= 3 ? "in-one-row" : "" }[layer.dims];
+  const tables = (shown && fitsOnPage(layer) ? shown.sheets : []).map((each, z) =>
+    equation(
+      [
+        grid(joined(names[z] || "window", channelName(plane)), each.seen, { blank }),
+        sign("×"),
+        grid(joined(`filter ${channel}`, names[z] && `depth ${z}`), each.filter),
+        sign("="),
+        grid("products", each.products, { blank }),
+      ],
+      layout,
+    ),
+  );
 
   const listed = depth <= MOST_TERMS_SHOWN ? parts : parts.filter((part) => part === shown);
-  const terms = listed.map((part) => [
-    part.sum,
-    depth > 1 ? `channel ${part.read}` : "sum of products",
-  ]);
+  const terms = listed.flatMap((part) =>
+    part === shown && tables.length > 1
+      ? part.sheets.map((each, z) => [each.sum, joined(names[z], channelName(plane))])
+      : [[part.sum, channelName(part.read) || "sum of products"]],
+  );
   const bias = layer.arithmetic.bias ? [[stored(layer.arithmetic.bias)[slot], "bias"]] : [];
   const others = depth - listed.length;
   if (others && parts.length === depth) {
@@ -104,13 +118,17 @@ function convolution(layer, { channel, plane, row, column }, value) {
   return { tables, terms: sumOf([...terms, ...bias]) };
 }
 
-function pool(layer, { channel, row, column }) {
+function pool(layer, { channel, cell }) {
   const { kind, slides, countPad } = layer.arithmetic;
   const source = layers[layer.inputs[0]];
-  if (!featureMap(source, channel)) return { tables: [], terms: [] };
-  const seen = windowValues(layer, channel, row, column);
-  const real = seen.flat().filter((each) => each !== null);
-  const tables = (options) => (fitsOnPage(layer.arithmetic) ? [grid("window", seen, options)] : []);
+  if (!featureMap(source, channel)) return NOTHING;
+  const seen = windowValues(layer, channel, cell);
+  const real = seen.flat(2).filter((each) => each !== null);
+  const names = sliceNames(layer, cell);
+  const tables = (options) =>
+    fitsOnPage(layer) && (layer.dims > 1 || slides[2].size <= MOST_TAPS_SHOWN)
+      ? [equation(seen.map((rows, z) => grid(names[z] || "window", rows, options)))]
+      : [];
   if (kind === "max") {
     const winner = real.reduce((most, each) => Math.max(most, each), -Infinity);
     return {
@@ -119,12 +137,12 @@ function pool(layer, { channel, row, column }) {
     };
   }
   // A window that hangs over the end, past any padding, never counts those places.
-  const [rows, columns] = [row, column].map((position, axis) =>
-    taps(layer.arithmetic, axis, position).filter(
-      (at) => at < source.shape[axis] + slides[axis].after,
+  const padded = AXES.map((axis) =>
+    taps(layer.arithmetic, axis, cell[axis]).filter(
+      (at) => at < source.size[axis] + slides[axis].after,
     ),
   );
-  const count = countPad ? rows.length * columns.length : real.length;
+  const count = countPad ? cellCount(padded.map((each) => each.length)) : real.length;
   return {
     tables: tables({ blank: countPad ? "0" : "·" }),
     terms: [term(format(total(real)), "sum"), " ÷ ", term(String(count), "values"), " ="],
@@ -134,16 +152,20 @@ function pool(layer, { channel, row, column }) {
 function dense(layer, { channel }) {
   const { depth, bias } = layer.arithmetic;
   const slot = layer.channels.indexOf(channel);
-  const all = stored(layer.arithmetic.terms);
-  const count = all.length / layer.channels.length / 3;
+  const [numbers, pairs] = [
+    storedIntegers(layer.arithmetic.numbers),
+    stored(layer.arithmetic.pairs),
+  ];
+  const count = numbers.length / layer.channels.length;
   const largest = range(count)
-    .map((index) => all.subarray(3 * (slot * count + index)))
+    .map((index) => slot * count + index)
+    .map((at) => [numbers[at], ...pairs.subarray(2 * at, 2 * at + 2)])
     .map(([input, x, weight]) => ({ input, x, weight, product: x * weight }))
     .sort((a, b) => Math.abs(b.product) - Math.abs(a.product));
   const column = (key) => largest.map((each) => [each[key]]);
-  const numbers = largest.map(({ input }) => element("tr", {}, element("td", {}, String(input))));
+  const rows = largest.map(({ input }) => element("tr", {}, element("td", {}, String(input))));
   const tables = [
-    element("div", {}, element("table", {}, [element("caption", {}, "number"), ...numbers])),
+    element("div", {}, element("table", {}, [element("caption", {}, "number"), ...rows])),
     grid("input", column("x")),
     sign("×"),
     grid("weight", column("weight")),
@@ -157,42 +179,39 @@ function dense(layer, { channel }) {
     ],
   ];
   if (depth > count)
-    terms.push([
-      stored(layer.arithmetic.rest)[slot],
-      `${(depth - count).toLocaleString("en")} others`,
-    ]);
+    terms.push([stored(layer.arithmetic.rest)[slot], `${whole(depth - count)} others`]);
   if (bias) terms.push([stored(bias)[slot], "bias"]);
-  return { tables, terms: sumOf(terms), inOneRow: true };
+  return { tables: [equation(tables, "in-one-row")], terms: sumOf(terms) };
 }
 
+/** Whether the page holds the same cell in a layer of the same shape. */
+const holdsAlike = (source, layer, cell) =>
+  source.shapeText === layer.shapeText &&
+  cell.every((at, axis) => at === nearestHeld(source, axis, at));
+
 /** For any other layer: what each input of the same shape holds at the same place. */
-function passage(layer, { channel, row, column }) {
+function passage(layer, { channel, cell }) {
   const terms = layer.inputs.map((index) => {
     const source = layers[index];
     const values = featureMap(source, channel);
     const alike =
-      source.shape[2] === layer.shape[2] &&
-      (isOneCell(source) || source.shapeText === layer.shapeText);
+      source.channelCount === layer.channelCount &&
+      (isOneCell(source) || holdsAlike(source, layer, cell));
     if (!values || !alike) return null;
-    return term(
-      format(values[isOneCell(source) ? 0 : row * source.shape[1] + column]),
-      source.name,
-    );
+    return term(format(values[isOneCell(source) ? 0 : indexOf(source, cell)]), source.name);
   });
-  if (!terms.length || terms.includes(null)) return { tables: [], terms: [] };
+  if (!terms.length || terms.includes(null)) return NOTHING;
   return { tables: [], terms: [...terms, ` → ${layer.title} →`] };
 }
 
 const ARITHMETIC = { convolution, stamp: convolution, max: pool, average: pool, dense };
 
 function showArithmetic(layer, picked) {
-  const value = featureMap(layer, picked.channel)[picked.row * layer.shape[1] + picked.column];
-  const { tables, terms, inOneRow } = (ARITHMETIC[layer.arithmetic?.kind] ?? passage)(
-    layer,
-    picked,
-    value,
-  );
-  byId("arithmetic").className = inOneRow ? "equation in-one-row" : "equation";
+  const value = featureMap(layer, picked.channel)[indexOf(layer, picked.cell)];
+  const { tables, terms } =
+    hasWindow(layer) && !holdsWindow(layer, picked.cell)
+      ? { tables: [], terms: ["The window reaches past the part on this page, and gives"] }
+      : (ARITHMETIC[layer.arithmetic?.kind] ?? passage)(layer, picked, value);
   byId("arithmetic").replaceChildren(...tables);
   byId("sum").replaceChildren(...(terms.length ? terms : ["The picked cell holds"]));
   byId("value").textContent = format(value);

@@ -1,4 +1,4 @@
-// Pictures: feature maps, the window on them, filters, and the image with its overlays.
+// Pictures: feature maps, the window on them, and filters.
 
 const MOST_NUMBERED = 10; // cells a side, up to which a map shows its numbers
 const MOST_RULED = 40;
@@ -18,12 +18,21 @@ function picture(height, width, colorAt) {
   return canvas.toDataURL();
 }
 
+/** Replace a figure's drawing, and the labels under it, which only a plot has. */
+function fill(svg, viewBox, parts, labels = []) {
+  svg.setAttribute("viewBox", viewBox.join(" "));
+  svg.setAttribute("preserveAspectRatio", labels.length ? "none" : "xMidYMid");
+  svg.replaceChildren(...parts);
+  svg.nextElementSibling.replaceChildren(...labels.map((text) => element("span", {}, text)));
+}
+
 const pictures = new Map(); // so that stepping the window draws no map again
 
-function mapPicture(values, height, width) {
+/** `scale` holds the values whose peak gets the strongest colour. */
+function mapPicture({ values, height, width, scale = values }) {
   const key = `${values.byteOffset} ${values.length}`;
   if (!pictures.has(key)) {
-    const most = peak(values);
+    const most = peak(scale);
     const colorAt = (cell) =>
       cell < values.length ? diverging(values[cell] / most) : [0, 0, 0, 0];
     pictures.set(key, picture(height, width, colorAt));
@@ -31,10 +40,12 @@ function mapPicture(values, height, width) {
   return pictures.get(key);
 }
 
-/** A layer as the page lays it out: a channel's map, or all the units of a one-cell layer. */
-function sheet(layer, channel) {
+/** A layer as the page lays it out: a slice of a channel, or all the units of a one-cell layer. */
+function sheet(layer, channel, slice) {
   if (!isOneCell(layer)) {
-    return { values: featureMap(layer, channel), height: layer.shape[0], width: layer.shape[1] };
+    const [scale, [, height, width]] = [featureMap(layer, channel), layer.held];
+    const first = (slice - layer.start[0]) * height * width;
+    return { values: scale.subarray(first, first + height * width), height, width, scale };
   }
   const values = stored(layer.maps);
   const width =
@@ -42,12 +53,27 @@ function sheet(layer, channel) {
   return { values, height: Math.ceil(values.length / width), width };
 }
 
+/** The row and column of a cell on its sheet or plot. */
+function placeOn(layer, channel, cell) {
+  if (!isOneCell(layer)) return [cell[1], cell[2] - layer.start[2]];
+  const [slot, { width }] = [layer.channels.indexOf(channel), sheet(layer)];
+  return [Math.floor(slot / width), slot % width];
+}
+
+/** A channel with one cell marked. `view` is the part of a signal to plot. */
+function drawCell(svg, layer, channel, cell, view) {
+  const overlay = outline(...placeOn(layer, channel, cell), 1, 1);
+  if (isSignal(layer)) drawSignal(svg, layer, channel, overlay, view);
+  else drawSheet(svg, sheet(layer, channel, cell[0]), overlay);
+}
+
 /** Draw a sheet in units of one cell, inside `margins` of padding: top, left, bottom, right. */
-function drawSheet(svg, { values, height, width }, overlay, margins = [0, 0, 0, 0]) {
+function drawSheet(svg, map, overlay, margins = [0, 0, 0, 0]) {
+  const { values, height, width, scale = values } = map;
   const [top, left, bottom, right] = margins;
   const [fullHeight, fullWidth] = [top + height + bottom, left + width + right];
   const parts = margins.some(Boolean) ? [box("padding", -top, -left, fullHeight, fullWidth)] : [];
-  parts.push(shape("image", { href: mapPicture(values, height, width), width, height }));
+  parts.push(shape("image", { href: mapPicture(map), width, height }));
   const side = Math.max(fullHeight, fullWidth);
   if (side <= MOST_RULED) {
     const rows = range(fullHeight + 1).map((row) => `M${-left} ${row - top}h${fullWidth}`);
@@ -55,121 +81,83 @@ function drawSheet(svg, { values, height, width }, overlay, margins = [0, 0, 0, 
     parts.push(shape("path", { class: "grid", d: [...rows, ...columns].join("") }));
   }
   if (side <= MOST_NUMBERED) {
-    const most = peak(values);
+    const most = peak(scale);
     values.forEach((value, cell) => {
       // Browsers do not draw fonts this small, so the text is scaled instead.
       const place = `translate(${(cell % width) + 0.5} ${Math.floor(cell / width) + 0.5})`;
-      const scale = Math.min(0.018, side / 220);
-      const fill = Math.abs(value) > 0.8 * most ? "#fff" : "#111";
-      parts.push(shape("text", { transform: `${place} scale(${scale})`, fill }, format(value, 2)));
+      const transform = `${place} scale(${Math.min(0.018, side / 220)})`;
+      const ink = Math.abs(value) > 0.8 * most ? "#fff" : "#111";
+      parts.push(shape("text", { transform, fill: ink }, format(value, 2)));
     });
   }
-  svg.setAttribute("viewBox", `${-left} ${-top} ${fullWidth} ${fullHeight}`);
-  svg.replaceChildren(...parts, ...overlay);
+  fill(svg, [-left, -top, fullWidth, fullHeight], [...parts, ...overlay]);
 }
 
-/** The input row or column under each tap; null where a transposed convolution's tap has none. */
-function taps({ kind, slides }, axis, position) {
-  const { size, stride, dilation, before } = slides[axis];
-  return range(size).map((tap) => {
-    if (kind !== "stamp") return position * stride - before + tap * dilation;
-    const source = (position + before - tap * dilation) / stride;
-    return Number.isInteger(source) ? source : null;
-  });
+/** The window, and where it was a step before; or the cells that stamp onto this one. */
+function windowMarks({ arithmetic }, source, [, row, column]) {
+  const origin = source.start[2];
+  const marks = (mark) =>
+    taps(arithmetic, 1, row).flatMap((y) => taps(arithmetic, 2, column).flatMap((x) => mark(y, x)));
+  if (arithmetic.kind === "stamp") {
+    const isRead = (y, x) => !isPadding(source, 1, y) && !isPadding(source, 2, x);
+    return marks((y, x) => (isRead(y, x) ? outline(y, x - origin, 1, 1) : []));
+  }
+  const [, down, across] = arithmetic.slides;
+  const [[top, bottom], [left, right]] = [span(arithmetic, 1, row), span(arithmetic, 2, column)];
+  const size = [bottom - top + 1, right - left + 1];
+  const dilated = down.dilation > 1 || across.dilation > 1;
+  return [
+    ...(column > 0 ? [box("before", top, left - origin - across.stride, ...size)] : []),
+    ...outline(top, left - origin, ...size),
+    ...(dilated ? marks((y, x) => box("tap", y, x - origin, 1, 1)) : []),
+  ];
 }
 
-/** The layer's input with its padding, the window, and where the window was a step before. */
-function drawWindow(svg, layer, plane, row, column) {
+/** The input slice to show under a window: the middle one of those that it reads. */
+function sliceUnder({ arithmetic }, source, [slice]) {
+  const read = taps(arithmetic, 0, slice).filter((at) => !isPadding(source, 0, at));
+  return nearestHeld(source, 0, read[read.length >> 1] ?? span(arithmetic, 0, slice)[0]);
+}
+
+/** The layer's input with its padding and the window. */
+function drawWindow(svg, layer, plane, cell, view) {
   const { arithmetic } = layer;
   const source = layers[layer.inputs[0]];
-  const [height, width] = source.shape;
-  const input = { values: featureMap(source, plane), height, width };
-  const [rows, columns] = [taps(arithmetic, 0, row), taps(arithmetic, 1, column)];
-  const cells = rows.flatMap((y) => columns.map((x) => [y, x]));
-  if (arithmetic.kind === "stamp") {
-    const read = cells.filter(([y, x]) => y !== null && x !== null && inside(source, y, x));
-    return drawSheet(
-      svg,
-      input,
-      read.flatMap(([y, x]) => outline(y, x, 1, 1)),
-    );
-  }
-  const [down, across] = arithmetic.slides;
-  const size = [rows.at(-1) - rows[0] + 1, columns.at(-1) - columns[0] + 1];
-  const overlay = outline(rows[0], columns[0], ...size);
-  if (column > 0) overlay.unshift(box("before", rows[0], columns[0] - across.stride, ...size));
-  if (down.dilation > 1 || across.dilation > 1) {
-    overlay.push(...cells.map(([y, x]) => box("tap", y, x, 1, 1)));
-  }
-  const after = [down, across].map((slide, axis) => {
-    const last = taps(arithmetic, axis, layer.shape[axis] - 1).at(-1);
-    return Math.max(slide.after, last + 1 - source.shape[axis]);
+  const overlay = windowMarks(layer, source, cell);
+  const [[top, bottom], [left, right]] = [1, 2].map((axis) => {
+    if (arithmetic.kind === "stamp") return [0, 0];
+    const { before, after } = arithmetic.slides[axis];
+    const [, last] = span(arithmetic, axis, layer.size[axis] - 1);
+    return [before, Math.max(after, last + 1 - source.size[axis])];
   });
-  drawSheet(svg, input, overlay, [down.before, across.before, ...after]);
+  if (isSignal(source)) {
+    const ends = [-left, source.size[2] - 1 + right];
+    const [first, last] = span(arithmetic, 2, ...view).map((at) => clamp(at, ...ends));
+    const toTheEnd = view[1] === layer.size[2] - 1;
+    return drawSignal(svg, source, plane, overlay, [first, toTheEnd ? ends[1] : last]);
+  }
+  const [, height, width] = source.size;
+  const map = isOneCell(source)
+    ? { values: featureMap(source, plane), height, width }
+    : sheet(source, plane, sliceUnder(layer, source, cell));
+  drawSheet(svg, map, overlay, [top, left, bottom, right]);
 }
 
-function inside(layer, row, column) {
-  return row >= 0 && row < layer.shape[0] && column >= 0 && column < layer.shape[1];
-}
+const tileImage = (src, coarse = true) =>
+  element("img", { src, alt: "", class: coarse ? "coarse" : "" });
 
-/** A filter in colour if it reads a colour image; else its weights for one input channel. */
-function filterPicture({ slides, depth }, filter, plane) {
-  const [height, width] = slides.map((slide) => slide.size);
+/** A filter's weights for one input channel, slice under slice; in colour if it reads colours. */
+function filterFigure({ dims, arithmetic: { slides, depth } }, filter, plane) {
+  const [height, width] = [slides[0].size * slides[1].size, slides[2].size];
   const [weights, area] = [stored(filter.weights), height * width];
-  if (depth === 3 && filter.reads.length === 3) {
+  if (dims === 2 && depth === 3 && filter.reads.length === 3) {
     const most = peak(weights);
     const colorAt = (cell) => range(3).map((c) => 128 + (127 * weights[c * area + cell]) / most);
-    return picture(height, width, colorAt);
+    return tileImage(picture(height, width, colorAt));
   }
   const slot = Math.max(filter.reads.indexOf(plane), 0);
-  return mapPicture(weights.subarray(slot * area, (slot + 1) * area), height, width);
-}
-
-function drawPhoto(svg, overlay) {
-  const [height, width] = layers[0].shape;
-  const kind = Math.max(height, width) > 100 ? "smooth" : "";
-  svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  svg.replaceChildren(shape("image", { class: kind, href: photo, width, height }), ...overlay);
-}
-
-/** Light up the pixels behind a cell. Returns their first and last row and column, if any. */
-function drawField(svg, layer, row, column) {
-  const [[top, bottom], [left, right]] = [row, column].map((position, axis) => {
-    const ends = stored(layer.extents[axis]);
-    return [ends[position], ends[ends.length / 2 + position]];
-  });
-  const all = `M0 0h${layers[0].shape[1]}v${layers[0].shape[0]}H0z`;
-  if (top > bottom || left > right) {
-    drawPhoto(svg, [shape("path", { class: "shade", d: all })]);
-    return null;
-  }
-  const hole = `M${left} ${top}H${right + 1}V${bottom + 1}H${left}z`;
-  drawPhoto(svg, [
-    shape("path", { class: "shade", d: all + hole }),
-    shape("path", { class: "field", d: hole }),
-  ]);
-  return { top, bottom, left, right };
-}
-
-// From dark blue through red to yellow, always growing lighter.
-const HEAT = [
-  [10, 10, 70],
-  [110, 20, 130],
-  [220, 60, 70],
-  [250, 150, 20],
-  [255, 245, 120],
-];
-
-function drawHeat(svg, heat) {
-  const values = stored(heat.map);
-  const most = peak(values);
-  const href = picture(...heat.size, (cell) => {
-    const place = clamp(values[cell] / most || 0, 0, 0.999) * (HEAT.length - 1);
-    const [low, high] = HEAT.slice(Math.floor(place));
-    return [...low.map((level, c) => level + (high[c] - level) * (place % 1)), 160];
-  });
-  const [height, width] = layers[0].shape;
-  drawPhoto(svg, [
-    shape("image", { class: "smooth", href, width, height, preserveAspectRatio: "none" }),
-  ]);
+  const values = weights.subarray(slot * area, (slot + 1) * area);
+  if (dims !== 1) return tileImage(mapPicture({ values, height, width }));
+  const frame = { viewBox: `0 0 ${width} 1`, preserveAspectRatio: "none" };
+  return shape("svg", frame, plot([values], 0, width < 4).parts);
 }

@@ -1,7 +1,7 @@
 // The packed numbers, and how they are shown as text and as colour.
 
 const byId = (id) => document.getElementById(id);
-const { photo, layers, classes } = JSON.parse(byId("data").textContent);
+const { inputs, layers, classes } = JSON.parse(byId("data").textContent);
 
 const store = (() => {
   const text = atob(byId("numbers").textContent);
@@ -11,17 +11,11 @@ const store = (() => {
 })();
 
 const stored = ([start, end]) => store.subarray(start, end);
+const storedIntegers = ([start, end]) => new Int32Array(store.buffer, 4 * start, end - start);
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const total = (values) => values.reduce((sum, value) => sum + value, 0);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const isOneCell = (layer) => layer.shape[0] * layer.shape[1] === 1;
-
-/** One channel of a layer, row by row; null if the page does not hold it. */
-function featureMap(layer, channel) {
-  const slot = layer.channels.indexOf(channel);
-  const cells = layer.shape[0] * layer.shape[1];
-  return slot < 0 ? null : stored(layer.maps).subarray(slot * cells, (slot + 1) * cells);
-}
+const whole = (number) => number.toLocaleString("en").replace("-", "−");
 
 /** The largest size of any finite value, which is drawn in the strongest colour. */
 function peak(values) {

@@ -2,25 +2,30 @@
 
 const PLAY_INTERVAL = 350; // milliseconds
 
-// `channel` is one of the layer's channels, and `plane` one of its input's.
-const picked = { layer: 0, channel: 0, plane: 0, row: 0, column: 0 };
+// `channel` is one of the layer's channels, and `plane` one of its input's. `view` is the part of
+// a signal that is plotted, and `rank` the class whose evidence is shown.
+const picked = { layer: 0, channel: 0, plane: 0, cell: [0, 0, 0], view: null, rank: 0 };
 const current = () => layers[picked.layer];
-const hasWindow = (layer) => Boolean(layer.arithmetic?.slides);
+const middleOf = (layer) => AXES.map((axis) => layer.start[axis] + (layer.held[axis] >> 1));
 
 function pickLayer(index) {
   const before = current();
   picked.layer = clamp(index, 0, layers.length - 1);
   const layer = current();
-  // Stay over the same part of the image.
-  ["row", "column"].forEach((key, axis) => {
-    picked[key] = Math.floor(((picked[key] + 0.5) / before.shape[axis]) * layer.shape[axis]);
-  });
+  // Stay over the same part of the input.
+  picked.cell = picked.cell.map((at, axis) =>
+    before.size[axis] === 1
+      ? middleOf(layer)[axis]
+      : nearestHeld(layer, axis, rescale(at, axis, before, layer)),
+  );
+  picked.view = null;
   showFacts(layer);
-  showPlace(layer);
   showFeatureMaps(layer);
   if (layer.arithmetic?.depth > 1) picked.plane = null;
-  const stays = layer.channels.includes(picked.channel) && layer.shape[2] === before.shape[2];
+  const stays =
+    layer.channels.includes(picked.channel) && layer.channelCount === before.channelCount;
   pickChannel(stays ? picked.channel : strongest(layer, layer.channels));
+  showPlace(layer); // last, when the panels have their sizes
 }
 
 /** Of these channels, the one with the most response, which is the best to start from. */
@@ -51,47 +56,44 @@ function pickChannel(channel) {
 function pickPlane(plane) {
   byId("plane").value = picked.plane = plane;
   showFilters(current());
-  pickCell(picked.row, picked.column);
+  pickCell(picked.cell);
 }
 
-function pickCell(row, column) {
-  const layer = current();
-  byId("row").value = picked.row = clamp(row || 0, 0, layer.shape[0] - 1);
-  byId("column").value = picked.column = clamp(column || 0, 0, layer.shape[1] - 1);
-  const output = sheet(layer, picked.channel);
-  drawSheet(byId("output-map"), output, outline(...placeOn(output), 1, 1));
-  const unit = isOneCell(layer) ? "unit" : "channel";
-  byId("output-caption").textContent = `Output, ${unit} ${picked.channel}`;
+function pickCell(cell) {
+  const [layer, [slice]] = [current(), picked.cell];
+  picked.cell = cell.map((at, axis) => nearestHeld(layer, axis, at || 0));
+  picked.view = viewAround(layer, picked.cell[2], picked.view);
+  for (const input of byId("place").querySelectorAll("input"))
+    input.value = picked.cell[input.dataset.axis];
+  if (picked.cell[0] !== slice) showFeatureMaps(layer);
+  const along = (picked.cell[2] - layer.start[2] + 0.5) / layer.held[2];
+  byId("feature-maps").style.setProperty("--along", along);
+  showOutput(layer);
   showInput(layer);
   showArithmetic(layer, picked);
-  const field = drawField(byId("field-map"), layer, picked.row, picked.column);
-  byId("field-note").textContent = field
-    ? `The layer's field is ${layer.field.join("×")}. This cell sees rows ${field.top} to ${field.bottom} and columns ${field.left} to ${field.right}.`
-    : "The picked cell sees only padding.";
+  followSlice(layer, picked.cell);
+  inputs.forEach((_, index) => showField(layer, picked.cell, index));
+  if (inputs.some((each) => isVolume(layers[each.layer]))) pickClass(picked.rank);
 }
 
-/** The picked row and column on the output's sheet. */
-function placeOn({ width }) {
-  if (!isOneCell(current())) return [picked.row, picked.column];
-  const slot = current().channels.indexOf(picked.channel);
-  return [Math.floor(slot / width), slot % width];
-}
+const pickAlong = (axis, at) => pickCell(picked.cell.with(axis, at));
 
 function pickOnSheet(row, column) {
   const layer = current();
-  if (!isOneCell(layer)) return pickCell(row, column);
+  if (!isOneCell(layer)) return pickCell([picked.cell[0], row, layer.start[2] + column]);
   const { height, width } = sheet(layer);
   const slot = clamp(row, 0, height - 1) * width + clamp(column, 0, width - 1);
   pickChannel(layer.channels[Math.min(slot, layer.channels.length - 1)]);
 }
 
-/** Move in reading order, round from the last cell to the first. */
-function step(cells) {
-  const output = sheet(current(), picked.channel);
-  const [row, column] = placeOn(output);
-  const count = output.values.length;
-  const next = (row * output.width + column + cells + count) % count;
-  pickOnSheet(Math.floor(next / output.width), next % output.width);
+/** Move in reading order, round from the last cell or unit to the first. */
+function step(by) {
+  const layer = current();
+  const { channels } = layer;
+  const next = (index, count) => (index + by + count) % count;
+  if (isOneCell(layer))
+    pickChannel(channels[next(channels.indexOf(picked.channel), channels.length)]);
+  else pickCell(cellAt(layer, next(indexOf(layer, picked.cell), cellCount(layer.held))));
 }
 
 function listen(id, type, selector, act) {
@@ -110,9 +112,19 @@ listen("filters", "click", "button", (button) => pickChannel(Number(button.value
 listen("classes", "click", "button", (button) => pickClass(Number(button.value)));
 listen("step", "click", "button", () => step(1));
 listen("step-back", "click", "button", () => step(-1));
-listen("stepper", "change", "input", () =>
-  pickCell(...["row", "column"].map((id) => Math.floor(byId(id).value))),
+listen("place", "change", "input", (input) =>
+  pickAlong(Number(input.dataset.axis), Math.floor(input.value)),
 );
+listen("inputs", "input", ".slice", (slider) => {
+  const input = layers[inputs[slider.dataset.input].layer];
+  pickAlong(0, rescale(Number(slider.value), 0, input, current()));
+});
+// A signal's strip also picks the position under the pointer.
+listen("feature-maps", "click", "img", (strip, event) => {
+  const layer = current();
+  if (isSignal(layer))
+    pickOnSheet(0, Math.floor((event.offsetX / strip.clientWidth) * layer.held[2]));
+});
 listen("diagram", "click", "[data-layer]", (cell) =>
   pickLayer(layers.findIndex((each) => each.name === cell.dataset.layer)),
 );
@@ -136,18 +148,26 @@ function point(event) {
   if (event.type === "pointermove" && !(event.buttons & 1 && event.pointerType === "mouse")) return;
   const toCells = byId("output-map").getScreenCTM().inverse();
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(toCells);
-  pickOnSheet(Math.floor(y), Math.floor(x));
+  const [first, last] = picked.view.map((at) => at - current().start[2]);
+  pickOnSheet(Math.floor(y), Math.floor(isSignal(current()) ? clamp(x, first, last) : x));
 }
 for (const type of ["pointerdown", "pointermove"]) byId("output-map").addEventListener(type, point);
 
+const MOVES = {
+  ArrowUp: [0, -1, 0],
+  ArrowDown: [0, 1, 0],
+  ArrowLeft: [0, 0, -1],
+  ArrowRight: [0, 0, 1],
+  PageUp: [-1, 0, 0],
+  PageDown: [1, 0, 0],
+};
 byId("output-map").addEventListener("keydown", (event) => {
-  const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[
-    event.key
-  ];
-  if (!move) return;
+  const [layer, move] = [current(), MOVES[event.key]];
+  if (!move || (move[0] && !isVolume(layer))) return;
   event.preventDefault();
-  const [row, column] = placeOn(sheet(current(), picked.channel));
-  pickOnSheet(row + move[0], column + move[1]);
+  if (!isOneCell(layer)) return pickCell(picked.cell.map((at, axis) => at + move[axis]));
+  const [row, column] = placeOn(layer, picked.channel);
+  pickOnSheet(row + move[1], column + move[2]);
 });
 
 document.addEventListener("keydown", (event) => {
@@ -160,6 +180,7 @@ byId("layer").replaceChildren(
     element("option", { value }, `${name}  ·  ${shapeText}`),
   ),
 );
-[picked.row, picked.column] = layers[0].shape.slice(0, 2).map((side) => Math.floor(side / 2));
+picked.cell = middleOf(layers[0]);
+prepareInputs();
 showClasses();
 pickLayer(Math.max(layers.findIndex(hasWindow), 0));

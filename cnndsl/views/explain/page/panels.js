@@ -1,18 +1,32 @@
 // The parts of the page that follow the picked layer, channel and class.
 
+function showOutput(layer) {
+  const { channel, cell, view } = picked;
+  drawCell(byId("output-map"), layer, channel, cell, view);
+  const unit = `${isOneCell(layer) ? "unit" : "channel"} ${channel}`;
+  byId("output-caption").textContent = joined(
+    "Output",
+    isVolume(layer) && `slice ${cell[0]}`,
+    unit,
+  );
+  byId("output-map").parentNode.classList.toggle("plot", isSignal(layer));
+}
+
 function showInput(layer) {
-  const source = layers[layer.inputs[0]];
-  const held = source && featureMap(source, picked.plane);
-  const alike = source?.shapeText === layer.shapeText;
-  byId("input-figure").hidden = !held || !(hasWindow(layer) || alike);
+  const { channel, plane, cell, view } = picked;
+  const [svg, source] = [byId("input-map"), layers[layer.inputs[0]]];
+  const held = source && featureMap(source, plane);
+  byId("input-figure").hidden = !held || !(hasWindow(layer) || holdsAlike(source, layer, cell));
   if (byId("input-figure").hidden) return;
-  const plain = byId("plane").hidden && !isOneCell(source);
-  byId("input-caption").textContent = plain ? `Input, channel ${picked.plane}` : "Input";
-  if (hasWindow(layer))
-    return drawWindow(byId("input-map"), layer, picked.plane, picked.row, picked.column);
-  const input = sheet(source, picked.plane);
-  const sameUnits = source.channels.length === layer.channels.length || !isOneCell(layer);
-  drawSheet(byId("input-map"), input, sameUnits ? outline(...placeOn(input), 1, 1) : []);
+  svg.parentNode.classList.toggle("plot", isSignal(source));
+  const slice = hasWindow(layer) ? sliceUnder(layer, source, cell) : cell[0];
+  byId("input-caption").textContent = joined(
+    "Input",
+    isVolume(source) && `slice ${slice}`,
+    byId("plane").hidden && !isOneCell(source) && `channel ${plane}`,
+  );
+  if (hasWindow(layer)) drawWindow(svg, layer, plane, cell, view);
+  else drawCell(svg, source, channel, cell, view);
 }
 
 function showFacts(layer) {
@@ -28,8 +42,12 @@ function showFacts(layer) {
   const facts = [
     ["Shape", inputs ? `${inputs} → ${layer.shapeText}` : layer.shapeText],
     [`Size = ${rule}`, formula],
-    ["Parameters", layer.params && layer.params.toLocaleString("en")],
-    ["Multiply-adds", layer.macs && layer.macs.toLocaleString("en")],
+    [
+      "Parameters",
+      layer.shares ? `shared with ${layer.shares}` : layer.params && whole(layer.params),
+    ],
+    ["Multiply-adds", layer.macs && whole(layer.macs)],
+    ["On this page", stretchNote(layer)],
   ];
   byId("facts").replaceChildren(
     ...facts
@@ -38,7 +56,14 @@ function showFacts(layer) {
         element("div", {}, [element("dt", {}, name), element("dd", {}, text)]),
       ),
   );
-  byId("place").hidden = isOneCell(layer);
+  const axes = isOneCell(layer) ? [] : namedAxes(layer);
+  byId("place").replaceChildren(
+    ...axes.map(([axis, name]) => {
+      const bounds = { min: layer.start[axis], max: lastHeld(layer, axis) };
+      const input = element("input", { id: name, type: "number", "data-axis": axis, ...bounds });
+      return element("label", {}, [`${name} `, input]);
+    }),
+  );
   byId("window-note").textContent = isOneCell(layer) ? keptNote(layer, "units") : windowNote(layer);
 }
 
@@ -49,12 +74,12 @@ function windowNote(layer) {
     return "Each input cell stamps the filter onto the output. The marked ones reach the picked cell.";
   const padded = slides.some((slide) => slide.before || slide.after);
   const padding = padded ? "The grey border is padding." : "There is no padding.";
-  return `Each step moves the window by its stride, ${slides[1].stride}, from the dashed place. ${padding}`;
+  return `Each step moves the window by its stride, ${slides[2].stride}, from the dashed place. ${padding}`;
 }
 
 function keptNote(layer, noun) {
-  const [kept, all] = [layer.channels.length, layer.shape[2]];
-  return kept < all ? `${kept} of the ${all.toLocaleString("en")} ${noun}` : "";
+  const [kept, all] = [layer.channels.length, layer.channelCount];
+  return kept < all ? `${kept} of the ${whole(all)} ${noun}` : "";
 }
 
 /** Mark the layer in the diagram, and its stage and the calls around it in the source. */
@@ -84,47 +109,46 @@ function reveal(panel, target) {
   }
 }
 
-function tile(channel, src, label, coarse = true) {
-  return element("button", { value: channel, "aria-label": label, title: label }, [
-    element("img", { src, alt: "", class: coarse ? "coarse" : "" }),
+const tile = (channel, figure, label) =>
+  element("button", { value: channel, "aria-label": label, title: label }, [
+    figure,
     String(channel),
   ]);
-}
 
 function markPressed(parent, value) {
   for (const button of parent.children)
     button.setAttribute("aria-pressed", Number(button.value) === value);
 }
 
+/** A tile for each channel, at the picked slice; for a signal, a strip. */
 function showFeatureMaps(layer) {
-  const [height, width] = layer.shape;
   byId("maps-card").hidden = isOneCell(layer);
-  byId("maps-note").textContent = keptNote(layer, "channels");
+  byId("maps-card").dataset.dims = layer.dims;
+  const slice = isVolume(layer) && `slice ${picked.cell[0]}`;
+  byId("maps-note").textContent = joined(slice, keptNote(layer, "channels"), stretchNote(layer));
   byId("feature-maps").replaceChildren(
-    ...(isOneCell(layer) ? [] : layer.channels).map((channel) =>
-      tile(
-        channel,
-        mapPicture(featureMap(layer, channel), height, width),
-        `channel ${channel}`,
-        width < 64,
-      ),
-    ),
+    ...(isOneCell(layer) ? [] : layer.channels).map((channel) => {
+      const map = sheet(layer, channel, picked.cell[0]);
+      const image = tileImage(mapPicture(map), map.width < 64 || isSignal(layer));
+      return tile(channel, image, `channel ${channel}`);
+    }),
   );
+  markPressed(byId("feature-maps"), picked.channel);
 }
 
-function showFilters({ arithmetic, channels }) {
+function showFilters(layer) {
+  const { arithmetic, channels, dims } = layer;
   const filters = arithmetic?.filters?.filter((filter) => filter.reads.length) ?? [];
   const hadFocus = byId("filters").contains(document.activeElement);
   byId("filters-part").hidden = !filters.length;
   byId("filters-note").textContent =
-    arithmetic?.depth > 3 ? `their weights for input channel ${picked.plane}` : "";
+    arithmetic?.depth > (dims === 2 ? 3 : 1)
+      ? `their weights for input channel ${picked.plane}`
+      : "";
   byId("filters").replaceChildren(
     ...filters.map((filter) => {
-      const button = tile(
-        filter.channel,
-        filterPicture(arithmetic, filter, picked.plane),
-        `filter ${filter.channel}`,
-      );
+      const figure = filterFigure(layer, filter, picked.plane);
+      const button = tile(filter.channel, figure, `filter ${filter.channel}`);
       button.disabled = !channels.includes(filter.channel);
       return button;
     }),
@@ -134,15 +158,17 @@ function showFilters({ arithmetic, channels }) {
 }
 
 function pickClass(rank) {
-  const { heat, label, index } = classes[rank] ?? {};
+  const { heats = [], label, index } = classes[rank] ?? {};
+  picked.rank = rank;
   markPressed(byId("classes"), rank);
-  byId("heat-figure").hidden = !heat;
-  if (!heat) return;
-  drawHeat(byId("heat-map"), heat);
+  inputs.forEach((_, input) => showHeat(heats[input], input));
+  const found = heats.filter(Boolean);
+  if (!found.length) return;
   const what = label === null ? `the largest output, number ${index},` : `“${label}”`;
-  byId("heat-note").textContent = stored(heat.map).some((value) => value > 0)
-    ? `Grad-CAM is bright where the evidence for ${what} lies in ${heat.layer}.`
-    : `Grad-CAM finds no evidence for ${what} in ${heat.layer}.`;
+  const where = [...new Set(found.map((heat) => layers[heat.layer].name))].join(" and ");
+  byId("heat-note").textContent = found.some((heat) => heat.most > 0)
+    ? `Grad-CAM is bright where the evidence for ${what} lies in ${where}.`
+    : `Grad-CAM finds no evidence for ${what} in ${where}.`;
 }
 
 function showClasses() {

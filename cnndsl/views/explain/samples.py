@@ -1,0 +1,106 @@
+"""The sample that the page follows: reading it for each input, and showing it as it was given."""
+
+import base64
+import io
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cnndsl.data.batches import Batches
+from cnndsl.data.folders import is_image_name
+from cnndsl.data.inputs import Data, Input, Labelled, built_in_sample, find_inputs, input_files
+from cnndsl.data.ranges import check_range
+from cnndsl.errors import DataError
+from cnndsl.language.diagnostics import printable
+from cnndsl.network.network import Node
+from cnndsl.ops import Array
+from cnndsl.runtime.runner import Runner
+from cnndsl.views.explain.selection import LONGEST_STRETCH, Part, as_volume
+from cnndsl.views.explain.store import Json, Store
+
+_MOST_LINES = 6  # the page has as many colours
+
+Given = Sequence[Data | Mapping[str, Data]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    batches: Sequence[Array]  # of one, for each input
+    files: Sequence[str]  # for each input; empty for the built-in sample
+
+
+def read_sample(runner: Runner, given: Given) -> Sample:
+    """The first sample of data that is given in order, by label, or as one file for all inputs."""
+    shapes, records = runner.input_shapes, runner.metadata.inputs
+    if not given:
+        ranges = [each.value_range for each in records]
+        batches = [each[None] for each in map(built_in_sample, shapes.values(), ranges)]
+        return Sample("the built-in sample", batches, [""] * len(shapes))
+    inputs = _by_label([find_inputs(each) for each in given], list(shapes))
+    all_batches = Batches(inputs, shapes, [each.fitting for each in records], 1)
+    if not all_batches.count:
+        raise DataError(f"{input_files(inputs)[0]} holds no sample")
+    first = next(iter(all_batches))
+    if first.faults:
+        raise first.faults[0]
+    if all_batches.count > 1:
+        logging.getLogger("cnndsl").info("the page shows the first sample, %s", first.sources[0])
+    name = " + ".join(Path(each).name for each in first.sources[0].split(" + "))
+    for batch, record in zip(first.values, records, strict=True):
+        check_range(batch, record.value_range, name)
+    files = [
+        input_files(it for it in inputs if not isinstance(it, Labelled) or it.input_name == label)[
+            0
+        ]
+        for label in shapes
+    ]
+    return Sample(name, first.values, files)
+
+
+def _by_label(groups: Sequence[Sequence[Input]], labels: Sequence[str]) -> list[Input]:
+    """Several groups with no label go to the network's inputs in order."""
+    plain = [[each for each in group if not isinstance(each, Labelled)] for group in groups]
+    if len(groups) == 1 or not all(plain):
+        return [each for group in groups for each in group]
+    if len(groups) != len(labels):
+        listed = ", ".join(f"`{label}`" for label in labels)
+        raise DataError(
+            f"a page follows one sample for each of {listed}, but {len(groups)} were given"
+        )
+    return list(map(Labelled, labels, plain))
+
+
+def describe_input(node: Node, sample: Array, file: str, part: Part, store: Store) -> Json:
+    """Lines for a signal or a vector, and a photo for an image or each slice of a volume."""
+    shown, note = part.of_array(sample), ""
+    entry: Json = {"source": printable(Path(file).name)}
+    if node.dims > 1:
+        value_range = (0, 255) if node.dims == 2 and is_image_name(file) else None
+        slices = shown.reshape(*as_volume(part.held), -1)
+        return entry | {"photos": _photos(slices, value_range), "note": note}
+    if not node.dims:
+        shown = shown.reshape(-1, 1)[:LONGEST_STRETCH]
+        if len(shown) < sample.size:
+            note = f"The plot shows the first {len(shown):,} of {sample.size:,} values."
+    elif shown.shape[1] > _MOST_LINES:
+        note = f"The plot shows the first {_MOST_LINES} of {shown.shape[1]:,} channels."
+    return entry | {"lines": [store.add(line) for line in shown.T[:_MOST_LINES]], "note": note}
+
+
+def _photos(slices: Array, value_range: tuple[float, float] | None) -> list[str]:
+    """PNG data URLs on one scale, in colour if there are three channels or more."""
+    pixels = np.nan_to_num(slices.astype(np.float64))
+    pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
+    low, high = value_range or (min(pixels.min(), 0), pixels.max())
+    levels = ((pixels - low) / (high - low or 1) * 255).round().clip(0, 255).astype(np.uint8)
+    urls = []
+    for each in levels:
+        file = io.BytesIO()
+        Image.fromarray(each).save(file, "PNG")
+        urls.append("data:image/png;base64," + base64.b64encode(file.getvalue()).decode())
+    return urls
