@@ -61,18 +61,22 @@ class Parameter:
     def required(self) -> bool:
         return self.default is inspect.Parameter.empty
 
+    @cached_property
+    def _per_axis(self) -> PerAxis | None:
+        return _marker_in(self.annotation)
+
     def default_for(self, dims: int) -> Any:
         """The default, with one such as (1, 1) stretched to `dims` spatial axes."""
-        per_axis = _per_axis(self.annotation)
+        per_axis = self._per_axis
         if per_axis and dims and isinstance(self.default, tuple) and len(set(self.default)) == 1:
             return self.default[:1] * (dims * per_axis.count)
         return self.default
 
 
-def _per_axis(annotation: Any) -> PerAxis | None:
+def _marker_in(annotation: Any) -> PerAxis | None:
     if isinstance(annotation, PerAxis):
         return annotation
-    return next(filter(None, map(_per_axis, get_args(annotation))), None)
+    return next(filter(None, map(_marker_in, get_args(annotation))), None)
 
 
 @dataclass(frozen=True)

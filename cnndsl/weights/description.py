@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, get_args
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -45,7 +46,16 @@ class Description:
         return Description(tuple(layers.values()), known(stored["outputs"]))
 
 
+_KNOWN: WeakKeyDictionary[Network, Description] = WeakKeyDictionary()
+
+
 def describe(network: Network) -> Description:
+    if network not in _KNOWN:
+        _KNOWN[network] = _described(network)
+    return _KNOWN[network]
+
+
+def _described(network: Network) -> Description:
     idle = _idle_layers(network)
     stands_for: dict[str, str] = {}
     layers = []
