@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from cnndsl.data.batches import Batches
-from cnndsl.data.folders import is_image_name
+from cnndsl.data.formats import is_sample_name
 from cnndsl.data.inputs import Data, Input, Labelled, built_in_sample, find_inputs, input_files
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError
@@ -80,7 +80,7 @@ def describe_input(node: Node, sample: Array, file: str, part: Part, store: Stor
     shown, note = part.of_array(sample), ""
     entry: Json = {"source": printable(Path(file).name)}
     if node.dims > 1:
-        value_range = (0, 255) if node.dims == 2 and is_image_name(file) else None
+        value_range = (0, 255) if node.dims == 2 and is_sample_name(file) else None
         slices = shown.reshape(*as_volume(part.held), -1)
         return entry | {"photos": _photos(slices, value_range), "note": note}
     if not node.dims:
