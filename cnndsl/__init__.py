@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cnndsl import ops as ops
+    from cnndsl.data.augment import Move as Move
+    from cnndsl.data.targets import Targets as Targets
     from cnndsl.errors import Error as Error
     from cnndsl.model import Model as Model
     from cnndsl.model import load as load
@@ -34,7 +36,9 @@ if TYPE_CHECKING:
     from cnndsl.plugging.backend import Options as Options
     from cnndsl.plugging.formats import Format as Format
     from cnndsl.plugging.hookspecs import hookimpl as hookimpl
+    from cnndsl.plugging.output import Output as Output
     from cnndsl.plugging.registry import Registry as Registry
+    from cnndsl.plugging.task import Task as Task
     from cnndsl.runtime.tracer import Tracer as Tracer
     from cnndsl.weights import Metadata as Metadata
     from cnndsl.weights import Weights as Weights
@@ -52,6 +56,10 @@ _EXPORTS = {
     "runtime.tracer": "Tracer",
     "weights": "Metadata Weights",
     "plugging.registry": "Registry",
+    "plugging.task": "Task",
+    "plugging.output": "Output",
+    "data.augment": "Move",
+    "data.targets": "Targets",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = [*_HOMES, "ops"]

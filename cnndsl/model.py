@@ -20,6 +20,7 @@ from cnndsl.language.diagnostics import Source, read_source
 from cnndsl.network.network import Network
 from cnndsl.ops import Shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
+from cnndsl.plugging.named_weights import named_weights
 from cnndsl.plugging.registry import Registry, installed
 from cnndsl.runtime.runner import Runner
 from cnndsl.weights import Weights, initial_weights, read_weights
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
     import networkx
 
     from cnndsl.prediction import Prediction
-    from cnndsl.training.evaluation import Evaluation
     from cnndsl.training.history import History
+    from cnndsl.training.results import Evaluation
     from cnndsl.views.drawing import Depth, Style
     from cnndsl.views.drawing.scene import Direction
     from cnndsl.views.summary import Summary
@@ -57,6 +58,11 @@ class Model(Runner):
     def graph(self) -> networkx.DiGraph[str]:
         return self.network.graph
 
+    @property
+    def source(self) -> str:
+        """The network's text, with any head that `fit` has resized."""
+        return self.network.source.text
+
     def with_weights(self, weights: Mapping[str, ArrayLike]) -> Model:
         """A model with these weights. A plain mapping keeps this model's preprocessing."""
         if not isinstance(weights, Weights):
@@ -67,7 +73,7 @@ class Model(Runner):
         self.weights.save(path)
 
     def predict(self, paths: Any, top: int = 5) -> list[Prediction]:
-        """Classes and probabilities for image files or folders."""
+        """Each sample's answer, such as its likeliest classes, for files, folders or arrays."""
         from cnndsl.prediction import predict
 
         return predict(self, paths, top)
@@ -216,13 +222,9 @@ def network_and_weights(
         default = (stored.metadata.input_shape, "the weights")
     network = build(source, registry.layers, input_shape, default)
 
-    if isinstance(named, Mapping) or not named or (stored is not None and stored.description):
+    if isinstance(named, Mapping) or not named:
         return network, stored
-    # Weights from another program may need a format to rename them.
-    for each in registry.formats.values():
-        if each.read_weights and (read := each.read_weights(str(named), network)) is not None:
-            return network, read
-    return network, read_weights(str(named)) if stored is None else stored
+    return network, named_weights(named, network, registry, stored)
 
 
 def _as_shape(shape: ShapeArgument) -> GivenShapes | None:

@@ -1,4 +1,4 @@
-"""Running a network over files in batches, and turning its scores into named classes."""
+"""Running a network over files in batches, and decoding its outputs."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,11 +10,9 @@ import numpy as np
 from cnndsl.data.batches import Batches
 from cnndsl.data.inputs import Data, Input, find_inputs
 from cnndsl.data.ranges import check_range
-from cnndsl.errors import DataError, Error, nearest
-from cnndsl.network.network import Network
-from cnndsl.ops import Array, Op, Shape, sigmoid
-from cnndsl.ops.activation import Softmax
-from cnndsl.ops.movement import Flatten, Reshape, Transpose
+from cnndsl.errors import Error, nearest
+from cnndsl.ops import Array, Shape
+from cnndsl.runtime.decoding import Answer, Decoder, Guess
 from cnndsl.runtime.runner import Runner
 
 # Enough samples to keep the kernels busy, and few enough that the largest layer stays near 32 MB.
@@ -22,20 +20,23 @@ _LARGEST_BATCH = 64
 _VALUES_PER_BATCH = 1 << 23
 
 
-@dataclass(frozen=True)
-class Guess:
-    index: int
-    label: str
-    probability: float
-
-
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """One sample's result. `top` is empty unless the network is a trained classifier."""
+    """One sample's result. `answers` has an entry for each output that its task decodes."""
 
     source: str
-    top: tuple[Guess, ...]
+    answers: dict[str, Answer]
     outputs: dict[str, Array] = field(repr=False)
+
+    @property
+    def answer(self) -> Answer:
+        """The first of `answers`, or an empty one."""
+        return next(iter(self.answers.values()), {})
+
+    @property
+    def top(self) -> tuple[Guess, ...]:
+        """The likeliest classes of the first output that names any."""
+        return next((each["top"] for each in self.answers.values() if "top" in each), ())
 
     @property
     def label(self) -> str | None:
@@ -63,7 +64,7 @@ class Predictions:
     """Runs as it is iterated, holding a few batches at most.
 
     `layers` names the layers to give in place of the network's outputs. An unreadable image is
-    raised, unless `on_fault` takes it.
+    raised, unless `on_fault` takes it. Without `decode` it gives no answers, and needs no task.
     """
 
     def __init__(
@@ -73,10 +74,11 @@ class Predictions:
         top: int = 5,
         layers: Sequence[str] = (),
         on_fault: Callable[[Error], None] | None = None,
+        decode: bool = True,
     ) -> None:
         if not isinstance(top, int | np.integer) or top < 1:
             raise Error(f"`top` must be a whole number from 1 up, not {top!r}")
-        self.network = network = runner.network
+        network = runner.network
         for name in layers:
             if name not in network.nodes:
                 guess = nearest(name, network.nodes)
@@ -85,7 +87,7 @@ class Predictions:
         self.shapes: dict[str, Shape] = {
             name: network.nodes[name].shape for name in layers or network.outputs
         }
-        self.top = min(top, _class_count(runner)) if not layers else 0
+        self.decoder = Decoder(runner, top) if decode and not layers else None
         self._runner, self._on_fault = runner, on_fault
         largest = max(prod(node.shape) for node in network)
         size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // largest))
@@ -115,75 +117,11 @@ class Predictions:
             results = run(*batch.values)
             results = results if isinstance(results, tuple) else (results,)
             outputs = dict(zip(self._layers or runner.network.outputs, results, strict=True))
-            guesses = self._guesses(results[0], batch.sources)
+            answers = self.decoder(outputs, batch.sources) if self.decoder else None
             for row, source in enumerate(batch.sources):
-                yield Prediction(source, guesses[row], {it: outputs[it][row] for it in outputs})
-
-    def _guesses(self, scores: Array, sources: Sequence[str]) -> list[tuple[Guess, ...]]:
-        if not self.top:
-            return [()] * len(scores)
-        scores = scores.reshape(len(scores), -1)
-        if (broken := np.flatnonzero(~np.isfinite(scores.max(1)))).size:
-            raise DataError(
-                f"{sources[broken[0]]} gives NaN or infinite scores, so it has no class",
-                "look for NaN or infinity in the data, or in the weights",
-            )
-        chances = probabilities(self.network, scores)
-        # Scores still rank the classes whose probabilities have all rounded to zero.
-        ranks = scores if scores.shape == chances.shape else chances
-        best = np.argsort(-ranks, axis=1, kind="stable")[:, : self.top]
-        classes = self._runner.metadata.classes or ()
-        return [
-            tuple(
-                Guess(index, classes[index] if index < len(classes) else str(index), chance)
-                for index, chance in zip(indices, row, strict=True)
-            )
-            for indices, row in zip(
-                best.tolist(), np.take_along_axis(chances, best, 1).tolist(), strict=True
-            )
-        ]
+                raw = {name: values[row] for name, values in outputs.items()}
+                yield Prediction(source, answers[row] if answers else {}, raw)
 
 
 def _span(sources: Sequence[str]) -> str:
     return f"the batch from {sources[0]} to {sources[-1]}"
-
-
-def _class_count(runner: Runner) -> int:
-    """How many classes a trained classifier tells apart, or 0 for any other network."""
-    shape, *others = runner.network.output_shapes
-    if (
-        others
-        or prod(shape) != shape[-1]
-        or not (runner.metadata.trained and runner.network.weights)
-    ):
-        return 0
-    if runner.metadata.task == "classes":
-        return max(shape[-1], 2)
-    return shape[-1] if runner.metadata.task is None and shape[-1] > 1 else 0
-
-
-def probabilities(network: Network, scores: Array) -> Array:
-    """Each class's probability, along the last axis. No final softmax or sigmoid is repeated.
-
-    A single score says yes or no, and gives the probabilities of two classes: no, then yes.
-    """
-    last = _last_op(network)
-    if not (isinstance(last, Softmax) or last == sigmoid):
-        if scores.shape[-1] == 1:  # A sigmoid is the softmax of 0 and the score.
-            scores = np.concatenate([np.zeros_like(scores), scores], -1)
-        powers = np.exp(scores - scores.max(-1, keepdims=True))
-        scores = powers / powers.sum(-1, keepdims=True)
-    return np.concatenate([1 - scores, scores], -1) if scores.shape[-1] == 1 else scores
-
-
-def _last_op(network: Network) -> Op | None:
-    """The last op that changes any value, so that a plugin's layer counts and a `flatten` not."""
-    node = network.nodes[network.outputs[0]]
-    while node.inputs:
-        tensor = node.program.outputs[0]
-        while isinstance(tensor.op, Flatten | Reshape | Transpose):
-            tensor = tensor.inputs[0]
-        if tensor is not node.program.inputs[0]:
-            return tensor.op
-        node = network.nodes[node.inputs[0]]
-    return None

@@ -1,19 +1,49 @@
-"""How `train` and `eval` read a data set, and show that they are working."""
+"""The options that `train` and `eval` share, and how they show that they are working."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
+from typing import Any
 
 import click
 
 from cnndsl.cli import terminal
 from cnndsl.data.cache import CACHE_BYTES
-from cnndsl.data.dataset import Dataset
-from cnndsl.data.fitting import Fitting
-from cnndsl.data.loading import load_dataset
-from cnndsl.ops import Shape
+from cnndsl.errors import Error
 from cnndsl.training import Watcher
+from cnndsl.training.settings import NAMES, checked_value
 
+
+def _output_and_value(text: str) -> list[str]:
+    # A file may have `=` in its name.
+    return text.split("=", 1) if "=" in text and not os.path.lexists(text) else ["", text]
+
+
+def per_output_option(
+    flag: str, help: str, metavar: str, name: str = "", convert: Callable[[str], Any] = str
+) -> Callable[..., Any]:
+    """It takes one value for every output, or OUTPUT=VALUE for each. It is None unless given."""
+    name = name or flag.removeprefix("--")
+
+    def gather(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+        try:
+            pairs = map(_output_and_value, texts)
+            given = {output: convert(value) for output, value in pairs}
+            if "" in given and len(given) > 1:
+                raise ValueError(f"give each of several its output, as in box={metavar}")
+            value = given.get("", given or None)
+            return checked_value(name, value) if name in NAMES and value is not None else value
+        except (Error, ValueError) as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option(
+        flag, name, multiple=True, metavar=f"[OUTPUT=]{metavar}", callback=gather, help=help
+    )
+
+
+task_option = per_output_option(
+    "--task", "What the network is for. Default: as its weights or the targets suggest.", "NAME"
+)
 label_option = click.option(
     "--label", metavar="COLUMN", help="A table's label column: its name, first, last or none."
 )
@@ -29,25 +59,3 @@ cache_option = click.option(
 class Bars(Watcher):
     def working(self, total: int | None, title: str) -> AbstractContextManager[Callable[..., None]]:
         return terminal.progress(total, title)
-
-
-def read_data(
-    path: Path, shape: Shape | None, fitting: Fitting, part: str, label: str | None, cache_mb: int
-) -> Dataset:
-    with terminal.progress(None, f"reading {path}") as advance:
-        shown = 0
-
-        def progress(done: int, total: int) -> None:
-            nonlocal shown
-            advance(max(0, done - shown), f"of {total:,} files")
-            shown = done
-
-        return load_dataset(
-            path,
-            shape,
-            fitting,
-            part=part,
-            label=label,
-            cache_bytes=cache_mb << 20,
-            progress=progress,
-        )

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input, wrong_call
-from cnndsl.cli.data_options import Bars, cache_option, label_option, read_data
+from cnndsl.cli.data_options import Bars, cache_option, label_option, task_option
 from cnndsl.cli.terminal import note, show, show_json
 from cnndsl.errors import Error
 from cnndsl.prediction import is_untrained
@@ -18,6 +18,7 @@ from cnndsl.views.plots import plot_confusion, plot_shifts, require_plot_format
 from cnndsl.views.table import text_table
 
 _WIDEST_MATRIX = 16
+_LOSSES = {"mse": "mean squared error", "l1": "mean absolute error"}
 
 
 @click.command("eval")
@@ -28,8 +29,9 @@ _WIDEST_MATRIX = 16
     type=click.IntRange(0),
     default=0,
     metavar="N",
-    help="Also measure with the images moved by 1 to N pixels.",
+    help="Also measure with the inputs moved by 1 to N pixels.",
 )
+@task_option
 @label_option
 @cache_option
 @click.option(
@@ -40,6 +42,7 @@ def command(
     request: ModelRequest,
     data: Path,
     shift: int,
+    task: Any,
     label: str | None,
     cache_mb: int,
     plot: Path | None,
@@ -56,8 +59,9 @@ def command(
             "name them with --weights, or make them with `cnndsl train`",
         )
     note_input(model.network)
-    dataset = read_data(data, model.input_shape, model.metadata.fitting, "test", label, cache_mb)
-    result = evaluate(model, dataset, shift=shift, watcher=Bars())
+    result = evaluate(
+        model, data, shift=shift, task=task, label=label, cache_mb=cache_mb, watcher=Bars()
+    )
     if as_json:
         show_json(_as_json(result))
     else:
@@ -80,20 +84,27 @@ def _as_json(result: Evaluation) -> dict[str, Any]:
         "confusion": None if result.confusion is None else result.confusion.tolist(),
         "mistakes": [asdict(each) for each in result.mistakes],
         "shifts": [{"shift": at, "accuracy": it} for at, it in enumerate(result.shifts)],
+        "metrics": dict(result.metrics),
+        "outputs": {name: _as_json(each) for name, each in result.outputs.items()},
     }
 
 
 def _sections(result: Evaluation) -> Iterator[str]:
+    others = "".join(f", {name} {value:.4g}" for name, value in result.metrics.items())
+    ending = f"{'' if result.outputs else others}, on {result.samples:,} samples"
+    if result.accuracy is not None and not result.outputs:
+        yield f"accuracy {result.accuracy:.4f}, loss {result.loss:.4g}{ending}"
+    else:
+        root = f" (root {math.sqrt(result.loss):.4g})" if result.loss_name == "mse" else ""
+        yield f"{_LOSSES.get(result.loss_name or '', 'loss')} {result.loss:.4g}{root}{ending}"
+    for name, each in result.outputs.items():
+        first, *rest = _sections(each)
+        yield from (f"{name}: {first}", *rest)
     if result.confusion is None:
-        yield (
-            f"mean squared error {result.loss:.4g} (root {math.sqrt(result.loss):.4g}), "
-            f"on {result.samples:,} samples"
-        )
         return
-    yield f"accuracy {result.accuracy:.4f}, loss {result.loss:.4g}, on {result.samples:,} samples"
 
-    unit = "pixels" if result.task == "pixels" else "samples"
-    shares = ("recall", "precision", "iou")[: 3 if result.task == "pixels" else 2]
+    unit = "pixels" if result.per_position else "samples"
+    shares = ("recall", "precision", "iou")[: 3 if result.per_position else 2]
     used = [at for at, it in enumerate(result.classes) if it.samples or it.precision is not None]
     rows = [
         (it.label, f"{it.samples:,}", *(_share(getattr(it, name)) for name in shares))

@@ -12,7 +12,15 @@ from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, no
 from cnndsl.cli.results import printing, saving
 from cnndsl.cli.terminal import note, progress
 from cnndsl.data.cache import unreadable
-from cnndsl.data.inputs import Input, Numbers, built_in_sample, data_shape, find_inputs
+from cnndsl.data.inputs import (
+    Input,
+    Labelled,
+    Numbers,
+    built_in_sample,
+    data_shape,
+    find_inputs,
+    input_files,
+)
 from cnndsl.errors import Error
 from cnndsl.memory import require_memory
 from cnndsl.ops import show_shape
@@ -63,17 +71,18 @@ def command(
         note(f"untrained: the weights are random (seed {request.seed}); `cnndsl train` learns them")
     # A row of a saved array is known only by its place, so there no image may be left out.
     faults: list[Error] = []
-    predictions = Predictions(
-        model, inputs or [_sample(model)], top, layers, None if output else faults.append
-    )
-    results = _saved(predictions, output, model, bool(layers))
+    on_fault = None if output else faults.append
+    decode = as_json or not output or output.suffix.lower() not in (".npy", ".npz")
+    predictions = Predictions(model, inputs or _samples(model), top, layers, on_fault, decode)
+    results = _saved(predictions, output)
     # Results that scroll past show the progress themselves.
     scrolling = sys.stdout.isatty() and (as_json or not output)
     if len(predictions) >= _FEWEST_FOR_A_BAR and not scrolling:
         results = _counted(results, len(predictions))
     if as_json:
+        shapes = model.input_shapes
         heading = {
-            "input": model.input_shape,
+            "input": shapes if len(shapes) > 1 else model.input_shape,
             "input_from": network.shape_origin,
             "trained": model.metadata.trained,
         }
@@ -95,30 +104,34 @@ def command(
 def _check_output(output: Path, inputs: list[Input]) -> None:
     if output.suffix.lower() not in (*_WRITERS, ".png"):
         raise click.BadParameter("it must end in .npy, .npz, .csv or .png", param_hint="-o")
-    pictures = inputs if output.suffix.lower() == ".png" else ()
-    sources = [each for each in pictures if isinstance(each, str)]
-    sources += [each.source for each in inputs if isinstance(each, Numbers)]
+    sources = input_files(inputs)
     if output.exists() and any(Path(each).exists() and output.samefile(each) for each in sources):
         raise Error(f"{output} is one of the inputs, and would be lost", "choose another name")
 
 
-def _sample(model: Runner) -> Numbers:
-    shape = model.input_shape
-    require_memory(16 * prod(shape), f"an input of {show_shape(shape)}", "use a smaller input")
-    return Numbers("built-in sample", built_in_sample(shape, model.metadata.value_range))
+def _samples(model: Runner) -> list[Input]:
+    samples: list[Input] = []
+    for (name, shape), stored in zip(
+        model.input_shapes.items(), model.metadata.inputs, strict=True
+    ):
+        require_memory(16 * prod(shape), f"an input of {show_shape(shape)}", "use a smaller input")
+        sample = built_in_sample(shape, stored.value_range)[None]
+        samples.append(Labelled(name, [Numbers("built-in sample", sample)]))
+    return samples
 
 
-def _saved(
-    predictions: Predictions, output: Path | None, model: Runner, inner_layers: bool
-) -> Iterable[Prediction]:
+def _saved(predictions: Predictions, output: Path | None) -> Iterable[Prediction]:
     if output is None:
         return predictions
     if writer := _WRITERS.get(output.suffix.lower()):
         return writer(predictions, output)
     from cnndsl.cli.results import pictures
 
-    is_segmenter = model.metadata.task == "pixels" and not inner_layers
-    return (pictures.save_masks if is_segmenter else pictures.save_maps)(predictions, output)
+    tasks = predictions.decoder.tasks if predictions.decoder else {}
+    masks = [name for name, task in tasks.items() if task.classifies and task.per_position]
+    if len(masks) == 1:
+        return pictures.save_masks(predictions, tasks[masks[0]], output)
+    return pictures.save_maps(predictions, output)
 
 
 def _counted(results: Iterable[Prediction], total: int) -> Iterator[Prediction]:

@@ -3,30 +3,27 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, wrong_call
-from cnndsl.cli.data_options import cache_option, label_option, read_data
+from cnndsl.cli.data_options import cache_option, label_option, per_output_option, task_option
 from cnndsl.cli.terminal import note, show, show_json
 from cnndsl.cli.train_files import Destination, Reporter
-from cnndsl.cli.train_setup import class_names, network_and_data, refitted, with_suited_head
-from cnndsl.data.fitting import MODES
-from cnndsl.data.loading import has_test_part
+from cnndsl.cli.train_setup import model_and_data
+from cnndsl.data.fitting import MODES, Fitting
 from cnndsl.errors import Error
 from cnndsl.language.diagnostics import read_source
 from cnndsl.model import weights_beside
-from cnndsl.plugging.backend import Options
-from cnndsl.runtime.runner import Runner
 from cnndsl.training import Diverged, History, fit
-from cnndsl.training.run import Run
-from cnndsl.training.settings import CHOICES, checked_value
+from cnndsl.training.choosing import require_known_loss, require_known_task
+from cnndsl.training.settings import AUTO, CHOICES, checked_value
+from cnndsl.training.sources import Reader
+from cnndsl.training.state import TrainingState
 from cnndsl.views.plots import plot_history, require_plot_format
-from cnndsl.weights import Weights, initial_weights
+from cnndsl.weights import Weights
 
 
 def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
@@ -58,15 +55,19 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @_setting("--schedule", "Default: cosine, which starts with a short warm-up.")
 @_setting("--momentum", "SGD's momentum, or Adam's first beta. Default: 0.9.", type=float)
 @_setting("--weight-decay", "Default: 0, or 0.01 for adamw.", type=float)
-@_setting("--loss", "Default: auto, which goes by the targets and the output.")
-@_setting("--flip", "Mirror half the images left to right.", is_flag=True)
-@_setting("--shift", "Move each image by up to this many pixels.", type=int)
+@task_option
+@per_output_option("--loss", "cross-entropy, mse or l1. Default: the task's first.", "NAME")
+@per_output_option("--loss-weight", "A factor on a loss. Default: 1.", "N", "loss_weights", float)
+@_setting("--flip", "Mirror half the samples along their last axis.", is_flag=True)
+@_setting("--shift", "Move each sample by up to this many pixels, along each axis.", type=int)
+@_setting("--fixed-targets", "Values to predict stay true under --flip and --shift.", is_flag=True)
 @_setting("--validation", "The share to hold out. Default: 0.1, or 0 with a test set.", type=float)
 @_setting("--patience", "Stop after this many epochs without a better validation loss.", type=int)
 @_setting("--freeze", "Train only the head of the weights that are loaded.", is_flag=True)
 @click.option("--freeze-until", metavar="NAME", help="Train only what follows this layer or block.")
-@click.option("--fit", "mode", type=click.Choice(MODES), help="How images reach the input's size.")
-@click.option("--classes", type=FILE, help="A text file that names classes 0, 1, 2…, one a line.")
+@click.option("--fit", type=click.Choice(MODES), help="How images reach the input's size.")
+@click.option("--sample-rate", type=int, metavar="HZ", help="Resample sound to this rate.")
+@per_output_option("--classes", "A text file that names classes 0, 1, 2…, one a line.", "FILE")
 @label_option
 @cache_option
 @click.option("--plot", type=FILE, help="Draw the curves as .png, .svg or .pdf.")
@@ -79,10 +80,6 @@ def command(
     overwrite: bool,
     resume: bool,
     freeze_until: str | None,
-    mode: str | None,
-    classes: Path | None,
-    label: str | None,
-    cache_mb: int,
     plot: Path | None,
     as_json: bool,
     **settings: Any,
@@ -101,56 +98,47 @@ def command(
         )
     if rank:
         logging.getLogger("cnndsl").setLevel(logging.ERROR)
-    if plot:
-        with wrong_call():
+    with wrong_call():
+        if plot:
             require_plot_format(plot)
+        for each in _values(settings["task"]):
+            require_known_task(request.registry.tasks, each)
+        for each in _values(settings["loss"]):
+            require_known_loss(request.registry.tasks, each)
     files = Destination(output or request.path.with_suffix(".safetensors"))
     resume = files.claim(overwrite, resume)
     settings["freeze"] = freeze_until or settings["freeze"] or None
-    settings["flip"] = settings["flip"] or None
+    for flag in ("flip", "fixed_targets"):
+        settings[flag] = settings[flag] or None
     if not resume or _was_given("seed"):
         settings["seed"] = request.seed
 
     named: Weights | str | None = request.weights
     if resume:
-        named = Run.read(files.checkpoint).weights
+        named = TrainingState.read(files.checkpoint).weights
     elif settings["freeze"] and not named and (beside := weights_beside(source)):
         named = str(beside)
-    read = partial(read_data, label=label, cache_mb=cache_mb)
-    network, stored, training = network_and_data(request, source, named, mode, partial(read, data))
-    if classes:
-        training = training.named(names := class_names(classes), str(classes))
-    if stored is not None and settings["loss"] != "mse":
-        network = with_suited_head(request, network, stored, training, files, overwrite)
-    initial = refitted(initial_weights(network, request.seed), mode)
-    options = Options(request.threads, request.device)
-    runner = Runner(network, initial, request.registry, request.backend, options)
-    fitting = (initial if stored is None else stored).metadata.fitting
-    testing = None
-    if test or has_test_part(data):
-        testing = read(test or data, network.input_shape, fitting, "test")
-        if not test and testing.task == "none" != training.task:  # as in a competition's data
-            logging.getLogger("cnndsl").info("%s has no labels, so it is left out", testing.source)
-            testing = None
-        elif classes:
-            testing = testing.named(names, str(classes))
-    if not (resume or testing) and settings["validation"] is None:
-        settings["validation"] = 0.1
+    reporter = Reporter(files, request, overwrite)
+    fitting = Fitting(sample_rate=settings["sample_rate"])
+    reader = Reader(None, fitting, reporter, settings["label"], None, settings["cache_mb"])
+    runner, stored, training = model_and_data(request, source, named, data, reader)
+    if settings["validation"] is None:
+        settings["validation"] = True
 
     try:
         history = fit(
             runner,
             training,
-            test=testing,
+            test=test or True,
             weights=stored,
             checkpoint=files.checkpoint,
             resume=resume,
-            watcher=Reporter(files, runner),
+            watcher=reporter,
             **settings,
         )
     except Diverged as error:
         if error.epochs and not rank:
-            files.save(runner, network.source is not source)
+            files.save(runner, runner.network.source is not source)
             error.message += f" in {files.weights}"
         raise
     except KeyboardInterrupt:
@@ -159,11 +147,15 @@ def command(
         raise
     if not rank:
         history.save(files.history)
-        files.save(runner, network.source is not source)
+        files.save(runner, runner.network.source is not source)
         _show_result(history, files, as_json)
         if plot:
             plot_history(history, plot)
             note(f"wrote {plot}")
+
+
+def _values(per_output: Any) -> list[str]:
+    return [*per_output.values()] if isinstance(per_output, dict) else [per_output or AUTO]
 
 
 def _was_given(name: str) -> bool:
@@ -178,20 +170,19 @@ def _show_result(history: History, files: Destination, as_json: bool) -> None:
             {
                 "test_accuracy": test and test.accuracy,
                 "test_loss": test and test.loss,
+                "test_metrics": test and dict(test.metrics),
                 "epochs": len(history),
                 "best_epoch": history.best_epoch,
                 "weights": str(files.weights),
-                "history": [asdict(each) for each in history.epochs],
+                "history": [each.columns for each in history.epochs],
             }
         )
         return
     if history.best_epoch:
         show(f"kept the weights of epoch {history.best_epoch}, whose validation loss was lowest")
-    part, loss, accuracy = "training", kept.loss, kept.accuracy
-    if test:
-        part, loss, accuracy = "test", test.loss, test.accuracy
-    elif kept.validation_loss is not None:
-        part, loss, accuracy = "validation", kept.validation_loss, kept.validation_accuracy
-    show(
-        f"{part} " + ("" if accuracy is None else f"accuracy {accuracy:.4f}, ") + f"loss {loss:.4g}"
-    )
+    part, measures = ("test", test.measures) if test else ("training", kept.training)
+    if not test and kept.validation:
+        part, measures = "validation", kept.validation
+    accuracy = [f"accuracy {measures.pop('accuracy'):.4f}"] if "accuracy" in measures else []
+    others = (f"{name} {value:.4g}" for name, value in measures.items())
+    show(f"{part} {', '.join([*accuracy, *others])}")

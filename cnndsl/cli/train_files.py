@@ -6,21 +6,20 @@ from pathlib import Path
 
 import click
 
+from cnndsl.cli.common import ModelRequest
 from cnndsl.cli.data_options import Bars
 from cnndsl.cli.terminal import note
 from cnndsl.errors import Error
 from cnndsl.files import write_text
+from cnndsl.language.diagnostics import Source, read_source
+from cnndsl.network.network import Network
+from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
 from cnndsl.training import History
-from cnndsl.training.run import Run
+from cnndsl.training.objective import Objective
+from cnndsl.training.state import TrainingState
+from cnndsl.training.transfer import rebuilt
 from cnndsl.weights import read_weights
-
-_GOALS = {
-    "classes": "a class for each image",
-    "pixels": "a class for each pixel",
-    "regression": "values, by mean squared error",
-    "autoencoder": "to redraw its input",
-}
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Destination:
             raise Error(f"{self.weights} is a folder", "choose another name with -o")
         at_risk = self.weights.exists() and not overwrite
         if resume and self.checkpoint.exists():
-            if at_risk and not Run.read(self.checkpoint).made(read_weights(self.weights)):
+            if at_risk and not TrainingState.read(self.checkpoint).made(read_weights(self.weights)):
                 raise Error(
                     f"{self.weights} did not come from the run in {self.checkpoint}",
                     "move it away, or pass --overwrite as well",
@@ -70,7 +69,7 @@ class Destination:
                 "choose another name with -o, or pass --overwrite",
             )
         if self.checkpoint.exists() and not overwrite:
-            run = Run.read(self.checkpoint)
+            run = TrainingState.read(self.checkpoint)
             if run.started and not run.finished:
                 raise Error(
                     f"{self.checkpoint} holds an unfinished run",
@@ -82,33 +81,59 @@ class Destination:
 
 
 class Reporter(Bars):
-    def __init__(self, files: Destination, runner: Runner) -> None:
-        self._files, self._network = files, runner.network
+    def __init__(self, files: Destination, request: ModelRequest, overwrite: bool) -> None:
+        self._files, self._request, self._overwrite = files, request, overwrite
 
-    def started(self, run: Run, training: int, validation: int) -> None:
-        settings, metadata = run.settings, run.weights.metadata
-        params = sum(node.params for node in self._network if node.name not in run.frozen)
-        among = f", among {len(metadata.classes):,}" if metadata.classes else ""
-        held = f" ({validation:,} more are held out)" if validation else ""
+    def resized(self, network: Network) -> None:
+        """Stop now if the changed network could not be written, or would not work there."""
+        path, text, original = self._files.network, network.source.text, self._request.path
+        if path.exists() and path.samefile(original):
+            raise Error(
+                f"the data has other classes than {original} has outputs, so its head must change",
+                "name the new model with -o, as in `-o tuned.safetensors`; its .cnn is written too",
+            )
+        if path.exists() and not self._overwrite and read_source(path).text != text:
+            raise Error(
+                f"{path} already exists, and the network with its new head would go there",
+                "choose another name with -o, or pass --overwrite",
+            )
+        rebuilt(network, Source(str(path), text, path), self._request.registry.layers)
+
+    def started(
+        self, state: TrainingState, objective: Objective, network: Network, parts: tuple[int, int]
+    ) -> None:
+        training, validation = parts
+        params = sum(node.params for node in network if node.name not in state.frozen)
+        goals = "; ".join(_goal(task, len(objective.tasks) > 1) for task in objective.tasks)
+        held, settings = (
+            f" ({validation:,} more are held out)" if validation else "",
+            state.settings,
+        )
         note(
-            f"{params:,} parameters learn {_GOALS[metadata.task or '']}{among}, "
-            f"from {training:,} samples{held}\n"
+            f"{params:,} parameters learn {goals}, from {training:,} samples{held}\n"
             f"{settings.optimizer}, lr {settings.lr:g} ({settings.schedule}), "
             f"batches of {settings.batch_size}"
         )
-        if run.started:
-            note(f"resuming after epoch {len(run.epochs)}, batch {run.position.batch}")
+        if state.started:
+            note(f"resuming after epoch {len(state.epochs)}, batch {state.position.batch}")
 
-    def finished_epoch(self, run: Run) -> None:
-        History(run.epochs).save(self._files.history)
-        last, total = run.epochs[-1], str(run.settings.epochs)
-        parts = [f"epoch {last.epoch:>{len(total)}}/{total}"]
-        for name, value in (
-            ("loss", last.loss),
-            ("accuracy", last.accuracy),
-            ("validation loss", last.validation_loss),
-            ("accuracy", last.validation_accuracy),
-        ):
-            if value is not None:
-                parts.append(f"{name} {value:{'.4f' if 0.001 < value < 1000 else '.4g'}}")
-        note("  ".join([*parts, f"{last.images_per_second:,.0f} images/s"]))
+    def finished_epoch(self, state: TrainingState) -> None:
+        History(state.epochs).save(self._files.history)
+        last, total = state.epochs[-1], str(state.settings.epochs)
+        parts = [f"epoch {last.epoch:>{len(total)}}/{total}", _measures(last.training)]
+        if last.validation:
+            parts.append(f"validation {_measures(last.validation)}")
+        note("  ".join([*parts, f"{last.images_per_second:,.0f} samples/s"]))
+
+
+def _goal(task: Task, named: bool) -> str:
+    among = f", among {len(task.classes):,}" if task.classes else ""
+    by = f", by {task.loss_name}" if task.losses[1:] else ""
+    return f"{task.summary}{among}{by}" + (f" (`{task.output.name}`)" if named else "")
+
+
+def _measures(measures: dict[str, float]) -> str:
+    return "  ".join(
+        f"{name} {value:{'.4f' if 0.001 < value < 1000 else '.4g'}}"
+        for name, value in measures.items()
+    )

@@ -1,64 +1,79 @@
-"""Random flips and shifts of a whole batch at once."""
+"""Random flips and shifts of a whole batch at once, for signals, images and volumes."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from cnndsl.data.arrays import Array, shape_text
+from cnndsl.data.arrays import Array, Shape, shape_text
 from cnndsl.errors import DataError
 
 
-def augment(
-    x: Array, y: Array, rng: np.random.Generator, *, flip: bool = False, shift: int = 0
-) -> tuple[Array, Array]:
-    """Mirror half the images left to right, and move each by up to `shift` pixels either way.
+@dataclass(frozen=True, eq=False)
+class Move:
+    """How each sample of a batch is moved: first by its offsets, and then perhaps mirrored."""
 
-    Targets that are maps (masks or images) move with their inputs. Then both repeat their edge
-    into the gap, so that every pixel keeps a true target; otherwise the gap holds zeros.
-    """
-    if not flip and not shift:
-        return x, y
-    mirrored = rng.random(len(x)) < (0.5 if flip else 0)
-    down, right = rng.integers(-shift, shift + 1, (2, len(x)))
-    is_map = y.ndim >= 3 and y.shape[1:3] != (1, 1)
+    size: Shape  # the input's spatial sizes
+    offsets: Array  # axes x samples, in the input's positions
+    mirrored: Array  # a bool for each sample
+    repeat_edge: bool = False  # whether the gap repeats the edge, or holds zeros
 
-    def moved(images: Array, scale: int = 1) -> Array:
-        images = shifted(images, down * scale, right * scale, repeat_edge=is_map)
-        images[mirrored] = images[mirrored, :, ::-1]
-        return images
+    @staticmethod
+    def drawn(
+        random: "np.random.Generator",
+        count: int,
+        size: Shape,
+        flip: bool,
+        shift: int,
+        repeat_edge: bool = False,
+    ) -> "Move":
+        """Mirror half the samples, and move each by up to `shift` either way along each axis."""
+        mirrored = random.random(count) < (0.5 if flip else 0)
+        offsets = random.integers(-shift, shift + 1, (len(size), count))
+        offsets[np.equal(size, 1)] = 0
+        return Move(size, offsets, mirrored, repeat_edge)
 
-    if y is x:
-        return (both := moved(x)), both
-    if not is_map:
-        return moved(x), y
-    scale = y.shape[1] // x.shape[1]
-    if shift and y.shape[1:3] != (x.shape[1] * scale, x.shape[2] * scale):
-        raise DataError(
-            f"targets of {shape_text(y.shape[1:3])} cannot be shifted with inputs of "
-            f"{shape_text(x.shape[1:3])}",
-            "train without shifts",
-        )
-    return moved(x), moved(y, scale)
+    @property
+    def mirror_axis(self) -> int:
+        """The last spatial axis that is longer than 1, counted from 0: an image's width."""
+        return max((axis for axis, length in enumerate(self.size) if length > 1), default=0)
+
+    def apply(self, maps: Array) -> Array:
+        """A moved copy of inputs or masks, which may be a whole number of times larger."""
+        size = maps.shape[1 : 1 + len(self.size)]
+        scales = [ours // theirs for ours, theirs in zip(size, self.size, strict=True)]
+        if self.offsets.any() and size != tuple(np.multiply(scales, self.size)):
+            raise DataError(
+                f"maps of {shape_text(size)} cannot be shifted with inputs of "
+                f"{shape_text(self.size)}",
+                "train without shifts",
+            )
+        maps = shifted(maps, self.offsets * np.c_[scales], self.repeat_edge)
+        maps[self.mirrored] = np.flip(maps[self.mirrored], 1 + self.mirror_axis)
+        return maps
 
 
-def shifted(images: Array, down: ArrayLike, right: ArrayLike, repeat_edge: bool = False) -> Array:
-    """A copy of the batch, moved by one offset for all or by one for each image."""
-    count, height, width = images.shape[:3]
-    down, right = np.clip(down, -height, height), np.clip(right, -width, width)
-    rows, columns = int(abs(down).max(initial=0)), int(abs(right).max(initial=0))
-    if not rows and not columns:
-        return images.copy()
+def shifted(maps: Array, offsets: ArrayLike, repeat_edge: bool = False) -> Array:
+    """A copy of the batch, moved along each spatial axis by one offset, or one for each sample."""
+    count, size = len(maps), maps.shape[1 : 1 + len(np.asarray(offsets))]
+    steps = np.clip(np.reshape(offsets, (len(size), -1)), -np.c_[list(size)], np.c_[list(size)])
+    margins = abs(steps).max(1).tolist()
+    if not any(margins):
+        return maps.copy()
+    flat = maps.reshape(count, *size, -1)
+    channels = flat.shape[-1]
     if repeat_edge:
-        margins = [(0, 0), (rows, rows), (columns, columns), (0, 0)][: images.ndim]
-        padded = np.pad(images, margins, "edge")
+        padded = np.pad(flat, [(0, 0), *((it, it) for it in margins), (0, 0)], "edge")
     else:
-        size = (count, height + 2 * rows, width + 2 * columns, *images.shape[3:])
-        padded = np.zeros(size, images.dtype)
-        padded[:, rows : rows + height, columns : columns + width] = images
+        padded = np.zeros((count, *np.add(size, np.multiply(margins, 2)), channels), maps.dtype)
+        padded[:, *(slice(it, it + n) for it, n in zip(margins, size, strict=True))] = flat
     # With channels folded into the rows, each window is copied a whole row at a time.
-    channels = images[0, 0, 0].size
+    rows = padded.reshape(*padded.shape[:-2], -1)
     windows = sliding_window_view(
-        padded.reshape(count, padded.shape[1], -1), (height, width * channels), (1, 2)
+        rows, (*size[:-1], size[-1] * channels), tuple(range(1, rows.ndim))
     )
-    chosen: Array = windows[np.arange(count), rows - down, (columns - right) * channels]
-    return chosen.reshape(images.shape)
+    starts = np.c_[margins] - steps
+    starts[-1] *= channels
+    chosen: Array = windows[np.arange(count), *starts]
+    return chosen.reshape(maps.shape)

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from cnndsl.data.arrays import Array, Shape, npz_names
-from cnndsl.data.dataset import listed
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import SampleReader, require_readers
 from cnndsl.data.inputs import Input, Labelled, Numbers, input_files
 from cnndsl.data.parallel import map_ahead, worker_count
+from cnndsl.data.targets import listed
 from cnndsl.errors import DataError, Error
 
 

@@ -1,7 +1,7 @@
 """Data sets from folders: a folder per class, images or volumes beside masks, or no labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_headers import require_aligned, settled
 from cnndsl.data.folders import class_name, find_samples, natural_order, subfolders
 from cnndsl.data.formats import SampleReader, read_mask, require_readers, suffix_of
+from cnndsl.data.targets import Targets
 from cnndsl.errors import DataError
 
 _IMAGE_FOLDERS = ("images", "imgs", "image", "volumes", "imagestr")
@@ -42,15 +43,17 @@ def from_folder(
     if images and masks:
         mask_paths = _masks_for(paths, images, masks, len(shape) - 1)
         inputs = CachedFiles(paths, read, cache_bytes // 2, progress)
-        targets = _Masks(mask_paths, shape[:-1], fitting, cache_bytes // 2, progress)
+        stored = _Masks(mask_paths, shape[:-1], fitting, cache_bytes // 2, progress)
         if len(shape) == 4:
             require_aligned(paths, mask_paths)
-        return Dataset(str(folder), inputs, targets, "pixels", targets.classes, paths)
+        return Dataset(
+            str(folder), (inputs,), (Targets(str(folder), stored, stored.classes),), paths
+        )
     labels, classes = _classes(paths, folder)
     inputs = CachedFiles(paths, read, cache_bytes, progress)
     read.report()
-    dataset = Dataset(str(folder), inputs, labels, "classes" if classes else "none", classes, paths)
-    return replace(dataset, fitting=fitting)
+    targets = None if labels is None else Targets(str(folder), labels, classes)
+    return Dataset(str(folder), (inputs,), (targets,), paths, fitting=fitting)
 
 
 def _classes(paths: Sequence[str], folder: Path) -> tuple[Array | None, tuple[str, ...]]:

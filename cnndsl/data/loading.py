@@ -1,24 +1,28 @@
 """Choosing the reader for a data set by what the path holds."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cnndsl.data import array_sets, idx
-from cnndsl.data.array_sets import PART_NAMES
+from cnndsl.data.array_sets import PART_NAMES, InputShapes, OutputShapes
 from cnndsl.data.arrays import Shape
 from cnndsl.data.cache import CACHE_BYTES, Progress
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import subfolders
 from cnndsl.data.formats import is_sample_name
+from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
 
 
 def load_dataset(
     path: PathLike,
-    input_shape: Shape | None = None,
+    input_shape: InputShapes = None,
     fitting: Fitting | None = None,
     *,
+    outputs: OutputShapes = None,
     part: str = "train",
     label: str | None = None,
     cache_bytes: int = CACHE_BYTES,
@@ -28,20 +32,23 @@ def load_dataset(
 
     `part` chooses `train` or `test` where a .npz file or a folder holds both. `label` is a table's
     label column: a name, `first`, `last` or `none`. `progress` is told the files read and in all.
+    A network's `outputs`, and its input shapes if they are by label, choose a .npz file's arrays.
     """
     with reading(path) as place:
+        if place.suffix.lower() == ".npz" and not place.is_dir():
+            return replace(array_sets.from_npz(place, input_shape, outputs, part), path=place)
+        input_shape = _only_shape(input_shape, outputs, place)
         if place.is_dir():
             from cnndsl.data.folder_sets import from_folder
 
             parts = _part_folders(place)
             folder = parts.get(part) or next(iter(parts.values()), place)
-            return from_folder(folder, input_shape, fitting or Fitting(), cache_bytes, progress)
+            data = from_folder(folder, input_shape, fitting or Fitting(), cache_bytes, progress)
+            return replace(data, path=place)
         if is_sample_name(place):
             raise DataError(f"{path} is one sample", "give a folder with a folder for each class")
-        if place.suffix.lower() == ".npz":
-            return array_sets.from_npz(place, input_shape, part)
         if place.suffix.lower() == ".npy":
-            return array_sets.from_npy(place, input_shape)
+            return array_sets.from_npy(place, input_shape, outputs)
         if idx.is_idx(place):
             return array_sets.from_idx(place, input_shape)
         from cnndsl.data.table_sets import from_table
@@ -50,13 +57,23 @@ def load_dataset(
         return from_table(read_table(place), input_shape, label)
 
 
-def has_test_part(path: PathLike) -> bool:
+def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape | None:
+    for role, names in (("inputs", inputs), ("outputs", outputs)):
+        if isinstance(names, Mapping) and len(names) > 1:
+            raise DataError(
+                f"the network has {len(names)} {role}, and {path} can serve only one",
+                f"give a .npz file with arrays named {listed(list(names))}",
+            )
+    return next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
+
+
+def has_test_part(path: PathLike, inputs: Sequence[str] = ()) -> bool:
     """Whether `path` holds a test set beside its training set, as Keras's .npz files do."""
     with reading(path) as place:
         if place.is_dir():
             return len(_part_folders(place)) == 2
         is_npz = place.suffix.lower() == ".npz"
-        return is_npz and all(array_sets.npz_has_part(place, part) for part in PART_NAMES)
+        return is_npz and all(array_sets.npz_has_part(place, part, inputs) for part in PART_NAMES)
 
 
 def _part_folders(folder: Path) -> dict[str, Path]:

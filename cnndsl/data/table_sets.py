@@ -12,10 +12,11 @@ import numpy as np
 
 from cnndsl.data.array_sets import from_arrays
 from cnndsl.data.arrays import MNIST_ROW, Array, Shape, as_batch, image_shape_of_row
-from cnndsl.data.dataset import Dataset, listed
+from cnndsl.data.dataset import Dataset
 from cnndsl.data.folders import natural_order
 from cnndsl.data.table_text import counts_up
 from cnndsl.data.tables import LABEL_NAMES, Table, is_number
+from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")

@@ -1,4 +1,4 @@
-"""Finds plugins, and holds the layers, backends and formats that they give."""
+"""Finds plugins, and holds the layers, tasks, backends and formats that they give."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ from cnndsl.network.layer import Layer
 from cnndsl.plugging import hookspecs
 from cnndsl.plugging.backend import Backend
 from cnndsl.plugging.formats import Format
+from cnndsl.plugging.task import Task
 
 Item = TypeVar("Item")
-KINDS = {"layers": Layer, "backends": Backend, "formats": Format}
+KINDS = {"layers": Layer, "tasks": Task, "backends": Backend, "formats": Format}
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Plugin:
 
 
 class Catalog(Mapping[str, Item]):
-    """Layers, backends or formats by name. Using a name that two plugins claim is an error."""
+    """One kind of item by name. Using a name that two plugins claim is an error."""
 
     def __init__(self, noun: str) -> None:
         self.noun = noun
@@ -80,6 +81,7 @@ class Registry:
     def __init__(self, files: PathLike | Iterable[PathLike] = ()) -> None:
         self.plugins: list[Plugin] = []
         self.layers: Catalog[Layer] = Catalog("layer")
+        self.tasks: Catalog[type[Task]] = Catalog("task")
         self.backends: Catalog[Backend] = Catalog("backend")
         self.formats: Catalog[Format] = Catalog("format")
         named = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
@@ -155,11 +157,20 @@ def _ask_hooks(module: object) -> dict[str, list[Any]]:
             item for items in getattr(manager.hook, f"cnndsl_{kind}")() for item in items
         ]
         for item in found[kind]:
-            if not isinstance(item, expected):
+            if expected is Task:
+                _check_task(item)
+            elif not isinstance(item, expected):
                 raise TypeError(f"cnndsl_{kind} returned {item!r}, not a {expected.__name__}")
             if isinstance(item, Layer):
                 _ = item.takes_branches  # reads its signature, so that a bad one is found now
     return found
+
+
+def _check_task(item: Any) -> None:
+    if not (isinstance(item, type) and issubclass(item, Task)):
+        raise TypeError(f"cnndsl_tasks returned {item!r}, not a subclass of Task")
+    if not isinstance(getattr(item, "name", None), str) or item.__abstractmethods__:
+        raise TypeError(f"the task {item.__name__} needs a `name` and a `loss`")
 
 
 def _run_file(path: Path) -> ModuleType:

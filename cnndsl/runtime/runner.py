@@ -41,9 +41,10 @@ class Runner:
         self.input_shapes = network.input_shapes
         self.adopt(weights)
 
-    def adopt(self, weights: Weights) -> None:
-        """Use other weights from now on, as training does when it ends."""
-        self._weights = weights.matched_to(self.network)
+    def adopt(self, weights: Weights, network: Network | None = None) -> None:
+        """Use other weights from now on, and perhaps another head, as training does at its end."""
+        self._weights = weights.matched_to(network or self.network)
+        self.network = network or self.network
         self._inputs = tuple(zip(self.input_shapes, self._weights.metadata.inputs, strict=True))
         # By whether it gives every layer, with the largest batch that is known to fit in memory.
         self._executables: dict[bool, tuple[Executable, int]] = {}

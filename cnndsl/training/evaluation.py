@@ -2,62 +2,31 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import isnan, prod
 from typing import Any
 
 import numpy as np
 
-from cnndsl.data.augment import shifted
+from cnndsl.data.augment import Move
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.ranges import check_range
 from cnndsl.errors import Error
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
 from cnndsl.runtime.runner import Runner
-from cnndsl.training.objective import CLASS_TASKS, Objective, choose_task, matched
-from cnndsl.training.planning import sample
+from cnndsl.training.choosing import choose_tasks
+from cnndsl.training.confusion import Confusion
+from cnndsl.training.moving import movable_size, moved_inputs
+from cnndsl.training.objective import Objective
 from cnndsl.training.progress import Watcher
-from cnndsl.training.settings import checked_value, require_known
-from cnndsl.training.sources import as_dataset
+from cnndsl.training.results import Evaluation, Measures, combined
+from cnndsl.training.sampling import check_ranges
+from cnndsl.training.settings import AUTO, Settings, checked_value, require_known
+from cnndsl.training.sources import Reader
 from cnndsl.weights import Weights
 
 _LARGEST_BATCH = 256
 _VALUES_PER_BATCH = 1 << 23
-_MISTAKES = 10
-
-
-@dataclass(frozen=True)
-class ClassResult:
-    """A share is None where there is nothing to take it of."""
-
-    label: str
-    samples: int
-    recall: float | None  # of the class's samples, the share that was found
-    precision: float | None  # of the answers that named the class, the share that was right
-    iou: float | None  # intersection over union
-
-
-@dataclass(frozen=True)
-class Mistake:
-    source: str
-    label: str
-    predicted: str
-    probability: float
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """Only `loss` applies where there are no classes. With classes per pixel, pixels count."""
-
-    task: str
-    samples: int
-    loss: float
-    accuracy: float | None = None
-    classes: tuple[ClassResult, ...] = field(default=(), repr=False)
-    confusion: Array | None = field(default=None, repr=False)  # [true class, predicted class]
-    mistakes: tuple[Mistake, ...] = field(default=(), repr=False)  # the most confident first
-    shifts: tuple[float, ...] = ()  # the accuracy with images moved by 0, 1, 2… pixels
 
 
 def evaluate(
@@ -66,126 +35,109 @@ def evaluate(
     y: Any = None,
     *,
     shift: int = 0,
+    task: Any = AUTO,
     label: str | None = None,
     classes: Any = None,
+    cache_mb: int | None = None,
     watcher: Watcher | None = None,
     **unknown: Any,
 ) -> Evaluation:
-    """`shift` also measures with every image moved up, down, left and right by 1 to `shift`."""
-    require_known(unknown, ("shift", "label", "classes", "watcher"))
-    shift, watcher = checked_value("shift", shift), watcher or Watcher()
-    network, metadata = runner.network, runner.metadata
+    """`shift` also measures with every input moved both ways along each axis, by 1 to `shift`.
+
+    `task` is for weights that name none, as imported ones do.
+    """
+    require_known(unknown, ("shift", "task", "label", "classes", "cache_mb", "watcher"))
+    shift, task = checked_value("shift", shift), checked_value("task", task or AUTO)
+    network, metadata, watcher = runner.network, runner.metadata, watcher or Watcher()
     if not metadata.trained:
         logging.getLogger("cnndsl").warning("the network is untrained")
-    data = as_dataset(runner.weights, x, y, "test", label, classes)
-    metadata = metadata.with_output(task=metadata.task or choose_task(network, data))
-    scorer = Scorer(runner, Weights(runner.weights, metadata), data)
-    if shift and metadata.task != "classes":
-        raise Error("a shift is measured only for a network that gives one class for each image")
-    if shift >= max(network.input_shape[:2]):
-        raise Error(f"a shift of {shift} pixels moves the whole image out of view")
+    data = Reader(network, metadata.fitting, watcher, label, classes, cache_mb).read(x, y, "test")
+    installed = runner.registry.tasks
+    if task == AUTO and all(each.task for each in metadata.outputs):
+        objective, data = Objective.stored(installed, network, metadata, data)
+    else:
+        tasks = choose_tasks(installed, network, metadata, data, Settings(task=task))
+        objective, data = Objective.of(tasks, data)
+    check_ranges(data, metadata)
+    first, *others = objective.tasks
+    if shift and (others or first.per_position or not first.classifies):
+        raise Error("a shift is measured only for a network that gives one class for each sample")
+    size = movable_size(data, shift) if shift else ()
+    scorer = Scorer(runner, runner.weights, objective, data)
     result = scorer.evaluate(watcher)
     if isnan(result.loss):
         raise Error(f"the network gives NaN on {data.source}", "look for NaN in its weights")
     if not shift:
         return result
     assert result.accuracy is not None
-    moved = (scorer.shifted_accuracy(distance, watcher) for distance in range(1, shift + 1))
+    moved = (scorer.shifted_accuracy(size, by, watcher) for by in range(1, shift + 1))
     return replace(result, shifts=(result.accuracy, *moved))
 
 
-def checked_data(runner: Runner, weights: Weights, data: Dataset) -> tuple[Dataset, Objective]:
-    """Data that `weights` can be measured on, or an error."""
-    metadata = weights.metadata
-    assert metadata.task
-    data = matched(runner.network, data, metadata.task, metadata.classes)
-    check_range(sample(data)[0], metadata.value_range, data.source)
-    return data, Objective.of(runner.network, metadata, data)
-
-
 class Scorer:
-    """Runs the network with the loss that trains it, so that the two report alike."""
+    """Runs the network with the loss that trains it, and names classes as `predict` does."""
 
-    def __init__(self, runner: Runner, weights: Weights, data: Dataset) -> None:
-        self.data, self.objective = checked_data(runner, weights, data)
-        traced = trace(runner.network, weights.metadata.standardizations)
-        loss = self.objective.loss(traced)
-        chances = [] if loss.probabilities is None else [loss.probabilities]
-        program = Program([traced.input, loss.target], [loss.errors, *chances], {}, traced.labels)
+    def __init__(
+        self, runner: Runner, weights: Weights, objective: Objective, data: Dataset
+    ) -> None:
+        self.objective, self.data, network = objective, data, runner.network
+        traced = trace(network, weights.metadata.standardizations)
+        self._measuring = objective.measuring(traced)
+        self._classifiers = [at for at, task in enumerate(objective.tasks) if task.classifies]
+        # Each sample's measures, since a sum over the batch would wait for other processes.
+        measures = [it for each in self._measuring.measures.values() for it in each.values()]
+        program = Program(
+            [*traced.inputs.values(), *self._measuring.targets],
+            [*(traced.outputs[at] for at in self._classifiers), *measures],
+            {},
+            traced.labels,
+        )
         # A batch of inputs is copied several times on its way in, so it counts for more.
-        largest = max(8 * prod(data.input_shape), *(prod(node.shape) for node in runner.network))
+        inputs = 8 * sum(map(prod, network.input_shapes.values()))
+        largest = max(inputs, *(prod(node.shape) for node in network))
         self._size = max(1, min(_LARGEST_BATCH, len(data), _VALUES_PER_BATCH // largest))
-        self._run = runner.compile(program, weights, self._size)
+        self._run, self._count = runner.compile(program, weights, self._size), len(measures)
 
-    def _batches(self, watcher: Watcher, title: str) -> Iterator[tuple[Array, Array]]:
+    def _batches(self, watcher: Watcher, title: str) -> Iterator[tuple[list[Array], list[Array]]]:
         with watcher.working(len(self.data), title) as advance:
             for start in range(0, len(self.data), self._size):
-                x, y = self.data.batch(np.arange(start, min(start + self._size, len(self.data))))
-                yield x, y
-                advance(len(x))
+                xs, ys = self.data.arrays(np.arange(start, min(start + self._size, len(self.data))))
+                yield xs, self.objective.encode(ys)
+                advance(len(xs[0]))
 
     def evaluate(self, watcher: Watcher, title: str = "evaluating") -> Evaluation:
-        task, count = self.objective.task, len(self.data.classes)
-        confusion, loss = np.zeros((count, count), np.int64), 0.0
-        answers, confidences = [], []
-        for x, y in self._batches(watcher, title):
-            errors, *chances = self._run(x, self.objective.encode(y))
-            loss += float(errors.mean(dtype=np.float64)) * len(x) / len(self.data)
-            if chances:
-                answer, confidence = _answers(chances[0])
-                np.add.at(confusion, (y[self.objective.crop].ravel(), answer.ravel()), 1)
-                if task == "classes":
-                    answers.append(answer)
-                    confidences.append(confidence)
-        if task not in CLASS_TASKS:
-            return Evaluation(task, len(self.data), loss)
-        return Evaluation(
-            task,
-            len(self.data),
-            loss,
-            float(confusion.trace() / confusion.sum()),
-            _class_results(self.data.classes, confusion),
-            confusion,
-            self._mistakes(np.concatenate(answers), np.concatenate(confidences)) if answers else (),
-        )
-
-    def _mistakes(self, answers: Array, confidences: Array) -> tuple[Mistake, ...]:
-        labels, names = self.data.labels, self.data.classes
-        wrong = np.flatnonzero(answers != labels)
-        worst = wrong[np.argsort(-confidences[wrong], kind="stable")[:_MISTAKES]]
-        return tuple(
-            Mistake(
-                self.data.name(at), names[labels[at]], names[answers[at]], float(confidences[at])
+        tasks, samples = self.objective.tasks, len(self.data)
+        confusions = {at: Confusion(tasks[at]) for at in self._classifiers}
+        sums = np.zeros(self._count)
+        for xs, targets in self._batches(watcher, title):
+            results = self._run(*xs, *targets)
+            sums += [each.sum(dtype=np.float64) for each in results[len(confusions) :]]
+            for (at, confusion), outputs in zip(confusions.items(), results, strict=False):
+                confusion.add(outputs, targets[at])
+        results_of = {}
+        for at, (name, means) in enumerate(self._measuring.means(sums.tolist(), samples).items()):
+            task = tasks[at]
+            result = _evaluation(task.name, samples, means)
+            result = replace(result, loss_name=task.loss_name, per_position=task.per_position)
+            results_of[name] = (
+                confusions[at].added_to(result, self.data) if task.classifies else result
             )
-            for at in worst.tolist()
-        )
+        each = {name: it.measures for name, it in results_of.items()}
+        whole = _evaluation(None, samples, combined(each, self.objective.loss_weights))
+        if len(tasks) == 1:
+            return replace(results_of[name], loss=whole.loss)
+        return replace(whole, outputs=results_of)
 
-    def shifted_accuracy(self, distance: int, watcher: Watcher) -> float:
-        moves = [(distance, 0), (-distance, 0), (0, distance), (0, -distance)]
-        hits = 0
-        for x, y in self._batches(watcher, f"shift {distance}"):
-            target = self.objective.encode(y)
-            for down, right in moves:
-                _, chances = self._run(np.ascontiguousarray(shifted(x, down, right)), target)
-                hits += int((_answers(chances)[0] == y).sum())
-        return hits / (len(moves) * len(self.data))
-
-
-def _answers(chances: Array) -> tuple[Array, Array]:
-    """The likeliest class, and its probability. One output is the chance of the second class."""
-    if chances.shape[-1] == 1:
-        chances = np.concatenate([1 - chances, chances], -1)
-    return chances.argmax(-1), chances.max(-1)
+    def shifted_accuracy(self, size: tuple[int, ...], distance: int, watcher: Watcher) -> float:
+        steps = np.eye(len(size), dtype=int)[np.greater(size, 1)] * distance
+        confusion = Confusion(self.objective.tasks[0])
+        for xs, targets in self._batches(watcher, f"shift {distance}"):
+            for step in (*steps, *-steps):
+                move = Move(size, step[:, None], np.zeros(len(xs[0]), bool))
+                confusion.add(self._run(*moved_inputs(xs, move), *targets)[0], targets[0])
+        return confusion.accuracy
 
 
-def _class_results(names: tuple[str, ...], confusion: Array) -> tuple[ClassResult, ...]:
-    def share(part: int, whole: int) -> float | None:
-        return part / whole if whole else None
-
-    counts = (confusion.diagonal(), confusion.sum(1), confusion.sum(0))
-    return tuple(
-        ClassResult(
-            name, true, share(hits, true), share(hits, said), share(hits, true + said - hits)
-        )
-        for name, hits, true, said in zip(names, *(each.tolist() for each in counts), strict=True)
-    )
+def _evaluation(task: str | None, samples: int, measures: Measures) -> Evaluation:
+    others = dict(measures)
+    return Evaluation(task, samples, others.pop("loss"), others.pop("accuracy", None), others)

@@ -1,16 +1,14 @@
-"""What each epoch of a run achieved."""
-
-from __future__ import annotations
+"""What each epoch of training achieved."""
 
 import csv
 import io
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 from cnndsl.files import PathLike, write_text
+from cnndsl.training.results import Evaluation, Measures
 
-if TYPE_CHECKING:
-    from cnndsl.training.evaluation import Evaluation
+_HELD = "validation_"
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,32 @@ class Epoch:
     lr: float
     seconds: float
     images_per_second: float
+    metrics: dict[str, float] = field(default_factory=dict)  # any other columns
+
+    @staticmethod
+    def of(
+        number: int, training: Measures, validation: Measures, lr: float, seconds: float, count: int
+    ) -> "Epoch":
+        found = {**training, **{_HELD + name: it for name, it in validation.items()}}
+        loss, accuracy = found.pop("loss"), found.pop("accuracy", None)
+        held = found.pop("validation_loss", None), found.pop("validation_accuracy", None)
+        return Epoch(number, loss, accuracy, *held, lr, seconds, count / seconds, found)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        columns = asdict(self)
+        metrics = columns.pop("metrics")
+        return columns | metrics
+
+    @property
+    def training(self) -> dict[str, float]:
+        found = {"loss": self.loss, "accuracy": self.accuracy, **self.metrics}
+        return {k: v for k, v in found.items() if v is not None and not k.startswith(_HELD)}
+
+    @property
+    def validation(self) -> dict[str, float]:
+        held = ((k, v) for k, v in self.columns.items() if k.startswith(_HELD))
+        return {k.removeprefix(_HELD): v for k, v in held if v is not None}
 
 
 @dataclass
@@ -40,13 +64,14 @@ class History:
 
     def __getitem__(self, key: int | str) -> Epoch | list[float | None]:
         if isinstance(key, str):
-            return [asdict(epoch)[key] for epoch in self.epochs]
+            return [epoch.columns[key] for epoch in self.epochs]
         return self.epochs[key]
 
     def save(self, path: PathLike) -> None:
         """Write a CSV file with a row per epoch."""
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(Epoch.__annotations__), lineterminator="\n")
+        rows, text = [epoch.columns for epoch in self.epochs], io.StringIO()
+        names = dict.fromkeys(name for row in rows for name in row)
+        writer = csv.DictWriter(text, list(names), lineterminator="\n")
         writer.writeheader()
-        writer.writerows(map(asdict, self.epochs))
+        writer.writerows(rows)
         write_text(path, text.getvalue())

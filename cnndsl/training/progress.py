@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from cnndsl.training.run import Run
+from cnndsl.network.network import Network
+from cnndsl.training.objective import Objective
+from cnndsl.training.state import TrainingState
 
 
 class Watcher:
@@ -15,8 +15,13 @@ class Watcher:
         """Yields `advance(count, status="")`."""
         return nullcontext(lambda count, status="": None)
 
-    def started(self, run: "Run", training: int, validation: int) -> None:
-        """Called before the first step, with the number of samples in each part."""
+    def resized(self, network: Network) -> None:
+        """Called if this network, with a head of another size, is to be trained instead."""
 
-    def finished_epoch(self, run: "Run") -> None:
-        """Called once the epoch is in `run.epochs` and in the checkpoint."""
+    def started(
+        self, state: TrainingState, objective: Objective, network: Network, parts: tuple[int, int]
+    ) -> None:
+        """Called before the first step, with the numbers of training and validation samples."""
+
+    def finished_epoch(self, state: TrainingState) -> None:
+        """Called once the epoch is in `state.epochs` and in the checkpoint."""

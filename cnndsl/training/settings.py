@@ -1,7 +1,7 @@
 """The choices that decide what a training run computes."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -9,13 +9,22 @@ from typing import Any
 from cnndsl import limits
 from cnndsl.errors import Error, nearest
 
+AUTO = "auto"
+HELD_OUT = 0.1
 CHOICES = {
     "optimizer": ("adam", "adamw", "sgd"),
     "schedule": ("cosine", "constant"),
-    "loss": ("auto", "cross-entropy", "mse"),
 }
-_LEAST_WHOLE = {"epochs": 1, "batch_size": 1, "shift": 0, "patience": 1, "seed": 0}
-_BELOW = {"lr": math.inf, "weight_decay": math.inf, "momentum": 1, "validation": 1}
+_LEAST_WHOLE = {"epochs": 1, "batch_size": 1, "shift": 0, "patience": 1, "seed": 0, "cache_mb": 0}
+_BELOW = {
+    "lr": math.inf,
+    "weight_decay": math.inf,
+    "momentum": 1,
+    "validation": 1,
+    "loss_weights": math.inf,
+}
+# These take one value for every output, or a mapping from output to value.
+PER_OUTPUT = ("task", "loss", "loss_weights")
 
 
 @dataclass(frozen=True)
@@ -29,9 +38,12 @@ class Settings:
     schedule: str = "cosine"
     momentum: float = 0.9
     weight_decay: float = 0
-    loss: str = "auto"
+    task: str | Mapping[str, str] = AUTO
+    loss: str | Mapping[str, str] = AUTO
+    loss_weights: float | Mapping[str, float] | None = None
     flip: bool = False
     shift: int = 0
+    fixed_targets: bool = False
     validation: float = 0
     patience: int = 0
     freeze: bool | str = False
@@ -44,7 +56,7 @@ class Settings:
         if given.get("optimizer") == "adamw":
             implied["weight_decay"] = 0.01
         if given.get("patience"):
-            implied["validation"] = 0.1
+            implied["validation"] = HELD_OUT
         return Settings(**implied | dict(given))
 
 
@@ -67,8 +79,28 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: checked_value(name, value) for name, value in given.items() if value is not None}
 
 
+def for_each_output(name: str, value: Any, outputs: Sequence[str], default: Any) -> list[Any]:
+    """The setting `name` in the order of the outputs."""
+    if not isinstance(value, Mapping):
+        return [value] * len(outputs)
+    for output in value.keys() - set(outputs):
+        known = ", ".join(f"`{each}`" for each in outputs)
+        raise Error(f"`{name}` names `{output}`, which is no output", f"the outputs are {known}")
+    return [value.get(output, default) for output in outputs]
+
+
 def checked_value(name: str, value: Any) -> Any:
-    if name in CHOICES:
+    if name in PER_OUTPUT and isinstance(value, Mapping):
+        return {str(output): _checked_one(name, each) for output, each in value.items()}
+    return _checked_one(name, value)
+
+
+def _checked_one(name: str, value: Any) -> Any:
+    if name in ("task", "loss"):
+        if isinstance(value, str):
+            return value if name == "task" else value.lower().replace("_", "-")
+        wanted = "a name"
+    elif name in CHOICES:
         if isinstance(value, str) and (word := value.lower().replace("_", "-")) in CHOICES[name]:
             return word
         wanted = f"one of {', '.join(CHOICES[name])}"

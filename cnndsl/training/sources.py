@@ -1,25 +1,114 @@
-"""From what users pass as data to a Dataset."""
+"""From what users pass as data to a Dataset for a network."""
 
+import logging
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from cnndsl.data.array_sets import from_arrays
+from cnndsl.data.array_sets import as_names, from_arrays
+from cnndsl.data.cache import CACHE_BYTES
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.loading import has_test_part, load_dataset
 from cnndsl.errors import DataError
-from cnndsl.weights import Weights
+from cnndsl.files import PathLike, reading
+from cnndsl.network.network import Network
+from cnndsl.ops import show_shape
+from cnndsl.training.progress import Watcher
+from cnndsl.training.settings import checked_value, for_each_output
 
 
-def as_dataset(
-    weights: Weights, x: Any, y: Any, part: str, label: str | None = None, classes: Any = None
-) -> Dataset:
-    """`x` is an array with its targets in `y`, a path, or a Dataset. Images are fitted."""
-    shape, fitting = weights.metadata.input_shape, weights.metadata.fitting
-    if not isinstance(x, Dataset | str | os.PathLike):
-        return from_arrays(x, None if y is x else y, shape, classes=classes)
-    if y is not None or classes is not None:
-        raise DataError("a data set holds its own targets, so give neither `y` nor `classes`")
-    if isinstance(x, Dataset):
-        return x
-    from cnndsl.data.loading import load_dataset
+@dataclass(frozen=True)
+class Reader:
+    """Reads every part of the data in one way. With no network, the data keeps its own shape."""
 
-    return load_dataset(x, shape, fitting, part=part, label=label)
+    network: Network | None
+    fitting: Fitting
+    watcher: Watcher
+    label: str | None = None
+    classes: Any = None  # names or a file of them; for several outputs, those by output
+    cache_mb: int | None = None
+
+    def read(self, x: Any, y: Any, part: str) -> Dataset:
+        """`x` is arrays with their targets in `y`, a path, or a Dataset."""
+        return self._named(self._unnamed(x, y, part))
+
+    def test_part(self, test: Any, training: Dataset) -> Dataset | None:
+        """`test` is an (x, y) pair, what `read` takes, or True for a part beside `training`."""
+        if test is not True:
+            x, y = test if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
+            return None if test is None or test is False else self.read(x, y, "test")
+        inputs = tuple(self.network.inputs) if self.network else ()
+        if not (training.path and has_test_part(training.path, inputs)):
+            return None
+        data = self._unnamed(training.path, None, "test")
+        if any(training.targets) and not any(data.targets):  # as in a competition's data
+            logging.getLogger("cnndsl").info("%s has no labels, so it is left out", data.source)
+            return None
+        return self._named(data)
+
+    def _unnamed(self, x: Any, y: Any, part: str) -> Dataset:
+        network = self.network
+        shapes = network.input_shapes if network else None
+        outputs = {name: network.nodes[name].shape for name in network.outputs} if network else {}
+        if not isinstance(x, Dataset | str | os.PathLike):
+            return from_arrays(x, None if y is x else y, shapes, outputs=outputs)
+        if y is not None:
+            raise DataError("a data set holds its own targets, so give no `y`")
+        if isinstance(x, Dataset):
+            return _checked(x, network) if network else x
+        mb = (
+            CACHE_BYTES >> 20 if self.cache_mb is None else checked_value("cache_mb", self.cache_mb)
+        )
+        with self.watcher.working(None, f"reading {x}") as advance:
+            shown = 0
+
+            def progress(done: int, total: int) -> None:
+                nonlocal shown
+                advance(max(0, done - shown), f"of {total:,} files")
+                shown = done
+
+            data = load_dataset(
+                x,
+                shapes,
+                self.fitting,
+                outputs=outputs,
+                part=part,
+                label=self.label,
+                cache_bytes=mb << 20,
+                progress=progress,
+            )
+        return _checked(data, network) if network else data
+
+    def _named(self, data: Dataset) -> Dataset:
+        given: Mapping[int | None, Any] = {None: self.classes}
+        if isinstance(self.classes, Mapping) and self.network:
+            each = for_each_output("classes", self.classes, self.network.outputs, None)
+            given = dict(enumerate(each))
+        for place, names in given.items():
+            if isinstance(names, str | os.PathLike):
+                data = data.named({place: _lines(names)}, str(names))
+            elif names is not None:
+                data = data.named({place: as_names(names)}, "`classes`")
+        return data
+
+
+def _lines(path: PathLike) -> list[str]:
+    with reading(path) as file:
+        lines = file.read_text("utf-8-sig", errors="replace").splitlines()
+    return [line for line in lines if line.strip()]
+
+
+def _checked(data: Dataset, network: Network) -> Dataset:
+    if len(data.targets) != len(network.outputs):
+        raise DataError(
+            f"{network.source.name} has {len(network.outputs)} outputs, and {data.source} has "
+            f"targets for {len(data.targets)}",
+            "give a .npz file with an array named after each output",
+        )
+    given, wanted = [each.shape[1:] for each in data.inputs], list(network.input_shapes.values())
+    if given != wanted:
+        ours, theirs = (" and ".join(map(show_shape, each)) for each in (given, wanted))
+        raise DataError(f"{data.source} holds {ours}, but the network takes {theirs}")
+    return data

@@ -1,31 +1,31 @@
 """One training step as one Program: forward, loss, gradients, optimiser and batchnorm's state."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from math import prod
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
 from cnndsl import ops
 from cnndsl.errors import Error
 from cnndsl.network.trace import Trace
-from cnndsl.ops import Array, Program, Shape, Weight
-from cnndsl.training.losses import Loss
+from cnndsl.ops import Array, Program, Shape, Tensor, Weight
+from cnndsl.training.objective import Measuring, Objective
 from cnndsl.training.optimizers import Optimizer
+from cnndsl.training.scaling import Scale
 
 
 @dataclass(frozen=True)
-class Step:
-    """The Program takes a batch, its targets, the noises and the optimiser's scalars.
+class TrainingStep:
+    """The Program takes the inputs, the targets, the noises and the optimiser's scalars.
 
-    It gives the sum of the errors and, for classes, the number of right answers.
+    It gives the `sums` of `measuring`.
     """
 
     program: Program
+    measuring: Measuring
     optimizer: Optimizer
     noises: tuple[Shape, ...]  # per sample
-    answers: int  # how many errors each sample adds to the sum
 
     def initial_state(self) -> dict[str, Array]:
         return {
@@ -34,50 +34,54 @@ class Step:
         }
 
 
-def by_output(values: Sequence[float], rank: int) -> Any:
-    """One number, or an array that gives each output's row of a weight its own."""
-    return values[0] if len(values) == 1 else np.reshape(values, (-1, *[1] * (rank - 1)))
-
-
 def build_step(
     traced: Trace,
-    loss: Loss,
+    objective: Objective,
     optimizer: Optimizer,
-    frozen: Container[str] = (),
-    units: Sequence[float] = (1,),
-    head: Container[str] = (),
-) -> Step:
-    """`frozen` names the weights to leave alone.
-
-    Targets that spread over many units, such as prices, would take an optimiser thousands of
-    steps to reach. So it sees the errors, and the weights of the `head`, in multiples of `units`:
-    one for all, or one for each output of a dense layer.
-    """
-    learning: Mapping[str, ops.Tensor] = {
+    frozen: Container[str],
+    scales: Sequence[Scale],
+) -> TrainingStep:
+    """`frozen` names the weights to leave alone. There is a scale for each output."""
+    measuring = objective.measuring(traced)
+    learning = {
         name: weight
         for name, weight in traced.weights.items()
         if isinstance(weight.op, Weight) and weight.op.trainable and name not in frozen
     }
-    factor = units[0] ** -2 if len(units) == 1 else np.array(units) ** -2
-    seed = loss.gradient * (1 / ops.count(loss.errors) * factor)
-    gradients = ops.backpropagate(loss.scores, seed, list(learning.values()))
+    total = _total_loss(traced, objective, measuring, scales)
+    gradients = ops.backpropagate(total, ops.constant(1), list(learning.values()))
+    scaled = {name: scale for scale in scales for name in scale.head}
     moved = {}
     for (name, weight), grad in zip(learning.items(), gradients, strict=True):
-        if grad is not None and name in head:
-            unit = by_output(units, len(weight.shape))
+        if grad is not None and name in scaled:
+            unit = scaled[name].for_weight(len(weight.shape))
             moved[name] = optimizer.moved(name, weight / unit, grad * unit) * unit
         elif grad is not None:
             moved[name] = optimizer.moved(name, weight, grad)
     if not moved:
         raise Error(
             "there is nothing to train: no weight that may change reaches the output",
-            "add a `conv` or `dense` layer, or freeze fewer layers",
+            "add a layer with weights, or freeze fewer layers",
         )
     program = Program(
-        [traced.input, loss.target, *traced.noises, *optimizer.inputs],
-        [ops.sum(each) for each in (loss.errors, loss.hits) if each is not None],
+        [*traced.inputs.values(), *measuring.targets, *traced.noises, *optimizer.inputs],
+        measuring.sums,
         traced.updates | optimizer.updates | moved,
         traced.labels,
     )
     noises = tuple(noise.shape[1:] for noise in traced.noises)
-    return Step(program, optimizer, noises, prod(loss.errors.shape[1:]))
+    return TrainingStep(program, measuring, optimizer, noises)
+
+
+def _total_loss(
+    traced: Trace, objective: Objective, measuring: Measuring, scales: Sequence[Scale]
+) -> Tensor:
+    losses = []
+    for at, (task, scale) in enumerate(zip(objective.tasks, scales, strict=True)):
+        errors = measuring.measures[task.output.name]["loss"]
+        if scale.head:
+            per_unit = 1 / np.array(scale.units)
+            errors = task.loss(traced.outputs[at] * per_unit, measuring.targets[at] * per_unit)
+        share = objective.loss_weights[at] / ops.count(errors)
+        losses.append(ops.reshape(ops.sum(errors), ()) * share)
+    return reduce(ops.add, losses)

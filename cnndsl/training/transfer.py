@@ -2,86 +2,134 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
-from cnndsl.data.dataset import listed
+from cnndsl.data.targets import listed
 from cnndsl.errors import Error, nearest
-from cnndsl.network.network import Network, Node
-from cnndsl.weights import Weights, initial_weights
+from cnndsl.frontend.build import build
+from cnndsl.language.diagnostics import Source, SourceError
+from cnndsl.network.layer import Layer
+from cnndsl.network.network import Network
+from cnndsl.weights import OutputMetadata, Weights, initial_weights
 
 
 def with_new_head(network: Network, stored: Weights, seed: int) -> tuple[Weights, tuple[str, ...]]:
     """Weights for `network`, and the layers that start afresh because `stored` ends otherwise.
 
-    A head is dense layers, or one convolution. Any other difference is an error.
+    A head is dense layers, or one other layer for each output. Any other difference is an error.
     """
-    kept = {weight.key for node in _shared_start(network, stored) for weight in node.weights}
+    known = set(stored.match(network).layers)
+    unlike = [
+        node.name
+        for node in network
+        for it in node.weights
+        if node.name not in known or it.key not in stored or stored[it.key].shape != it.dims
+    ]
+    new = _with_twins(network, _from(network, unlike))
+    kept = network.weights.keys() - weights_of(network, new)
     dropped = stored.keys() - kept
-    one_layer = len({name.rpartition(".")[0] for name in dropped}) == 1
-    is_head = one_layer or all(stored[name].ndim <= 2 for name in dropped)
-    new = tuple(node.name for node in network if any(it.key not in kept for it in node.weights))
-    if not (kept and new and is_head):
+    few_layers = len({name.rpartition(".")[0] for name in dropped}) <= len(network.outputs)
+    if not (kept and new and (few_layers or all(stored[name].ndim <= 2 for name in dropped))):
         return stored.matched_to(network), ()
     return restarted(network, stored, new, seed), new
 
 
 def restarted(network: Network, stored: Weights, layers: tuple[str, ...], seed: int) -> Weights:
-    """`stored` with initial values in `layers`, and so with no classes."""
+    """`stored` with initial values in `layers`, and so with no task for the outputs after them."""
     logging.getLogger("cnndsl").info(
         "new head: %s; the other layers start from %s", listed(layers), stored.origin
     )
     initial, fresh = initial_weights(network, seed), weights_of(network, layers)
     arrays = {name: initial[name] if name in fresh else stored[name] for name in initial}
-    return Weights(arrays, stored.metadata.with_output(classes=None, task=None)).matched_to(network)
+    records, changed = stored.metadata.outputs, _from(network, layers)
+    outputs = tuple(
+        OutputMetadata() if name in changed or len(records) != len(network.outputs) else records[at]
+        for at, name in enumerate(network.outputs)
+    )
+    return Weights(arrays, replace(stored.metadata, outputs=outputs)).matched_to(network)
 
 
-def _shared_start(network: Network, stored: Weights) -> Iterable[Node]:
-    """The layers up to the first that `stored` was not trained for."""
-    for name in stored.match(network).layers:
-        node = network.nodes[name]
-        if not all(it.key in stored and stored[it.key].shape == it.dims for it in node.weights):
-            return
-        yield node
+def resized_head(network: Network, layers: Mapping[str, Layer], output: str, count: int) -> Network:
+    """A copy with `count` scores in `output`, if the last layer spells their number out."""
+    source, place = network.source, network.outputs.index(output)
+    wanted = (*network.nodes[output].shape[:-1], count)
+    for node in (network.nodes[name] for name in head_of(network, output)[:1]):
+        if not (node.span and node.span.source is source):
+            continue
+        start = sum(len(it) + 1 for it in source.lines[: node.span.line - 1]) + node.span.column - 1
+        for number in re.finditer(rf"\b{node.shape[-1]}\b", node.span.text):
+            before, after = (
+                source.text[: start + number.start()],
+                source.text[start + number.end() :],
+            )
+            copy = Source(source.name, f"{before}{count}{after}", source.path)
+            try:
+                resized = rebuilt(network, copy, layers)
+            except SourceError:
+                continue  # that number was another argument
+            if resized.output_shapes[place] == wanted:
+                return resized
+    return network
 
 
-def resized_head(network: Network, count: int) -> str | None:
-    """The network's text with `count` outputs, where its last layer spells their number out."""
-    source = network.source
-    for name in last_learning_layer(network):
-        node = network.nodes[name]
-        if node.span and node.span.source is source and node.arguments.get("n") == node.shape[-1]:
-            text, number = node.span.text, rf"(\bn\s*=\s*|^dense\s+){node.shape[-1]}\b"
-            stage, found = re.subn(number, rf"\g<1>{count}", text, flags=re.IGNORECASE)
-            start = sum(len(it) + 1 for it in source.lines[: node.span.line - 1])
-            start += node.span.column - 1
-            if found == 1:
-                return source.text[:start] + stage + source.text[start + len(text) :]
-    return None
+def rebuilt(network: Network, source: Source, layers: Mapping[str, Layer]) -> Network:
+    """Another text at the network's input shapes. The default gives an unwritten input's rank."""
+    shapes = network.input_shapes
+    return build(source, layers, shapes, (next(iter(shapes.values())), "the model"))
 
 
 def weights_of(network: Network, layers: Iterable[str]) -> set[str]:
     return {weight.key for name in layers for weight in network.nodes[name].weights}
 
 
-def last_learning_layer(network: Network) -> tuple[str, ...]:
-    return tuple(node.name for node in network if node.params)[-1:]
+def head_of(network: Network, output: str) -> tuple[str, ...]:
+    """The last layer that learns on the way to `output`, with any that share its weights."""
+    behind = {output}
+    for node in reversed(list(network)):
+        if node.name in behind:
+            if any(weight.trainable for weight in node.weights):
+                return _with_twins(network, [node.name])
+            behind.update(node.inputs)
+    return ()
 
 
 def frozen_layers(network: Network, freeze: bool | str, new: tuple[str, ...]) -> tuple[str, ...]:
-    """True is every layer with weights before the head. A name is all up to that layer or block."""
-    names = list(network.nodes)
+    """True is every layer with weights but the heads. A name is all up to that layer or block."""
     if not freeze:
         return ()
+    nodes = list(network)
     if freeze is True:
-        head = new or last_learning_layer(network)
-        end = names.index(head[0]) if head else 0
-    else:
-        places = [at for at, name in enumerate(names) if f"{name}.".startswith(f"{freeze}.")]
-        if not places:
-            guess = nearest(freeze, [*names, *(name.partition(".")[0] for name in names)])
-            raise Error(
-                f"{network.source.name} has no layer or block `{freeze}`",
-                f"did you mean `{guess}`?" if guess else "`cnndsl summary` lists them",
-            )
-        end = places[-1] + 1
-    return tuple(name for name in names[:end] if network.nodes[name].weights and name not in new)
+        served = _from(network, new)
+        heads = [
+            it for name in network.outputs if name not in served for it in head_of(network, name)
+        ]
+        learning = _with_twins(network, _from(network, [*new, *heads]))
+        return tuple(it.name for it in nodes if it.weights and it.name not in learning)
+    places = [
+        at
+        for at, node in enumerate(nodes)
+        if any(f"{name}.".startswith(f"{freeze}.") for name in (node.name, node.owner))
+    ]
+    if not places:
+        guess = nearest(freeze, [*network.nodes, *(it.name.partition(".")[0] for it in nodes)])
+        raise Error(
+            f"{network.source.name} has no layer or block `{freeze}`",
+            f"did you mean `{guess}`?" if guess else "`cnndsl summary` lists them",
+        )
+    return _with_twins(network, [it.name for it in nodes[: places[-1] + 1] if it.name not in new])
+
+
+def _from(network: Network, layers: Iterable[str]) -> set[str]:
+    """These layers, and all that they lead to."""
+    reached = set(layers)
+    for node in network:
+        if not reached.isdisjoint(node.inputs):
+            reached.add(node.name)
+    return reached
+
+
+def _with_twins(network: Network, layers: Collection[str]) -> tuple[str, ...]:
+    """Those of `layers` that have weights, and all that share them, in the network's order."""
+    owners = {network.nodes[name].owner for name in layers}
+    return tuple(node.name for node in network if node.weights and node.owner in owners)

@@ -56,22 +56,35 @@ def _label(axes: Axes, across: str, up: str) -> None:
 
 
 def plot_history(history: History, path: PathLike) -> None:
-    """Loss and accuracy by epoch."""
-    measures = ["loss"] + ["accuracy"] * any(it.accuracy is not None for it in history.epochs)
-    with _figure(path, 4.5 * len(measures), 3.4) as figure:
-        panels = figure.subplots(1, len(measures), squeeze=False)[0]
-        for axes, measure in zip(panels, measures, strict=True):
+    """The loss and every other measure by epoch, for each output."""
+    measures = list(history.epochs[0].training) if history.epochs else ["loss"]
+    if "accuracy" in measures and any(each.endswith("_accuracy") for each in measures):
+        measures.remove("accuracy")  # it repeats that output's
+    columns = len(measures) if len(measures) < 4 else 2
+    rows = -(-len(measures) // columns)
+    with _figure(path, 4.5 * columns, 3.4 * rows) as figure:
+        for place, measure in enumerate(measures, 1):
+            axes = figure.add_subplot(rows, columns, place)
             for name, column in (("training", measure), ("validation", f"validation_{measure}")):
-                if None not in (values := [getattr(epoch, column) for epoch in history.epochs]):
-                    axes.plot(history["epoch"], values, marker="o", markersize=3.5, label=name)
+                values: list[Any] = [it.columns.get(column) for it in history.epochs]
+                if None not in values:
+                    epochs = [it.epoch for it in history.epochs]
+                    axes.plot(epochs, values, marker="o", markersize=3.5, label=name)
             if history.test:
-                last, value = history.best_epoch or len(history), getattr(history.test, measure)
+                last, value = history.best_epoch or len(history), history.test.measures[measure]
                 axes.plot(last, value, "D", color=_COLOURS[2], label="test")
             _label(axes, "epoch", measure)
 
 
 def plot_confusion(result: Evaluation, path: PathLike) -> None:
     """Counts by true and predicted class, shaded by their share of the true class."""
+    classifiers = {name: it for name, it in result.outputs.items() if it.confusion is not None}
+    if len(classifiers) > 1:
+        raise Error(
+            f"{len(classifiers)} outputs have classes, and a plot holds one confusion matrix",
+            "in Python, pass one of `result.outputs`; --json has them all",
+        )
+    result = next(iter(classifiers.values()), result)
     if result.confusion is None:
         raise Error("a confusion matrix needs classes, and this network predicts values")
     used = np.flatnonzero(result.confusion.sum(0) + result.confusion.sum(1))

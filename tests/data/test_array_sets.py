@@ -16,7 +16,7 @@ FASHION = Path("/usr/share/datasets/fashion-mnist/t10k-images-idx3-ubyte.gz")
 
 def assert_holds_x_and_y(dataset):
     x, y = everything(dataset)
-    assert (x.dtype, y.dtype, dataset.task) == (np.float32, np.int64, "classes")
+    assert (x.dtype, y.dtype, len(dataset.classes)) == (np.float32, np.int64, 3)
     assert np.array_equal(x, X[..., None])
     assert np.array_equal(y, Y)
 
@@ -29,31 +29,31 @@ def test_labels_in_every_usual_form(y):
 
 
 @pytest.mark.parametrize(
-    ("y", "task", "shape"),
+    ("y", "classes", "shape"),
     [
-        (Y + 0.5, "values", (1, 1, 1)),
-        (noise(6, 4), "values", (1, 1, 4)),
-        (X / 255, "values", (5, 7, 1)),
-        (noise(6, 5, 7, 3), "values", (5, 7, 3)),
-        (X > 9, "pixels", (5, 7)),
-        ((X % 3)[..., None], "pixels", (5, 7)),
-        (np.eye(3)[X % 3], "pixels", (5, 7)),
-        (None, "none", (5, 7, 1)),
+        (Y + 0.5, 0, (1,)),
+        (noise(6, 4), 0, (4,)),
+        (X / 255, 0, (5, 7)),
+        (noise(6, 5, 7, 3), 0, (5, 7, 3)),
+        (X > 9, 2, (5, 7)),
+        ((X % 3)[..., None], 3, (5, 7)),
+        (np.eye(3)[X % 3], 3, (5, 7)),
+        (None, 0, (5, 7, 1)),
     ],
 )
-def test_the_task_follows_the_targets(y, task, shape):
+def test_labels_are_told_from_values(y, classes, shape):
     dataset = from_arrays(X, y)
-    assert (dataset.task, dataset.target_shape) == (task, shape)
+    assert (len(dataset.classes), dataset.target_shape) == (classes, shape)
 
 
 def test_whole_numbers_as_amounts_or_as_places():
-    dataset = from_arrays(X, [30, 4, 4, 1, 4, 30])
-    assert everything(dataset.as_values())[1].ravel().tolist() == [30, 4, 4, 1, 4, 30]
-    assert dataset.with_class_count(3).labels.tolist() == [2, 1, 1, 0, 1, 2]
-    assert dataset.with_class_count(31).labels.tolist() == [30, 4, 4, 1, 4, 30]
+    (targets,), rows = from_arrays(X, [30, 4, 4, 1, 4, 30]).targets, range(6)
+    assert targets.as_values().batch(rows).ravel().tolist() == [30, 4, 4, 1, 4, 30]
+    assert targets.with_class_count(3).batch(rows).tolist() == [2, 1, 1, 0, 1, 2]
+    assert targets.with_class_count(31).batch(rows).tolist() == [30, 4, 4, 1, 4, 30]
     with pytest.raises(DataError, match=r"(?s)10 outputs.*3 classes.*`dense 3`"):
-        dataset.with_class_count(10)
-    assert label_names(from_arrays(X, Y).with_classes(["c", "b", "a"])) == list("acbbca")
+        targets.with_class_count(10)
+    assert np.array_equal(from_arrays(X, Y).targets[0].with_classes("cba").batch(rows), Y)
 
 
 def test_one_hot_columns_keep_their_places_when_a_class_is_absent():

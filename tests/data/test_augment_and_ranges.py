@@ -4,40 +4,53 @@ from data_files import noise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cnndsl.data.augment import augment, shifted
+from cnndsl.data.augment import Move, shifted
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError
 
 
-@given(st.integers(-9, 9), st.integers(-9, 9))
-def test_a_shift_moves_every_pixel(down, right):
-    x = noise(2, 5, 7, 3)
+@given(st.lists(st.integers(-8, 8), min_size=1, max_size=3))
+def test_a_shift_moves_every_position(offsets):
+    size = (5, 7, 4)[: len(offsets)]
+    x = noise(2, *size, 3)
     expected = np.zeros_like(x)
-    for row, column in np.ndindex(5, 7):
-        if 0 <= row + down < 5 and 0 <= column + right < 7:
-            expected[:, row + down, column + right] = x[:, row, column]
-    assert np.array_equal(shifted(x, down, right), expected)
+    for place in np.ndindex(size):
+        target = np.add(place, offsets)
+        if (target >= 0).all() and (target < size).all():
+            expected[:, *target] = x[:, *place]
+    assert np.array_equal(shifted(x, offsets), expected)
+
+
+def places_reached(size, place, shift):
+    x = np.zeros((400, *size, 1), np.float32)
+    x[:, *place] = 1
+    moved = Move.drawn(np.random.default_rng(0), len(x), size, True, shift).apply(x)
+    assert x[:, *place].all()
+    assert moved.sum() == len(x)
+    return {tuple(each[1:-1]) for each in np.argwhere(moved).tolist()}
 
 
 def test_every_flip_and_shift_occurs_and_the_batch_is_left_alone():
-    x, labels = np.zeros((400, 7, 9, 1), np.float32), np.arange(400)
-    x[:, 3, 2] = 1
-    moved, y = augment(x, labels, np.random.default_rng(0), flip=True, shift=1)
-    places = {tuple(place[1:3]) for place in np.argwhere(moved).tolist()}
-    assert places == {(row, column) for row in (2, 3, 4) for column in (1, 2, 3, 5, 6, 7)}
-    assert y is labels
-    assert x[:, 3, 2].all()
+    expected = {(row, column) for row in (2, 3, 4) for column in (1, 2, 3, 5, 6, 7)}
+    assert places_reached((7, 9), (3, 2), 1) == expected
+
+
+def test_a_signal_moves_only_along_its_length():
+    expected = {1, 2, 3, 4, 5, 14, 15, 16, 17, 18}
+    assert places_reached((20,), (3,), 2) == {(at,) for at in expected}
+    assert places_reached((20, 1), (3, 0), 2) == {(at, 0) for at in expected}
 
 
 @pytest.mark.parametrize("scale", [1, 2])
-def test_masks_move_with_their_images(scale):
+@pytest.mark.parametrize("size", [(9,), (5, 7), (4, 5, 3)])
+def test_masks_move_with_their_inputs(scale, size):
     def mask_of(x):
-        return x[..., 0].astype(np.int64).repeat(scale, 1).repeat(scale, 2)
+        return np.kron(x[..., 0].astype(np.int64), np.ones([scale] * len(size), np.int64))
 
-    x = noise(30, 5, 7, 2).astype(np.float32)
-    moved, mask = augment(x, mask_of(x), np.random.default_rng(0), flip=True, shift=2)
-    assert np.array_equal(mask, mask_of(moved))
-    assert not np.array_equal(moved, x)
+    x = noise(30, *size, 2).astype(np.float32)
+    move = Move.drawn(np.random.default_rng(0), len(x), size, True, 2, repeat_edge=True)
+    assert np.array_equal(move.apply(mask_of(x)), mask_of(move.apply(x)))
+    assert not np.array_equal(move.apply(x), x)
 
 
 @pytest.mark.parametrize(

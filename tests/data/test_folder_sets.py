@@ -18,11 +18,12 @@ def class_folders(folder, names, count=2):
 
 def test_classes_are_matched_by_name(tmp_path):
     train = load_dataset(class_folders(tmp_path / "a", ["1", "2", "10"]))
-    test = load_dataset(class_folders(tmp_path / "b", ["1", "10"])).with_classes(train.classes)
+    (lacking,) = load_dataset(class_folders(tmp_path / "b", ["1", "10"])).targets
+    test = lacking.with_classes(train.classes)
     assert train.classes == test.classes == ("1", "2", "10")
-    assert everything(test)[1].tolist() == [0, 0, 2, 2]
+    assert test.batch(range(4)).tolist() == [0, 0, 2, 2]
     with pytest.raises(DataError, match="not trained on: `2`"):
-        train.with_classes(["1", "10"])
+        train.targets[0].with_classes(["1", "10"])
 
 
 def test_an_everyday_folder(tmp_path):
@@ -92,7 +93,7 @@ def test_train_and_test_folders(tmp_path):
 def test_images_alone_are_their_own_targets(tmp_path):
     dataset = load_dataset(class_folders(tmp_path, "a") / "a")
     x, y = everything(dataset)
-    assert dataset.task == "none"
+    assert dataset.targets == (None,)
     assert y is x
 
 
@@ -109,7 +110,7 @@ def test_masks_are_never_blended(tmp_path, kind, classes, cache_bytes):
     save_image(tmp_path / "images" / "a.jpg", noise(2, 2, 3))
     save_image(tmp_path / "masks" / "a.png", mask.convert("RGB") if kind == "rgb" else mask)
     dataset = load_dataset(tmp_path, (6, 6, 3), cache_bytes=cache_bytes)
-    assert (dataset.task, dataset.classes, dataset.target_shape) == ("pixels", classes, (6, 6))
+    assert (dataset.classes, dataset.target_shape) == (classes, (6, 6))
     assert np.array_equal(everything(dataset)[1][0], labels.repeat(3, 0).repeat(3, 1))
     save_image(tmp_path / "images" / "b.jpg", noise(2, 2, 3))
     with pytest.raises(DataError, match=r"b\.jpg has no mask"):

@@ -121,7 +121,7 @@ def test_a_header_of_column_numbers_is_no_sample(tmp_path, last):
 
 def test_an_id_column_and_no_label(tmp_path):
     dataset = load_dataset(table(tmp_path, 0, "id", range(12)))
-    assert (dataset.task, dataset.input_shape) == ("none", (4, 4, 1))
+    assert (dataset.targets, dataset.input_shape) == ((None,), (4, 4, 1))
 
 
 def test_notes_sorted_columns_and_spellings(tmp_path):
@@ -140,7 +140,7 @@ def test_too_many_lines_or_columns(tmp_path, unit):
 
 def test_fractions_are_values(tmp_path):
     dataset = load_dataset(table(tmp_path, 0, "target", ["0,5"] * 12, separator=";"))
-    assert (dataset.task, everything(dataset)[1].ravel().tolist()) == ("values", [0.5] * 12)
+    assert (dataset.classes, everything(dataset)[1].ravel().tolist()) == ((), [0.5] * 12)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from toy_data import SMALL, bars, write_folder
 
 import cnndsl
 from cnndsl.training import loop
-from cnndsl.training.run import Run
+from cnndsl.training.state import TrainingState
 from cnndsl.weights import read_weights
 
 NOISY = "conv 3 n=6 pad=1 | batchnorm | relu | maxpool 2 | dropout 0.2 | dense 3"
@@ -68,7 +68,7 @@ def test_ctrl_c_saves_the_step_and_resumes_exactly(cli, here, monkeypatch):
     with monkeypatch.context() as patch:
         at_step(patch, 8, lambda: signal.raise_signal(signal.SIGINT))
         assert cli(*TRAIN, *FLAGS).exit_code == 130
-    run = Run.read("net.checkpoint")
+    run = TrainingState.read("net.checkpoint")
     assert (len(run.epochs), run.position.batch) == (1, 3)
     assert not (here / "net.safetensors").exists()
 

@@ -12,7 +12,8 @@ from cnndsl import limits
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import writing
 from cnndsl.ops import Array, Shape, show_shape
-from cnndsl.prediction import Prediction, Predictions, probabilities
+from cnndsl.plugging.task import Task
+from cnndsl.prediction import Prediction, Predictions
 
 _SMALLEST_TILE = 128
 _GAP, _CAPTION = 8, 34
@@ -56,13 +57,16 @@ def save_maps(predictions: Predictions, path: Path) -> Iterator[Prediction]:
         sheet.save(draft)
 
 
-def save_masks(predictions: Predictions, path: Path) -> Iterator[Prediction]:
+def save_masks(predictions: Predictions, task: Task, path: Path) -> Iterator[Prediction]:
     """Each pixel's class as a palette index, so that the file can be a mask in a data set."""
-    ((name, (height, width, classes)),) = predictions.shapes.items()
+    name, shape = task.output.name, task.output.shape
+    if len(shape) != 3:
+        raise Error(f"`{name}` gives {show_shape(shape)}, which is no image", "write a .npy file")
+    height, width, classes = shape
     _require_drawable((width, height * len(predictions)))
     masks = []
     for each in predictions:
-        chances = probabilities(predictions.network, each.outputs[name])
+        chances = task.probabilities(each.outputs[name][None])[0]
         masks.append(chances.argmax(-1).astype(np.uint8 if classes <= 256 else np.uint16))
         yield each
     image = Image.fromarray(np.concatenate(masks))

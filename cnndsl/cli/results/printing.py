@@ -1,7 +1,7 @@
 """Predictions as text for people and as JSON for programs, printed as they come."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from cnndsl.cli.terminal import show
 from cnndsl.network.network import Network
 from cnndsl.ops import Array, show_shape
 from cnndsl.prediction import Prediction
+from cnndsl.runtime.decoding import Guess
 
 _MOST_PRINTED = 256
 _WIDEST_MATRIX = 16
@@ -27,12 +28,42 @@ def show_layers(network: Network) -> None:
 def show_predictions(predictions: Iterable[Prediction]) -> None:
     for each in predictions:
         source = _one_line(each.source)
-        if each.top:
-            guesses = (f"{_one_line(it.label)} ({it.probability:.1%})" for it in each.top)
-            show(f"{source}: {' | '.join(guesses)}")
-        for name, values in () if each.top else each.outputs.items():
-            size = show_shape(values.shape) if values.ndim > 1 else f"a list of {values.size}"
-            show(f"{source}: {name} is {size}{_described(values)}")
+        for name, values in each.outputs.items():
+            answer = each.answers.get(name)
+            if answer:
+                start = f"{name}: " if len(each.outputs) > 1 else ""
+                show(f"{source}: {start}{_one_line(_in_words(answer))}")
+            if not answer or values.size > values.shape[-1]:
+                size = show_shape(values.shape) if values.ndim > 1 else f"a list of {values.size}"
+                show(f"{source}: {name} is {size}{_described(values)}")
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, Mapping):
+        shown = {k: v for k, v in value.items() if not _is_larger(v, _LONGEST_LIST)}
+        return ", ".join(
+            " | ".join(map(_in_words, v)) if _is_top(v) else f"{k} {_nested(v)}"
+            for k, v in shown.items()
+        )
+    if isinstance(value, Guess):
+        return f"{value.label} ({value.probability:.1%})"
+    if isinstance(value, np.ndarray | np.generic):
+        return _in_words(value.tolist())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_nested, value))}]"
+    return _number(value) if isinstance(value, float) else str(value)
+
+
+def _nested(value: Any) -> str:
+    return f"({_in_words(value)})" if isinstance(value, Mapping) else _in_words(value)
+
+
+def _is_top(value: Any) -> bool:
+    return isinstance(value, tuple) and any(isinstance(each, Guess) for each in value)
+
+
+def _is_larger(value: Any, most: int) -> bool:
+    return isinstance(value, np.ndarray) and value.size > most
 
 
 def _one_line(text: str) -> str:
@@ -77,17 +108,29 @@ def show_json_results(heading: dict[str, Any], predictions: Iterable[Prediction]
 
 
 def _as_json(prediction: Prediction) -> dict[str, Any]:
-    if prediction.top:
-        top = [
-            {"class": each.index, "label": each.label, "probability": each.probability}
-            for each in prediction.top
-        ]
-        return {"source": prediction.source, "top": top}
+    """An output has its classes as `top`, and the rest of what its task decodes as `answer`."""
     outputs = []
     for name, values in prediction.outputs.items():
-        output: dict[str, Any] = {"name": name, "shape": values.shape}
-        if values.size <= _MOST_IN_JSON:
-            # JSON has no NaN or infinity.
-            output["values"] = np.where(np.isfinite(values), values, np.array(None)).tolist()
-        outputs.append(output)
-    return {"source": prediction.source, "outputs": outputs}
+        answer = dict(prediction.answers.get(name, {}))
+        decoded = {"top": answer.pop("top")} if _is_top(answer.get("top")) else {}
+        decoded = _plain(decoded | ({"answer": answer} if answer else {}))
+        if len(prediction.outputs) == 1 and "top" in decoded:
+            return {"source": prediction.source, **decoded}
+        outputs.append(_plain({"name": name, "shape": values.shape, "values": values}) | decoded)
+    return {"source": prediction.source, **({} if outputs[1:] else decoded), "outputs": outputs}
+
+
+def _plain(value: Any) -> Any:
+    """As JSON values, which have no NaN or infinity. Large arrays are left out."""
+    if isinstance(value, Mapping):
+        return {str(k): _plain(v) for k, v in value.items() if not _is_larger(v, _MOST_IN_JSON)}
+    if isinstance(value, Guess):
+        return {"class": value.index, "label": value.label, "probability": value.probability}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, np.ndarray | np.generic | float):
+        array = np.asarray(value)
+        if array.dtype.kind == "f":
+            array = np.where(np.isfinite(array), array, np.array(None))
+        return array.tolist()
+    return value

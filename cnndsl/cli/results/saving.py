@@ -70,23 +70,24 @@ def save_csv(predictions: Predictions, path: Path) -> Iterator[Prediction]:
         table.writerow(["source", *_headings(predictions)])
         for each in predictions:
             cells: list[object] = [_inert(each.source)]
-            for guess in each.top:
-                cells += guess.index, _inert(guess.label), f"{guess.probability:.6g}"
-            for values in () if each.top else each.outputs.values():
-                cells += values.ravel().astype(str).tolist()
+            for name, values in each.outputs.items():
+                guesses = each.answers.get(name, {}).get("top", ())
+                for guess in guesses:
+                    cells += guess.index, _inert(guess.label), f"{guess.probability:.6g}"
+                cells += [] if guesses else values.ravel().astype(str).tolist()
             table.writerow(cells)
             yield each
 
 
-def _headings(predictions: Predictions) -> list[str]:
-    if predictions.top:
-        ranks = ["", *(f"_{rank}" for rank in range(2, predictions.top + 1))]
-        return [word + rank for rank in ranks for word in ("class", "label", "probability")]
-    return [
-        "_".join([name, *map(str, place)])
-        for name, shape in predictions.shapes.items()
-        for place in np.ndindex(shape)
-    ]
+def _headings(predictions: Predictions) -> Iterator[str]:
+    counts = predictions.decoder.guess_counts if predictions.decoder else {}
+    for name, shape in predictions.shapes.items():
+        if name in counts:
+            start = f"{name}_" if len(predictions.shapes) > 1 else ""
+            for rank in ["", *(f"_{rank}" for rank in range(2, counts[name] + 1))]:
+                yield from (start + word + rank for word in ("class", "label", "probability"))
+        else:
+            yield from ("_".join([name, *map(str, place)]) for place in np.ndindex(shape))
 
 
 def _inert(text: str) -> str:

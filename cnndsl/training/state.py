@@ -1,4 +1,4 @@
-"""A Run: all that is needed to continue training exactly, and its checkpoint file."""
+"""All that is needed to continue training exactly, and its checkpoint file."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from cnndsl.errors import WeightsError
 from cnndsl.files import PathLike, reading, write_bytes
 from cnndsl.ops import Array
 from cnndsl.training.history import Epoch
+from cnndsl.training.scaling import Scale
 from cnndsl.training.settings import Settings, checked_value
-from cnndsl.weights import Weights
+from cnndsl.weights import Metadata, Weights
 from cnndsl.weights.header import DAMAGE, from_header, to_header
 
 _HEADER = "cnndsl checkpoint"
@@ -30,20 +31,18 @@ class Position:
     """How far the run has come within an epoch, with the sums over those batches."""
 
     batch: int = 0
-    errors: float = 0
-    hits: float = 0
+    sums: list[float] = field(default_factory=list)  # see `Measuring`
     seconds: float = 0
     random: dict[str, Any] | None = None  # the state of the epoch's generator
 
 
 @dataclass
-class Run:
+class TrainingState:
     settings: Settings
     weights: Weights
     data: str = ""  # a fingerprint
     frozen: tuple[str, ...] = ()  # layers
-    units: tuple[float, ...] = (1,)  # see `build_step`
-    head: tuple[str, ...] = ()
+    scales: tuple[Scale, ...] = ()  # one for each output
     epochs: list[Epoch] = field(default_factory=list)
     position: Position = field(default_factory=Position)
     optimizer: dict[str, Array] = field(default_factory=dict)
@@ -84,8 +83,7 @@ class Run:
             "settings": asdict(self.settings),
             "data": self.data,
             "frozen": self.frozen,
-            "units": self.units,
-            "head": self.head,
+            "scales": [asdict(each) for each in self.scales],
             "epochs": [asdict(each) for each in self.epochs],
             "position": asdict(self.position),
             "earlier": self.earlier,
@@ -95,13 +93,15 @@ class Run:
         write_bytes(path, save(arrays, {_HEADER: json.dumps(header)}))
 
     @staticmethod
-    def read(path: PathLike) -> Run:
+    def read(path: PathLike) -> TrainingState:
         from safetensors import SafetensorError, safe_open
 
         try:
             with reading(path) as file, safe_open(file, "numpy") as stored:
                 header = json.loads(stored.metadata()[_HEADER])
                 metadata, network = from_header(header, path)
+                if header["format_version"] == 1:
+                    header = _from_format_1(header, metadata)
                 groups: dict[str, dict[str, Array]] = {"weights": {}, "optimizer": {}, "best": {}}
                 for key in stored.keys():  # noqa: SIM118 (it is no mapping)
                     group, _, name = key.partition("/")
@@ -111,13 +111,12 @@ class Run:
                 it: checked_value(it, value) if value else value
                 for it, value in header["settings"].items()
             }
-            return Run(
+            return TrainingState(
                 Settings(**settings),
                 Weights(groups["weights"], metadata, network, str(path)),
                 header["data"],
                 tuple(header["frozen"]),
-                tuple(header["units"]),
-                tuple(header["head"]),
+                tuple(Scale(tuple(it["units"]), tuple(it["head"])) for it in header["scales"]),
                 [Epoch(**each) for each in header["epochs"]],
                 Position(**header["position"]),
                 groups["optimizer"],
@@ -129,3 +128,14 @@ class Run:
                 f"{path} is damaged, or is not a cnndsl checkpoint: {error}",
                 "delete it to train from the start",
             ) from error
+
+
+def _from_format_1(header: dict[str, Any], metadata: Metadata) -> dict[str, Any]:
+    """It had one output, and a flip or shift left targets that are no maps where they were."""
+    position = dict(header["position"])
+    sums = [position.pop("errors"), position.pop("hits")][: 2 if metadata.classes else 1]
+    return header | {
+        "settings": header["settings"] | {"fixed_targets": True},
+        "scales": [header],
+        "position": position | {"sums": sums},
+    }

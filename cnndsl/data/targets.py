@@ -1,0 +1,134 @@
+"""What one output of a network should give, for every sample of a data set."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cnndsl.data.arrays import Array, Shape
+from cnndsl.data.folders import class_name
+from cnndsl.errors import DataError
+
+
+class Samples(Protocol):
+    """An array, or anything that gives rows like one."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def __getitem__(self, indices: Array, /) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Labels, as int64 places in `classes`; or float32 values, where there are no classes."""
+
+    source: str
+    stored: Samples
+    classes: tuple[str, ...] = ()
+    rows: Array | None = None
+    """The rows of `stored` that a subset keeps."""
+    lookup: Array | None = None
+    """What each stored label stands for, once classes have been matched or turned to values."""
+
+    def __len__(self) -> int:
+        return self.stored.shape[0] if self.rows is None else len(self.rows)
+
+    @property
+    def shape(self) -> Shape:
+        """Of one sample's target: () for a label, and (1,) for a single value."""
+        return self.stored.shape[1:] or (() if self.classes else (1,))
+
+    def batch(self, indices: ArrayLike) -> Array:
+        y = self.stored[kept_rows(self.rows, indices)]
+        if self.lookup is not None:
+            y = self.lookup[y]
+        dtype = np.int64 if self.classes else np.float32
+        return np.ascontiguousarray(y, dtype).reshape(len(y), *self.shape)
+
+    def subset(self, indices: ArrayLike) -> "Targets":
+        return replace(self, rows=kept_rows(self.rows, indices))
+
+    def with_classes(self, known: Sequence[str]) -> "Targets":
+        """Number the classes as a trained network does, matching them by name.
+
+        Where the network's classes include words and the data's are numbers, those are places,
+        unless a class is named as another's place.
+        """
+        places = {name: place for place, name in enumerate(known)}
+        numbers = {str(place): place for place in range(len(known))}
+        has_words = not all(name.isdecimal() for name in known)
+        if has_words and all(numbers.get(name, place) == place for name, place in places.items()):
+            places |= numbers
+        if unknown := [name for name in self.classes if name not in places]:
+            raise DataError(
+                f"{self.source} has classes that the network was not trained on: {listed(unknown)}",
+                f"its classes are {listed(known)}",
+            )
+        return self._relabelled(np.array([places[name] for name in self.classes]), tuple(known))
+
+    def named(self, names: Sequence[str], source: str) -> "Targets":
+        """Give the labels 0, 1, 2 and so on their names, or put named classes in this order."""
+        if not self.classes:
+            raise DataError(f"{self.source} has no classes for {source} to name")
+        names = [class_name(name) for name in names]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise DataError(f"{source} names two classes `{repeated[0]}`")
+        if set(self.classes) <= set(numbers := [str(place) for place in range(len(names))]):
+            return replace(self.with_classes(numbers), classes=tuple(names))
+        if unknown := [name for name in self.classes if name not in names]:
+            raise DataError(
+                f"{source} names {len(names):,} classes, but not all those of {self.source}: "
+                + listed([name for name in unknown if name not in numbers] or unknown),
+                "the first name is for the label 0, the second for 1, and so on",
+            )
+        return self.with_classes(names)
+
+    def with_class_count(self, count: int) -> "Targets":
+        """Give each of an untrained network's outputs a class. Numbered classes may leave gaps."""
+        if len(self.classes) == count:
+            return self
+        numbers = [str(place) for place in range(count)]
+        if set(self.classes) <= set(numbers):
+            return self.with_classes(numbers)
+        ending = "conv 1 n=" if self.shape else "dense "
+        advice = f"end the network with `{ending}{len(self.classes)}`"
+        if self.shape and len(self.classes) > 2 * count + 8:
+            advice += "; or, if the masks have soft edges, save them with one level for each class"
+        elif count > 1 and all(name.isdecimal() for name in self.classes):
+            advice += f", or with `{ending}1` if they are amounts to predict"
+        raise DataError(
+            f"the network has {count} outputs, but {self.source} has {len(self.classes)} classes: "
+            f"{listed(self.classes)}",
+            advice,
+        )
+
+    def as_values(self) -> "Targets":
+        """Take numbered classes as amounts to predict, such as ages or grey levels."""
+        if not self.classes:
+            return self
+        try:
+            amounts = np.array([float(name) for name in self.classes], np.float32)
+        except ValueError:
+            raise DataError(
+                f"the labels of {self.source} are not numbers: {listed(self.classes)}"
+            ) from None
+        return self._relabelled(amounts, ())
+
+    def _relabelled(self, lookup: Array, classes: tuple[str, ...]) -> "Targets":
+        lookup = lookup if self.lookup is None else lookup[self.lookup]
+        return replace(self, lookup=lookup, classes=classes)
+
+
+def kept_rows(rows: Array | None, indices: ArrayLike) -> Array:
+    """The stored rows behind places in a subset."""
+    places = np.asarray(indices, np.intp)
+    return places if rows is None else rows[places]
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(f"`{name}`" for name in names[:most]) + more

@@ -1,0 +1,97 @@
+"""What a task is: all that depends on what one output of a network is for."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from cnndsl.errors import PluginError
+
+if TYPE_CHECKING:
+    from cnndsl.data.augment import Move
+    from cnndsl.data.targets import Targets
+    from cnndsl.ops import Array, Tensor
+    from cnndsl.plugging.output import Output
+    from cnndsl.weights import OutputMetadata
+
+
+class Task(ABC):
+    """A subclass needs only `name` and `loss`. An instance is made for each output.
+
+    Every array and tensor here is a batch.
+    """
+
+    name: ClassVar[str]
+    summary: ClassVar[str] = "its targets"  # completes "the network learns …"
+    losses: ClassVar[tuple[str, ...]] = ()  # what `--loss` may pick; the first is the default
+    # Whether `probabilities` names classes, and `encode` gives a score for each.
+    classifies: ClassVar[bool] = False
+    # Whether the first input stands in for the targets, so that the data needs none.
+    from_input: ClassVar[bool] = False
+    # Whether the output should equal the encoded target. The last layer is then scaled to it.
+    in_target_units: ClassVar[bool] = False
+
+    # Whether the targets are maps, such as masks, that lie over the input.
+    per_position = False
+
+    def __init__(
+        self,
+        output: Output,
+        classes: Sequence[str] | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.output = output
+        self.classes = tuple(classes or ())  # empty until training has seen the data
+        self.settings = deepcopy(dict(settings or {}))  # JSON values, stored with the weights
+
+    @property
+    def loss_name(self) -> str | None:
+        return self.settings.get("loss") or next(iter(self.losses), None)
+
+    def suits(self, targets: Targets | None) -> int:
+        """Where no task is named, the highest above 0 is chosen. Below 0, it cannot serve."""
+        return 0
+
+    def prepare(self, targets: Targets) -> Targets:
+        """Check a data set's targets, and convert them. The training set comes first."""
+        return targets.as_values()
+
+    def encode(self, y: Array) -> Array:
+        """Prepared targets as `loss` and `metrics` take them."""
+        return y
+
+    @abstractmethod
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        """Errors, with a row per sample. Training lowers their mean."""
+
+    def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:
+        """Other measures with a row per sample, whose means are reported."""
+        return {}
+
+    def move(self, y: Array, move: Move) -> Array | None:
+        """Prepared targets after their inputs were flipped and shifted. None if that is unknown."""
+        return move.apply(y) if self.per_position else None
+
+    def probabilities(self, outputs: Array) -> Array:
+        """If it `classifies`: all that names a class goes by these, along the last axis."""
+        return self.output.probabilities(outputs)
+
+    def decode(self, outputs: Array) -> Sequence[Mapping[str, Any]]:
+        """Each sample's answer, as named JSON values or arrays."""
+        return [{}] * len(outputs)
+
+
+def stored_task(
+    tasks: Mapping[str, type[Task]], output: Output, stored: OutputMetadata
+) -> Task | None:
+    """The task that an output was trained for, if its weights name one."""
+    if stored.task is None:
+        return None
+    if stored.task not in tasks:
+        raise PluginError(
+            f"{output.title} was trained for the task `{stored.task}`, which is not installed",
+            "install its plugin, or load it with --plugin FILE.py",
+        )
+    return tasks[stored.task](output, stored.classes, stored.settings)

@@ -1,0 +1,93 @@
+"""From a model's outputs to answers, by the tasks that it was trained for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cnndsl.errors import DataError, PluginError
+from cnndsl.ops import Array, Tensor
+from cnndsl.plugging.output import Output
+from cnndsl.plugging.task import Task, stored_task
+from cnndsl.runtime.runner import Runner
+
+# What a task's `decode` gives for a sample. A classifier's has its Guesses under `top`.
+Answer = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Guess:
+    index: int
+    label: str
+    probability: float
+
+
+class _Scores(Task):
+    """Weights from another program name no task, and a list of their scores is taken as classes."""
+
+    classifies = True
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        raise TypeError("training chooses a task of its own")
+
+
+class Decoder:
+    """`tasks` holds one for each trained output whose purpose is known."""
+
+    def __init__(self, runner: Runner, top: int = 5) -> None:
+        network, metadata = runner.network, runner.metadata
+        self.tasks: dict[str, Task] = {}
+        trained = metadata.trained and network.weights
+        outputs = Output.all_of(network, metadata.value_range) if trained else []
+        for output, stored in zip(outputs, metadata.outputs, strict=False):
+            if task := stored_task(runner.registry.tasks, output, stored):
+                self.tasks[output.name] = task
+            elif len(outputs) == 1 and output.is_list and output.shape[-1] > 1:
+                self.tasks[output.name] = _Scores(output, stored.classes)
+        # How many guesses each output that names a class for the whole sample gives.
+        self.guess_counts = {
+            name: min(top, max(task.output.shape[-1], 2, len(task.classes)))
+            for name, task in self.tasks.items()
+            if task.classifies and task.output.is_list and not task.per_position
+        }
+
+    def __call__(
+        self, outputs: Mapping[str, Array], sources: Sequence[str]
+    ) -> list[dict[str, Answer]]:
+        """For each sample of a batch, the answers by output. `sources` name the samples."""
+        found: list[dict[str, Answer]] = [{} for _ in sources]
+        for name, task in self.tasks.items():
+            answers = task.decode(outputs[name])
+            if len(answers) != len(sources) or not isinstance(answers[0], Mapping):
+                raise PluginError(f"`decode` of the task `{task.name}` must give a dict per sample")
+            if name in self.guess_counts:
+                guesses = self.guesses(name, outputs[name], sources)
+                answers = [{"top": top, **it} for top, it in zip(guesses, answers, strict=True)]
+            for each, answer in zip(found, answers, strict=True):
+                if answer:
+                    each[name] = answer
+        return found
+
+    def guesses(self, name: str, scores: Array, sources: Sequence[str]) -> list[tuple[Guess, ...]]:
+        """Each sample's likeliest classes, for an output in `guess_counts`."""
+        task, flat = self.tasks[name], scores.reshape(len(scores), -1)
+        if (broken := np.flatnonzero(~np.isfinite(flat.max(1)))).size:
+            raise DataError(
+                f"{sources[broken[0]]} gives NaN or infinite scores, so it has no class",
+                "look for NaN or infinity in the data, or in the weights",
+            )
+        chances = task.probabilities(scores).reshape(len(scores), -1)
+        # Scores still rank the classes whose probabilities have all rounded to zero.
+        keys = (-flat, -chances) if flat.shape == chances.shape else (-chances,)
+        best = np.lexsort(keys)[:, : self.guess_counts[name]]
+        classes = task.classes
+        return [
+            tuple(
+                Guess(index, classes[index] if index < len(classes) else str(index), chance)
+                for index, chance in zip(indices, row, strict=True)
+            )
+            for indices, row in zip(
+                best.tolist(), np.take_along_axis(chances, best, 1).tolist(), strict=True
+            )
+        ]

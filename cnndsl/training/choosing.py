@@ -1,0 +1,116 @@
+"""The one place that decides which task each output has."""
+
+from collections.abc import Iterator
+
+from cnndsl.data.dataset import Dataset
+from cnndsl.data.targets import Targets, listed
+from cnndsl.errors import DataError, Error
+from cnndsl.network.network import Network
+from cnndsl.plugging.output import Output
+from cnndsl.plugging.registry import Catalog
+from cnndsl.plugging.task import Task, stored_task
+from cnndsl.training.settings import AUTO, Settings, for_each_output
+from cnndsl.weights import Metadata, OutputMetadata
+
+Tasks = Catalog[type[Task]]
+
+
+def choose_tasks(
+    installed: Tasks, network: Network, metadata: Metadata, data: Dataset, settings: Settings
+) -> list[Task]:
+    """For each output: the task that is named, else the weights', else the one that suits best."""
+    names = for_each_output("task", settings.task, network.outputs, AUTO)
+    losses = for_each_output("loss", settings.loss, network.outputs, AUTO)
+    tasks = []
+    for at, output in enumerate(Output.all_of(network, metadata.value_range)):
+        stored = next(iter(metadata.outputs[at:]), OutputMetadata())
+        targets, loss = data.targets[at], losses[at]
+        if names[at] != AUTO:
+            task = _started(installed.named(names[at]), output, stored)
+        elif kept := _kept(installed, output, stored, targets, loss):
+            task = kept
+        elif targets is None and len(network.outputs) > 1:
+            raise DataError(
+                f"{data.source} has no targets for {output.title}",
+                f"give it an array named `{output.name}`; or, if it needs none, name its task "
+                f"with `--task {output.name}=…`",
+            )
+        else:
+            task = _best(installed, output, stored, targets, loss, data.source)
+        if loss != AUTO:
+            _set_loss(task, loss)
+        tasks.append(task)
+    return tasks
+
+
+def require_known_task(installed: Tasks, name: str) -> None:
+    if name != AUTO:
+        installed.named(name)
+
+
+def require_known_loss(installed: Tasks, loss: str) -> None:
+    known = sorted({name for task in installed.values() for name in task.losses})
+    if loss != AUTO and loss not in known:
+        raise Error(f"`loss` must be one of {', '.join([AUTO, *known])}, not {loss!r}")
+
+
+def _started(kind: type[Task], output: Output, stored: OutputMetadata) -> Task:
+    """What another task decided means nothing to this one, but for the classes."""
+    return kind(output, stored.classes, stored.settings if stored.task == kind.name else None)
+
+
+def _kept(
+    installed: Tasks, output: Output, stored: OutputMetadata, targets: Targets | None, loss: str
+) -> Task | None:
+    """Weights keep their task if it can serve, unless the data has classes that are new to it."""
+    task = stored_task(installed, output, stored)
+    if task is None or loss not in (AUTO, *task.losses) or (rank := task.suits(targets)) < 0:
+        return None
+    has_others = task.classes and targets is not None and set(targets.classes) - set(task.classes)
+    return None if has_others and rank else task
+
+
+def _best(
+    installed: Tasks,
+    output: Output,
+    stored: OutputMetadata,
+    targets: Targets | None,
+    loss: str,
+    source: str,
+) -> Task:
+    require_known_loss(installed, loss)
+    ranks = dict(_volunteers(installed, output, stored, targets, loss))
+    if not ranks:
+        holds = "no targets" if targets is None else "classes" if targets.classes else "values"
+        raise DataError(
+            f"{source} has {holds}, and no task learns those for {output.title}"
+            + ("" if loss == AUTO else f" by {loss}"),
+            "choose another --loss, or name the task with --task",
+        )
+    best = [task for task, rank in ranks.items() if rank == max(ranks.values())]
+    if best[1:]:
+        raise Error(
+            f"the tasks {listed([task.name for task in best])} suit {output.title} equally",
+            "name one with --task",
+        )
+    return best[0]
+
+
+def _volunteers(
+    installed: Tasks, output: Output, stored: OutputMetadata, targets: Targets | None, loss: str
+) -> Iterator[tuple[Task, int]]:
+    for kind in installed.values():
+        task = _started(kind, output, stored)
+        if loss in (AUTO, *kind.losses) and (rank := task.suits(targets)) > 0:
+            yield task, rank
+
+
+def _set_loss(task: Task, loss: str) -> None:
+    if loss not in task.losses:
+        raise Error(
+            f"the task `{task.name}` has no loss `{loss}`",
+            f"it has {listed(task.losses)}" if task.losses else "it has only its own",
+        )
+    task.settings.pop("loss", None)
+    if loss != task.loss_name:
+        task.settings["loss"] = loss

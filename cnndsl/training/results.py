@@ -1,0 +1,68 @@
+"""What measuring a network on a data set gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cnndsl.ops import Array
+
+Measures = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    """A share is None where there is nothing to take it of."""
+
+    label: str
+    samples: int
+    recall: float | None  # of the class's samples, the share that was found
+    precision: float | None  # of the answers that named the class, the share that was right
+    iou: float | None  # intersection over union
+
+
+@dataclass(frozen=True)
+class Mistake:
+    source: str
+    label: str
+    predicted: str
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """With classes per position, positions count. Several outputs each have one in `outputs`."""
+
+    task: str | None
+    samples: int
+    loss: float
+    accuracy: float | None = None
+    metrics: Measures = field(default_factory=dict)  # any others, named as by `combined`
+    loss_name: str | None = field(default=None, repr=False)
+    per_position: bool = field(default=False, repr=False)
+    classes: tuple[ClassResult, ...] = field(default=(), repr=False)
+    confusion: Array | None = field(default=None, repr=False)  # [true class, predicted class]
+    mistakes: tuple[Mistake, ...] = field(default=(), repr=False)  # the most confident first
+    shifts: tuple[float, ...] = ()  # the accuracy with inputs moved by 0, 1, 2… positions
+    outputs: Mapping[str, Evaluation] = field(default_factory=dict, repr=False)
+
+    @property
+    def measures(self) -> dict[str, float]:
+        accuracy = {} if self.accuracy is None else {"accuracy": self.accuracy}
+        return {"loss": self.loss, **accuracy, **self.metrics}
+
+
+def combined(outputs: Mapping[str, Measures], loss_weights: Sequence[float]) -> dict[str, float]:
+    """The whole network's measures. Those of several outputs are named as `box_loss` is.
+
+    `loss` is the weighted sum, and `accuracy` is there if just one output has one.
+    """
+    each = list(outputs.values())
+    whole = {"loss": sum(it["loss"] * by for it, by in zip(each, loss_weights, strict=True))}
+    if len(each) == 1:
+        return {**each[0], **whole}
+    if len(accuracies := [it["accuracy"] for it in each if "accuracy" in it]) == 1:
+        whole["accuracy"] = accuracies[0]
+    for output, measures in outputs.items():
+        whole |= {f"{output}_{name}": value for name, value in measures.items()}
+    return whole

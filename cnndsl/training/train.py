@@ -1,0 +1,137 @@
+"""`fit`: from a model, data and settings to trained weights. The command line calls it too."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cnndsl.data.dataset import Dataset
+from cnndsl.errors import DataError, Error
+from cnndsl.files import PathLike
+from cnndsl.network.network import Network
+from cnndsl.ops import show_shape
+from cnndsl.plugging.named_weights import named_weights
+from cnndsl.runtime.runner import Runner
+from cnndsl.training.choosing import choose_tasks
+from cnndsl.training.evaluation import Scorer
+from cnndsl.training.history import History
+from cnndsl.training.loop import Trainer
+from cnndsl.training.objective import Objective
+from cnndsl.training.planning import planned, resumed
+from cnndsl.training.progress import Watcher
+from cnndsl.training.sampling import check_ranges, fingerprint
+from cnndsl.training.settings import HELD_OUT, NAMES, Settings, checked, require_known
+from cnndsl.training.sources import Reader
+from cnndsl.training.state import TrainingState
+from cnndsl.training.transfer import resized_head
+from cnndsl.weights import Weights
+
+_OTHER_NAMES = (
+    *("test", "weights", "classes", "label", "fit", "sample_rate", "cache_mb"),
+    *("checkpoint", "resume", "watcher"),
+)
+
+
+def fit(
+    runner: Runner,
+    x: Any,
+    y: Any = None,
+    *,
+    test: Any = None,
+    validation: float | bool | None = None,
+    weights: Weights | PathLike | None = None,
+    classes: Any = None,
+    label: str | None = None,
+    fit: str | None = None,
+    sample_rate: int | None = None,
+    cache_mb: int | None = None,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+    watcher: Watcher | None = None,
+    **given: Any,
+) -> History:
+    """Train `runner`, which keeps the last good weights even if training is cut short.
+
+    `test` is a path or an (x, y) pair to measure on at the end, or True for the data's own test
+    part, if it has one. `validation=True` holds some data out if there is no test set. `weights`
+    are trained weights to start from, which may have had another head. `given` are the other
+    fields of `Settings`.
+    """
+    require_known(given, (*NAMES, *_OTHER_NAMES))
+    given = checked({**given, "validation": None if validation is True else validation})
+    if resume and not checkpoint:
+        raise Error("`resume` needs the `checkpoint` file to continue from")
+    watcher, installed = watcher or Watcher(), runner.registry.tasks
+
+    state, start = None, runner.weights
+    if resume and checkpoint and Path(checkpoint).exists():
+        state = TrainingState.read(checkpoint)
+        start = state.weights
+    elif weights is not None:
+        start = named_weights(weights, runner.network, runner.registry)
+    changes: dict[str, Any] = {"mode": fit, "sample_rate": sample_rate}
+    fitting = replace(start.metadata.fitting, **{k: v for k, v in changes.items() if v is not None})
+    reader = Reader(runner.network, fitting, watcher, label, classes, cache_mb)
+    data = reader.read(x, y, "train")
+    if data.fitting and data.fitting.sample_rate:  # a folder of sounds settles it
+        reader = replace(reader, fitting=replace(fitting, sample_rate=data.fitting.sample_rate))
+    start = start.changed(metadata=start.metadata.with_input(fitting=reader.fitting))
+    testing = reader.test_part(test, data)
+
+    settings = state.settings if state else Settings.of(given)
+    network = _with_suited_heads(runner, start, data, settings, weights is None and not state)
+    if network is not runner.network:
+        watcher.resized(network)
+        shapes = " and ".join(map(show_shape, network.output_shapes))
+        logging.getLogger("cnndsl").info("the network is changed to give %s", shapes)
+    if state:
+        state = resumed(state, network, given)
+        objective, data = Objective.stored(installed, network, state.weights.metadata, data)
+    else:
+        if validation is True and testing is None:
+            settings = replace(settings, validation=HELD_OUT)
+        state, objective, data = planned(installed, network, start, data, settings)
+    if checkpoint:
+        if state.data not in ("", digest := fingerprint(data)):
+            raise DataError(
+                f"{data.source} is not the data that {checkpoint} was trained on",
+                "to train further on other data, start a new run with --weights",
+            )
+        state.data = digest
+    exam = None
+    if testing is not None:  # checked before training, and not after it
+        exam = Objective.stored(installed, network, state.weights.metadata, testing)
+        check_ranges(testing, state.weights.metadata)
+
+    learner = Runner(network, state.weights, runner.registry, runner.backend.name, runner.options)
+    trainer = Trainer(learner, state, objective, data, checkpoint, watcher)
+    try:
+        trainer.train()
+    finally:
+        if state.started:
+            runner.adopt(state.result, network)
+    history = History(state.epochs, state.best_epoch)
+    if exam:
+        history.test = Scorer(runner, runner.weights, *exam).evaluate(trainer.watcher, "testing")
+    return history
+
+
+def _with_suited_heads(
+    runner: Runner, start: Weights, data: Dataset, settings: Settings, goes_on: bool
+) -> Network:
+    """The network, or a copy with a score for each class if trained weights meet other classes."""
+    network, registry = runner.network, runner.registry
+    if not start.metadata.trained:
+        return network
+    tasks = choose_tasks(registry.tasks, network, start.metadata, data, settings)
+    for task, targets in zip(tasks, data.targets, strict=True):
+        if not task.classifies or targets is None:
+            continue
+        known, labels, scores = task.classes, targets.classes, max(task.output.shape[-1], 2)
+        # Some of the known classes need no new head, and a checkpoint already has one.
+        count = len(known if set(labels) <= set(known) else labels)
+        # A model that goes on training takes numbers as places among its own classes.
+        are_places = set(labels) <= set(map(str, range(scores)))
+        if count > 1 and count != scores and not (are_places and goes_on):
+            network = resized_head(network, registry.layers, task.output.name, count)
+    return network

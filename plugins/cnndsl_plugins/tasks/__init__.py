@@ -1,0 +1,10 @@
+"""The built-in tasks."""
+
+from cnndsl import Task, hookimpl
+from cnndsl_plugins.tasks.classification import Classes, Pixels
+from cnndsl_plugins.tasks.regression import Autoencoder, Regression
+
+
+@hookimpl
+def cnndsl_tasks() -> list[type[Task]]:
+    return [Classes, Pixels, Regression, Autoencoder]

@@ -1,0 +1,107 @@
+"""A class for each sample, or for each position of a signal, an image or a volume."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cnndsl import Move, Targets, Task, Tensor, ops
+from cnndsl.errors import DataError, Error
+from cnndsl.ops import Array, show_shape
+from cnndsl_plugins.tasks.cross_entropy import SigmoidCrossEntropy, SoftmaxCrossEntropy
+
+_LOWEST = -3e38
+
+
+class Classification(Task):
+    losses = ("cross-entropy",)
+    classifies = True
+
+    def suits(self, targets: Targets | None) -> int:
+        if targets is None or not targets.classes:
+            return -1
+        return 2 if bool(targets.shape) == self.per_position else -1
+
+    def prepare(self, targets: Targets) -> Targets:
+        output, count = self.output, self.output.shape[-1]
+        if self.suits(targets) < 0:
+            raise DataError(
+                f"{output.title} gives {self.summary}, but {targets.source} has other targets"
+            )
+        if count == 1 and output.activation == "softmax":
+            raise Error(
+                f"{output.title} ends in a softmax of one score, which is always 1",
+                "end it in `sigmoid`, or give it a score for each of the two classes",
+            )
+        if self.classes:
+            return targets.with_classes(self.classes)
+        if count == 1 and len(targets.classes) > 2:
+            return targets.with_class_count(1)  # raises, with the fix
+        return targets.with_class_count(max(count, 2))
+
+    def encode(self, y: Array) -> Array:
+        count = self.output.shape[-1]
+        return y[..., None] == (np.arange(count) if count > 1 else 1)
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        scores = self._scores(output, target)
+        if self.output.activation == "sigmoid" or scores.channels == 1:
+            return ops.sum(SigmoidCrossEntropy()(scores, target), "c")
+        return SoftmaxCrossEntropy()(scores, target)
+
+    def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:
+        scores = self._scores(output, target)
+        if scores.channels == 1:
+            lead = ops.where(target, scores, -scores)
+        else:
+            rival = ops.amax(ops.where(target, _LOWEST, scores), "c")
+            lead = ops.sum(scores * target, "c") - rival
+        return {"accuracy": ops.where(lead, 1, 0)}
+
+    def _scores(self, output: Tensor, target: Tensor) -> Tensor:
+        return ops.reshape(self.output.scores(output), target.shape)
+
+
+class Classes(Classification):
+    name = "classes"
+    summary = "a class for each sample"
+
+    def prepare(self, targets: Targets) -> Targets:
+        if self.suits(targets) > 0 and not self.output.is_list:
+            raise DataError(
+                f"{targets.source} has one class for each sample, but {self.output.title} gives "
+                f"{show_shape(self.output.shape)}",
+                f"end {self.output.title} with `dense {len(targets.classes)}`",
+            )
+        return super().prepare(targets)
+
+    def move(self, y: Array, move: Move) -> Array:
+        return y
+
+
+class Pixels(Classification):
+    name = "pixels"
+    summary = "a class for each position"
+    per_position = True
+
+    def prepare(self, targets: Targets) -> Targets:
+        targets, output = super().prepare(targets), self.output
+        if not output.answers_for(targets.shape):
+            raise DataError(
+                f"{output.title} gives {show_shape(output.shape)}, but the targets of "
+                f"{targets.source} need {show_shape((*targets.shape, output.shape[-1]))}",
+                "`cnndsl summary` shows each layer's output",
+            )
+        return targets
+
+    def encode(self, y: Array) -> Array:
+        return super().encode(self.output.middle(y))
+
+    def decode(self, outputs: Array) -> Sequence[Mapping[str, Any]]:
+        """The mask, and the share of it that each class takes."""
+        names, answers = dict(enumerate(self.classes)), []
+        for mask in self.probabilities(outputs).argmax(-1):
+            shares = enumerate((np.bincount(mask.ravel()) / mask.size).tolist())
+            found = {names.get(at, str(at)): share for at, share in shares if share}
+            answers.append({"mask": mask, "shares": found})
+        return answers
