@@ -1,11 +1,12 @@
 """Working ahead on threads, in order and in bounded memory. Pillow decodes without the GIL."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
+
+from cnndsl.cores import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,8 +18,7 @@ def worker_count(paths: Sequence[str]) -> int:
     sizes = [Path(it).stat().st_size for it in paths[:: len(paths) // 8 + 1] if Path(it).is_file()]
     if max(sizes, default=0) < _TINY_FILE_BYTES:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return min(usable_cores(), 8)
 
 
 def map_ahead(

@@ -50,6 +50,15 @@ class Affine:
     def only_shifts(self) -> bool:
         return bool((self.scale == 1).all())
 
+    @property
+    def is_moderate(self) -> bool:
+        return bool(np.abs(self.scale).max() < LARGEST and np.abs(self.shift).max() < LARGEST)
+
+    def as_tensor(self) -> Tensor:
+        if self.only_shifts:
+            return self.x + self.shift
+        return multiply_add(self.x, ops.constant(self.scale), ops.constant(self.shift))
+
 
 def is_per_channel(operand: Tensor, x: Tensor) -> bool:
     return (
@@ -73,4 +82,5 @@ def as_affine(tensor: Tensor, fixed: FixedValues) -> Affine | None:
     with np.errstate(all="ignore"):
         values = (fixed.value(each).ravel().astype(float) for each in others)
         both[0], both[1] = SPELLINGS[tensor.op](*values)
-    return Affine(x, *both) if np.abs(both).max() < LARGEST else None
+    affine = Affine(x, *both)
+    return affine if affine.is_moderate else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Array, Op, Program, Shape, Tensor
-from cnndsl.passes.affine import SPELLINGS, Affine, as_affine, multiply_add
+from cnndsl.passes.affine import SPELLINGS, Affine, as_affine
 from cnndsl.passes.fixed import FixedValues
 from cnndsl.passes.rewriting import Rule, Uses, rewrite
 
@@ -42,10 +42,17 @@ class Folding:
         self.rules = (Rule(ops.BatchNorm, self._spelled_out), Rule((*SPELLINGS,), self._folded))
 
     def _spelled_out(self, tensor: Tensor) -> Tensor | None:
-        assert isinstance(tensor.op, ops.BatchNorm)
-        if tensor.dtype == ops.FLOAT32 and all(map(self._fixed.is_fixed, tensor.inputs[1:])):
-            return tensor.op.expand(*tensor.inputs)
-        return None
+        op, (x, *statistics) = tensor.op, tensor.inputs
+        assert isinstance(op, ops.BatchNorm)
+        if tensor.dtype != ops.FLOAT32 or not all(map(self._fixed.is_fixed, statistics)):
+            return None
+        if isinstance(x.op, ops.Input):  # see FURTHEST_CENTER
+            return op.expand(*tensor.inputs)
+        weight, bias, center, variance = (self._fixed.value(s).astype(float) for s in statistics)
+        with np.errstate(all="ignore"):
+            scale = weight / np.sqrt(variance + op.eps)
+            affine = Affine(x, scale, bias - center * scale)
+        return affine.as_tensor() if affine.is_moderate else None
 
     def _folded(self, tensor: Tensor) -> Tensor | None:
         affine = as_affine(tensor, self._fixed)
@@ -71,7 +78,7 @@ class Folding:
         scale, shift = inner.scale * outer.scale, inner.shift * outer.scale
         if isinstance(inner.x.op, ops.Input) and np.abs(shift).max() > FURTHEST_CENTER:
             return None
-        return multiply_add(inner.x, ops.constant(scale), ops.constant(shift + outer.shift))
+        return Affine(inner.x, scale, shift + outer.shift).as_tensor()
 
 
 def fold_batchnorm(program: Program, fixed: FixedValues) -> Program:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any
@@ -23,6 +25,9 @@ from cnndsl.weights import Metadata, Weights
 Batches = ArrayLike | Mapping[str, ArrayLike]  # for the first input, or for all by label
 
 _USE_LESS = "use a smaller input, batch or network"
+# Callers that arrive together must not each pack the weights. It is kept by process, since a
+# forked child could wait for ever on its parent's.
+_compiling: dict[int, threading.RLock] = {}
 
 
 class Runner:
@@ -115,15 +120,15 @@ class Runner:
         # A backend may work on part of a batch at a time, but all of these exist at once.
         values = sum(map(prod, [*self.input_shapes.values(), *self._shapes(every_layer)]))
         require_memory(4 * batch * values, self._running(batch), _USE_LESS)
-        # No lock, which a forked child could wait on for ever: at worst two threads both compile.
-        executables = self._executables
-        if every_layer in executables:
-            executable, _ = executables[every_layer]
-        else:
-            traced = self.trace()
-            outputs = list(traced.activations.values()) if every_layer else None
-            executable = self.compile(traced.program(outputs))
-        executables[every_layer] = executable, batch
+        with _compiling.setdefault(os.getpid(), threading.RLock()):
+            executables = self._executables
+            if every_layer in executables:
+                executable, _ = executables[every_layer]
+            else:
+                traced = self.trace()
+                outputs = list(traced.activations.values()) if every_layer else None
+                executable = self.compile(traced.program(outputs))
+            executables[every_layer] = executable, batch
         return executable, batch
 
     def _running(self, batch: int) -> str:

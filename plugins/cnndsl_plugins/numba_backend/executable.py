@@ -17,6 +17,9 @@ from cnndsl_plugins.numba_backend.lowering.program import lower
 from cnndsl_plugins.numba_backend.passes.pipeline import run_passes
 from cnndsl_plugins.numba_backend.plan import Plan
 from cnndsl_plugins.numba_backend.runtime.instance import Instance
+from cnndsl_plugins.numba_backend.runtime.turns import Turns
+
+SMALL_ARENA = 4 << 20  # bytes; any number of callers may have one this small, with no waiting
 
 _planning = threading.Lock()
 if hasattr(os, "register_at_fork"):  # a child could never finish another thread's plan
@@ -43,37 +46,43 @@ class NativeExecutable:
         self._plans: dict[Batching, Plan] = {}
         # A caller takes an instance for as long as it runs, so that threads never share buffers.
         self._idle: dict[Batching, list[Instance]] = {}
-        self._idle_by_size: dict[int, list[Instance]] = {}
+        self._small: dict[int, list[Instance]] = {}  # the same lists, by the number of images
+        self._turns = Turns()
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
         images = 1 if self._counted is None else len(inputs[self._counted])
         try:
-            idle = self._idle_by_size[images]
+            idle = self._small[images]
             instance = idle.pop()
         except LookupError:
-            idle, instance = self._take_instance(images)
+            return self._run_in_turn(images, inputs)
         outputs = instance.run(images, inputs)
         idle.append(instance)
         return outputs
 
-    def _take_instance(self, images: int) -> tuple[list[Instance], Instance]:
-        batching = self._rule.for_batch(images)
-        plan = self.plan_for(images)
-        with _planning:
-            idle = self._idle_by_size[images] = self._idle.setdefault(batching, [])
+    def _run_in_turn(self, images: int, inputs: Sequence[Array]) -> tuple[Array, ...]:
+        batching, plan = self._rule.for_batch(images), self.plan_for(images)
+        idle = self._idle.setdefault(batching, [])
+        with self._turns.next():
             try:
-                return idle, idle.pop()
+                instance = idle.pop()
             except IndexError:
-                return idle, Instance(plan, self._state, batching.copies)
+                instance = Instance(plan, self._state, batching.copies)
+            outputs = instance.run(images, inputs)
+            idle.append(instance)
+        if instance.arena_bytes < SMALL_ARENA:
+            self._small[images] = idle
+        return outputs
 
     def plan_for(self, images: int) -> Plan:
         batching = self._rule.for_batch(images)
-        with _planning:
-            if batching not in self._plans:
-                self._plans[batching] = lower(
-                    self._program, self._facts, self._constants, batching.capacity, batching.threads
-                )
-            return self._plans[batching]
+        capacity, threads, _ = batching
+        if batching not in self._plans:
+            with _planning:
+                if batching not in self._plans:
+                    plan = lower(self._program, self._facts, self._constants, capacity, threads)
+                    self._plans[batching] = plan
+        return self._plans[batching]
 
     def state(self) -> dict[str, Array]:
         return {name: values.copy() for name, values in self._state.items()}

@@ -102,3 +102,7 @@ class Plan:
     records: bytes
     relocations: Array  # rows of (the hole's cell in the records, segment, offset)
     entry: int  # where the Workspace lies in the records
+
+    @property
+    def arena_bytes(self) -> int:
+        return 4 * sum(each.size for each in self.segments if isinstance(each, Arena))

@@ -40,6 +40,7 @@ class Instance:
         self._thread_pool = thread_pool if thread_pool.threads > 1 else None
         self._memory, self._callbacks = memory.Pool(), Callbacks()
         copies = min(copies, thread_pool.threads)
+        self.arena_bytes = copies * plan.arena_bytes
         self.workspaces = [
             load(plan, state, thread_pool.threads // copies, self._memory, self._callbacks)
             for _ in range(copies)
@@ -106,7 +107,7 @@ class Instance:
             for cells, each in zip(self._staging, types, strict=True)
         ]
         # Small networks run in microseconds, so even the arguments are converted ahead of time.
-        table, number = ctypes.byref(_addresses(arrays)), ctypes.c_int64(images)
+        table, number = ctypes.byref(_addresses(arrays)), ctypes.c_int64.from_param(images)
         self._staged[images] = _Staged(arrays[:count], arrays[count:], table, number)
         return self._staged[images]
 

@@ -23,8 +23,7 @@ def load(
     callbacks: Callbacks,
 ) -> Array:
     """The plan's Workspace record, ready for `threads` to run. All that it needs is in `pool`."""
-    arena = sum(each.size for each in loaded.segments if isinstance(each, plan.Arena))
-    require_memory(4 * arena, "this batch", "use a smaller batch or input")
+    require_memory(loaded.arena_bytes, "this batch", "use a smaller batch or input")
     records = pool.placed(np.frombuffer(loaded.records, np.uint8))[: len(loaded.records) // 4]
     kernels = kernel_addresses()
 

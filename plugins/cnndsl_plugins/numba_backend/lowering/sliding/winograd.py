@@ -265,11 +265,13 @@ def _transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) 
         _, matrix, _ = tiling.scheme.matrices()
         transform = reduce(np.kron, [matrix] * tiling.scheme.axes).astype(np.float32)
         packed = pack(builder.constants.value(sub.filters))
-        packed = packed.reshape(sub.band.panels, transform.shape[1], -1)
+        packed = packed.reshape(sub.band.panels, transform.shape[1], -1, sub.band.width)
         cells = builder.constants.pool.allocate(floats)
         points = cells[:floats].reshape(sub.band.panels, len(transform), -1)
+        points = points[..., : packed[0, 0].size].reshape(*points.shape[:2], *packed.shape[2:])
+        # Many small products, since a large one would leave BLAS's threads spinning beside ours.
         with np.errstate(all="ignore"):
-            np.matmul(transform, packed, out=points[..., : packed.shape[2]])
+            np.matmul(transform, packed.swapaxes(1, 2), out=points.swapaxes(1, 2))
         return cells
 
     return builder.constants.keep((sub.filters, key, "transformed"), transform_now)
