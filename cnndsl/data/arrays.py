@@ -85,7 +85,9 @@ def as_batch(
 
 def is_channels_first(sample: Shape, wanted: Shape | None = None) -> bool:
     """Whether a sample is `wanted` in PyTorch's order, or else starts with what must be colours."""
-    if wanted and sample != wanted and sample == (wanted[-1], *wanted[:-1]):
+    if wanted and (sample == wanted or len(sample) != len(wanted)):
+        return False
+    if wanted and sample == (wanted[-1], *wanted[:-1]):
         return True
     return len(sample) in (3, 4) and sample[0] in (1, 3) and min(sample[1:]) > 4
 
@@ -127,7 +129,7 @@ def _transposing(given: Shape, wanted: Shape) -> str | None:
     """How to put the channels last, for a batch or one sample that has them first."""
     if is_channels_first(given[1:], wanted):
         return f"it is channels-first; pass `batch.transpose{(0, *range(2, len(given)), 1)}`"
-    if len(given) == len(wanted) and is_channels_first(given, wanted):
+    if is_channels_first(given, wanted):
         return f"it is channels-first; pass `sample.transpose{(*range(1, len(given)), 0)}`"
     return None
 
