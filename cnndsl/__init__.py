@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cnndsl.network.layer import Size as Size
     from cnndsl.network.layer import layer as layer
     from cnndsl.network.layer import layer_in as layer_in
+    from cnndsl.network.network import Network as Network
     from cnndsl.network.scope import Scope as Scope
     from cnndsl.network.scope import Uniform as Uniform
     from cnndsl.ops import Tensor as Tensor
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from cnndsl.runtime.tracer import Tracer as Tracer
     from cnndsl.weights import Metadata as Metadata
     from cnndsl.weights import Weights as Weights
+    from cnndsl.weights import read_weights as read_weights
 
 _EXPORTS = {
     "plugging.backend": "Backend Executable Options",
@@ -51,10 +53,11 @@ _EXPORTS = {
     "model": "Model load parse",
     "network.layer": "Between Border Branches Count Layer Margin Numbers Padding Positive "
     "Proportion Size TRAINING_ONLY layer layer_in",
+    "network.network": "Network",
     "network.scope": "Scope Uniform",
     "ops": "Tensor",
     "runtime.tracer": "Tracer",
-    "weights": "Metadata Weights",
+    "weights": "Metadata Weights read_weights",
     "plugging.registry": "Registry",
     "plugging.task": "Task",
     "plugging.output": "Output",

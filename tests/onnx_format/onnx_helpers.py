@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import cnndsl
+from cnndsl.language.diagnostics import Source
+from cnndsl.language.format import format_source
 from cnndsl.plugging.registry import installed
 
 onnx = pytest.importorskip("onnx")
@@ -35,16 +37,14 @@ def channels_first(array):
 
 def exported_outputs(model, *batches):
     """A cnndsl model's outputs as its ONNX file gives them: feature maps are channels first."""
-    results = model(*batches)
-    results = results if isinstance(results, tuple) else [results]
+    results = as_list(model(*batches))
     maps = map(cnndsl.ops.is_feature_map, model.trace().outputs)
     return [channels_first(a) if is_map else a for a, is_map in zip(results, maps, strict=True)]
 
 
 def outputs_of(model, batch):
     """A cnndsl model's outputs as a list, with images channels first."""
-    results = model(batch)
-    return [nchw(each) for each in (results if isinstance(results, tuple) else [results])]
+    return [nchw(each) for each in as_list(model(batch))]
 
 
 def assert_same(found, expected):
@@ -74,6 +74,32 @@ def imported(path, input_shape=None, backend="numpy"):
     """The text that `import` writes, and the model that it loads as."""
     text, weights = installed().formats["onnx"].read_model(path, input_shape)
     return text, cnndsl.parse(text, weights, backend)
+
+
+def exported(model, folder, count=2):
+    """Checks the file against ONNX Runtime, and gives it with the batches that were tried."""
+    path, random = folder / "model.onnx", np.random.default_rng(0)
+    model.export(path)
+    onnx.checker.check_model(path, full_check=True)
+    batches = [random.standard_normal((count, *each), "f") for each in model.input_shapes.values()]
+    if model.metadata.value_range:
+        batches = [(each * 50 + 128).clip(*model.metadata.value_range) for each in batches]
+    assert_same(run_onnx(path, *map(channels_first, batches)), exported_outputs(model, *batches))
+    return path, batches
+
+
+def round_trip(model, folder, count=2):
+    """The text that the exported file imports as, and its model, which gives the same outputs."""
+    path, batches = exported(model, folder, count)
+    text, again = imported(path)
+    assert again.input_shapes == model.input_shapes
+    assert_same(as_list(again(*batches)), as_list(model(*batches)))
+    assert format_source(Source("model.cnn", text)) == text
+    return text, again
+
+
+def as_list(outputs):
+    return list(outputs) if isinstance(outputs, tuple) else [outputs]
 
 
 def node(kind, inputs, outputs, **attributes):

@@ -1,5 +1,7 @@
 """Graphs as other exporters and old opsets write them, built by hand."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -196,3 +198,58 @@ def test_resize_modes(size, mode, coordinates, rounding, tmp_path):
     attributes = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
     resize = node("Resize", "x,,,sizes", "y", mode=mode, **attributes)
     agree(make_model([resize], (2, 3, 8, 4), sizes=[2, 3, *size]), tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("auto_pad", ["VALID", "SAME_UPPER", "SAME_LOWER"])
+def test_a_pool_with_auto_pad_agrees_or_is_refused(kind, auto_pad, tmp_path):
+    agreed = 0
+    for size, stride, dilation, ceil in product((1, 2, 3), (1, 2, 4), (1, 2), (0, 1)):
+        if kind == "MaxPool" and auto_pad != "VALID" and size < stride:
+            continue  # ONNX Runtime fails to run these
+        window = {"kernel_shape": [size, 2], "strides": [stride, 1], "dilations": [dilation, 1]}
+        pool = node(kind, "x", "y", auto_pad=auto_pad, ceil_mode=ceil, **window)
+        try:
+            agreed += bool(agree(make_model([pool], opset=19), tmp_path))
+        except cnndsl.Error as error:
+            assert "runtimes disagree" in str(error) or "dilated" in str(error)
+    assert agreed >= 10
+
+
+@pytest.mark.parametrize("coordinates", ["asymmetric", "half_pixel"])
+@pytest.mark.parametrize("scale", [1.1, 1.3, 1.7, 0.7, 2.6])
+def test_nearest_pixels_at_a_tie(scale, coordinates, tmp_path):
+    attributes = {"coordinate_transformation_mode": coordinates, "nearest_mode": "floor"}
+    resize = node("Resize", "x,,scales", "y", **attributes)
+    agree(make_model([resize], ("N", 2, 13, 23), scales=[1, 1, scale, scale]), tmp_path)
+
+
+@pytest.mark.parametrize(("opset", "count"), [(18, 2), (20, 2), (21, 6)])
+def test_group_normalization(opset, count, tmp_path):
+    norm = node("GroupNormalization", "x,w,b", "y", num_groups=2)
+    model = make_model([norm], ("N", 6, 5, 2), opset, w=RANDOM(count), b=RANDOM(count))
+    assert agree(model, tmp_path).endswith("groupnorm 2")
+
+
+@pytest.mark.parametrize("opset", [10, 13, 17, 21])
+def test_dequantised_weights(opset, tmp_path):
+    nodes = [node("DequantizeLinear", "q,step,zero", "w"), node("Conv", "x,w", "y")]
+    stored = {"q": np.int8(RANDOM((2, 3, 1, 1)) * 30), "step": 0.1, "zero": np.int8(3)}
+    if opset >= 13:  # a step for each input channel
+        stored |= {"step": [0.1, 0.2, 0.3], "zero": np.int8([1, 2, 3])}
+    assert agree(make_model(nodes, opset=opset, **stored), tmp_path).endswith("n=2 bias=false")
+
+
+def test_a_signal_that_comes_channels_last(tmp_path):
+    nodes = [node("Transpose", "x", "a", perm=[0, 2, 1]), node("Conv", "a,w", "y")]
+    model = make_model(nodes, ("N", 9, 2), w=RANDOM((4, 2, 3)))
+    onnx.save(model, tmp_path / "model.onnx")
+    text, ours = imported(tmp_path / "model.onnx")
+    assert stages_of(text) == "input 9x2 dims=1\nconv 3 n=4 bias=false"
+    assert_same([ours(random_batch((9, 2))).mT], run_onnx(model, random_batch((9, 2))))
+
+
+def test_a_weight_that_cannot_be_shared_is_said_to_be_copied(tmp_path):
+    nodes = [node("Conv", "x,w", "a"), node("ConvTranspose", "a,w", "y")]
+    agree(make_model(nodes, w=RANDOM((2, 3, 3, 3))), tmp_path)
+    assert "'w' is used in ways that cannot share it" in imported(tmp_path / "model.onnx")[0]

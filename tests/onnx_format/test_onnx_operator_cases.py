@@ -5,7 +5,15 @@ import warnings
 
 import numpy as np
 import pytest
-from onnx_helpers import imported, nchw, nhwc, onnx, run_onnx
+from onnx_helpers import (
+    as_list,
+    assert_same,
+    channels_first,
+    exported_outputs,
+    imported,
+    onnx,
+    run_onnx,
+)
 
 import cnndsl
 from cnndsl_plugins.onnx_format.reading.operators import OPERATORS
@@ -23,43 +31,56 @@ def collect():
         and case.model.graph.node[0].op_type in OPERATORS
         and "expanded" not in case.name
         and isinstance(first := case.data_sets[0][0][0], np.ndarray)
-        and (first.ndim, first.dtype) == (4, np.float32)
+        and first.ndim in (3, 4, 5)
+        and first.dtype == np.float32
+        and first.size
     ]
 
 
 CASES = collect()
 REFUSED = {
-    "averagepool_2d_dilations": "dilated",
-    "training_mode": "training mode",
-    "flatten_(axis[023]|negative_axis[124])": "batch",
-    "gather_0|squeeze$|normalization_4d_axis(0|_negative_4)": "batch",
+    "averagepool_.*dilations": "dilat",
+    "training_mode|training_dropout(?!_zero)": "training mode",
+    "flatten_(axis[023]|negative_axis[124])|reshape_(reordered_all|one_dim|negative_ext)": "batch",
+    "normalization_(.d_axis0|4d_axis_negative_4|3d_axis_negative_3)": "batch",
+    "(max|max_small.*|l2normalization|unsqueeze|concat_3d)_axis_0": "batch",
+    "concat_3d_axis_negative_3|reduce.*default_axes": "batch",
+    "gather_0|test_squeeze$|test_slice(_neg_steps)?$|prelu_example|pow$": "batch",
+    "transpose_(default|all_permutations_[2-5])": "batch",
+    "slice_start_out_of_bounds": "leaves nothing",
+    "gemm_high_rank_transpose": "transA",
     "matmul": "not a matrix",
     "downsample_scales_.*_align_corners": "runtimes disagree",
     "tf_crop_and_resize": "tf_crop_and_resize",
 }
+MERGES = ("Add", "Sub", "Mul", "Div", "Concat")
 
 
-def with_one_input(case):
-    model = onnx.ModelProto()
+def with_constants(case):
+    """The model with all but its branches bound as constants, and the arrays of those."""
+    model, arrays = onnx.ModelProto(), case.data_sets[0][0]
     model.CopyFrom(case.model)
-    for source, values in zip(model.graph.input[1:], case.data_sets[0][0][1:], strict=True):
+    merges = model.graph.node[0].op_type in MERGES and len({each.shape for each in arrays}) == 1
+    kept = len(arrays) if merges else 1
+    for source, values in zip(model.graph.input[kept:], arrays[kept:], strict=True):
         model.graph.initializer.append(
             onnx.numpy_helper.from_array(np.asarray(values), source.name)
         )
-    del model.graph.input[1:]
+    del model.graph.input[kept:]
     if model.graph.node[0].op_type != "Split":
         del model.graph.output[1:]  # a pool's indices, or a normalisation's statistics
-    return model
+    return model, arrays[:kept]
 
 
 def test_the_cases_were_found():
-    assert len(CASES) > 130
+    assert len(CASES) > 300
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, tmp_path):
-    onnx.save(with_one_input(case), tmp_path / "case.onnx")
-    (x, *_), expected = case.data_sets[0]
+    proto, arrays = with_constants(case)
+    onnx.save(proto, tmp_path / "case.onnx")
+    rank, expected = arrays[0].ndim, case.data_sets[0][1]
     if reason := next((why for names, why in REFUSED.items() if re.search(names, case.name)), None):
         with pytest.raises(
             cnndsl.Error, match=f"node 0, {case.model.graph.node[0].op_type} .*{reason}"
@@ -67,12 +88,19 @@ def test_case(case, tmp_path):
             imported(tmp_path / "case.onnx")
         return
     text, model = imported(tmp_path / "case.onnx")
-    batch = x if "input channels last" in text else nhwc(x)
+    # The comments that head the text say how its arrays differ from ONNX's.
+    is_grey = len(model.input_shapes[next(iter(model.input_shapes))]) == rank
+    last = is_grey or "channels last, as this network does" in text.partition("gives its")[0]
+    batches = [each if last else np.moveaxis(each, 1, -1) for each in arrays]
+    batches = [each[..., None] if is_grey else each for each in batches]
+    ours = as_list(model(*batches))
+    for found, wanted in zip(ours, expected[: len(ours)], strict=True):
+        is_map = wanted.ndim == 4 or (wanted.ndim == rank and not is_grey)
+        found = channels_first(found) if is_map and "gives its output" not in text else found
+        assert found.shape == wanted.shape
+        np.testing.assert_allclose(found, wanted, rtol=case.rtol, atol=1e-5)
     model.export(tmp_path / "again.onnx")
-    ours = model(batch)
-    ours = [nchw(each) for each in (ours if isinstance(ours, tuple) else [ours])]
-    for results in (ours, run_onnx(tmp_path / "again.onnx", nchw(batch))):
-        for found, wanted in zip(results, expected[: len(ours)], strict=True):
-            found = nhwc(found) if "gives its output" in text else found
-            assert found.shape == wanted.shape
-            np.testing.assert_allclose(found, wanted, rtol=case.rtol, atol=1e-5)
+    assert_same(
+        run_onnx(tmp_path / "again.onnx", *map(channels_first, batches)),
+        exported_outputs(model, *batches),
+    )

@@ -1,23 +1,24 @@
 """Signals, volumes, vectors, several inputs and shared weights, against ONNX Runtime."""
 
+import json
 from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from networks import networks_of_any_form
 from onnx_helpers import (
-    assert_same,
-    channels_first,
-    exported_outputs,
+    exported,
     imported,
+    make_model,
+    node,
     onnx,
-    run_onnx,
+    round_trip,
     stages_of,
     with_lively_weights,
 )
 
 import cnndsl
-from cnndsl.language.diagnostics import Source
-from cnndsl.language.format import format_source
 
 INPUTS = {1: "input 12x8 dims=1", 3: "input 4x6x8x8"}
 
@@ -83,36 +84,12 @@ def lively(text):
     return with_lively_weights(cnndsl.parse(text, backend="numpy"))
 
 
-def exported(model, folder):
-    """Checks the file against ONNX Runtime, and gives it with the batches that were tried."""
-    path, random = folder / "model.onnx", np.random.default_rng(0)
-    model.export(path)
-    onnx.checker.check_model(path, full_check=True)
-    batches = [random.standard_normal((3, *each), "f") for each in model.input_shapes.values()]
-    assert_same(run_onnx(path, *map(channels_first, batches)), exported_outputs(model, *batches))
-    return path, batches
-
-
-def round_trip(model, folder):
-    """The imported text without its comments, and its model, which gives the same outputs."""
-    path, batches = exported(model, folder)
-    text, again = imported(path)
-    assert again.input_shapes == model.input_shapes
-    assert_same(as_list(again(*batches)), as_list(model(*batches)))
-    assert format_source(Source("model.cnn", text)) == text
-    return stages_of(text), again
-
-
-def as_list(outputs):
-    return list(outputs) if isinstance(outputs, tuple) else [outputs]
-
-
 @pytest.mark.parametrize("dims", INPUTS)
 @pytest.mark.parametrize("layers", KEPT + REWORDED)
 def test_layer(layers, dims, tmp_path):
     text, _ = round_trip(lively(f"{INPUTS[dims]}\n{layers}"), tmp_path)
     if layers in KEPT:
-        assert " | ".join(text.splitlines()) == f"{INPUTS[dims]} | {layers}"
+        assert " | ".join(stages_of(text).splitlines()) == f"{INPUTS[dims]} | {layers}"
 
 
 @pytest.mark.parametrize("dims", INPUTS)
@@ -121,7 +98,7 @@ def test_an_ordinary_network_has_no_transposes(dims, tmp_path):
     path, _ = exported(
         lively(f"{INPUTS[dims]} std=2\n{layers} | avgpool global | dense 2"), tmp_path
     )
-    assert [node.op_type for node in onnx.load(path).graph.node] == [
+    assert [each.op_type for each in onnx.load(path).graph.node] == [
         *("Div", "Conv", "BatchNormalization", "Relu", "MaxPool", "Resize", "Concat"),
         *("GlobalAveragePool", "Flatten", "Gemm"),
     ]
@@ -129,7 +106,7 @@ def test_an_ordinary_network_has_no_transposes(dims, tmp_path):
 
 def test_a_vector(tmp_path):
     source = "input 10 mean=2\ndense 4 | relu\ndense 2"
-    assert round_trip(lively(source), tmp_path)[0] == source
+    assert stages_of(round_trip(lively(source), tmp_path)[0]) == source
 
 
 def test_inputs_have_their_labels_and_shared_weights_are_stored_once(tmp_path):
@@ -137,7 +114,7 @@ def test_inputs_have_their_labels_and_shared_weights_are_stored_once(tmp_path):
     graph = onnx.load(exported(model, tmp_path)[0]).graph
     assert [each.name for each in graph.input] == ["left", "right"]
     assert sorted(each.name for each in graph.initializer) == sorted(model.weights)
-    assert Counter(node.op_type for node in graph.node)["Conv"] == 2
+    assert Counter(each.op_type for each in graph.node)["Conv"] == 2
 
 
 def test_metadata_covers_every_input_and_output(tmp_path):
@@ -147,3 +124,81 @@ def test_metadata_covers_every_input_and_output(tmp_path):
     )
     model.with_weights(model.weights.changed(metadata=metadata)).export(tmp_path / "model.onnx")
     assert imported(tmp_path / "model.onnx")[1].metadata == metadata
+
+
+@settings(max_examples=20)
+@given(generated=networks_of_any_form)
+def test_generated_networks_come_back(generated, tmp_path):
+    model = lively(generated.source)
+    text, again = round_trip(model, tmp_path)
+    sharing = [any(it.shares for it in each.network) for each in (model, again)]
+    assert sharing[0] == sharing[1] == ("shared block" in text)
+
+
+def test_a_siamese_network_comes_back_with_its_weights(tmp_path):
+    model = lively(SIAMESE)
+    text, again = round_trip(model, tmp_path)
+    assert stages_of(text).splitlines() == [
+        "shared block tower {",
+        "  conv 3 n=4 | batchnorm | relu | maxpool 2 | dense 6",
+        "}",
+        *SIAMESE.strip().splitlines()[2:4],
+        "sub { @left | tower, @right | tower } | abs",
+        "dense 1",
+    ]
+    np.testing.assert_equal(dict(again.weights), dict(model.weights))
+
+
+@pytest.mark.parametrize(
+    ("layers", "blocks"),
+    [
+        ("repeat 3 { unit 1 }", 1),
+        ("add { unit 1, unit 2, unit 3 }", 1),
+        ("unit 1 as a | tanh | conv 1 n=2 | unit 1 as b | outputs { @a, @b }", 1),
+        ("add { deep, tanh | deep }", 1),
+        ("add { deep, tanh | deep } | unit 1", 2),
+        ("add { norm, tanh | norm }", 1),
+    ],
+)
+def test_shared_weights_stay_one_set(layers, blocks, tmp_path):
+    source = f"""
+        shared block unit d {{ conv 3 n=2 dilation=d pad=d | relu }}
+        shared block norm {{ batchnorm }}
+        shared block deep {{ conv 1 n=2 | add {{ id, unit 1 }} }}
+        input 9x2 dims=1
+        {layers}
+    """
+    model = cnndsl.parse(source, backend="numpy")
+    text, again = round_trip(model, tmp_path)
+    assert text.count("shared block") == blocks
+    assert len(again.weights) == len(model.weights)
+
+
+def test_the_metadata_of_version_1(tmp_path):
+    fitting = {"mode": "crop", "crop_fraction": 0.9, "interpolation": "bicubic", "background": 255}
+    fields = {"trained": False, "value_range": [0, 255], "task": "classes", "fitting": fitting}
+    proto = make_model([node("Flatten", "x", "y")], ("N", 2, 1, 1))
+    properties = {"cnndsl": json.dumps({"version": 1, **fields}), "classes": '["a", "b"]'}
+    onnx.helper.set_model_props(proto, properties)
+    onnx.save(proto, tmp_path / "model.onnx")
+    metadata = imported(tmp_path / "model.onnx")[1].metadata
+    assert (metadata.trained, metadata.value_range, metadata.classes) == (
+        False,
+        (0, 255),
+        ("a", "b"),
+    )
+    assert (metadata.task, metadata.fitting.crop_fraction) == ("classes", 0.9)
+
+
+def test_each_of_several_inputs_is_given_its_shape(cli, tmp_path):
+    proto = make_model(
+        [node("Conv", "x,w", "a"), node("Add", "a,in:1", "y")], ("N", 2, "L"), w=np.ones((3, 2, 1))
+    )
+    proto.graph.input.append(onnx.helper.make_tensor_value_info("in:1", 1, ("N", 3, 5)))
+    onnx.save(proto, tmp_path / "model.onnx")
+    command = ("import", tmp_path / "model.onnx", "-o", tmp_path / "model.cnn")
+    assert "--input-shape x=1000x2" in cli(*command).stderr
+    assert "say whose it is" in cli(*command, "--input-shape", "5x2").stderr
+    assert "no input 'z'" in cli(*command, "--input-shape", "z=5x2").stderr
+    assert "'in:1' is `input2`" in cli(*command, "--input-shape", "x=5x2").stderr
+    assert cnndsl.load(tmp_path / "model.cnn").input_shapes == {"x": (5, 2), "input2": (5, 3)}

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx_helpers import (
     assert_same,
-    imported,
     nchw,
     onnx,
     outputs_of,
     random_batch,
+    round_trip,
     run_onnx,
     stages_of,
     with_lively_weights,
@@ -24,12 +24,17 @@ from onnx_helpers import (
 import cnndsl
 from cnndsl import ops
 from cnndsl.data.fitting import Fitting
-from cnndsl.language.diagnostics import Source
-from cnndsl.language.format import format_source
 from cnndsl.weights import Metadata, Weights
 
 ZOO = Path(__file__).parents[2] / "examples" / "zoo"
-SMALL = {"lenet5": None, "fcn1d": None, "siamese": None, "unet3d": (16, 16, 16, 1), "alexnet": (63, 63, 3), "unet": (188, 188, 1)}
+SMALL = {
+    "lenet5": None,
+    "fcn1d": None,
+    "siamese": dict.fromkeys(["left", "right"], (70, 70, 1)),
+    "unet3d": (16, 16, 16, 1),
+    "alexnet": (63, 63, 3),
+    "unet": (188, 188, 1),
+}
 
 # Each comes back as it was written.
 KEPT = """
@@ -96,6 +101,7 @@ pad 1 | maxpool 2
 dropout | layernorm affine=false | batchnorm affine=false
 dense 6 | groupnorm 2 | layernorm
 lrn 4 alpha=0.5
+lrn 3 alpha=0 k=2
 softmax axis=[0, 1]
 resize 11x4
 resize 200x151 | resize 77x300 coordinates=half_pixel rounding=round_prefer_ceil
@@ -109,21 +115,6 @@ reshape [7, 3, 2, 4] | transpose [3, 0, 2, 1] | dense 3
 outputs { id, relu, id }
 add { slice 0 1, slice 2 3 } | concat { id, relu, tanh } | add { slice 1 2, slice 0 3 }
 """.strip().splitlines()
-
-
-def round_trip(model, folder, count=2):
-    path = folder / "model.onnx"
-    model.export(path)
-    onnx.checker.check_model(path, full_check=True)
-    batch = random_batch(model.input_shape, count)
-    if model.metadata.value_range:
-        batch = (batch * 50 + 128).clip(*model.metadata.value_range)
-    expected = outputs_of(model, batch)
-    assert_same(run_onnx(path, nchw(batch)), expected)
-    text, again = imported(path)
-    assert_same(outputs_of(again, batch), expected)
-    assert format_source(Source("model.cnn", text)) == text
-    return text, again
 
 
 def lively(text, shape=(7, 6, 4), **options):
@@ -142,7 +133,7 @@ def test_zoo(name, tmp_path):
     shape = SMALL.get(name, (32, 32, 3))
     model = lively((ZOO / f"{name}.cnn").read_text(), shape)
     text, again = round_trip(model, tmp_path, count=1)
-    assert "@" not in text
+    assert "@skip" not in text
     assert len(text.splitlines()) < 70
     assert sum(node.params for node in again.network) == sum(node.params for node in model.network)
 

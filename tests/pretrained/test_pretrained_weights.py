@@ -172,10 +172,62 @@ def test_preprocessing_that_cannot_be_followed_is_refused(project, change):
         project.load()
 
 
+@pytest.mark.parametrize(
+    ("config", "classes"),
+    [
+        (CONFIG | {"label_names": {"1": "yes", "0": "no"}}, ("no", "yes")),
+        (CONFIG | {"label_names": {"0": "no"}, "num_classes": 2}, ("no", "1")),
+        (CONFIG | {"label_descriptions": {"no": "not at all"}}, ("not at all", "yes")),
+        ({"architecture": "tiny", "labels": ["a", "b"], **PUBLISHED}, ("a", "b")),
+    ],
+)
+def test_the_forms_of_timms_config(project, config, classes):
+    project.write_config(config)
+    metadata = project.load().metadata
+    assert (metadata.classes, metadata.fitting) == (classes, Fitting("crop", 0.9, "bicubic"))
+
+
+def test_what_timm_leaves_out_has_its_default(project):
+    project.write_config(CONFIG | {"pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}})
+    assert project.load().metadata.fitting == Fitting("crop", 0.875, "bicubic")
+
+
+def test_transformers_config_gives_classes_but_no_scaling(project):
+    project.write_config({"architectures": ["Tiny"], "id2label": {"0": "no", "1": "yes"}})
+    with pytest.raises(cnndsl.Error, match="does not say how to scale the input"):
+        project.load()
+    project.network.write_text(SOURCE.replace("4x4x3", "4x4x3 std=255"))
+    assert project.load().metadata.classes == ("no", "yes")
+
+
+@pytest.mark.parametrize("shape", [(9, 2), (4, 5, 6, 2)])
+def test_state_dicts_of_signals_and_volumes(shape, tmp_path):
+    torch = pytest.importorskip("torch")
+    kinds = ("Conv", "BatchNorm", "ConvTranspose")
+    conv, norm, up = (getattr(torch.nn, f"{kind}{len(shape) - 1}d") for kind in kinds)
+    module = torch.nn.Sequential(conv(2, 4, 3), norm(4), up(4, 3, 2, 2))
+    a, b = torch.randn(2, 3, *shape)
+    module(a.movedim(-1, 1))  # which moves the running averages
+    state = {name: each.numpy() for name, each in module.eval().state_dict().items()}
+    save_file(state, tmp_path / "net.safetensors")
+    start = f"input {'x'.join(map(str, shape))} dims={len(shape) - 1}"
+    (tmp_path / "net.cnn").write_text(
+        "shared block tower { conv 3 n=4 | batchnorm | convtranspose 2 n=3 stride=2 }\n"
+        f"{start} as a\n{start} as b\nsub {{ @a | tower, @b | tower }}"
+    )
+    names = (
+        '"tower" = ""\n"tower.conv1" = "0"\n"tower.batchnorm1" = "1"\n"tower.convtranspose1" = "2"'
+    )
+    (tmp_path / "net.names.toml").write_text(f"[names]\n{names}")
+    expected = (module(a.movedim(-1, 1)) - module(b.movedim(-1, 1))).movedim(1, -1)
+    found = cnndsl.load(tmp_path / "net.cnn", backend="numpy")(a.numpy(), b.numpy())
+    np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
+
+
 def test_imagenet_classes(project):
     published = PUBLISHED | {"tag": "a1_in1k"}
     project.write_config({"architecture": "a", "num_classes": 1000, "pretrained_cfg": published})
-    classes = read_config(project.folder / "config.json").metadata.classes
+    classes = read_config(project.folder / "config.json").classes
     assert len(classes) == len(set(classes)) == 1000
     assert (classes[285], classes[967]) == ("Egyptian cat", "espresso")
 
@@ -198,7 +250,8 @@ def client(monkeypatch):
     return client
 
 
-def test_the_hub_is_asked_for_safetensors_only(project, client, monkeypatch):
+@pytest.mark.parametrize("named", ["v2", "refs/pr/1"])
+def test_the_hub_is_asked_for_safetensors_only(named, project, client, monkeypatch):
     asked = []
 
     def download(repository, filename, revision):
@@ -206,8 +259,8 @@ def test_the_hub_is_asked_for_safetensors_only(project, client, monkeypatch):
         return project.folder / filename
 
     monkeypatch.setattr(client, "hf_hub_download", download)
-    project.check(project.load("hf:someone/tiny@v2"))
-    assert asked == [("someone/tiny", each, "v2") for each in ("config.json", "model.safetensors")]
+    project.check(project.load(f"hf:someone/tiny@{named}"))
+    assert asked == [("someone/tiny", each, named) for each in ("config.json", "model.safetensors")]
 
 
 @pytest.mark.parametrize(
@@ -228,7 +281,7 @@ def test_the_hubs_failures_are_explained(project, client, monkeypatch, failure, 
         project.load("hf:someone/tiny")
 
 
-@pytest.mark.parametrize("name", ["hf:", "hf:resnet18", "hf:../x", "hf:a/b/c"])
+@pytest.mark.parametrize("name", ["hf:", "hf:resnet18", "hf:../x", "hf:a/b/c", "hf:a/b@c/../d"])
 def test_a_malformed_name(project, name):
     with pytest.raises(cnndsl.Error, match="write it as hf:OWNER/NAME"):
         project.load(name)

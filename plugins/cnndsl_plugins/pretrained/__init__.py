@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from cnndsl import Format, hookimpl
 
 if TYPE_CHECKING:
-    from cnndsl.network.network import Network
-    from cnndsl.weights import Weights
+    from cnndsl import Network, Weights
 
 
 def _read_weights(given: str, network: Network) -> Weights | None:

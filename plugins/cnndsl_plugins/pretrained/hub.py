@@ -6,6 +6,7 @@ from pathlib import Path
 from cnndsl.errors import WeightsError, import_extra
 
 PREFIX = "hf:"
+_WORD = r"\w[\w.-]*"
 
 
 class HubUnavailable(WeightsError):
@@ -14,7 +15,7 @@ class HubUnavailable(WeightsError):
 
 def fetch(given: str, filename: str) -> Path | None:
     """A file of `hf:OWNER/NAME` or `hf:OWNER/NAME@REVISION`, or None if it has no such file."""
-    match = re.fullmatch(PREFIX + r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w.-]*))?", given, re.ASCII)
+    match = re.fullmatch(f"{PREFIX}({_WORD}/{_WORD})(?:@({_WORD}(?:/{_WORD})*))?", given, re.ASCII)
     if not match:
         raise WeightsError(
             f"`{given}` is not the name of a model on the Hugging Face Hub",

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cnndsl import Network
 from cnndsl.errors import WeightsError, nearest
 from cnndsl.files import reading
-from cnndsl.network.network import Network
 from cnndsl.ops import Array
 
 VERSION = 1

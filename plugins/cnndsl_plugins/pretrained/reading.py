@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
+from cnndsl import Network, Weights, read_weights
 from cnndsl.errors import WeightsError
-from cnndsl.network.network import Network
-from cnndsl.weights import Weights, read_weights
 from cnndsl_plugins.pretrained import hub
 from cnndsl_plugins.pretrained.config import Config, read_config
 from cnndsl_plugins.pretrained.names import NameTable, table_beside
@@ -37,21 +36,21 @@ def read_pretrained(given: str, network: Network) -> Weights | None:
     if stored.description:
         return stored  # cnndsl saved it
     arrays = table.renamed(stored, network, given)
-    if config:
-        return Weights(arrays, config.metadata, origin=given)
-    if arrays.keys() != stored.keys() and not network.input.arguments:
+    unscaled = any(each.dims == 2 and not each.arguments for each in network.inputs.values())
+    if unscaled and not (config and config.preprocessing) and arrays.keys() != stored.keys():
         raise WeightsError(
             f"{given} does not say how to scale the input, and images go in as 0 to 255",
             "add the scaling of its training to the `input` stage: `std=255` for ToTensor(), "
             "`mean=[123.675, 116.28, 103.53] std=[58.395, 57.12, 57.375]` for ImageNet's, "
             "or `std=1` for none",
         )
-    return Weights(arrays, stored.metadata, origin=given)
+    metadata = config.metadata(len(network.inputs)) if config else stored.metadata
+    return Weights(arrays, metadata, origin=given)
 
 
 def _checked_config(path: Path | None, given: str, table: NameTable) -> Config | None:
     config = read_config(path) if path else None
-    if config and table.architectures and config.architecture not in table.architectures:
+    if config and table.architectures and config.architecture not in (None, *table.architectures):
         raise WeightsError(
             f"{given} holds a {config.architecture}, but {table.path} is for "
             + " or ".join(table.architectures),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from math import prod
 
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
@@ -118,7 +119,8 @@ def _after(graph: GraphProto, name: str, through: set[str] | None = None) -> Ite
 def _is_signal(graph: GraphProto, name: str) -> bool:
     """Whether the first node that works along spatial axes has one of them."""
     regrouped = False
-    for node in _after(graph, name):
+    # An input that meets no such node goes by the model's others.
+    for node in chain(_after(graph, name), graph.node):
         if node.op_type in _SPATIAL:
             windows = [len(each.ints) for each in node.attribute if each.name == "kernel_shape"]
             return windows == [1] if windows else not regrouped

@@ -104,7 +104,7 @@ def _require_agreement(call: Call, x: Stage, arguments: dict[str, Any]) -> None:
         require(max(window.dilation) == 1, reason + "dilation")
         for slide, length in zip(window, lengths, strict=True):
             unread = length - slide.transposed_output(slide.output(length))
-            require(unread < 2, reason + "a window below the stride")
+            require(unread < 2 or "Max" in call.node.op_type, reason + "a window below the stride")
 
 
 def pool(call: Call) -> Value:
