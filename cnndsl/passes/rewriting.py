@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cnndsl.ops import Op, Program, Tensor
+from cnndsl.ops import Op, Program, Tensor, in_order
 
 Pattern = type[Op] | Op | tuple["Pattern", ...]  # a kind of op, one op, or any of several
 
@@ -70,5 +70,6 @@ def _merged_labels(before: Program, after: Program, new: dict[Tensor, Tensor]) -
         if gone:
             names = dict.fromkeys(filter(None, "\n".join([*gone, label]).split("\n")))
             label = "\n".join([*names][:MOST_NAMES])
-        labels.setdefault(new[old], label)
+        for each in in_order([new[old]], stop=labels):  # a rule may have made several
+            labels.setdefault(each, label)
     return labels

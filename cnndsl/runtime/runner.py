@@ -80,7 +80,7 @@ class Runner:
 
     def __call__(self, batch: Batches, *others: ArrayLike) -> Any:
         """Run on a batch for each input, channels last. Gives an array, or a tuple of several."""
-        outputs = self._run((batch, *others), False)
+        outputs = self._run((batch, *others) if others else (batch,), False)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def activations(self, batch: Batches, *others: ArrayLike) -> dict[str, Array]:

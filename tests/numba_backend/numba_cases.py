@@ -61,7 +61,7 @@ def compare(source, batch, threads=2, gradients=True):
 
 
 def tuned_path(seed):
-    """A network large enough for Winograd, strips, planes and threads, with awkward sizes."""
+    """A network large enough for Winograd, row fusion, planar kernels and threads."""
     pick = random.Random(seed).choice
     n, m = pick([16, 21, 32, 50, 67]), pick([5, 16, 24, 40, 80, 130])
     size = f"{pick([8, 13, 14, 27, 30])}x{pick([8, 10, 17, 22, 29])}"

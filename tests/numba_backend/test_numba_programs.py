@@ -86,7 +86,7 @@ class Maker:
         return ops.Conv(window, groups)(x, filters)
 
     def grow_block(self, x):
-        """The runs of ops that fusion and strips look for, in any order."""
+        """The runs of ops that the fusions look for, in any order."""
         x = self.grow_convolution(x)
         for _ in range(self.pick([1, 2, 3, 4])):
             self.tensors.append(x)

@@ -49,7 +49,8 @@ def test_a_convolution_of_any_rank_is_left_with_one_add(size, layer, op):
 def test_a_dense_layer_takes_several_batchnorms():
     program = folded("input 9 | dense 5 | batchnorm | batchnorm")
     assert run_on_batches(program) == ["Linear", "add"]
-    assert program.labels[program.outputs[0]].split() == ["dense1", "batchnorm1", "batchnorm2"]
+    (product,) = [each for each in program.tensors if isinstance(each.op, ops.Linear)]
+    assert program.labels[product].split() == ["dense1", "batchnorm1", "batchnorm2"]
 
 
 def test_shared_filters_take_each_consumers_own_scale():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cnndsl.ops import Array
+from cnndsl.ops import Array, Shape
 from cnndsl_plugins.numba_backend import memory
 from cnndsl_plugins.numba_backend.arguments.fields import field_kinds, layout
 from cnndsl_plugins.numba_backend.arguments.schedule import Job
@@ -20,12 +20,13 @@ from cnndsl_plugins.numba_backend.runtime.thread_pool import thread_pool_of
 STAGED_BYTES = 16_384
 
 
-class _Staged(NamedTuple):
-    """Arrays of known address for one small size of batch, and the arguments that run them."""
+class _Call(NamedTuple):
+    """What is worked out ahead for one size of batch, as a small network runs in microseconds."""
 
-    inputs: list[Array]
-    outputs: list[Array]
-    table: Any
+    input_shapes: list[Shape]
+    output_shapes: list[Shape]
+    staging: list[Array]  # for a small batch, stand-ins of known address for the caller's arrays
+    table: Any  # their addresses and the number of images, as C takes them
     images: Any
 
 
@@ -48,7 +49,7 @@ class Instance:
         self._job = memory.pointer_to(self._new_job())
         self._native = self._callbacks.around(entry_point("run"))
         self._staging: list[Array] = []
-        self._staged: dict[int, _Staged] = {}
+        self._calls: dict[int, _Call] = {}
 
     def _new_job(self) -> Array:
         job, kernels = np.zeros(1, layout(Job)), kernel_addresses()
@@ -60,32 +61,37 @@ class Instance:
         return self._memory.placed(job)
 
     def run(self, images: int, inputs: Sequence[Array]) -> tuple[Array, ...]:
-        staged = self._staged.get(images) or self._stage(images)
-        if staged is None:
-            return self._run_in_place(images, inputs)
-        arrays, outputs, table, count = staged
-        if len(inputs) != len(arrays):
-            raise self._misfit(images)
-        for index, given in enumerate(inputs):
-            array = arrays[index]
-            if given.shape != array.shape:
-                raise self._misfit(images)
-            array[...] = given
+        shapes, results, staging, table, count = self._calls.get(images) or self._prepare(images)
+        # The kernels trust these arrays, so no other kind may get past.
+        given = [inputs[0].shape] if len(inputs) == 1 else [each.shape for each in inputs]
+        if given != shapes:
+            raise ValueError(f"the Program needs inputs of {shapes}")
+        if not staging:
+            return self._run_in_place(images, inputs, results)
+        if len(inputs) == 1:
+            staging[0][...] = inputs[0]
+        else:
+            for array, values in zip(staging, inputs, strict=False):
+                array[...] = values
         if self._thread_pool is None:
             self._native(self._job, table, count, None)
         else:
             self._thread_pool.run(self._native, self._job, table, count)
-        return (outputs[0].copy(),) if len(outputs) == 1 else tuple(map(np.copy, outputs))
+        if len(results) == 1:
+            return (staging[-1].copy(),)
+        return tuple(each.copy() for each in staging[len(inputs) :])
 
-    def _run_in_place(self, images: int, inputs: Sequence[Array]) -> tuple[Array, ...]:
-        # The kernels trust these arrays, so no other kind may get past.
-        if [each.shape for each in inputs] != [each.shape_for(images) for each in self.plan.inputs]:
-            raise self._misfit(images)
+    def _run_in_place(
+        self, images: int, inputs: Sequence[Array], results: list[Shape]
+    ) -> tuple[Array, ...]:
         arrays = [
             _in_whole_cells(np.asarray(given, wanted.dtype, order="C"))
             for given, wanted in zip(inputs, self.plan.inputs, strict=True)
         ]
-        outputs = [np.empty(each.shape_for(images), each.dtype) for each in self.plan.outputs]
+        outputs = [
+            np.empty(shape, each.dtype)
+            for shape, each in zip(results, self.plan.outputs, strict=True)
+        ]
         self.call(images, arrays + outputs)
         return tuple(outputs)
 
@@ -97,23 +103,17 @@ class Instance:
         else:
             self._thread_pool.run(self._native, *arguments)
 
-    def _stage(self, images: int) -> _Staged | None:
-        types, count = self.plan.inputs + self.plan.outputs, len(self.plan.inputs)
-        if any(each.bytes_for(images) > STAGED_BYTES for each in types):
-            return None
-        self._staging = self._staging or [self._memory.allocate(STAGED_BYTES // 4) for _ in types]
-        arrays = [
-            memory.as_array(cells, each.shape_for(images), each.dtype)
-            for cells, each in zip(self._staging, types, strict=True)
-        ]
-        # Small networks run in microseconds, so even the arguments are converted ahead of time.
-        table, number = ctypes.byref(_addresses(arrays)), ctypes.c_int64.from_param(images)
-        self._staged[images] = _Staged(arrays[:count], arrays[count:], table, number)
-        return self._staged[images]
-
-    def _misfit(self, images: int) -> ValueError:
-        shapes = [each.shape_for(images) for each in self.plan.inputs]
-        return ValueError(f"the Program needs inputs of {shapes}")
+    def _prepare(self, images: int) -> _Call:
+        types, inputs = self.plan.inputs + self.plan.outputs, len(self.plan.inputs)
+        shapes, staging = [each.shape_for(images) for each in types], []
+        if all(each.bytes_for(images) <= STAGED_BYTES for each in types):
+            self._staging = self._staging or [
+                self._memory.allocate(STAGED_BYTES // 4) for _ in types
+            ]
+            staging = list(map(memory.as_array, self._staging, shapes, (t.dtype for t in types)))
+        table, count = ctypes.byref(_addresses(staging)), ctypes.c_int64.from_param(images)
+        self._calls[images] = _Call(shapes[:inputs], shapes[inputs:], staging, table, count)
+        return self._calls[images]
 
 
 def _in_whole_cells(array: Array) -> Array:

@@ -267,7 +267,7 @@ def _transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) 
         packed = pack(builder.constants.value(sub.filters))
         packed = packed.reshape(sub.band.panels, transform.shape[1], -1, sub.band.width)
         cells = builder.constants.pool.allocate(floats)
-        points = cells[:floats].reshape(sub.band.panels, len(transform), -1)
+        points: Array = cells[:floats].reshape(sub.band.panels, len(transform), -1)
         points = points[..., : packed[0, 0].size].reshape(*points.shape[:2], *packed.shape[2:])
         # Many small products, since a large one would leave BLAS's threads spinning beside ours.
         with np.errstate(all="ignore"):
