@@ -35,7 +35,7 @@ def require_sample_size(shape: Shape, path: PathLike) -> None:
         )
 
 
-def require_finite(sample: Array, path: PathLike) -> None:
+def refuse_nan(sample: Array, path: PathLike) -> None:
     if not np.isfinite(sample).all():
         raise DataError(f"{path} holds NaN or infinity", "replace them, as `np.nan_to_num` does")
 
@@ -119,9 +119,10 @@ def _sample_shape(shape: Shape, source: str, maybe_single: bool) -> Shape:
                 return shape[1:]
         case _:
             raise DataError(f"{source} is {shape_text(shape)}, which is no array of samples", _SAY)
+    channels, *size = shape if len(shape) == 3 else shape[1:]
     raise DataError(
         f"{source} has shape {shape}, which may have its channels first or last",
-        f"{_transposing(shape, shape if len(shape) == 3 else shape[1:])}. If it is not, {_SAY}",
+        f"{_transposing(shape, (*size, channels))}. If it is not, {_SAY}",
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cnndsl.data.arrays import Array, Shape, require_finite, require_sample_size, shape_text
+from cnndsl.data.arrays import Array, Shape, refuse_nan, require_sample_size, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import Header, Note, suffix_of
 from cnndsl.data.resizing import fitted, fitted_mask, restored
@@ -42,7 +42,7 @@ def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
             "a scan's fourth axis gives the channels, and only the other three are resized: "
             f"write `input {shape_text(values.shape)}`, or another size with those channels",
         )
-    require_finite(values, path)
+    refuse_nan(values, path)
     return fitted(values, shape[:-1], fitting)
 
 

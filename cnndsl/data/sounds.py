@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cnndsl import limits
-from cnndsl.data.arrays import Array, Shape, require_finite, require_sample_size, shape_text
+from cnndsl.data.arrays import Array, Shape, refuse_nan, require_sample_size, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import Header, Note
 from cnndsl.data.unpacking import decoding
@@ -99,7 +99,7 @@ def _start(sound: Any, length: int, rate: int, path: PathLike) -> Array:
     values = sound.read(frames, "float32", always_2d=True)
     if len(values) < frames:
         raise EOFError(f"it ends after {len(values):,} samples")
-    require_finite(values, path)
+    refuse_nan(values, path)
     return values
 
 

@@ -47,7 +47,7 @@ def test_the_shape_that_data_suggests(given, single, sample):
 
 @pytest.mark.parametrize("given", [(3, 8, 9), (2, 3, 8, 9), (2, 1, 7, 8, 9), (1, 1, 1, 1, 1, 2)])
 def test_a_shape_that_is_not_plain_asks_for_the_input_shape(given):
-    with pytest.raises(DataError, match="--input-shape"):
+    with pytest.raises(DataError, match=r"(transpose.*|no array.*\n.*)--input-shape"):
         as_batch(noise(*given), "x", maybe_single=True)
 
 
