@@ -9,9 +9,10 @@ from pathlib import Path
 import click
 
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input
-from cnndsl.cli.results import printing, saving
+from cnndsl.cli.results import printing, sample_files, saving
 from cnndsl.cli.terminal import note, progress
 from cnndsl.data.cache import unreadable
+from cnndsl.data.formats import WRITABLE_SUFFIXES, suffix_of
 from cnndsl.data.inputs import (
     Input,
     Labelled,
@@ -45,7 +46,8 @@ _FEWEST_FOR_A_BAR = 8
     "-o",
     "--output",
     type=FILE,
-    help="Write raw outputs to .npy or .npz, a row per sample to .csv, or feature maps to .png.",
+    help="Write raw outputs to .npy or .npz, a row per sample to .csv, feature maps to .png, "
+    "or one result to .nii.gz, .tif or .wav.",
 )
 @json_option
 def command(
@@ -74,7 +76,7 @@ def command(
     on_fault = None if output else faults.append
     decode = as_json or not output or output.suffix.lower() not in (".npy", ".npz")
     predictions = Predictions(model, inputs or _samples(model), top, layers, on_fault, decode)
-    results = _saved(predictions, output)
+    results = _saved(predictions, output, model, inputs)
     # Results that scroll past show the progress themselves.
     scrolling = sys.stdout.isatty() and (as_json or not output)
     if len(predictions) >= _FEWEST_FOR_A_BAR and not scrolling:
@@ -102,8 +104,8 @@ def command(
 
 
 def _check_output(output: Path, inputs: list[Input]) -> None:
-    if output.suffix.lower() not in (*_WRITERS, ".png"):
-        raise click.BadParameter("it must end in .npy, .npz, .csv or .png", param_hint="-o")
+    if suffix_of(output) not in (known := (*_WRITERS, ".png", *WRITABLE_SUFFIXES)):
+        raise click.BadParameter(f"it must end in one of {', '.join(known)}", param_hint="-o")
     sources = input_files(inputs)
     if output.exists() and any(Path(each).exists() and output.samefile(each) for each in sources):
         raise Error(f"{output} is one of the inputs, and would be lost", "choose another name")
@@ -120,11 +122,15 @@ def _samples(model: Runner) -> list[Input]:
     return samples
 
 
-def _saved(predictions: Predictions, output: Path | None) -> Iterable[Prediction]:
+def _saved(
+    predictions: Predictions, output: Path | None, model: Runner, inputs: list[Input]
+) -> Iterable[Prediction]:
     if output is None:
         return predictions
     if writer := _WRITERS.get(output.suffix.lower()):
         return writer(predictions, output)
+    if suffix_of(output) in WRITABLE_SUFFIXES:
+        return sample_files.save_sample(predictions, output, model, input_files(inputs))
     from cnndsl.cli.results import pictures
 
     tasks = predictions.decoder.tasks if predictions.decoder else {}

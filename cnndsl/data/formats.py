@@ -143,8 +143,8 @@ def write_sample(
     if suffix_of(path) not in kind.written:
         raise DataError(f"cannot write {path}", f"end it in one of {', '.join(WRITABLE_SUFFIXES)}")
     if (axes := values.ndim - (not is_mask)) not in kind.spatial_axes or is_mask > kind.has_masks:
-        result = "mask" if is_mask else "result"
-        raise DataError(f"{path} cannot hold a {axes}-D {result}", "write it to a .npy file")
+        result = f"{axes}-D {'mask' if is_mask else 'result'}" if axes else "vector"
+        raise DataError(f"{path} cannot hold a {result}", "write it to a .npy file")
     if is_mask:
         sample = values[..., None].astype(np.min_scalar_type(values.max()))
     else:

@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import tifffile
 from data_files import flat, noise, save_idx, save_image
 from PIL import Image
 
@@ -209,3 +210,18 @@ def test_running_imports_little(network):
         "print(*{'PIL', 'torch', 'onnx', 'matplotlib', 'rich', 'jinja2'} & set(sys.modules), '.')"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\n.\n")
+
+
+def test_a_mask_or_a_result_is_written_as_a_stack(cli, tmp_path):
+    text = "input 5x4x4x1 | conv 1 n=2"
+    (tmp_path / "net.cnn").write_text(text)
+    weights = {"conv1.weight": np.reshape([0, 1], (2, 1, 1, 1, 1)), "conv1.bias": [100.5, 0]}
+    stored = Weights(weights, METADATA.with_output(task="pixels", classes=("0", "1")))
+    cnndsl.parse(text, backend="numpy").with_weights(stored).save("net.safetensors")
+    tifffile.imwrite("a.tif", stack := noise(5, 1, 1).repeat(8, 1).repeat(12, 2))
+    assert cli("run", "net.cnn", "a.tif", "-o", "mask.tif").exit_code == 0
+    assert np.array_equal(tifffile.imread("mask.tif"), stack > 100)
+    assert "gives 1 of 2" in cli("run", "net.cnn", "a.tif", "a.tif", "-o", "mask.tif").stderr
+    (tmp_path / "up.cnn").write_text("upsample 2")
+    cli("run", "up.cnn", "a.tif", "-o", "large.tif")
+    assert np.array_equal(tifffile.imread("large.tif")[::2, ::2, ::2], stack)

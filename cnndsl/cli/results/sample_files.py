@@ -1,0 +1,33 @@
+"""One sample's result as a scan, a stack or a sound."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cnndsl.data.formats import write_sample
+from cnndsl.errors import Error
+from cnndsl.prediction import Prediction, Predictions
+from cnndsl.runtime.runner import Runner
+
+
+def save_sample(
+    predictions: Predictions, path: Path, model: Runner, files: Sequence[str]
+) -> Iterator[Prediction]:
+    """A segmenter gives its mask. `files` are those that the data is read from."""
+    if len(predictions) > 1 or len(predictions.shapes) > 1:
+        raise Error(
+            f"{path} holds one output of one sample, "
+            f"and this run gives {len(predictions.shapes):,} of {len(predictions):,}",
+            "run one sample at a time and choose an output with --layer, or write a .npz file",
+        )
+    (result,) = predictions
+    ((name, values),) = result.outputs.items()
+    task = predictions.decoder.tasks.get(name) if predictions.decoder else None
+    like = next((file for file in files if result.source.startswith(file)), None)
+    fitting = model.metadata.fitting
+    if task and task.classifies and task.per_position:
+        write_sample(path, task.probabilities(values[None])[0].argmax(-1), like, fitting, True)
+    else:
+        # An image or a volume that the network made larger or smaller keeps its new size.
+        is_resized = values.shape[:-1] != next(iter(model.input_shapes.values()))[:-1]
+        write_sample(path, values, None if is_resized and values.ndim > 2 else like, fitting)
+    yield result
