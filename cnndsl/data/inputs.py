@@ -42,12 +42,11 @@ class Numbers:
         return as_batch(content, self.source, shape, maybe_single=True)
 
     def key_for(self, input_name: str) -> str | None:
-        """The array of a .npz file that is named after an input: `left`, or else `left_test`."""
+        """The array of a .npz file that is named after an input: `left_test`, or else `left`."""
         if not (input_name and isinstance(self.content, Path)):
             return None
-        if input_name in (names := npz_names(self.content)):
-            return input_name
-        return npz_key(names, (input_name.lower().replace("_", ""),), "test")
+        names = npz_names(self.content)
+        return npz_key(names, (input_name,), "test") or npz_key(names, (input_name,))
 
 
 @dataclass(frozen=True)
