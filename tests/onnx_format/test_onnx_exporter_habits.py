@@ -212,7 +212,7 @@ def test_a_pool_with_auto_pad_agrees_or_is_refused(kind, auto_pad, tmp_path):
         try:
             agreed += bool(agree(make_model([pool], opset=19), tmp_path))
         except cnndsl.Error as error:
-            assert "runtimes disagree" in str(error) or "dilated" in str(error)
+            assert "runtimes disagree" in str(error)
     assert agreed >= 10
 
 

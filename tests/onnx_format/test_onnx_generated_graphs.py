@@ -6,20 +6,19 @@ import numpy as np
 import pytest
 from onnx_helpers import (
     assert_same,
+    channels_first,
+    exported_outputs,
     imported,
     make_model,
-    nchw,
-    nhwc,
     node,
     onnx,
-    outputs_of,
     run_onnx,
 )
 
 import cnndsl
 
 
-def step(random, shape):
+def step(random, shape, dims):
     """An operator that fits `shape`: its type, its other inputs and its attributes."""
     rank, axis = len(shape), int(random.integers(1, len(shape)))
     length, axes = shape[axis], sorted({axis, int(random.integers(1, rank))})
@@ -56,25 +55,30 @@ def step(random, shape):
     ]
     if rank > 2:
         choices.append(("InstanceNormalization", per_channel[:2], {"epsilon": 0.1}))
-    if rank == 4:
-        scales = [1.0 + (each in axes) for each in range(4)]
+    if rank == 4 or (rank in (3, 5) and dims != 2):
+        scales = [1.0 + (each in axes) for each in range(rank)]
+        window, ends = [2] * (rank - 2), [0] * (rank - 2) + [1] * (rank - 2)
         choices += [
-            ("Conv", [random.standard_normal((4, shape[1], 2, 2))], {"pads": [1, 0, 0, 1]}),
+            (
+                "Conv",
+                [random.standard_normal((4, shape[1], *window))],
+                {"pads": [1, *[0] * (rank - 3), 0, *[1] * (rank - 3)]},
+            ),
             ("Pad", [[1, 2, 0, 1][: 2 * len(axes)], "", axes], {}),
             ("Pad", [[1, 1], "", [axis]], {"mode": "edge"}),
             ("Resize", ["", scales], {}),
             (random.choice(["GlobalAveragePool", "GlobalMaxPool"]), [], {}),
-            ("MaxPool", [], {"kernel_shape": [2, 2], "pads": [0, 0, 1, 1]}),
+            ("MaxPool", [], {"kernel_shape": window, "pads": ends}),
         ] * 2
     return choices[random.integers(len(choices))]
 
 
-def generated(seed):
+def generated(seed, dims):
     random = np.random.default_rng(seed)
-    x = random.standard_normal((2, 2, 4, 6), np.float32)
+    x = random.standard_normal((2, 2, *(2, 4, 6)[-dims:]), np.float32)
     nodes, stored, name, y = [], {}, "x", x
     for index in range(random.integers(2, 9)):
-        kind, others, attributes = step(random, y.shape)
+        kind, others, attributes = step(random, y.shape, dims)
         names = [name]
         for other in others:
             if isinstance(other, str):
@@ -89,17 +93,22 @@ def generated(seed):
     return model, x, y
 
 
+@pytest.mark.parametrize("dims", [1, 2, 3])
 @pytest.mark.parametrize("seed", [*range(60), 1268])
-def test_generated_graph(seed, tmp_path):
-    model, x, y = generated(seed)
+def test_generated_graph(seed, dims, tmp_path):
+    model, x, y = generated(seed, dims)
     onnx.save(model, tmp_path / "model.onnx")
     try:
         text, ours = imported(tmp_path / "model.onnx")
     except cnndsl.Error as error:
-        assert "separate parts" in str(error)
+        assert "separate parts" in str(error) or "every axis" in str(error)
         return
-    batch = x if "input channels last" in text else nhwc(x)
-    expected = [nchw(y) if "gives its output" in text else y]
-    assert_same(outputs_of(ours, batch), expected)
+    is_grey = len(ours.input_shape) == x.ndim
+    batch = x if is_grey or "input channels last" in text else np.moveaxis(x, 1, -1)
+    batch = batch.reshape(-1, *ours.input_shape)
+    is_map = y.ndim == 4 or (y.ndim == x.ndim and not is_grey)
+    moved = is_map and "gives its output" not in text
+    assert_same([ours(batch)], [np.moveaxis(y, 1, -1) if moved else y])
     ours.export(tmp_path / "again.onnx")
-    assert_same(run_onnx(tmp_path / "again.onnx", nchw(batch)), expected)
+    again = run_onnx(tmp_path / "again.onnx", channels_first(batch))
+    assert_same(again, exported_outputs(ours, batch))

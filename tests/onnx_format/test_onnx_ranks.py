@@ -30,6 +30,7 @@ convtranspose 3 n=6 stride=2 pad=1 groups=2 output_pad=1
 maxpool 3 stride=2 pad=1
 maxpool global
 avgpool 3 stride=2 pad=1 count_pad=false
+avgpool 2 stride=1 dilation=2
 avgpool global | dense 3
 conv 1 n=2 | dense 5 | batchnorm | relu
 conv 1 n=2 | flatten | softmax
@@ -55,6 +56,7 @@ REWORDED = """
 id
 maxpool 2 stride=3 dilation=3 pad=2 ceil=true
 avgpool 3 stride=2 pad=1 ceil=true
+avgpool 2 stride=1 dilation=3 pad=2 count_pad=false
 upsample 2 mode=linear
 upsample 2 mode=linear coordinates=align_corners
 resize 5
@@ -202,3 +204,19 @@ def test_each_of_several_inputs_is_given_its_shape(cli, tmp_path):
     assert "no input 'z'" in cli(*command, "--input-shape", "z=5x2").stderr
     assert "'in:1' is `input2`" in cli(*command, "--input-shape", "x=5x2").stderr
     assert cnndsl.load(tmp_path / "model.cnn").input_shapes == {"x": (5, 2), "input2": (5, 3)}
+
+
+def test_an_imported_siamese_network_trains_as_the_original_does(tmp_path):
+    model = lively(SIAMESE)
+    _, again = round_trip(model, tmp_path)
+    left, right = np.random.default_rng(0).standard_normal((2, 16, 8, 8, 1), "f")
+    before = model.weights["tower.conv1.weight"]
+    for each in (model, again):
+        each.fit({"left": left, "right": right}, (left - right).mean((1, 2)), epochs=2)
+    assert not np.array_equal(again.weights["tower.conv1.weight"], before)
+    np.testing.assert_equal(dict(again.weights), dict(model.weights))
+
+
+def test_a_long_signal(tmp_path):
+    source = "input 200000x1 dims=1\nconv 3 n=2 pad=1 | groupnorm 1 | upsample 2 | crop [0, 70000]"
+    assert stages_of(round_trip(lively(source), tmp_path, 1)[0]) == source

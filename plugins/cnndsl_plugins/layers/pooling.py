@@ -13,11 +13,11 @@ def _window(
     stride: Size | None,
     pad: Padding,
     ceil: bool,
-    dilation: Size | None = None,
+    dilation: Size,
 ) -> Window:
     if size == "global":
         scope.require(
-            stride is None and not any(pad) and max(dilation or [1]) == 1,
+            stride is None and not any(pad) and max(dilation) == 1,
             "a global pool has one window, so it takes no stride, padding or dilation",
             at="size",
         )
@@ -60,6 +60,7 @@ def avgpool(
     *,
     stride: Size | None = None,
     pad: Padding = (0, 0, 0, 0),
+    dilation: Size = (1, 1),
     ceil: bool = False,
     count_pad: bool = True,
 ) -> Tensor:
@@ -67,5 +68,5 @@ def avgpool(
 
     `global` gives 1x1 per channel. `count_pad` says whether padding counts in the divisor.
     """
-    window = _window(scope, x, size, stride, pad, ceil)
+    window = _window(scope, x, size, stride, pad, ceil, dilation)
     return ops.mean(x, x.spatial_axes) if size == "global" else ops.AvgPool(window, count_pad)(x)

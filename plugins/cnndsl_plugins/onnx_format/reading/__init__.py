@@ -1,4 +1,4 @@
-"""Import: ONNX nodes become stages, of which `cnndsl.importing` makes text and weights."""
+"""Import: ONNX nodes become stages, from which `cnndsl.importing` writes the network."""
 
 from pathlib import Path
 

@@ -39,6 +39,11 @@ def _covered(window: Window, x: Tensor) -> Edges:
     return *window.pad[: x.dims], *after
 
 
+def _too_wide(pads: Edges, window: Window) -> bool:
+    """ONNX Runtime refuses pads as wide as a pool's window, even where dilation spreads it out."""
+    return any(pad >= size for pad, size in zip(pads, window.size * 2, strict=True))
+
+
 def _padded(graph: Graph, name: str, edges: Edges, *value: str, mode: str = "constant") -> str:
     dims = len(edges) // 2
     widths = graph.integers([0, 0, *edges[:dims], 0, 0, *edges[dims:]])
@@ -63,8 +68,7 @@ def max_pool(graph: Graph, out: Tensor, op: ops.MaxPool) -> Value:
     if op.window == Window.over(x.size, x.size):
         return graph.on_map(x, "GlobalMaxPool")
     (name, order), pads = graph.feature_map(x), _covered(op.window, x)
-    if any(pad >= size for pad, size in zip(pads, op.window.size * 2, strict=True)):
-        # ONNX Runtime refuses pads as wide as the window, even where dilation spreads it out.
+    if _too_wide(pads, op.window):
         name, pads = _padded(graph, name, pads, graph.store(-np.inf)), (0,) * len(pads)
     return Value(graph.node("MaxPool", name, **_attributes(op.window, pads)), order)
 
@@ -72,6 +76,8 @@ def max_pool(graph: Graph, out: Tensor, op: ops.MaxPool) -> Value:
 def average_pool(graph: Graph, out: Tensor, op: ops.AvgPool) -> Value:
     (x,) = out.inputs
     window, (name, order), pads = op.window, graph.feature_map(x), _covered(op.window, x)
+    if _too_wide(pads, window):
+        return resampling(graph, out, op)
     counted = op.count_pad and pads == window.pad
     if op.count_pad and not counted and any(window.pad):
         # The padding counts in the divisor and the overhang does not, so they go in apart.

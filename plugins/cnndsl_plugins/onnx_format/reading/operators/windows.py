@@ -121,7 +121,8 @@ def pool(call: Call) -> Value:
     if window["stride"] == window["size"]:
         del window["stride"]
     if kind == "avgpool":
-        require(max(window.pop("dilation")) == 1, "a dilated average is not supported")
+        unsettled = window["ceil"] and call.get("count_include_pad") and max(window["dilation"]) > 1
+        require(not unsettled, "runtimes disagree on its divisor, with dilation and `ceil_mode`")
         window["count_pad"] = bool(call.get("count_include_pad")) or not any(window["pad"])
     return Value.feature_map(call.add(kind, x, **window))
 

@@ -81,7 +81,7 @@ def _take_padding(stage: Stage) -> None:
     size = border.shape[:-1] if stage["size"] == "global" else stage["size"]
     pad = tuple(np.add(stage["pad"], border["size"]).tolist())
     if stage.kind != "conv":
-        extent = np.multiply(np.subtract(size, 1), stage["dilation"] or 1) + 1
+        extent = np.multiply(np.subtract(size, 1), stage["dilation"]) + 1
         too_wide = np.any(np.reshape(pad, (2, -1)) >= extent)
         if too_wide or stage["ceil"] or stage["count_pad"] is False:
             return
