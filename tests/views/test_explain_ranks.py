@@ -58,6 +58,11 @@ def explore(visit, tmp_path):
     return open_page
 
 
+def pick_facts(page, model, name):
+    pick(page, model, name)
+    return page.inner_text("#facts")
+
+
 @pytest.mark.parametrize("text", [SIGNAL, VOLUME, VECTOR, SIAMESE, MIXED], ids=range(5))
 def test_every_layer_shows_the_references_value_and_terms_that_give_it(explore, text):
     page, model, values = explore(text)
@@ -133,11 +138,6 @@ def test_a_long_signal_shows_a_stated_stretch(explore, tmp_path):
     assert page.input_value("#position") == "374487"
     expected = values["dense1"][pick(page, model, "dense1")]
     assert shown_sum(page) == pytest.approx(expected, abs=2e-3)
-
-
-def pick_facts(page, model, name):
-    pick(page, model, name)
-    return page.inner_text("#facts")
 
 
 def test_a_deep_volume_shows_some_slices_and_says_where_a_window_leaves_them(explore):

@@ -27,7 +27,7 @@ from cnndsl.views.explain.samples import Given, describe_input, read_sample
 from cnndsl.views.explain.selection import choose_parts
 from cnndsl.views.explain.store import Store
 
-_SCRIPTS = ("numbers", "cells", "maps", "plots", "inputs", "arithmetic", "panels", "page")
+_SCRIPTS = ("numbers", "cells", "maps", "plots", "inputs", "tables", "arithmetic", "panels", "page")
 
 
 def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = None) -> None:

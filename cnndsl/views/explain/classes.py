@@ -11,14 +11,13 @@ from cnndsl.data.inputs import Labelled, Numbers
 from cnndsl.errors import ShapeError
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Network
-from cnndsl.ops import Array, Tensor
+from cnndsl.ops import Array
+from cnndsl.plugging.output import scores_behind
 from cnndsl.prediction import Predictions
 from cnndsl.runtime.runner import Runner
 from cnndsl.views.explain.samples import Sample
 from cnndsl.views.explain.selection import Part
 from cnndsl.views.explain.store import Json, Store
-
-_AFTER_SCORES = (ops.Softmax, ops.LogSoftmax, ops.Flatten, ops.Reshape)
 
 
 def top_classes(
@@ -55,13 +54,6 @@ def top_classes(
     return entries
 
 
-def _is_after_scores(tensor: Tensor) -> bool:
-    """Whether it only turns a list of scores into probabilities, or reshapes that list."""
-    if not (isinstance(tensor.op, _AFTER_SCORES) or tensor.op == ops.sigmoid):
-        return False
-    return prod(tensor.shape[1:]) == tensor.inputs[0].channels
-
-
 def _last_map(network: Network, input: str, layers: Sequence[str]) -> str | None:
     """Of these layers, the input's last feature map before any final pooling."""
     reached = {input, *networkx.descendants(network.graph, input)}
@@ -84,8 +76,8 @@ def grad_cam(
     Each channel is weighted by the mean gradient of the class's score, before any softmax.
     """
     traced, network = runner.trace(), runner.network
-    scores = traced.outputs[0]
-    while _is_after_scores(scores):
+    scores, _ = scores_behind(traced.outputs[0])
+    if isinstance(scores.op, ops.LogSoftmax):
         scores = scores.inputs[0]
     behind = set(ops.in_order([scores]))
     used = [name for name, tensor in traced.activations.items() if tensor in behind]

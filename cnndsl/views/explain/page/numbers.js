@@ -16,6 +16,7 @@ const range = (count) => Array.from({ length: count }, (_, index) => index);
 const total = (values) => values.reduce((sum, value) => sum + value, 0);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const whole = (number) => number.toLocaleString("en").replace("-", "−");
+const joined = (...words) => words.filter(Boolean).join(", ");
 
 /** The largest size of any finite value, which is drawn in the strongest colour. */
 function peak(values) {
