@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 from networks import generate
 from numba_cases import compare, gradient_program, tuned_path
+from rank_cases import signal, volume
 
 import cnndsl
 from cnndsl_plugins.numba_backend import memory
@@ -68,6 +69,9 @@ for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     source, batch = tuned_path(seed)
     print(source, batch, flush=True)
     compare(source, batch, threads=1 + seed % 3)
+    for source in (signal(seed), volume(seed)):
+        print(source, flush=True)
+        compare(source, 1 + seed % 2, threads=1 + seed % 3)
     small = generate(seed)
     print(small, flush=True)
     model = cnndsl.parse(small.source)

@@ -93,6 +93,7 @@ def test_no_kernel_leaves_its_buffers(side, first, target):
 @pytest.mark.parametrize("path", ZOO, ids=lambda path: path.stem)
 def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
     sides = {"lenet5": None, "unet": (188, 188, 1), "alexnet": (67, 67, 3)}
+    sides |= {"fcn1d": None, "unet3d": (8, 16, 8, 3), "siamese": None}
     shape = sides.get(path.stem, (64, 64, 3) if path.stem != "vgg16" else (32, 32, 3))
     source = path.read_text()
     model, reference = lively(source, input_shape=shape)

@@ -1,62 +1,22 @@
 """Signals and volumes run and train on the kernels, and agree with the NumPy reference."""
 
 import random
+import tracemalloc
 
+import numpy as np
 import pytest
-from numba_cases import compare
+from numba_cases import compare, error_of, gradient_program, lively
+from rank_cases import signal, volume
 
+from cnndsl_plugins.numba_backend import machine
+from cnndsl_plugins.numba_backend.toom_cook import SCHEMES
 
-def signal(seed):
-    """A 1-D network large enough for Winograd and threads, with awkward sizes."""
-    pick = random.Random(seed).choice
-    n, m = pick([16, 21, 32, 50, 67]), pick([5, 16, 24, 40, 80, 130])
-    k, stride = pick([2, 3, 4, 5, 7, 8, 9, 15, 32]), pick([1, 1, 2, 3, 4])
-    pad, dilation = pick(["0", "1", "same", "[0,3]"]), pick([1, 2, 3, 4])
-    size, pool = pick([2, 3, 4, 9]), pick(["maxpool", "avgpool"])
-    bodies = [
-        (n, f"conv {k} n={m} pad={pad} | tanh | add {{ id, conv 3 n={m} pad=1 }}"),
-        (n, f"conv {k} n={m} stride={stride} dilation={dilation} pad={pad} | batchnorm | silu"),
-        (n, f"convtranspose {k} n={m} stride={stride} | groupnorm 1 | conv 1 n=2"),
-        (4 * n, f"conv {k} n={4 * m} groups=4 pad={pad} | layernorm | {pool} global | dense 3"),
-        (n, f"conv {k} n={n} groups={n} stride={stride} dilation={dilation} pad={pad}"),
-        (n, f"conv {k} n={n} groups={n} pad={pad} | convtranspose 4 n={n} groups={n} stride=2"),
-        (pick([1, 2]), f"conv {4 * k} n={m} stride={stride} pad={pad} | maxpool {size} | dense 7"),
-        (n, f"conv {k} n={m} pad={pad} | maxpool {size} | relu | conv 2 n=3"),
-        (pick([1, 3]), f"conv {k} n={pick([1, 2, 6])} pad={pad} | conv 3 n=2 | flatten"),
-        (pick([1, n]), f"{pool} {size} stride={stride} pad=1 ceil=true | instancenorm"),
-        (n, f"upsample 2 mode=bilinear | pad 3 mode=reflect | crop 2 | resize {pick([99, 700])}"),
-        (n, f"concat {{ id, conv {k} n={m} pad=same }} | concat axis=0 {{ id, tanh }}"),
-    ]
-    channels, body = bodies[seed % len(bodies)]
-    scaling = pick(["", " mean=1 std=2"])
-    return f"input {pick([131, 427, 1000, 4099])}x{channels} dims=1{scaling} | {body}"
-
-
-def volume(seed):
-    pick = random.Random(seed).choice
-    n, m = pick([16, 21, 32, 50]), pick([5, 16, 24, 40, 80])
-    k, stride = pick(["3", "3", "5", "1x3x3", "2x3x3", "3x1x1"]), pick(["1", "2", "1x2x2", "2x1x1"])
-    pad, dilation = pick(["0", "1", "same", "[2,0,1,0,2,1]"]), pick(["1", "2x1x1", "1x2x2"])
-    size, pool = pick(["2", "3", "1x2x2", "2x3x2"]), pick(["maxpool", "avgpool"])
-    bodies = [
-        (n, f"conv {k} n={m} pad={pad} | tanh | add {{ id, conv 3 n={m} pad=1 }}"),
-        (n, f"conv 3 n={m} dilation={dilation} pad={pad} | batchnorm | silu"),
-        (n + 48, f"conv {k} n={m + 64} stride={stride} pad={pad}"),
-        (n, f"convtranspose {pick([2, 3, 4])} n={m} stride={stride} | groupnorm 1 | conv 1 n=2"),
-        (2 * n, f"conv {k} n={2 * m} groups=2 pad={pad} | layernorm | {pool} global | dense 3"),
-        (n, f"conv {k} n={n} groups={n} stride={stride} pad={pad}"),
-        (pick([1, 3]), f"conv {k} n={m} pad=same | maxpool {size} | dense 7"),
-        (n, f"conv 3 n={m} pad=1 | maxpool {pick(['2', '1x2x2'])} | relu | conv 2 n=3"),
-        (pick([1, n]), f"{pool} {size} stride={stride} pad=same | instancenorm | flatten"),
-        (n, "upsample 2 mode=bilinear | pad 2 mode=reflect | crop 1 | resize 5x17x8"),
-        (
-            n,
-            f"concat {{ id, conv {k} n={m} pad=same }} | concat axis={seed % 3} {{ id, tanh }}",
-        ),
-    ]
-    channels, body = bodies[seed % len(bodies)]
-    size = f"{pick([5, 8, 13])}x{pick([7, 12, 14])}x{pick([6, 10, 17])}"
-    return f"input {size}x{channels}{pick(['', ' mean=1 std=2'])} | {body}"
+LONG = """
+input {length}x1 dims=1 mean=1 std=2
+conv 40 n=16 stride=4 pad=same | batchnorm | relu | maxpool 3 stride=2
+conv 31 n=16 groups=16 pad=same | conv 5 n=32 dilation=64 pad=same | tanh | avgpool 2
+convtranspose 4 n=16 stride=2 | upsample 2 | maxpool global | dense 3
+"""
 
 
 @pytest.mark.parametrize("seed", range(48))
@@ -64,3 +24,66 @@ def volume(seed):
 def test_generated_networks_match_the_reference_and_never_fall_back(network, seed):
     pick = random.Random(seed).choice
     assert "numpy" not in compare(network(seed), pick([1, 1, 2, 5]), pick([1, 2, 2, 3]))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "input 100 | dense 37 | batchnorm | gelu | concat { id, dense 5 } | layernorm | softmax",
+        "input 100 | reshape 25x4 | conv 3 n=8 | flatten | dense 24 | reshape 2x3x2x2 | conv 2 n=3",
+    ],
+)
+def test_vectors_never_fall_back(source):
+    assert "numpy" not in compare(source, 7)
+
+
+def test_windows_of_every_length_use_winograd():
+    used = set().union(
+        *(compare(f"input 301x64 dims=1 | conv {k} n=64 pad=same", 4) for k in (2, 3, 4, 7, 9, 20))
+    )
+    for scheme in SCHEMES:
+        if scheme.axes == 1 and scheme.side == 10:
+            assert {f"winograd {scheme.name}", f"winograd {scheme.name} gradient"} <= used
+
+
+def test_a_small_deep_volume_transforms_its_filters_on_the_fly():
+    used = compare("input 4x4x4x256 | repeat 2 { conv 3 n=400 pad=1 }", 1, gradients=False)
+    assert "winograd F(4,3), on-the-fly filters" in used or machine.LANES < 16
+
+
+@pytest.mark.parametrize("channels", [1, 64])
+@pytest.mark.parametrize(("size", "pool"), [(3, 2), (3, 4), (5, 2), (5, 4), (4, 2)])
+def test_a_convolution_pools_its_own_signal(channels, size, pool):
+    source = f"input 403x{channels} dims=1 | conv {size} n=64 | relu | maxpool {pool}"
+    assert "max pool" not in compare(source, 3, gradients=False)
+
+
+@pytest.mark.parametrize("stage", ["conv 9 n=32", "conv 7 n=32 groups=32", "maxpool 3 stride=2"])
+def test_nan_spreads_to_no_other_signal(stage):
+    model, reference = lively(f"input 200x32 dims=1 | {stage}")
+    x = np.ones((3, 200, 32), np.float32)
+    x[1, [0, -1]] = np.nan
+    result, expected = model(x), reference(x)
+    assert np.isnan(result[np.isnan(expected)]).all()
+    assert error_of(result[::2], expected[::2]) < 1e-4
+
+
+def test_threads_share_one_long_signal():
+    source = LONG.format(length=100_003)
+    assert "numpy" not in compare(source, 1)
+    model, _ = lively(source, threads=2)
+    steps = model.compile(gradient_program(model)).plan_for(1).steps
+    for title in ("max pool", "max pool gradient", "depthwise", "depthwise gradient", "resample"):
+        assert min(each.tasks for each in steps if each.title == title) > 1, title
+
+
+def test_planning_memory_grows_in_step_with_the_length():
+    def peak(length):
+        model, _ = lively(LONG.format(length=length))
+        tracemalloc.start()
+        model.compile(gradient_program(model)).plan_for(1)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak(2_000_000) < 5 * peak(500_000)

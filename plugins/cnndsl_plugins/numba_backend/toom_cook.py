@@ -74,7 +74,6 @@ def _toom_cook(outputs: int, taps: int) -> tuple[Array, Array, Array]:
 
 
 SCHEMES = (
-    # Each gives an even number of outputs, so that a 2x2 pool never straddles two tiles.
     *(Scheme(2, 3), Scheme(4, 3), Scheme(2, 5), Scheme(2, 3, 2)),
     # Rounding errors multiply from axis to axis, so one axis can afford ten points.
     *(Scheme(11 - taps, taps, axes=1) for taps in (2, 3, 4, 5, 7)),

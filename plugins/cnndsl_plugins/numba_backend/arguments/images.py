@@ -13,8 +13,8 @@ class Epilogue:
 
     bias: Address = 0
     addend: Address = 0
-    pool: int = 0  # keep only the largest of each 2x2 pixels
-    argmax: Address = 0  # where to note which of the four it was; laid out like the output
+    pool: int = 0  # keep only the largest of this many pixels: 2x2, or 2 or 4 of a signal
+    argmax: Address = 0  # where to note which of 2x2 it was; laid out like the output
     low: float = -inf
     high: float = inf
 
@@ -198,6 +198,12 @@ SLIDES = {
     "depthwise": ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)),
     "max_pool": ((2, 2), (3, 1), (3, 2)),
 }
+# Any other depthwise window is read in segments of a row, of one of these lengths and strides.
+SEGMENTS = ((3, 1), (5, 1), (3, 2), (5, 2))
+
+
+def window_kernel(name: str, taps: int = 1, stride: int = 1, is_square: bool = False) -> str:
+    return f"{name}_{taps}_{stride}" + "_square" * is_square
 
 
 @dataclass(kw_only=True)

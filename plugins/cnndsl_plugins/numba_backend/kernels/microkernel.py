@@ -97,14 +97,16 @@ def _epilogue(block: Block, first: Any, sums: list[list[Variable]]) -> None:
         for out, row in zip(_row_pointers(block.out, out_rows, rows), sums, strict=True):
             for vector in columns:
                 store(out + vector * LANES, clip(row[vector].value, low, high))
-    with when(pool != 0):  # planning puts the four pixels of a pool in consecutive rows
-        for corner, vector in product(range(0, rows - 3, 4), columns):
-            place = entry(out_rows + corner) + vector * LANES
-            values = [row[vector].value for row in sums[corner : corner + 4]]
-            largest = reduce(maximum, values)
-            store(block.out + place, clip(largest, low, high))
-            with when(block.argmax != 0):
-                store(block.argmax + place, first_equal(values, largest))
+    for count in (2, 4):  # lowering puts the pixels of a pool in consecutive rows
+        with when(pool == count):
+            for corner, vector in product(range(0, rows - count + 1, count), columns):
+                place = entry(out_rows + corner) + vector * LANES
+                values = [row[vector].value for row in sums[corner : corner + count]]
+                largest = reduce(maximum, values)
+                store(block.out + place, clip(largest, low, high))
+                if count == 4:
+                    with when(block.argmax != 0):
+                        store(block.argmax + place, first_equal(values, largest))
 
 
 @traced
@@ -126,8 +128,8 @@ def _all_tiles(block: Block) -> None:
                 tiles = (block.count - done.value) // rows
                 if rows == 6:  # two tiles of four rows do better than one of six and one of two
                     tiles -= choose((block.count - 6 * tiles == 2) & (tiles > 0), 1, 0)
-                if rows % 4:
-                    tiles = choose(block.pool == 0, tiles, 0)
+                if rows % 4:  # a pool must not straddle two tiles
+                    tiles = choose(block.pool <= (0 if rows % 2 else 2), tiles, 0)
                 for _ in loop(tiles):
                     sums = [[Variable(each.value) for each in bias] for _ in range(rows)]
                     _multiply(block, done.value, sums, ahead.value, ahead_step)

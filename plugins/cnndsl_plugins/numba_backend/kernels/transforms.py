@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -163,23 +162,28 @@ def _epilogue(
     with when(pool == 0):
         for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
             store(pixel + channel, clip(results[place].value + bias, low, high))
-    if size[0] == 1:  # only a plane has pools
-        return
-    pools = size[0] // 2, size[1] // 2
-    with when(pool != 0):
-        corners = {
-            (i, j): [
-                results[2 * i + down, 2 * j + across].value
-                for down, across in product((0, 1), repeat=2)
-            ]
-            for i, j in np.ndindex(pools)
-        }
-        largest = {place: reduce(maximum, values) for place, values in corners.items()}
-        for place, pixel in _pixels(patch, patch.image, patch.stride, pools).items():
-            store(pixel + channel, clip(largest[place] + bias, low, high))
-        with when(patch.argmax != 0):
-            for place, pixel in _pixels(patch, patch.argmax, patch.stride, pools).items():
-                store(pixel + channel, first_equal(corners[place], largest[place]))
+    for height, width in [(2, 2)] if size[0] > 1 else [(1, 2), (1, 4)]:
+        if size[1] % width == 0:
+            with when(pool == height * width):
+                _pool(
+                    patch, results, (height, width), (size[0] // height, size[1] // width), channel
+                )
+
+
+def _pool(
+    patch: Patch, results: dict[Pair, Variable], window: Pair, pools: Pair, channel: Any
+) -> None:
+    bias, low, high = load(patch.bias + channel), patch.low, patch.high
+    corners = {
+        (i, j): [results[window[0] * i + y, window[1] * j + x].value for y, x in np.ndindex(window)]
+        for i, j in np.ndindex(pools)
+    }
+    largest = {place: reduce(maximum, values) for place, values in corners.items()}
+    for place, pixel in _pixels(patch, patch.image, patch.stride, pools).items():
+        store(pixel + channel, clip(largest[place] + bias, low, high))
+    with when(patch.argmax != 0):
+        for place, pixel in _pixels(patch, patch.argmax, patch.stride, pools).items():
+            store(pixel + channel, first_equal(corners[place], largest[place]))
 
 
 def _define(name: str, transform: Callable[[Patch], None]) -> None:

@@ -3,7 +3,16 @@
 from math import inf
 
 from cnndsl_plugins.numba_backend.arguments.images import STRETCH, Windows
-from cnndsl_plugins.numba_backend.kernels.tracing import Vector, choose, inlined, kernel, traced
+from cnndsl_plugins.numba_backend.kernels.tracing import (
+    Variable,
+    Vector,
+    choose,
+    inlined,
+    kernel,
+    loop,
+    traced,
+    when,
+)
 from cnndsl_plugins.numba_backend.kernels.vector import (
     ceil_divide,
     entry,
@@ -17,6 +26,8 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     store,
 )
 from cnndsl_plugins.numba_backend.machine import LANES
+
+TAPS_AT_ONCE = 4  # a multiply-add takes as many cycles
 
 
 @traced
@@ -88,6 +99,24 @@ def unpool(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> Non
                 out += 2 * width
 
 
+@traced
+def _sum_taps(p: Windows, x: int, grads: int, first: int, first_tap: int, sums: int) -> None:
+    """Add one stretch's products for a few taps of a row, and one vector of channels."""
+    columns, count, y_stride, zeros = p.columns, p.column_taps, p.y_stride, p.zeros
+    taps = [choose(first_tap + i < count, first_tap + i, first_tap) for i in range(TAPS_AT_ONCE)]
+    totals = [Variable(0) for _ in taps]
+    for step in loop(choose(p.across - first < STRETCH, p.across - first, STRETCH)):
+        grad = load(grads + (first + step) * y_stride)
+        for tap, total in zip(taps, totals, strict=True):
+            column = entry(columns + (first + step) * count + tap)
+            value = load(choose(column < 0, zeros, x + column))
+            total.value = multiply_add(value, grad, total.value)
+    for i, total in enumerate(totals):
+        with when(first_tap + i < count):
+            at = sums + (first_tap + i) * p.vectors * LANES
+            store(at, load(at) + total.value)
+
+
 @kernel
 def depthwise_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
     """Each task sums its stretches of lines into its own (row tap, column tap, channel) part."""
@@ -108,12 +137,6 @@ def depthwise_gradient(p: Windows, task: int, tasks: int, images: int, _scratch:
                 if row < 0:
                     continue
                 x = p.x + image * p.x_pixels * p.x_stride + row + channel
-                for j in range(p.column_taps):
-                    at = part + (i * p.column_taps + j) * width + channel
-                    total = splat(0)
-                    for across in range(first, min(first + STRETCH, p.across)):
-                        column = entry(p.columns + across * p.column_taps + j)
-                        if column >= 0:
-                            grad = load(grads + across * p.y_stride)
-                            total = multiply_add(load(x + column), grad, total)
-                    store(at, multiply_add(total, splat(1), load(at)))
+                sums = part + i * p.column_taps * width + channel
+                for tap in range(0, p.column_taps, TAPS_AT_ONCE):
+                    _sum_taps(p, x, grads, first, tap, sums)

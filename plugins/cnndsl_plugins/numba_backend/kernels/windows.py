@@ -1,14 +1,21 @@
 """Ops that slide a window over each channel by itself: depthwise, max pooling and resampling.
 
-Several neighbouring outputs are summed side by side. For the common square windows, a
-pixel is loaded once for all the windows that hold it. Any other window is read tap by tap.
+Several neighbouring outputs are summed side by side. For the common square windows, and for
+segments of other depthwise ones, a pixel is loaded once for all the windows that hold it. Any
+other window is read tap by tap.
 """
 
 from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from cnndsl_plugins.numba_backend.arguments.images import SLIDES, WINDOW_PIXELS, Windows
+from cnndsl_plugins.numba_backend.arguments.images import (
+    SEGMENTS,
+    SLIDES,
+    WINDOW_PIXELS,
+    Windows,
+    window_kernel,
+)
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -37,11 +44,12 @@ def _define(
     name: str,
     start: Callable[..., Vector],
     take: Callable[..., Vector],
-    taps: int = 0,
+    taps: int = 1,
     stride: int = 1,
+    is_square: bool = False,
 ) -> None:
-    """`take` adds one pixel into one total. With no `taps`, the kernel is for any window."""
-    span = (WINDOW_PIXELS - 1) * stride + max(taps, 1)
+    """`take` adds one pixel into one total. A window's rows are read `taps` at a time."""
+    span = (WINDOW_PIXELS - 1) * stride + taps
 
     @traced
     def piece_of_line(p: Windows, line: int, piece: int) -> None:
@@ -59,19 +67,20 @@ def _define(
             choose(first + i < p.across, first + i, p.across - 1) for i in range(WINDOW_PIXELS)
         ]
         outs = [Pointer(p.y + (line * p.across + place) * p.y_stride) for place in places]
-        shared = sources_at(piece * span) if taps else []
+        shared = sources_at(piece * span) if is_square else []
+        groups = column_taps // taps
         for vector in loop(p.vectors):
             channel = vector * LANES
             totals = [Variable(start(p, channel)) for _ in outs]
-            for group in [0] if taps else loop(column_taps):
-                place = (piece * column_taps + group) * span
+            for group in [0] if is_square else loop(groups):
+                place = (piece * groups + group) * span
                 sources = shared or sources_at(place)
-                for i in range(taps) if taps else loop(row_taps):
+                for i in range(taps) if is_square else loop(row_taps):
                     row = entry(rows + first_row + i)
                     with when(row >= 0):
-                        tap = weights + ((i * column_taps + group) * width + channel)
+                        tap = weights + ((i * column_taps + group * taps) * width + channel)
                         values = [load(source + (row + channel)) for source in sources]
-                        for j in range(max(taps, 1)):
+                        for j in range(taps):
                             for pixel, total in enumerate(totals):
                                 value = values[pixel * stride + j]
                                 total.value = take(
@@ -97,7 +106,7 @@ def _define(
             if piece == pieces:
                 line, piece = line + 1, 0
 
-    kernel(sweep, f"{name}_{taps}_{stride}" if taps else name)
+    kernel(sweep, window_kernel(name, taps, stride, is_square))
 
 
 def _filter(p: Windows, total: Vector, value: Vector, weight: Any, row: Any, column: Any) -> Vector:
@@ -108,13 +117,18 @@ def _blend(p: Windows, total: Vector, value: Vector, weight: Any, row: Any, colu
     return multiply_add(value * read(p.column_shares + column), read(p.row_shares + row), total)
 
 
-_define("resample", lambda p, channel: 0, _blend)
-for _slide in [(), *SLIDES["depthwise"]]:
-    _define("depthwise", lambda p, channel: load(p.bias + channel), _filter, *_slide)
-for _slide in [(), *SLIDES["max_pool"]]:
-    _define(
-        "max_pool",
-        lambda p, channel: -inf,
-        lambda p, total, value, *_: maximum(value, total),
-        *_slide,
-    )
+def _bias(p: Windows, channel: Any) -> Vector:
+    return load(p.bias + channel)
+
+
+def _larger(p: Windows, total: Vector, value: Vector, *_: Any) -> Vector:
+    return maximum(value, total)
+
+
+_define("resample", lambda *_: 0, _blend)
+for _name, _start, _take in (("depthwise", _bias, _filter), ("max_pool", lambda *_: -inf, _larger)):
+    _define(_name, _start, _take)
+    for _slide in SLIDES[_name]:
+        _define(_name, _start, _take, *_slide, is_square=True)
+for _slide in SEGMENTS:
+    _define("depthwise", _bias, _filter, *_slide)

@@ -19,6 +19,8 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     size_of,
 )
 
+LARGE_WINDOW = 256  # pixels
+
 
 def _channels_first(dims: int) -> ops.Transpose:
     return ops.Transpose((0, dims + 1, *range(1, dims + 1)))
@@ -40,9 +42,16 @@ def _if_it_changes_nothing(tensor: Tensor) -> Tensor | None:
 def _axis_by_axis(tensor: Tensor) -> Tensor | None:
     """One long sum would round too much."""
     op = tensor.op
-    if isinstance(op, ops.AvgPool) and prod(op.window.size) > max(*op.window.size, 256):
+    if isinstance(op, ops.AvgPool) and prod(op.window.size) > max(*op.window.size, LARGE_WINDOW):
         return reduce(lambda x, axis: OneAxis(op, axis)(x), range(tensor.dims), tensor.inputs[0])
     return None
+
+
+def _as_reduction(tensor: Tensor) -> Tensor | None:
+    """Threads can share a reduction, but not one large window."""
+    (x,) = tensor.inputs
+    is_global = tensor.op == ops.MaxPool(Window.over(x.size, x.size))
+    return ops.Max(x.spatial_axes)(x) if is_global and prod(x.size) > LARGE_WINDOW else None
 
 
 def _on_batches(pattern: Pattern, result: Callable[[Tensor], Tensor | None]) -> Rule:
@@ -143,6 +152,7 @@ CANONICAL = (
     Rule(ops.BatchSize, lambda _: ImageCount(())()),
     Rule(ops.Broadcast, lambda t: Repeated(t.shape)(t.inputs[0]) if t.batched else None),
     Rule(ops.AvgPool, _axis_by_axis),
+    _on_batches(ops.MaxPool, _as_reduction),
     _on_batches(ops.Concat, _as_sum_of_pads),
     _on_batches((ops.Conv, ops.ConvTranspose, ops.ConvFilterGradient), _as_convolution),
     _on_batches((ops.Linear, ops.LinearWeightGradient, ops.Transpose), _as_convolution),

@@ -9,7 +9,7 @@ from cnndsl import ops
 from cnndsl.ops import Array, Op, Shape, Sides, Slide, Tensor, Window
 from cnndsl.passes import Rule
 
-HALVING = Window.over((2, 2), (2, 2), (2, 2))  # the pool that a convolution can do itself
+HALVING = Window.over((2, 2), (2, 2), (2, 2))  # the fused pool whose argmax can be noted
 MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Unslice)
 
 # Activations that the kernel does in one instruction.
@@ -57,7 +57,7 @@ class Convolution(Fused):
     groups: int
     size: Sides  # of the output, before pooling
     transposed: bool = False
-    pool: bool = False
+    pool: Sides = ()  # the window of a max pool that it does as it goes
     low: float = -inf
     high: float = inf
 

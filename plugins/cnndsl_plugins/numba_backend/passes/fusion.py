@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 from math import inf
+from operator import floordiv, mod
 
 from cnndsl import ops
-from cnndsl.ops import Op, Program, Tensor
+from cnndsl.ops import Op, Program, Sides, Tensor, Window
 from cnndsl.passes import (
     FixedValues,
     Folding,
@@ -23,9 +24,11 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     Convolution,
     Moved,
     Unpooled,
+    over_lines,
 )
 
 MOST_MOVES = 32  # in one tensor; each tensor of a run holds a copy of them
+EPILOGUE_POOLS = {1: [(4,), (2,)], 2: [(2, 2)], 3: [(1, 2, 2)]}  # by the number of axes
 
 
 def fuse(program: Program, fixed: FixedValues) -> Program:
@@ -43,6 +46,10 @@ def _reads_of_values(program: Program) -> Counter[Tensor]:
         elif tensor.op == gradient and tensor.inputs[0] in pooled:
             counts[tensor.inputs[0]] -= 1
     return counts
+
+
+def _tiling_window(size: Sides) -> Window:
+    return Window.over(size, size, size)
 
 
 class _Fusion:
@@ -80,7 +87,7 @@ class _Fusion:
     def _open(self, x: Tensor) -> Convolution | None:
         """The convolution that makes `x`, if it can still take a bias or an addend."""
         op = self._private(x)
-        return op if op and (op.low, op.high, op.pool) == (-inf, inf, False) else None
+        return op if op and (op.low, op.high, op.pool) == (-inf, inf, ()) else None
 
     def _shift_into_bias(self, tensor: Tensor) -> Tensor | None:
         affine = as_affine(tensor, self._fixed) if self._open(tensor.inputs[0]) else None
@@ -119,14 +126,20 @@ class _Fusion:
         return None
 
     def _pool_into_epilogue(self, tensor: Tensor) -> Tensor | None:
-        (x,) = tensor.inputs
-        if not (made := self._private(x)) or tensor.op != ops.MaxPool(HALVING):
+        """Of a larger pool, the convolution does a part, and leaves a smaller map for the rest."""
+        pool, (x,) = tensor.op, tensor.inputs
+        assert isinstance(pool, ops.MaxPool)
+        made, size = self._private(x), pool.window.size
+        if not made or pool.window != _tiling_window(size) or max(made.window.dilation) > 1:
             return None
         _, filters, _, *addends = x.inputs
-        can_pool = not (made.pool or made.transposed or addends or made.is_depthwise(filters.shape))
-        if can_pool and made.window.dilation == (1, 1):
-            return self._succeed(x, replace(made, dims=tensor.shape, pool=True))
-        return None
+        part = next((it for it in EPILOGUE_POOLS[x.dims] if not any(map(mod, size, it))), None)
+        if not part or made.pool or made.transposed or addends or made.is_depthwise(filters.shape):
+            return None
+        window, rest = _tiling_window(part), tuple(map(floordiv, size, part))
+        dims = ops.MaxPool(window).shape(x.shape)
+        pooled = self._succeed(x, replace(made, dims=dims, pool=over_lines(window).size))
+        return pooled if part == size else ops.MaxPool(_tiling_window(rest))(pooled)
 
     def _succeed(self, x: Tensor, convolution: Convolution) -> Tensor:
         self._successors[x.op, x.inputs] = successor = convolution(*x.inputs)

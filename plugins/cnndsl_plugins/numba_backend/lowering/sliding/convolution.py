@@ -1,7 +1,8 @@
 """Cuts a convolution or dense layer into sub-convolutions, and picks the method for each."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, zip_longest
+from math import prod
 
 from cnndsl.ops import Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue
@@ -16,7 +17,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Unpooled,
 
 
 def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None:
-    kept = [size - size % 2 if op.pool else size for size in op.size]
+    kept = [size - size % side for size, side in zip_longest(op.size, op.pool, fillvalue=1)]
     all_runs = [runs(slide, kept[axis], op.transposed) for axis, slide in enumerate(op.window)]
     if any(
         isinstance(each.op, Unpooled) and each.inputs[0] is tensor
@@ -33,7 +34,7 @@ def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None
         planar.lower(builder)
     else:
         for sub in _sub_convolutions(builder, tensor, op, all_runs):
-            method = best_method(builder, sub.band, sub.runs, sub.filters)
+            method = best_method(builder, sub.band, sub.runs, sub.filters, op.pool)
             if method.tiling:
                 winograd.lower_winograd(builder, sub, method.tiling, method.on_the_fly)
             else:
@@ -53,7 +54,7 @@ def _sub_convolutions(
         epilogue = Epilogue(
             bias=biases + start,
             addend=addend.address + start if addend else 0,
-            pool=op.pool,
+            pool=prod(op.pool) if op.pool else 0,
             argmax=builder.placement.argmax(tensor, start),
             low=op.low,
             high=op.high,
@@ -61,7 +62,15 @@ def _sub_convolutions(
         part = out.channels_from(start, len(band.outputs))
         for phase in product(*all_runs):
             yield SubConvolution(
-                x, filters, band, phase, part, size, epilogue, addend.stride if addend else 0
+                x,
+                filters,
+                band,
+                phase,
+                part,
+                size,
+                epilogue,
+                addend.stride if addend else 0,
+                op.pool,
             )
 
 
@@ -71,7 +80,9 @@ def _planar(
     """The convolution with pixels across the lanes, if that is possible and quicker."""
     x, filters, _, *addends = tensor.inputs
     has_phases = op.transposed and op.window.stride != (1, 1)
-    if len(phase) > 2 or op.groups > 1 or has_phases or addends or builder.placement.get(tensor):
+    if len(phase) > 2 or op.pool not in ((), (2, 2)):
+        return None
+    if op.groups > 1 or has_phases or addends or builder.placement.get(tensor):
         return None
     # A direct convolution that needs no border reads any layout.
     is_read_as_planes = bool(builder.facts.consumers(tensor)) and all(

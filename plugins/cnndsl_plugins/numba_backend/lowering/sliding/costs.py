@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from cnndsl.ops import Tensor, Weight, in_order
+from cnndsl.ops import Sides, Tensor, Weight, in_order
 from cnndsl_plugins.numba_backend.arguments.images import ON_THE_FLY_TILES
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
@@ -37,7 +37,9 @@ class Method:
     on_the_fly: bool = False  # the filters are transformed as they are used
 
 
-def best_method(builder: Builder, band: Band, runs: Sequence[Run], filters: Tensor) -> Method:
+def best_method(
+    builder: Builder, band: Band, runs: Sequence[Run], filters: Tensor, pool: Sides = ()
+) -> Method:
     """Winograd multiplies less, but transforms its data and has larger filters to fetch."""
     depth, area = len(band.inputs), prod(len(run.taps) for run in runs)
     filter_vectors = depth * band.vectors
@@ -57,7 +59,7 @@ def best_method(builder: Builder, band: Band, runs: Sequence[Run], filters: Tens
         Method(with_fetching(tile_cycles(pixels, depth * area, max(band.vectors, 1.2)), area))
     ]
     for scheme in SCHEMES if is_learned else ():
-        if not (tiling := Tiling.of(scheme, runs)):
+        if any(scheme.outputs % side for side in pool) or not (tiling := Tiling.of(scheme, runs)):
             continue
         tiles, groups = builder.capacity * tiling.count, tiling.groups
         results = tiles * band.vectors + changing * groups * filter_vectors

@@ -21,8 +21,8 @@ def lower_direct(builder: Builder, sub: SubConvolution, padded: PaddedView, righ
     band, table = sub.band, builder.constants.table
     corners, offsets = sub.offsets(padded, builder.capacity)
     if sub.epilogue.pool:
-        corners = by_pool(corners)
-        pixels = np.arange(prod(sub.size)).repeat(4)
+        corners = by_pool(corners, sub.pool)
+        pixels = np.arange(prod(sub.size)).repeat(sub.epilogue.pool)
     else:
         pixels = np.ravel_multi_index(np.ix_(*(run.targets for run in sub.runs)), sub.size)
     pixels = np.add.outer(np.arange(builder.capacity) * sub.out.pixels, pixels)

@@ -14,7 +14,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padd
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
-from cnndsl_plugins.numba_backend.passes.fused_ops import FilterGradient, Unpooled, size_of
+from cnndsl_plugins.numba_backend.passes.fused_ops import HALVING, FilterGradient, Unpooled, size_of
 
 DEPTH_BLOCK = 6144  # floats of the output's gradient that stay in the nearest cache
 
@@ -94,7 +94,7 @@ def _lower_direct(builder: Builder, sub: SubConvolution) -> View:
         argmax=sub.epilogue.argmax,
         rows=table(taps),
         count=taps.size,
-        offsets=table(by_pool(corners) if sub.epilogue.argmax else corners),
+        offsets=table(by_pool(corners, HALVING.size) if sub.epilogue.argmax else corners),
         depth=corners.size // builder.capacity,
         sums_images=True,
         right=sub.out.address,

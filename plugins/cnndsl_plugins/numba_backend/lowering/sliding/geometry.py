@@ -7,7 +7,7 @@ from math import gcd, prod
 
 import numpy as np
 
-from cnndsl.ops import Array, Pair, Slide, Tensor
+from cnndsl.ops import Array, Pair, Sides, Slide, Tensor
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, View
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
@@ -67,9 +67,10 @@ def line_table(positions: Sequence[Array], lengths: Sequence[int], step: int = 1
     return np.where(reduce(np.kron, [each >= 0 for each in tables]), lines * step, -1)
 
 
-def by_pool(corners: Array) -> Array:
-    """(image, row, column), reordered so that the four pixels of each pool follow one another."""
-    return corners.reshape(len(corners), -1, 2, corners.shape[-1] // 2, 2).swapaxes(2, 3)
+def by_pool(corners: Array, pool: Sides) -> Array:
+    """(image, …, row, column), reordered so that the pixels of each pool follow one another."""
+    height, width = pool[-2:]
+    return corners.reshape(-1, height, corners.shape[-1] // width, width).swapaxes(1, 2)
 
 
 def unbordered(builder: Builder, x: Tensor) -> PaddedView:

@@ -38,7 +38,7 @@ class Phases:
 class PlanarConvolution:
     def __init__(self, tensor: Tensor, op: Convolution, rows: Run, columns: Run) -> None:
         self.tensor, self.op, self.taps = tensor, op, (rows.taps, columns.taps)
-        self.rows, self.columns = Phases.of(rows, op.pool), Phases.of(columns, op.pool)
+        self.rows, self.columns = (Phases.of(run, bool(op.pool)) for run in (rows, columns))
         self.depth = len(rows.taps) * len(columns.taps) * tensor.inputs[0].channels
         self.stretch = LANES if op.pool else PLANE_VECTORS * LANES
         # Outputs keep the input planes' width; the few at the end of each line are never read.
@@ -102,7 +102,7 @@ class PlanarConvolution:
             filters=builder.arranged(filters, ("planes", self.op.transposed), pack),
             channels=tensor.channels,
             bias=builder.per_channel(bias, tensor.channels),
-            pool=self.op.pool,
+            pool=bool(self.op.pool),
             low=self.op.low,
             high=self.op.high,
             out=out.address,

@@ -23,6 +23,7 @@ class SubConvolution:
     size: Sides  # of the whole output
     epilogue: Epilogue = field(default_factory=Epilogue)
     addend_stride: int = 0
+    pool: Sides = ()
 
     @property
     def key(self) -> Hashable:

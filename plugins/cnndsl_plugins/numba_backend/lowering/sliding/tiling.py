@@ -28,6 +28,12 @@ def _members(things: Array, size: int, gap: int) -> Array:
     return np.where(places < len(things), things.take(places, mode="clip"), -1)
 
 
+def _is_exact(run: Run, scheme: Scheme) -> bool:
+    """Whether the window is just what the scheme was made for."""
+    is_spaced = run.stride == scheme.stride and (run.stride == 1 or run.dilation == 1)
+    return len(run.taps) == scheme.taps and is_spaced
+
+
 class AxisTiling:
     """A tile's outputs and a group's taps must step over the input by the same distance."""
 
@@ -38,13 +44,6 @@ class AxisTiling:
         self.tap_gap = max(run.stride // common // scheme.stride, 1)
         self.firsts = _firsts(len(run.targets), scheme.outputs, self.output_gap)
         self.taps = _members(run.taps, scheme.taps, self.tap_gap)  # (group, tap)
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the window is just what the scheme was made for."""
-        run, scheme = self.run, self.scheme
-        is_spaced = run.stride == scheme.stride and (run.stride == 1 or run.dilation == 1)
-        return len(run.taps) == scheme.taps and is_spaced
 
     def inputs(self) -> Array:
         """The position of each (tile, group, pixel of the patch)."""
@@ -73,13 +72,12 @@ class Tiling:
     @staticmethod
     def of(scheme: Scheme, runs: Sequence[Run]) -> "Tiling | None":
         """None unless the scheme suits: a line takes any window, and a plane only its own."""
-        is_line = len(runs) == 2 and len(runs[0].targets) == len(runs[0].taps) == 1
-        if scheme.axes != (1 if is_line else 2) or not all(len(run.taps) for run in runs):
-            return None
-        tiling = Tiling(scheme, runs)
-        if is_line:
-            return tiling if len(runs[1].taps) > 1 else None
-        return tiling if all(axis.is_exact for axis in tiling.axes[-2:]) else None
+        if len(runs) == 2 and len(runs[0].targets) == len(runs[0].taps) == 1:
+            suits = scheme.axes == 1 and len(runs[1].taps) > 1
+        else:
+            is_exact = scheme.axes == 2 and all(_is_exact(run, scheme) for run in runs[-2:])
+            suits = is_exact and len(runs[0].taps) > 0
+        return Tiling(scheme, runs) if suits else None
 
     def pack(self, band: Band, filters: Array) -> Array:
         """As (panel, the scheme's taps along each axis…, group…, input channel, width)."""

@@ -7,17 +7,26 @@ from math import prod
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.ops import Array, Sides, Tensor, Window
-from cnndsl_plugins.numba_backend.arguments.images import SLIDES, WINDOW_PIXELS, Windows
+from cnndsl.ops import Array, Tensor
+from cnndsl_plugins.numba_backend.arguments.images import (
+    Windows,
+    window_kernel,
+)
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
+from cnndsl_plugins.numba_backend.lowering.sliding.window_tables import (
+    by_tap,
+    even_parts,
+    in_pieces,
+    require_tables,
+    sources_of,
+)
 from cnndsl_plugins.numba_backend.machine import vectors_in, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
     HALVING,
     Convolution,
     FilterGradient,
-    over_lines,
     size_of,
 )
 
@@ -26,14 +35,18 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
     x, filters, bias = tensor.inputs
     order = -1 if op.transposed else 1  # so that taps read from left to right
 
-    def pack(values: Array) -> Array:
-        spare = whole_vectors(len(values)) - len(values)
-        return np.pad(values[..., ::order].reshape(len(values), -1).T, [(0, 0), (0, spare)])
+    sources = sources_of(op.window, tensor, op.transposed)
+    is_regular = not op.transposed or op.window.columns.stride == 1
+    kernel, pieces, taps = in_pieces("depthwise", op.window, sources[-1][:, ::order], is_regular)
 
-    sources = _sources(op.window, tensor, op.transposed)
-    kernel, pieces = _in_pieces("depthwise", op.window, sources[-1][:, ::order])
+    def pack(values: Array) -> Array:
+        rows = values[..., ::order].reshape(len(values), -1, values.shape[-1]).transpose(1, 2, 0)
+        spare = whole_vectors(len(values)) - len(values)
+        return np.pad(rows, [(0, 0), (0, taps - rows.shape[1]), (0, spare)])
+
     arguments = _arguments(builder, x, builder.output(tensor), sources, pieces)
-    arguments.weights = builder.arranged(filters, ("depthwise", order), pack)
+    arguments.column_taps = taps
+    arguments.weights = builder.arranged(filters, ("depthwise", order, taps), pack)
     arguments.bias = builder.per_channel(bias, x.channels)
     arguments.low, arguments.high = op.low, op.high
     builder.add(kernel, arguments, _tasks(builder, arguments), "depthwise", op.macs(tensor))
@@ -42,7 +55,7 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
 def lower_depthwise_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) -> None:
     x, grad = tensor.inputs
     taps, width = prod(op.window.size), whole_vectors(x.channels)
-    arguments = _arguments(builder, x, builder.view(grad), _sources(op.window, grad))
+    arguments = _arguments(builder, x, builder.view(grad), sources_of(op.window, grad))
     parts = _tasks(builder, arguments)
     arguments.result = builder.buffer(parts * taps * width)
     builder.add("depthwise_gradient", arguments, parts, "depthwise gradient", op.macs(tensor))
@@ -54,18 +67,18 @@ def lower_depthwise_gradient(builder: Builder, tensor: Tensor, op: FilterGradien
 
 def always_sees_a_pixel(tensor: Tensor, op: ops.MaxPool) -> bool:
     """False only for a dilated window whose every tap is on padding."""
-    sources = zip(_sources(op.window, tensor), size_of(tensor.inputs[0].shape), strict=True)
+    sources = zip(sources_of(op.window, tensor), size_of(tensor.inputs[0].shape), strict=True)
     return all((pixel_table(each, length).max(axis=1) >= 0).all() for each, length in sources)
 
 
 def lower_max_pool(builder: Builder, tensor: Tensor, op: ops.MaxPool) -> None:
     (x,) = tensor.inputs
-    sources, width = _sources(op.window, tensor), x.size[-1]
+    sources, width = sources_of(op.window, tensor), x.size[-1]
     # Looking at a pixel twice changes no maximum, so taps on padding look at a real one again.
     if op.window.columns.dilation > 1:
         inside = pixel_table(sources[-1], width)
         sources[-1] = np.where(inside < 0, inside.max(axis=1, keepdims=True), inside)
-    kernel, pieces = _in_pieces("max_pool", op.window, sources[-1])
+    kernel, pieces, _ = in_pieces("max_pool", op.window, sources[-1])
     arguments = _arguments(builder, x, builder.output(tensor), sources, pieces.clip(0, width - 1))
     builder.add(kernel, arguments, _tasks(builder, arguments), "max pool")
 
@@ -74,7 +87,7 @@ def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGra
     x, grad = tensor.inputs
     if builder.view(x).stride < whole_vectors(x.channels):  # the result is laid out alike
         builder.copy(builder.view(x), builder.placement.put(x, builder.temporary(x.shape)))
-    sources = _sources(op.window, grad)
+    sources = sources_of(op.window, grad)
     arguments = _arguments(builder, x, builder.view(grad), sources)
     arguments.tiles_exactly = all(
         np.array_equal(each.ravel(), np.arange(length))
@@ -84,26 +97,14 @@ def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGra
     builder.placement.put(tensor, replace(builder.view(x), address=arguments.result))
     tasks = _tasks(builder, arguments)
     arguments.parts = -(-tasks // builder.capacity)
-    parts = _parts(sources, size_of(x.shape), arguments.parts)
+    parts = even_parts(sources, size_of(x.shape), arguments.parts)
     arguments.part_table = builder.constants.table(parts * [*[arguments.x_stride] * 2, 1, 1])
     builder.add("max_pool_gradient", arguments, tasks, "max pool gradient")
 
 
-def _parts(sources: list[Array], size: Sides, count: int) -> Array:
-    """Even parts of an image, each as the range of its pixels and that of the windows over them."""
-    firsts, lasts = (
-        np.ravel_multi_index(np.ix_(*(each[:, tap] for each in sources)), size, "clip").ravel()
-        for tap in (0, -1)
-    )
-    edges = np.arange(count + 1) * prod(size) // count
-    starts = np.maximum.accumulate(lasts).searchsorted(edges[:-1])
-    ends = np.minimum.accumulate(firsts[::-1])[::-1].searchsorted(edges[1:])
-    return np.column_stack([edges[:-1], edges[1:], starts, ends])
-
-
 def lower_unpooled(builder: Builder, tensor: Tensor) -> None:
     pooled, grad = tensor.inputs
-    arguments = _arguments(builder, grad, builder.view(grad), _sources(HALVING, grad))
+    arguments = _arguments(builder, grad, builder.view(grad), sources_of(HALVING, grad))
     out = builder.placement.put(tensor, builder.temporary(tensor.shape))
     arguments.argmax, arguments.result = builder.placement.argmax(pooled), out.address
     builder.add("unpool", arguments, _tasks(builder, arguments))
@@ -111,42 +112,16 @@ def lower_unpooled(builder: Builder, tensor: Tensor) -> None:
 
 def lower_resampling(builder: Builder, tensor: Tensor, op: ops.Resampling) -> None:
     (x,) = tensor.inputs
+    if isinstance(op, ops.Sliding):
+        require_tables(op.window, tensor)
     taps = [op.taps(axis, length) for axis, length in enumerate(x.size)]
     taps = [(np.zeros((1, 1), int), np.ones((1, 1))), *taps] if x.dims == 1 else taps
     sources = [np.where(shares != 0, positions, -1) for positions, shares in taps]
     *row_shares, column_shares = (shares for _, shares in taps)
-    arguments = _arguments(builder, x, builder.output(tensor), sources, _by_tap(sources[-1]))
+    arguments = _arguments(builder, x, builder.output(tensor), sources, by_tap(sources[-1]))
     arguments.row_shares = builder.constants.floats(reduce(np.kron, row_shares))
-    arguments.column_shares = builder.constants.floats(_by_tap(column_shares))
-    builder.add("resample", arguments, _tasks(builder, arguments))
-
-
-def _sources(window: Window, out: Tensor, transposed: bool = False) -> list[Array]:
-    """For each axis, the input position under each (output, tap). Padding lies outside."""
-    tables = []
-    for slide, length in zip(over_lines(window), size_of(out.shape), strict=True):
-        tables.append(np.full((length, slide.size), -1))
-        for run in runs(slide, length, transposed):
-            tables[-1][run.targets[:, None], run.taps] = run.sources
-    return tables
-
-
-def _by_tap(table: Array) -> Array:
-    """(output, tap) as (piece of the line, tap, output in the piece)."""
-    padded = np.pad(table, [(0, -len(table) % WINDOW_PIXELS), (0, 0)], "edge")
-    return padded.reshape(-1, WINDOW_PIXELS, table.shape[1]).swapaxes(1, 2)
-
-
-def _in_pieces(kernel: str, window: Window, columns: Array) -> tuple[str, Array]:
-    """The kernel that suits these columns, and the positions for each piece of a line."""
-    for taps, stride in SLIDES[kernel]:
-        if prod(window.size[:-1]) == window.size[-1] == taps and np.array_equal(
-            columns - columns[0, 0], np.add.outer(np.arange(len(columns)) * stride, np.arange(taps))
-        ):
-            starts = columns[::WINDOW_PIXELS, 0]
-            span = np.arange((WINDOW_PIXELS - 1) * stride + taps)
-            return f"{kernel}_{taps}_{stride}", np.add.outer(starts, span)
-    return kernel, _by_tap(columns)
+    arguments.column_shares = builder.constants.floats(by_tap(column_shares))
+    builder.add(window_kernel("resample"), arguments, _tasks(builder, arguments), "resample")
 
 
 def _arguments(

@@ -1,7 +1,6 @@
 """Plans Winograd convolutions and their filter gradients."""
 
 from dataclasses import asdict
-from functools import partial, reduce
 from math import prod
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from cnndsl.ops import Array
 from cnndsl_plugins.numba_backend.arguments.images import (
     ON_THE_FLY_TILES,
-    FilterTransform,
     Winograd,
 )
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
@@ -21,9 +19,16 @@ from cnndsl_plugins.numba_backend.lowering.sliding.costs import (
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, TILE_ROWS, whole_vectors
+from cnndsl_plugins.numba_backend.lowering.sliding.winograd_filters import (
+    apart,
+    depth_of,
+    filter_step,
+    filter_transform,
+    keep_filters_plain,
+    transformed_filters,
+)
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, TILE_ROWS, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
-from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME
 
 GRADIENT_BLOCK = 48  # tiles summed in registers between two visits to the filters' gradient
 
@@ -32,7 +37,7 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
     band, points = sub.band, tiling.scheme.points
     tiles = builder.capacity * tiling.count
     tile_rows = TILE_ROWS[band.panel_vectors]
-    filter_floats = band.panels * points * _filter_step(sub, tiling)
+    filter_floats = band.panels * points * filter_step(sub, tiling)
     tile_floats = points * (
         (tiling.groups - tiling.shared) * whole_vectors(len(band.inputs)) + band.width
     )
@@ -48,7 +53,7 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
     blocks, column_tasks = -(-tiles // most), 1
     if (
         builder.tasks(
-            points * tile_cycles(tiles, _depth(sub, tiling), band.vectors), tiles * band.panels
+            points * tile_cycles(tiles, depth_of(sub, tiling), band.vectors), tiles * band.panels
         )
         > 1
     ):
@@ -65,10 +70,10 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
     if on_the_fly:
         tiling.shared = 0  # that kernel wants each group's tiles side by side
         arguments = _arguments(builder, sub, tiling, block + -block % ON_THE_FLY_TILES, "output")
-        _keep_filters_plain(builder, sub, tiling, arguments)
+        keep_filters_plain(builder, sub, tiling, arguments)
     else:
         arguments = _arguments(builder, sub, tiling, block, "output")
-        arguments.filters = _transformed_filters(builder, sub, tiling)
+        arguments.filters = transformed_filters(builder, sub, tiling)
     arguments.warm = worth_fetching(builder.capacity * builder.view(sub.x).image, column_tasks)
     arguments.column_tasks = column_tasks
     title = _title(tiling) + (", on-the-fly filters" if on_the_fly else "")
@@ -77,32 +82,10 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
     )
 
 
-def _keep_filters_plain(
-    builder: Builder, sub: SubConvolution, tiling: Tiling, arguments: Winograd
-) -> None:
-    """Have the kernel transform the filters as it goes."""
-    band = sub.band
-
-    def pack(values: Array) -> Array:
-        packed = tiling.pack(band, values).reshape(
-            band.panels, -1, arguments.depth, band.panel_vectors, LANES
-        )
-        return packed.transpose(0, 3, 2, 1, 4)
-
-    arguments.on_the_fly, arguments.multiply = True, "multiply_on_the_fly"
-    arguments.filters = builder.arranged(sub.filters, (sub.key, "on_the_fly"), pack)
-    arguments.filter_step = arguments.depth * ON_THE_FLY_SCHEME.taps**2 * LANES
-    arguments.input_rows = builder.constants.table(
-        np.arange(tiling.slices + arguments.block) * LANES
-    )
-    arguments.vector_step = arguments.block * LANES
-    arguments.group_step *= arguments.block
-
-
 def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tiling) -> View:
     """`sub.out` is the output's gradient. Each pixel of the result is one part of the sum."""
     band, points = sub.band, tiling.scheme.points
-    filter_floats = band.panels * points * _filter_step(sub, tiling)
+    filter_floats = band.panels * points * filter_step(sub, tiling)
     by_columns = band.panels % builder.threads == 0 and filter_floats > CORE_CACHE
     parts, column_tasks = (1, builder.threads) if by_columns else (builder.threads, 1)
     sums = builder.buffer(parts * filter_floats)
@@ -124,7 +107,7 @@ def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tilin
 
     floats = band.panels * tiling.scheme.taps**tiling.scheme.axes * arguments.depth * band.width
     packed = builder.buffer(parts * floats)
-    transform = _filter_transform(builder, sub, tiling, packed, sums, "filter_gradient")
+    transform = filter_transform(builder, sub, tiling, packed, sums, "filter_gradient")
     transform.panels *= parts
     builder.add(
         "transform_filters", transform, builder.tasks(parts * filter_floats / 4, transform.panels)
@@ -134,20 +117,6 @@ def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tilin
 
 def _title(tiling: Tiling) -> str:
     return f"winograd {tiling.scheme.name}"
-
-
-def _apart(floats: int) -> int:
-    """An odd number of cache lines, so that the points do not all fall in the same cache sets."""
-    return (-(-floats // LINE) | 1) * LINE
-
-
-def _depth(sub: SubConvolution, tiling: Tiling) -> int:
-    """Of the product at each point."""
-    return tiling.groups * len(sub.band.inputs)
-
-
-def _filter_step(sub: SubConvolution, tiling: Tiling) -> int:
-    return _apart(_depth(sub, tiling) * sub.band.width)
 
 
 def _scratch(arguments: Winograd, sub: SubConvolution) -> int:
@@ -163,8 +132,8 @@ def _arguments(
     inputs = [axis.inputs() for axis in tiling.axes]
     rows, columns = line_table(inputs[:-1], size[:-1], size[-1]), pixel_table(inputs[-1], size[-1])
     outputs = [axis.outputs() for axis in tiling.axes]
-    if sub.epilogue.pool:
-        outputs[-2:] = (each[:, ::2] // 2 for each in outputs[-2:])
+    for axis, side in enumerate(sub.pool):
+        outputs[axis] = outputs[axis][:, ::side] // side
     y_rows = line_table(outputs[:-1], sub.size[:-1], sub.size[-1])
 
     # The patches in the scratch: only the first tile of a block or of a column has all its own.
@@ -217,11 +186,11 @@ def _arguments(
         vector_step=LANES,
         x_ahead=ahead(x, x_step),
         y_ahead=ahead(sub.out, y_step),
-        filter_step=_filter_step(sub, tiling),
+        filter_step=filter_step(sub, tiling),
         panel_vectors=band.panel_vectors,
         block=block,
-        input_step=_apart(int(patches) * group_step),
-        output_step=_apart(block * band.width),
+        input_step=apart(int(patches) * group_step),
+        output_step=apart(block * band.width),
         input_rows=table(firsts * group_step),
         output_rows=table(np.arange(block) * band.width),
         channel_offsets=table(np.add.outer(np.arange(groups) * group_step, np.arange(channels))),
@@ -229,49 +198,3 @@ def _arguments(
         transform_x=scheme.routine("input"),
         transform_y=scheme.routine(role),
     )
-
-
-def _filter_transform(
-    builder: Builder, sub: SubConvolution, tiling: Tiling, packed: int, points: int, role: str
-) -> FilterTransform:
-    band, scheme = sub.band, tiling.scheme
-    taps, tap_floats = np.arange(scheme.taps), _depth(sub, tiling) * band.width
-    return FilterTransform(
-        image=packed,
-        stride=tap_floats,
-        rows=builder.constants.table(taps * scheme.taps),
-        columns=builder.constants.table(taps),
-        points=points,
-        point_step=_filter_step(sub, tiling),
-        vectors=_depth(sub, tiling) * band.panel_vectors,
-        panels=band.panels,
-        image_step=scheme.taps**scheme.axes * tap_floats,
-        points_step=tiling.scheme.points * _filter_step(sub, tiling),
-        transform=scheme.routine(role),
-    )
-
-
-def _transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -> int:
-    """As (panel, point, input channel, width): now if they are fixed, and else on each call."""
-    floats = sub.band.panels * tiling.scheme.points * _filter_step(sub, tiling)
-    key, pack = (sub.key, tiling.scheme, tiling.axes[-1].tap_gap), partial(tiling.pack, sub.band)
-    if not builder.constants.is_fixed(sub.filters):
-        packed, points = builder.arranged(sub.filters, key, pack), builder.buffer(floats)
-        step = _filter_transform(builder, sub, tiling, packed, points, "filter")
-        builder.add("transform_filters", step, builder.tasks(floats / 4, step.panels))
-        return points
-
-    def transform_now() -> Array:
-        _, matrix, _ = tiling.scheme.matrices()
-        transform = reduce(np.kron, [matrix] * tiling.scheme.axes).astype(np.float32)
-        packed = pack(builder.constants.value(sub.filters))
-        packed = packed.reshape(sub.band.panels, transform.shape[1], -1, sub.band.width)
-        cells = builder.constants.pool.allocate(floats)
-        points: Array = cells[:floats].reshape(sub.band.panels, len(transform), -1)
-        points = points[..., : packed[0, 0].size].reshape(*points.shape[:2], *packed.shape[2:])
-        # Many small products, since a large one would leave BLAS's threads spinning beside ours.
-        with np.errstate(all="ignore"):
-            np.matmul(transform, packed.swapaxes(1, 2), out=points.swapaxes(1, 2))
-        return cells
-
-    return builder.constants.keep((sub.filters, key, "transformed"), transform_now)
