@@ -16,7 +16,7 @@ def lively(source, **options):
         name: 2 * each if each.ndim > 1 else each + 0.2 * generator.random(each.shape)
         for name, each in model.weights.items()
     }
-    reference = cnndsl.parse(source, weights, "numpy", input_shape=model.input_shape)
+    reference = cnndsl.parse(source, weights, "numpy", input_shape=options.get("input_shape"))
     return model.with_weights(weights), reference
 
 
@@ -28,11 +28,12 @@ def error_of(result, expected):
 def gradient_program(model):
     traced = model.trace(lambda node: True)
     seed = ops.Input("seed", traced.outputs[0].shape)()
-    sources = [traced.input, *(each for each in traced.weights.values() if each.op.trainable)]
-    gradients = ops.backpropagate(traced.outputs[0], seed, sources)
+    inputs = list(traced.inputs.values())
+    weights = [each for each in traced.weights.values() if each.op.trainable]
+    gradients = ops.backpropagate(traced.outputs[0], seed, inputs + weights)
     # Weights that are updated are packed on every call, as in training.
-    updates = {each.op.key: each * 1 for each in sources[1:]}
-    return ops.Program([traced.input, seed, *traced.noises], gradients, updates | traced.updates)
+    updates = {each.op.key: each * 1 for each in weights}
+    return ops.Program([*inputs, seed, *traced.noises], gradients, updates | traced.updates)
 
 
 def compare(source, batch, threads=2, gradients=True):

@@ -97,8 +97,9 @@ def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
     shape = sides.get(path.stem, (64, 64, 3) if path.stem != "vgg16" else (32, 32, 3))
     source = path.read_text()
     model, reference = lively(source, input_shape=shape)
-    x = np.random.default_rng(0).standard_normal((2, *model.input_shape), np.float32)
-    assert error_of(model(x), reference(x)) < 1e-4
+    generator, shapes = np.random.default_rng(0), model.network.input_shapes.values()
+    inputs = [generator.standard_normal((2, *each), np.float32) for each in shapes]
+    assert error_of(model(*inputs), reference(*inputs)) < 1e-4
     for program in (model.trace().program(), gradient_program(model)):
         plan = model.compile(program).plan_for(2)
         assert "numpy" not in {step.title for step in plan.steps}

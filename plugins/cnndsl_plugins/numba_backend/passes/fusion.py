@@ -28,7 +28,8 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
 )
 
 MOST_MOVES = 32  # in one tensor; each tensor of a run holds a copy of them
-EPILOGUE_POOLS = {1: [(4,), (2,)], 2: [(2, 2)], 3: [(1, 2, 2)]}  # by the number of axes
+# The pools that a convolution can do itself, by the number of axes.
+EPILOGUE_POOLS: dict[int, list[Sides]] = {1: [(4,), (2,)], 2: [(2, 2)], 3: [(1, 2, 2)]}
 
 
 def fuse(program: Program, fixed: FixedValues) -> Program:
