@@ -17,6 +17,12 @@ def matches(pattern: Pattern, op: Op) -> bool:
     return isinstance(op, pattern) if isinstance(pattern, type) else op == pattern
 
 
+def _kinds(pattern: Pattern) -> tuple[type[Op], ...]:
+    if isinstance(pattern, tuple):
+        return tuple(kind for each in pattern for kind in _kinds(each))
+    return (pattern if isinstance(pattern, type) else type(pattern),)
+
+
 class Rule(NamedTuple):
     """`result` gives a tensor's replacement, or None to leave it to the next rule."""
 
@@ -45,13 +51,13 @@ def rewrite(program: Program, rules: Sequence[Rule], uses: Uses | None = None) -
 
     With `uses`, a tensor's label lists the layers that it absorbed, a line each.
     """
-    by_op: dict[Op, list[Rule]] = {}
+    by_kind: dict[type[Op], list[Rule]] = {}
 
     def first_result(tensor: Tensor) -> Tensor:
-        if (candidates := by_op.get(tensor.op)) is None:
-            candidates = by_op[tensor.op] = [r for r in rules if matches(r.pattern, tensor.op)]
-        for rule in candidates:
-            if result := rule.result(tensor):
+        if (kind := type(tensor.op)) not in by_kind:
+            by_kind[kind] = [rule for rule in rules if issubclass(kind, _kinds(rule.pattern))]
+        for rule in by_kind[kind]:
+            if matches(rule.pattern, tensor.op) and (result := rule.result(tensor)):
                 return result
         return tensor
 

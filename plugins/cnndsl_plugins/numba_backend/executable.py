@@ -46,33 +46,39 @@ class NativeExecutable:
         self._plans: dict[Batching, Plan] = {}
         # A caller takes an instance for as long as it runs, so that threads never share buffers.
         self._idle: dict[Batching, list[Instance]] = {}
-        self._small: dict[int, list[Instance]] = {}  # the same lists, by the number of images
+        # The same lists, by the number of images: for small arenas, and for all.
+        self._small: dict[int, list[Instance]] = {}
+        self._by_images: dict[int, list[Instance]] = {}
         self._turns = Turns()
 
     def __call__(self, *inputs: Array) -> tuple[Array, ...]:
         images = 1 if self._counted is None else len(inputs[self._counted])
-        try:
-            idle = self._small[images]
-            instance = idle.pop()
-        except LookupError:
+        if (idle := self._small.get(images)) is None:
             return self._run_in_turn(images, inputs)
+        try:
+            instance = idle.pop()
+        except IndexError:
+            instance = self._new_instance(images)
         outputs = instance.run(images, inputs)
         idle.append(instance)
         return outputs
 
     def _run_in_turn(self, images: int, inputs: Sequence[Array]) -> tuple[Array, ...]:
-        batching, plan = self._rule.for_batch(images), self.plan_for(images)
-        idle = self._idle.setdefault(batching, [])
+        if (idle := self._by_images.get(images)) is None:
+            idle = self._by_images[images] = self._idle.setdefault(self._rule.for_batch(images), [])
         with self._turns.next():
             try:
                 instance = idle.pop()
             except IndexError:
-                instance = Instance(plan, self._state, batching.copies)
+                instance = self._new_instance(images)
             outputs = instance.run(images, inputs)
             idle.append(instance)
         if instance.arena_bytes < SMALL_ARENA:
             self._small[images] = idle
         return outputs
+
+    def _new_instance(self, images: int) -> Instance:
+        return Instance(self.plan_for(images), self._state, self._rule.for_batch(images).copies)
 
     def plan_for(self, images: int) -> Plan:
         batching = self._rule.for_batch(images)

@@ -48,6 +48,7 @@ class Instance:
         ]
         self._job = memory.pointer_to(self._new_job())
         self._native = self._callbacks.around(entry_point("run"))
+        self._table = (ctypes.c_uint64 * len(plan.inputs + plan.outputs))()
         self._staging: list[Array] = []
         self._calls: dict[int, _Call] = {}
 
@@ -97,7 +98,9 @@ class Instance:
 
     def call(self, images: int, arrays: Sequence[Array]) -> None:
         """`arrays` are the inputs and then the outputs: contiguous, and of the plan's types."""
-        arguments = self._job, _addresses(arrays), ctypes.c_int64(images)
+        for index, array in enumerate(arrays):
+            self._table[index] = array.ctypes.data
+        arguments = self._job, self._table, ctypes.c_int64(images)
         if self._thread_pool is None:
             self._native(*arguments, None)
         else:
@@ -111,14 +114,11 @@ class Instance:
                 self._memory.allocate(STAGED_BYTES // 4) for _ in types
             ]
             staging = list(map(memory.as_array, self._staging, shapes, (t.dtype for t in types)))
-        table, count = ctypes.byref(_addresses(staging)), ctypes.c_int64.from_param(images)
+        addresses = (ctypes.c_uint64 * len(staging))(*(each.ctypes.data for each in staging))
+        table, count = ctypes.byref(addresses), ctypes.c_int64.from_param(images)
         self._calls[images] = _Call(shapes[:inputs], shapes[inputs:], staging, table, count)
         return self._calls[images]
 
 
 def _in_whole_cells(array: Array) -> Array:
     return array if array.flags.aligned and array.itemsize >= 4 else array.copy()
-
-
-def _addresses(arrays: Sequence[Array]) -> Any:
-    return (ctypes.c_uint64 * len(arrays))(*[each.ctypes.data for each in arrays])
