@@ -22,7 +22,7 @@ from worker import Case, measure, prepare
 import cnndsl
 
 HERE = Path(__file__).parent
-ZOO = HERE.parent / "examples" / "zoo"
+ZOO = HERE.parent / "cnndsl" / "zoo"
 BASELINE = "baseline"  # another checkout of cnndsl, as a peer
 # Cases are NAME:BATCH, then the steps in an epoch or another input shape.
 SUITES = {

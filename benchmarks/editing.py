@@ -13,7 +13,7 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
-DEFAULT = Path(__file__).parent.parent / "examples" / "zoo" / "resnet50.cnn"
+DEFAULT = Path(__file__).parent.parent / "cnndsl" / "zoo" / "resnet50.cnn"
 EDITS = 50
 
 

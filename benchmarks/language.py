@@ -21,7 +21,7 @@ from cnndsl.language.format import format_source
 from cnndsl.plugging.registry import installed
 from cnndsl.views.summary import summarize
 
-RESNET = Path(__file__).parent.parent / "examples" / "zoo" / "resnet50.cnn"
+RESNET = Path(__file__).parent.parent / "cnndsl" / "zoo" / "resnet50.cnn"
 FIVE_LAYERS = "add {{ id, conv {k} n=8 pad=same bias=false | batchnorm | relu }} | tanh\n"
 
 

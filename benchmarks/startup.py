@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-ZOO = Path(__file__).parent.parent / "examples" / "zoo"
+ZOO = Path(__file__).parent.parent / "cnndsl" / "zoo"
 CNNDSL = Path(sys.executable).with_name("cnndsl")
 RUN_OURS = """
 import sys, numpy, cnndsl

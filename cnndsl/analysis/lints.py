@@ -71,11 +71,15 @@ def _unknown_codes(file: syntax.File) -> Iterator[_Warning]:
 def _unused_labels(file: syntax.File, network: Network | None) -> Iterator[_Warning]:
     _, outputs = ends(file)
     naming_outputs = {label.span for label in labels_in((outputs,) if outputs else ())}
+    # The label of a `network` stage is what its weights are found by.
+    networks = {each.name for each in network.subnetworks} if network else set()
     inputs = network.inputs if network and len(network.inputs) > 1 else {}  # these need labels
     blocks = [each.body.statements for each in file.statements if isinstance(each, syntax.Block)]
+    tapped = {name.text for path in _label_paths(file.statements) for name in path[1:]}
     for statements in (file.statements, *blocks):
-        read = {e.name.text for e in syntax.walk(statements) if isinstance(e, syntax.Reference)}
-        read.update(inputs if statements is file.statements else ())
+        read = {path[0].text for path in _label_paths(statements)}
+        read.update(tapped)
+        read.update({*inputs, *networks} if statements is file.statements else ())
         for label in labels_in(statements):
             if label.text not in read and label.span not in naming_outputs:
                 yield _warning(
@@ -85,6 +89,14 @@ def _unused_labels(file: syntax.File, network: Network | None) -> Iterator[_Warn
                     f"no `@{label.span.text}` follows, so a connection may be missing",
                     "remove it, or add `# allow: unused-label` if it only names the stage",
                 )
+
+
+def _label_paths(statements: tuple[syntax.Statement, ...]) -> Iterator[tuple[syntax.Name, ...]]:
+    for each in syntax.parts(statements):
+        if isinstance(each, syntax.Reference):
+            yield each.path
+        elif isinstance(each, syntax.Side) and isinstance(each.of, tuple):
+            yield each.of
 
 
 def _lost_lets(file: syntax.File) -> Iterator[_Warning]:
@@ -143,12 +155,4 @@ def _unused_blocks(file: syntax.File) -> Iterator[_Warning]:
 
 def _mentions(node: object) -> Iterator[str]:
     """Every name in a piece of the tree, since a block may be passed on as a value."""
-    pending = [node]
-    while pending:
-        each = pending.pop()
-        if isinstance(each, syntax.Name):
-            yield each.text.lower()
-        elif isinstance(each, syntax.Argument):
-            pending.append(each.value)
-        elif isinstance(each, tuple) and not isinstance(each, Span):
-            pending += each
+    return (each.text.lower() for each in syntax.parts(node) if isinstance(each, syntax.Name))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cnndsl import limits
+from cnndsl import limits, zoo
 from cnndsl.cli import terminal
 from cnndsl.errors import Error
 from cnndsl.frontend.input_shapes import GivenShapes
@@ -106,6 +106,11 @@ class ModelRequest:
     threads: int | None = None
     device: str = "cpu"
     seed: int = 0
+
+    @property
+    def default_weights(self) -> Path:
+        """Where training writes: beside the file, or for `zoo:NAME` in the current folder."""
+        return Path(zoo.name_in(self.path) or self.path).with_suffix(".safetensors")
 
     def load(self, data_shape: Shape | None = None) -> Model:
         from cnndsl.model import assemble

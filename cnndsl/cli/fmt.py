@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from cnndsl import zoo
 from cnndsl.cli import common, terminal
 from cnndsl.errors import Error
 from cnndsl.files import write_text
@@ -20,6 +21,9 @@ def command(paths: tuple[Path, ...], check: bool) -> None:
     for path in paths:
         try:
             source = read_source(path)
+            if zoo.name_in(path) and not check:
+                help = f"`cnndsl zoo {zoo.name_in(path)} -o FILE` gives you a copy"
+                raise Error(f"{path} is a part of cnndsl, and is never rewritten", help)
             text = format_source(source)
             if text == source.text:
                 continue

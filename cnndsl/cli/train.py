@@ -105,7 +105,7 @@ def command(
             require_known_task(request.registry.tasks, each)
         for each in _values(settings["loss"]):
             require_known_loss(request.registry.tasks, each)
-    files = Destination(output or request.path.with_suffix(".safetensors"))
+    files = Destination(output or request.default_weights)
     resume = files.claim(overwrite, resume)
     settings["freeze"] = freeze_until or settings["freeze"] or None
     for flag in ("flip", "fixed_targets"):

@@ -87,7 +87,7 @@ class Reporter(Bars):
     def resized(self, network: Network) -> None:
         """Stop now if the changed network could not be written, or would not work there."""
         path, text, original = self._files.network, network.source.text, self._request.path
-        if path.exists() and path.samefile(original):
+        if path.exists() and original.exists() and path.samefile(original):
             raise Error(
                 f"the data has other classes than {original} has outputs, so its head must change",
                 "name the new model with -o, as in `-o tuned.safetensors`; its .cnn is written too",

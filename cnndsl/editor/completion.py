@@ -104,7 +104,7 @@ def _arguments(callee: Layer | syntax.Block, words: list[Word]) -> Iterator[Sugg
 
 
 def _starts_an_argument(words: list[Word]) -> bool:
-    return words[-1].type in ("NAME", "NUMBER", "SIZE", "STRING", "INPUT_SIDE", "RPAR", "RSQB")
+    return words[-1].type in ("NAME", "NUMBER", "SIZE", "STRING", "SIDE", "PATH", "RPAR", "RSQB")
 
 
 def _positions(callee: Layer | syntax.Block) -> int:

@@ -98,7 +98,7 @@ class Outline:
             word
             for word in self.lines[line - 1]
             if word.span.column <= column <= word.span.end_column
-            and (word.isidentifier() or word.type in ("STRING", "INPUT_SIDE"))
+            and (word.isidentifier() or word.type in ("STRING", "SIDE", "PATH"))
         ]
         return touching[-1] if touching else None
 

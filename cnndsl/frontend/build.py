@@ -1,6 +1,6 @@
 """From source text to a checked Network, or to the diagnostics that say why not."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cnndsl.frontend.calls import Callees, missing_pipe
@@ -39,6 +39,8 @@ class Analysis:
     definitions: Mapping[Span, Span] = field(default_factory=dict)
     # From a stage's span to its output shape, each time that it was expanded.
     shapes: Mapping[Span, list[Shape]] = field(default_factory=dict)
+    # Each `in.c` and its kin outside blocks, with the shape that it read and the one `here` had.
+    input_sides: Sequence[tuple[syntax.Side, Shape, Shape]] = ()
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -83,7 +85,8 @@ def examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) ->
 
     expansion = Expansion(module, layers, choice)
     analysis.nodes = expansion.nodes.by_name
-    analysis.definitions = expansion.definitions
+    analysis.definitions = expansion.progress.definitions
+    analysis.input_sides = expansion.progress.input_sides
     try:
         outputs = expansion.run()
     except SourceError as error:
@@ -94,7 +97,13 @@ def examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) ->
             analysis.diagnostics.sort(key=lambda each: each.span[1:3])
     else:
         if not analysis.diagnostics:
-            analysis.network = Network(source, analysis.nodes, outputs, expansion.shape_origin)
+            analysis.network = Network(
+                source,
+                analysis.nodes,
+                outputs,
+                expansion.inputs.origin,
+                tuple(expansion.subnetworks),
+            )
     analysis.shapes = dict(expansion.shapes)
     return analysis
 
@@ -112,8 +121,8 @@ def _in_context(error: Diagnostic, expansion: Expansion, callees: Callees) -> Di
     inputs = [node for node in expansion.nodes.by_name.values() if not node.inputs]
     for node in inputs if error.code in _SHAPE_CODES else ():
         shape, called = node.shape, f"`{node.name}`" if len(inputs) > 1 else "the input"
-        if expansion.shape_origin != FROM_FILE:
-            notes.append(f"{called} is {show_shape(shape)}, from {expansion.shape_origin}")
+        if expansion.inputs.origin != FROM_FILE:
+            notes.append(f"{called} is {show_shape(shape)}, from {expansion.inputs.origin}")
         if node.dims and shape[0] <= (16 if node.dims == 1 else 4) < min(shape[1:]):
             meant = show_shape(channels_last(shape))
             notes.append(f"shapes are {axis_names(shape)}; is {meant} meant?")

@@ -9,11 +9,14 @@ from cnndsl.errors import Error, nearest
 from cnndsl.frontend.naming import labels_in
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import SourceError, Span, mistake
+from cnndsl.language.expressions import Evaluator
 from cnndsl.language.modules import Definition, Module
+from cnndsl.language.values import BareWord
 from cnndsl.network.arguments import choices
 from cnndsl.network.layer import Layer
 
-_STATEMENTS = ("block", "repeat", "for", "if", "let", "use")
+_STATEMENTS = ("block", "repeat", "for", "each", "if", "let", "use", "network")
+_CAPTION = "the caption"  # its key among the arguments, which no parameter can have
 _GIVEN_INPUTS_IN_PYTORCH = ("conv", "dense", "batchnorm", "layernorm", "groupnorm", "instancenorm")
 # What people who come from PyTorch and Keras type, with underscores and `2d` taken out.
 _OTHER_NAMES = {
@@ -57,6 +60,10 @@ class Callees(NamedTuple):
         lower = name.lower()
         return lower in self.module.blocks or name in self.layers or lower in self.layers
 
+    def is_network(self, name: str) -> bool:
+        """Whether a stage of this name brings in another file's network."""
+        return name.lower() == "network" and not self.has(name)
+
     def find(self, name: str, span: Span) -> Layer | Definition:
         if found := self.module.blocks.get(name.lower()):
             if len(found) > 1:
@@ -68,6 +75,8 @@ class Callees(NamedTuple):
             meant = self._meant(name)
             help = "`cnndsl layers` lists the layers, and `--plugin FILE.py` adds your own"
             help = f"did you mean `{meant}`?" if meant else help
+            if name.lower() == "each":
+                help = "a branch for each item is written `each n in [16, 32] { … }`"
             raise mistake("unknown-layer", f"there is no layer or block `{name}`", span, help)
         try:
             return self.layers[name if name in self.layers else name.lower()]
@@ -125,7 +134,8 @@ def match(
 ) -> dict[str, syntax.Argument]:
     """Each argument, by the name of its parameter. `values` holds the names that are defined."""
     matched: dict[str, syntax.Argument] = {}
-    names = {slot.name.lower(): slot.name for slot in slots} | {s.name: s.name for s in slots}
+    names = {"caption": _CAPTION} | {slot.name.lower(): slot.name for slot in slots}
+    names |= {slot.name: slot.name for slot in slots}
     free = (slot for slot in slots if slot.positional)
     after_named = False
     for argument in stage.arguments:
@@ -145,12 +155,25 @@ def match(
                 raise _unknown_argument(stage, argument.name, slots)
         if matched.setdefault(name, argument) is not argument:
             help = f"it is already given as `{matched[name].span.text[:40]}`"
+            name = "caption" if name == _CAPTION else name
             raise mistake("bad-argument", f"`{name}` is given twice", argument.span, help)
     for slot in slots:
         if slot.required and slot.name not in matched:
             message = f"`{stage.name.text}` needs `{slot.name}`"
             raise mistake("missing-argument", message, stage.head, _usage(stage, slots))
     return matched
+
+
+def caption(arguments: Mapping[str, syntax.Argument], evaluator: Evaluator) -> str | None:
+    """The text for figures, which any stage takes unless it has a parameter of that name."""
+    if _CAPTION not in arguments:
+        return None
+    written = arguments[_CAPTION].value
+    text = evaluator.value(written)
+    if isinstance(text, BareWord) or not isinstance(text, str | None):
+        help = f'write `caption="{written.span.text[:40]}"`'
+        raise mistake("bad-argument", "`caption` must be text in quotes", written.span, help)
+    return text
 
 
 def missing_pipe(word: Span) -> SourceError:
@@ -204,7 +227,7 @@ def _too_many(
 
 
 def _unknown_argument(stage: syntax.Stage, name: syntax.Name, slots: list[Slot]) -> SourceError:
-    meant = suggest(name.text, [slot.name for slot in slots])
+    meant = suggest(name.text, [*(slot.name for slot in slots), "caption"])
     help = f"did you mean `{meant}`?" if meant else _usage(stage, slots)
     if name.text.lower() == "activation":
         help = "an activation is a stage of its own, as in `conv 3 n=16 | relu`"

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 from cnndsl.errors import nearest
 from cnndsl.language import syntax
@@ -15,6 +17,18 @@ def labels_in(statements: tuple[syntax.Statement, ...]) -> list[syntax.Name]:
     return [each.label for each in steps if isinstance(each, syntax.Step) and each.label]
 
 
+def label_names(statements: tuple[syntax.Statement, ...]) -> frozenset[str]:
+    return frozenset(label.text for label in labels_in(statements))
+
+
+class Named(NamedTuple):
+    """What a label or a stage's name stands for."""
+
+    name: syntax.Name  # where it is written
+    node: str
+    inside: "Namespace | None" = None  # of a block call or a network
+
+
 @dataclass
 class Namespace:
     """One call of a block, or the top level. Loops and branches share the one around them."""
@@ -24,14 +38,19 @@ class Namespace:
     taken: set[str]  # every full name in the network
     top: "Namespace | None" = None
     owner_prefix: str = ""  # stands for `prefix` in the names of weights
-    labels: dict[str, tuple[syntax.Name, str]] = field(default_factory=dict)  # to its node
+    labels: dict[str, Named] = field(default_factory=dict)
+    stages: dict[str, Named] = field(default_factory=dict)  # by their names, less `prefix`
     _kinds: Counter[str] = field(default_factory=Counter)
     _passes: Counter[str] = field(default_factory=Counter)
 
     def inner(self, name: str, declared: frozenset[str], shared: str | None) -> "Namespace":
-        """For the block call `name`. `shared` is the block's own name, if it shares its weights."""
+        """For the block call `name`. `shared` names its weights, if all calls share them."""
         owner = shared or self.owner(name)
         return Namespace(f"{name}.", declared, self.taken, self.top or self, f"{owner}.")
+
+    def shared_name(self, block: str) -> str:
+        """Each `network` stage has its own weights, those of its shared blocks too."""
+        return (self.top or self).owner_prefix + block
 
     def owner(self, name: str) -> str:
         """What the weights of the stage `name` are named after."""
@@ -53,11 +72,30 @@ class Namespace:
         self.taken.add(name)
         return name
 
-    def remember(self, label: syntax.Name, node: str) -> None:
+    def remember(self, label: syntax.Name, node: str, inside: "Namespace | None" = None) -> None:
         self._check_unique(label)
-        self.labels[label.text] = (label, node)
+        self.labels[label.text] = Named(label, node, inside)
 
-    def recall(self, name: syntax.Name) -> tuple[syntax.Name, str]:
+    def follow(self, path: tuple[syntax.Name, ...]) -> list[Named]:
+        """What each name of `@label.stage.stage` stands for."""
+        found = [self._recall(path[0])]
+        for before, name in pairwise(path):
+            if (inside := found[-1].inside) is None:
+                message = f"`{before.text}` has no stages inside it"
+                help = f"write `@{path[0].span.to(before.span).text}` for its output"
+                raise mistake("unknown-label", message, name.span, help)
+            if not (named := inside.labels.get(name.text) or inside.stages.get(name.text)):
+                known = list(inside.labels | inside.stages)
+                meant = nearest(name.text, known)
+                help = f"its stages end with {', '.join(known[-8:])}" if known else "it has none"
+                message = f"`{before.text}` has no stage `{name.text}`"
+                notes = (f"its last stage is `{known[-1]}`",) if meant else ()
+                help = f"did you mean `{meant}`?" if meant else help
+                raise mistake("unknown-label", message, name.span, help, notes=notes)
+            found.append(named)
+        return found
+
+    def _recall(self, name: syntax.Name) -> Named:
         """The latest stage with this label: in this block, else at the top level."""
         home = self if name.text in self.declared else self.top or self
         if name.text in home.labels:
@@ -76,7 +114,7 @@ class Namespace:
 
     def _check_unique(self, label: syntax.Name) -> None:
         # A loop reaches the same label again, which is no mistake.
-        first, _ = self.labels.get(label.text, (label, ""))
+        first = self.labels[label.text].name if label.text in self.labels else label
         if first is not label:
             raise defined_twice("label", label, first)
 

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from math import isqrt
 from typing import Any
@@ -47,6 +47,7 @@ class Nodes:
     """The layers that have checked so far, in running order."""
 
     by_name: dict[str, Node] = field(default_factory=dict)
+    unscaled: set[str] = field(default_factory=set)  # inputs that a `network` stage standardises
     _sharing: Sharing = field(default_factory=Sharing)
 
     def shape(self, name: str) -> Shape:
@@ -64,6 +65,7 @@ class Nodes:
         inputs: Sequence[Node | Shape],
         frames: tuple[Frame, ...] = (),
         owner: str = "",
+        caption: str | None = None,
     ) -> str:
         head = call.stage.head
         if len(self.by_name) > limits.LAYERS:
@@ -94,6 +96,7 @@ class Nodes:
             lines = [f":{each.lineno}" for each in frames_inside if each.filename == file]
             help = f"the fault is in the layer's own code, in {file}{''.join(lines[-1:])}"
             raise mistake("layer-failed", message, head, help) from error
+        node = replace(node, caption=caption) if caption else node
         self.by_name[name] = self._sharing.add(node, head) if node.weights else node
         return name
 

@@ -15,13 +15,13 @@ class Sharing:
     """Weights go by name, and an `if` or a label can make a name mean another stage."""
 
     _by_owner: dict[str, Node] = field(default_factory=dict)
-    _by_route: dict[_Route, Node] = field(default_factory=dict)
+    _by_route: dict[tuple[str, _Route], Node] = field(default_factory=dict)
 
     def add(self, node: Node, head: Span) -> Node:
         """`node`, marked if it shares an earlier one's weights. Raises SourceError."""
         first = self._by_owner.setdefault(node.owner, node)
-        if any(frame.shared for frame in node.frames):
-            twin = self._by_route.setdefault(_route(node), node)
+        if shared := [frame.shared for frame in node.frames if frame.shared]:
+            twin = self._by_route.setdefault((shared[-1], _route(node)), node)
             if twin.owner != node.owner:
                 message = f"this stage of a shared block is `{twin.owner}` in one call"
                 help = "label it and the calls around it, so that their names follow no count"

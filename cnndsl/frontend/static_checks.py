@@ -57,6 +57,8 @@ def _check(stage: syntax.Stage, callees: calls.Callees, values: Container[str]) 
     check_place(stage)
     if stage.name.text in values and not callees.has(stage.name.text):
         return  # a layer that is passed in, as in `act=relu`
+    if callees.is_network(stage.name.text):
+        return  # its arguments depend on the file that it names
     callee = callees.find(stage.name.text, stage.name.span)
     arguments = calls.match(stage, calls.slots_of(callee), callees, values)
     calls.check_branches(stage, not isinstance(callee, Definition) and callee.takes_branches)

@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from cnndsl import limits
+from cnndsl import limits, zoo
 from cnndsl.errors import Error, FileError, LimitError
 from cnndsl.files import PathLike, reading
 
@@ -24,6 +24,8 @@ class Source:
     name: str
     text: str = field(repr=False)
     path: Path | None = None
+    # What its top-level `let`s are set to, in place of what the text says.
+    values: Mapping[str, Any] = field(default_factory=dict)
     # The files that it has used, as they were read, so that a pickled model needs none of them.
     used: dict[Path, "Source"] = field(default_factory=dict, repr=False, init=False)
 
@@ -37,7 +39,9 @@ class Source:
 
 
 def read_source(path: PathLike) -> Source:
-    with reading(path) as file, file.open("rb") as stream:
+    """The text of a file, or of `zoo:NAME`."""
+    name = zoo.name_in(path)
+    with reading(path if name is None else zoo.path_of(name)) as file, file.open("rb") as stream:
         content = stream.read(limits.SOURCE_BYTES + 1)
     if len(content) > limits.SOURCE_BYTES:
         raise LimitError(f"{path} is longer than the limit of {limits.SOURCE_BYTES:,} bytes")

@@ -50,10 +50,10 @@ class Budget:
 
 @dataclass(slots=True)
 class Evaluator:
-    """Evaluates in one place. `input_shape` is what `in.h`, `in.w` and `in.c` read."""
+    """Evaluates in one place. `shape_of` gives the shape that `in.c`, `here.c` or `@a.c` reads."""
 
     names: Mapping[str, Value]
-    input_shape: tuple[int, ...] | None
+    shape_of: Callable[[syntax.Side], tuple[int, ...]]
     budget: Budget
 
     def value(self, node: syntax.Expression, depth: int = 0) -> Value:
@@ -64,8 +64,8 @@ class Evaluator:
                 return self._weigh(node.value, node.span)
             case syntax.Name():
                 return self._weigh(self._look_up(node), node.span)
-            case syntax.InputSide():
-                return self._input_side(node)
+            case syntax.Side():
+                return self._side(node)
             case syntax.Sequence():
                 return tuple(self.value(item, depth) for item in node.items)
             case syntax.Function():
@@ -107,17 +107,14 @@ class Evaluator:
             raise mistake("bad-value", message, node.span, detail=f"this is {show(number)}")
         return int(_check_size(int(number), node.span))
 
-    def _input_side(self, node: syntax.InputSide) -> int:
+    def _side(self, node: syntax.Side) -> int:
         if node.side not in _SIDES:
-            help = (
-                "the block's input has `in.h`, `in.w` and `in.c`; a volume `in.d`, a signal `in.l`"
-            )
-            raise mistake("unknown-name", f"there is no `in.{node.side}`", node.span, help)
-        if self.input_shape is None:
-            message = f"`in.{node.side}` is not known before the `input` stage"
-            raise mistake("unknown-name", message, node.span, "move this below it")
-        # A signal counts as an image of one row, and a vector as one of one pixel.
-        return (1, 1, 1, *self.input_shape)[_SIDES[node.side]]
+            of = node.span.text.rpartition(".")[0]
+            help = f"a shape has `{of}.h`, `{of}.w` and `{of}.c`; a volume `.d`, a signal `.l`"
+            if isinstance(node.of, tuple):
+                help += "; to read a stage's output, put `|` before the `@`"
+            raise mistake("unknown-name", f"there is no size `{node.span.text}`", node.span, help)
+        return side_of(self.shape_of(node), node.side)
 
     def _look_up(self, name: syntax.Name) -> Value:
         for spelling in (name.text, name.text.lower()):
@@ -179,6 +176,11 @@ class Evaluator:
             self.budget.spend(len(result), node.span)
             return tuple(result)
         return _check_size(result, node.span)
+
+
+def side_of(shape: tuple[int, ...], side: str) -> int:
+    """A signal counts as an image of one row, and a vector as one of one pixel."""
+    return (1, 1, 1, *shape)[_SIDES[side]]
 
 
 def _as_number(value: Value, span: Span, wanted: str = "a number") -> int | float:

@@ -9,7 +9,7 @@ from cnndsl.language.syntax import Stage, walk
 
 _INDENT = "  "
 _ARITHMETIC = {"PLUS", "MINUS", "TIMES", "POWER"}
-_ENDS_A_VALUE = {"NAME", "NUMBER", "SIZE", "STRING", "INPUT_SIDE", "RPAR", "RSQB"}
+_ENDS_A_VALUE = {"NAME", "NUMBER", "SIZE", "STRING", "SIDE", "PATH", "RPAR", "RSQB"}
 _NO_SPACE_AFTER = {"LPAR", "LSQB", "AT", "FUNCTION", "KEY", "_EQUALS"}
 _NO_SPACE_BEFORE = {"RPAR", "RSQB", "_COMMA"}
 
@@ -82,6 +82,6 @@ def _spelling(word: Word) -> str:
         return "x".join(re.findall("[0-9]+", word))
     if word.type == "MINUS":
         return "-"
-    if word.type in ("INPUT_SIDE", "SHARED") or word.type.strip("_").lower() in KEYWORDS:
+    if word.type in ("SIDE", "SHARED", "EACH") or word.type.strip("_").lower() in KEYWORDS:
         return word.lower()
     return word.rstrip()

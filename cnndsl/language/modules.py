@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cnndsl import limits
+from cnndsl import limits, zoo
 from cnndsl.errors import Error
 from cnndsl.language import syntax
-from cnndsl.language.diagnostics import Source, SourceError, mistake, read_source
+from cnndsl.language.diagnostics import Source, SourceError, Span, mistake, read_source
 from cnndsl.language.parser import parse
 
 
@@ -16,6 +16,7 @@ class Module:
     """`blocks` maps a lower-case name to its definitions: several if two used files have it."""
 
     file: syntax.File
+    loader: "Loader"
     blocks: dict[str, list["Definition"]] = field(default_factory=dict)
 
 
@@ -27,10 +28,12 @@ class Definition:
 
 def load(file: syntax.File) -> Module:
     """Follow every `use` in `file`, and gather the blocks. Raises SourceError."""
-    return _Loader(file.source).module(file)
+    return Loader(file.source).module(file)
 
 
-class _Loader:
+class Loader:
+    """Reads each file that a program names once."""
+
     def __init__(self, root: Source) -> None:
         self._read = root.used
         self._loaded: dict[str, Module] = {}
@@ -39,11 +42,11 @@ class _Loader:
 
     def module(self, file: syntax.File) -> Module:
         _check_placement(file)
-        module = Module(file)
+        module = Module(file, self)
         for use in file.statements:
             if isinstance(use, syntax.Use):
-                used = self._used(use)
-                self._count(len(used.blocks), use)
+                used = self.find(use.path, use.span, "use")
+                self._count(len(used.blocks), use.span)
                 for name, definitions in used.blocks.items():
                     known = module.blocks.get(name, [])
                     module.blocks[name] = list(dict.fromkeys(known + definitions))[:2]
@@ -51,39 +54,52 @@ class _Loader:
             module.blocks[name] = [Definition(block, module)]
         return module
 
-    def _used(self, use: syntax.Use) -> Module:
-        naming = use.span.source.path
-        path = (naming.parent if naming else Path()) / use.path
+    def find(self, written: str, span: Span, keyword: str) -> Module:
+        """The file that a `use` or a `network` at `span` names."""
+        path = located(written, span)
         # An error quotes the file, so `use` must not open just anything on the machine.
         if path.suffix.lower() != ".cnn":
-            raise mistake("bad-use", "`use` takes a file whose name ends in .cnn", use.span)
+            message = f"`{keyword}` takes a file whose name ends in .cnn"
+            help = f'write "{zoo.PREFIX}{written}"' if written in zoo.names() else None
+            raise mistake("bad-use", message, span, help)
         # Path.is_file would raise on a very long name.
         if path not in self._read and not os.path.isfile(path):  # noqa: PTH113
             help = "the path is relative to the file that names it"
-            raise mistake("bad-use", f"there is no file {path}", use.span, help)
+            raise mistake("bad-use", f"there is no file {path}", span, help)
         key = os.path.realpath(path)
         if key in self._open:
             help = "move the blocks that both files need into a third"
-            raise mistake("bad-use", f"{use.path} leads back to this file", use.span, help)
+            raise mistake("bad-use", f"{written} leads back to this file", span, help)
         if len(self._open) > limits.NESTING:
             message = f"files use one another deeper than the limit of {limits.NESTING}"
-            raise mistake("limit", message, use.span)
+            raise mistake("limit", message, span)
         if key not in self._loaded:
             try:
-                source = self._read[path] = self._read.get(path) or read_source(path)
+                named = written if zoo.name_in(written) else path
+                source = self._read[path] = self._read.get(path) or read_source(named)
             except Error as error:
-                raise mistake("bad-use", error.message, use.span, error.help) from error
-            self._count(len(source.text), use)
+                raise mistake("bad-use", error.message, span, error.help) from error
+            self._count(len(source.text), span)
             self._open.append(key)
             self._loaded[key] = self.module(parse(source))
             self._open.pop()
         return self._loaded[key]
 
-    def _count(self, size: int, use: syntax.Use) -> None:
+    def _count(self, size: int, span: Span) -> None:
         self._size += size
         if self._size > limits.SOURCE_BYTES:
             message = f"together the files are past the limit of {limits.SOURCE_BYTES:,} bytes"
-            raise mistake("limit", message, use.span)
+            raise mistake("limit", message, span)
+
+
+def located(written: str, span: Span) -> Path:
+    """Where a path that is written at `span` leads. Raises SourceError."""
+    if (name := zoo.name_in(written)) is None:
+        return (span.source.path.parent if span.source.path else Path()) / written
+    try:
+        return zoo.path_of(name)
+    except Error as error:
+        raise mistake("bad-use", error.message, span, error.help) from error
 
 
 def _own_blocks(file: syntax.File) -> dict[str, syntax.Block]:
@@ -104,11 +120,31 @@ def _own_blocks(file: syntax.File) -> dict[str, syntax.Block]:
 
 
 def _check_placement(file: syntax.File) -> None:
+    branches: set[Span] = set()  # of the loops that are all of a branch
     for outer in file.statements:
         for inner in syntax.walk((outer,)):
+            is_each = isinstance(inner, syntax.For) and inner.kind == "each"
+            if is_each:
+                _check_each(inner, branches)
+            if is_each or isinstance(inner, syntax.Stage):
+                loops = map(syntax.lone_loop, syntax.bodies(inner))
+                branches.update(loop.span for loop in loops if loop)
             if inner is not outer and isinstance(inner, syntax.Block | syntax.Use):
                 message = f"`{type(inner).__name__.lower()}` belongs at the top level of a file"
                 raise mistake("misplaced", message, inner.span, "move it out of the braces")
+
+
+def _check_each(each: syntax.Statement, branches: set[Span]) -> None:
+    keyword = each.span._replace(end_line=each.span.line, end_column=each.span.column + 4)
+    if each.span not in branches:
+        help = (
+            "write `concat { each … { … } }`, with all of a branch's stages in the inner braces; "
+            "`for` chains its passes"
+        )
+        raise mistake("misplaced", "`each` makes branches, so it stands for one", keyword, help)
+    if isinstance(each, syntax.For) and each.label:
+        help = "label the stage that joins them, or one inside the braces"
+        raise mistake("misplaced", "`each` gives several outputs", each.label.span, help)
 
 
 def defined_twice(what: str, again: syntax.Name, first: syntax.Name) -> SourceError:

@@ -5,6 +5,7 @@ Chains such as `a + b + c` and `else if` are flat, so the tree is only as deep a
 
 from __future__ import annotations
 
+import typing
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,10 +26,11 @@ class Literal(NamedTuple):
     value: int | float | str | tuple[int, ...]
 
 
-class InputSide(NamedTuple):
-    """`in.h`, `in.w` or `in.c`."""
+class Side(NamedTuple):
+    """One size of a shape: `in.c`, `here.c` or `@label.c`."""
 
     span: Span
+    of: str | tuple[Name, ...]  # "in", "here", or a label and the stages inside it
     side: str
 
 
@@ -67,7 +69,7 @@ class Choice(NamedTuple):
     otherwise: Expression
 
 
-Expression = Name | Literal | InputSide | Sequence | Function | Unary | Operation | Choice
+Expression = Name | Literal | Side | Sequence | Function | Unary | Operation | Choice
 
 
 class Argument(NamedTuple):
@@ -101,10 +103,10 @@ class Stage(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """`@name`."""
+    """`@name`, or `@name.stage` for a stage inside the block call or network with that label."""
 
     span: Span
-    name: Name
+    path: tuple[Name, ...]
     label: Name | None
 
 
@@ -116,7 +118,10 @@ class Repeat(NamedTuple):
 
 
 class For(NamedTuple):
+    """`for` chains its passes, and `each` makes a branch of each."""
+
     span: Span
+    kind: typing.Literal["for", "each"]
     targets: tuple[Name, ...]
     items: Expression
     body: Body
@@ -188,3 +193,27 @@ def walk(statements: tuple[Statement, ...], *, into_blocks: bool = True) -> Iter
         if into_blocks or not isinstance(statement, Block):
             for body in reversed(bodies(statement)):
                 pending.extend(reversed(body.statements))
+
+
+def parts(node: object) -> Iterator[object]:
+    """Every node in a piece of the tree, expressions included, but not the names of arguments."""
+    pending = [node]
+    while pending:
+        yield (each := pending.pop())
+        if isinstance(each, Argument):
+            pending.append(each.value)
+        elif isinstance(each, tuple) and not isinstance(each, Span | Name | Side):
+            pending += each
+
+
+def lone_loop(branch: Body) -> For | None:
+    """The `for` or `each` that is all of a branch."""
+    match branch.statements:
+        case [For() as loop]:
+            return loop
+    return None
+
+
+def let_names(file: File) -> list[str]:
+    """The names that the top level defines."""
+    return list(dict.fromkeys(it.name.text for it in file.statements if isinstance(it, Let)))

@@ -9,11 +9,14 @@ from cnndsl.language.layout import Word
 
 _SEPARATORS = {"_PIPE", "_NEWLINE", "_COMMA", "LBRACE", "RBRACE"}
 _ARITHMETIC = {"TIMES", "POWER", "PLUS", "MINUS", "COMPARE"}
-_STARTS_A_STATEMENT = {"NAME", "AT", "REPEAT", "FOR", "IF", "LET", "BLOCK", "SHARED", "USE"}
+_HEADERS = ("REPEAT", "FOR", "EACH", "IF", "BLOCK", "SHARED")
+_STARTS_A_STATEMENT = {"NAME", "AT", "PATH", "LET", "USE", *_HEADERS}
 _STAGE_FORM = "a stage is written `conv 3 n=16 stride=2`"
 _FORMS = {
     "AT": "a label is read as `@name`",
     "BLOCK": "a block is written `block name first second=1 { … }`",
+    "EACH": "a branch for each item is written `each n in [16, 32] { … }`",
+    "PATH": "a stage inside a labelled one is read as `@name.stage`",
     "FOR": "a loop is written `for n in [16, 32] { … }`",
     "IF": "a condition is written `if n > 1 { … } else { … }`",
     "LET": "a value is named by `let width = 64`",
@@ -49,9 +52,24 @@ def bad_character(source: Source, line: int, column: int) -> SourceError:
     hint = next((help for these, help in _CHARACTER_HELP.items() if rest[0] in these), None)
     if rest.lower().startswith(".cnn"):
         hint = f"{_FORMS['USE']}, and read in Python by `cnndsl.load`"
+    elif dotted := _dotted(source.lines[line - 1][: column - 1], rest):
+        hint = dotted
     elif not hint and not rest[0].isascii():
         hint = f"remove it; it is U+{ord(rest[0]):04X}, which may have come with pasted text"
     return mistake("syntax", f"unexpected character `{rest[0]}`", span, hint)
+
+
+def _dotted(before: str, rest: str) -> str | None:
+    """Help for a `.` between two names."""
+    head, tail = (
+        re.search(r"(?i)(until\s*=\s*)?\b(\w+)$", before[-99:]),
+        re.match(r"(\.\w+)+", rest),
+    )
+    if not (head and tail):
+        return None
+    if head[1]:
+        return f'write `until="{head[2]}{tail[0]}"`'
+    return f"a labelled stage's size, or a stage inside it, is read as `@{head[2]}{tail[0]}`"
 
 
 def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
@@ -63,6 +81,11 @@ def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
     statement = _statement(read)
     first = statement[0]
 
+    if word.type == "AT" and before.type in ("_EQUALS", "LPAR", "LSQB", *_ARITHMETIC):
+        help = (
+            "an argument takes one of a labelled stage's sizes: `@name.h`, `@name.w` or `@name.c`"
+        )
+        return mistake("syntax", "a label is not a number", word.span, help)
     if word.type == "_NEWLINE" and "_COMMA" in expected and "_PIPE" in expected:
         owner = _brace_owner(read)
         if meant := _misspelt_keyword(owner):
@@ -74,7 +97,7 @@ def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
     if word.type == "_COMMA" or (word.type == "KEY" and before.type == "_COMMA"):
         comma = word if word.type == "_COMMA" else before
         help = "commas go only between branches; put spaces between arguments, `|` between stages"
-        if first.type in ("FOR", "BLOCK", "SHARED"):
+        if first.type in ("FOR", "EACH", "BLOCK", "SHARED"):
             help = _FORMS[first.type]
         elif first.lower() == "input":
             help = "write the shape as in `input 224x224x3`, and lists as in `mean=[1, 2, 3]`"
@@ -155,7 +178,7 @@ def _brace_owner(read: list[Word]) -> Word:
 
 
 def _in_header(statement: list[Word]) -> bool:
-    return statement[0].type in ("REPEAT", "FOR", "IF", "BLOCK", "SHARED") and len(statement) > 1
+    return statement[0].type in _HEADERS and len(statement) > 1
 
 
 def _bare_arithmetic(left: Word, operator: Word) -> SourceError:

@@ -37,13 +37,16 @@ class TreeBuilder:
         return syntax.Stage(span, head, _name(name), arguments, branches, label)
 
     def reference(self, children: list[Any]) -> syntax.Reference:
-        return syntax.Reference(_across(children), _name(children[1]), children[2])
+        return syntax.Reference(_across(children), (_name(children[1]),), children[2])
+
+    def tap(self, children: list[Any]) -> syntax.Reference:
+        return syntax.Reference(_across(children), path_in(children[0]), children[1])
 
     def repeat(self, children: list[Any]) -> syntax.Repeat:
         return syntax.Repeat(_across(children), *children[1:])
 
     def for_(self, children: list[Any]) -> syntax.For:
-        return syntax.For(_across(children), *children[1:])
+        return syntax.For(_across(children), children[0].lower(), *children[1:])
 
     def if_(self, children: list[Any]) -> syntax.If:
         keyword, *keywords_and_arms, otherwise, label = children
@@ -122,8 +125,11 @@ class TreeBuilder:
     def name(self, children: list[Word]) -> Name:
         return _name(children[0])
 
-    def input_side(self, children: list[Word]) -> syntax.InputSide:
-        return syntax.InputSide(children[0].span, children[0].lower().removeprefix("in."))
+    def side(self, children: list[Word]) -> syntax.Side:
+        [word] = children
+        *path, side = path_in(word)
+        of = tuple(path) if word.type == "PATH" else path[0].text.lower()
+        return syntax.Side(word.span, of, side.text.lower())
 
     def function(self, children: list[Any]) -> syntax.Function:
         return syntax.Function(_across(children), _name(children[0]), tuple(children[2:-1]))
@@ -133,6 +139,17 @@ class TreeBuilder:
 
     def sequence(self, children: list[Any]) -> syntax.Sequence:
         return syntax.Sequence(_across(children), tuple(children[1:-1]))
+
+
+def path_in(word: Word) -> tuple[Name, ...]:
+    """The names between the dots of `@encoder.basic4` or `in.c`."""
+    names = []
+    for found in re.finditer(r'\w+|"(?:[^"\\]|\\.)*"', word):
+        part = Word("STRING" if found[0].startswith('"') else "NAME", found[0])
+        start, end = (word.span.column + offset for offset in found.span())
+        part.span = word.span._replace(column=start, end_column=end)
+        names.append(_name(part))
+    return tuple(names)
 
 
 def _across(children: list[Any]) -> Span:

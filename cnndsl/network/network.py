@@ -22,9 +22,12 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Frame:
-    """One enclosing block call or pass through a loop. Nodes of one instance share the object."""
+    """One enclosing block call or pass through a loop. Nodes of one instance share the object.
 
-    kind: Literal["block", "repeat", "for"]
+    A `network` stage counts as a block call.
+    """
+
+    kind: Literal["block", "repeat", "for", "each"]
     name: (
         str  # a block call's full name, as in `layer1.basic2`; for a loop, unique to this run of it
     )
@@ -33,6 +36,8 @@ class Frame:
     index: int = 0  # which pass of a loop this is
     count: int = 1  # how many passes the loop makes
     shared: str | None = None  # the name of the block, if all its calls use one set of weights
+    caption: str | None = None  # text for figures
+    is_network: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +54,7 @@ class Node:
     weights: tuple[Weight, ...]
     owner: str  # what its weights are named after: its own name, unless it is in a shared block
     shares: str | None = None  # the first node with these weights, if that is an earlier one
+    caption: str | None = None  # text for figures
 
     @staticmethod
     def traced(
@@ -123,6 +129,21 @@ def only_input(inputs: Mapping[str, Item]) -> Item:
 
 
 @dataclass(frozen=True, eq=False)
+class Subnetwork:
+    """What one `network` stage brought in from another file."""
+
+    name: str  # the stage's full name, as in `encoder`
+    span: Span
+    source: Source  # the other file; one from the zoo is named `zoo:NAME`
+    values: Mapping[str, Any]  # those of its `let`s that the stage sets
+    until: str | None
+    nodes: tuple[str, ...]  # each is `name`, a dot, and what the other file calls it
+    weight_prefix: str  # before the other file's names of weights, as in `encoder.`
+    input: str  # the node that flows into it
+    scaling: str | None  # the node that applies the `mean` and `std` of its file, if one does
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """Nodes in running order. The input stages are those with no inputs, and one comes first.
 
@@ -133,6 +154,7 @@ class Network:
     nodes: Mapping[str, Node]
     outputs: tuple[str, ...]
     shape_origin: str  # where the input shape came from, in words: "the file's input stage"
+    subnetworks: tuple[Subnetwork, ...] = ()  # one inside another comes before it
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())

@@ -16,7 +16,7 @@ from cnndsl_plugins.numba_backend import machine
 from cnndsl_plugins.numba_backend.toom_cook import SCHEMES
 
 HERE = Path(__file__).parent
-ZOO = sorted((HERE.parent.parent / "examples" / "zoo").glob("*.cnn"))
+ZOO = sorted((HERE.parent.parent / "cnndsl" / "zoo").glob("*.cnn"))
 
 
 def run(program, *inputs, backend="numba"):

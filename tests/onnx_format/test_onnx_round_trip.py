@@ -26,7 +26,7 @@ from cnndsl import ops
 from cnndsl.data.fitting import Fitting
 from cnndsl.weights import Metadata, Weights
 
-ZOO = Path(__file__).parents[2] / "examples" / "zoo"
+ZOO = Path(__file__).parents[2] / "cnndsl" / "zoo"
 SMALL = {
     "lenet5": None,
     "fcn1d": None,

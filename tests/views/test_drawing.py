@@ -17,7 +17,7 @@ import cnndsl
 from cnndsl import limits
 from cnndsl.views.drawing import scene_of, to_svg
 
-ZOO = sorted((Path(__file__).parents[2] / "examples" / "zoo").glob("*.cnn"))
+ZOO = sorted((Path(__file__).parents[2] / "cnndsl" / "zoo").glob("*.cnn"))
 LOOKS = [("graph", "down"), ("graph", "right"), ("volumes", None)]
 ODD_NAMES = ["onnx::Conv_1", "a\\", "<a> <b>", 'x & "y"', "\\N $1$", "it's {a|b}"]
 

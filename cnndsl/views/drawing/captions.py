@@ -74,12 +74,12 @@ def layer_details(node: Node) -> list[str]:
 
 
 def layer_label(node: Node) -> str | None:
-    """The name after `as`, if the file gives one."""
-    return _label(node.name, node.kind, node.frames)
+    """The stage's caption, or else the name after `as`, if the file gives one."""
+    return printable(node.caption or "") or _label(node.name, node.kind, node.frames)
 
 
 def block_title(frame: Frame, outer: tuple[Frame, ...]) -> str:
-    label = _label(frame.name, frame.title.split()[0], outer)
+    label = frame.caption or _label(frame.name, frame.title.split()[0], outer)
     call = f"{frame.title} {SHARED}" if frame.shared else frame.title
     return printable(f"{label}: {call}" if label else call)
 

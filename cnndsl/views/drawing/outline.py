@@ -124,7 +124,7 @@ class _Folder:
         frames = before[0].frames[index : index + 1] + after[0].frames[index : index + 1]
         if len(frames) < 2 or len(before) != len(after):
             return False
-        if frames[0].kind == "block" or frames[0].span != frames[1].span:
+        if frames[0].kind in ("block", "each") or frames[0].span != frames[1].span:
             return False
         if (self.to_scale or frames[0].kind == "for") and scale_step(
             before[-1].shape, after[-1].shape
@@ -134,6 +134,7 @@ class _Folder:
         both = {*later, *later.values()}
         return all(
             (a.span, repr(a.arguments), len(a.inputs)) == (b.span, repr(b.arguments), len(b.inputs))
+            and a.caption == b.caption
             and all(y == later[x] for x, y in zip(a.inputs, b.inputs, strict=True) if x in later)
             and both.issuperset(self.graph.successors(a.name))
             and a.name not in self.outputs

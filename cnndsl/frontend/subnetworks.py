@@ -1,0 +1,120 @@
+"""The `network` stage, which runs another file's stages on whatever reaches it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cnndsl.errors import nearest
+from cnndsl.frontend import calls
+from cnndsl.frontend.inputs import claim, input_call
+from cnndsl.frontend.place import Place, Progress
+from cnndsl.frontend.static_checks import ends
+from cnndsl.language import syntax
+from cnndsl.language.diagnostics import SourceError, Span, mistake
+from cnndsl.language.expressions import Evaluator
+from cnndsl.language.modules import Module
+from cnndsl.language.values import BareWord, Value, show
+from cnndsl.network.input_stage import input_
+from cnndsl.network.network import Node
+
+# The other file's `input` stage, as a layer in the middle of this network.
+_STANDARDIZE = replace(input_, name="standardize", family="normalization")
+
+
+class Reached(Exception):
+    """The stage that `until` names has been added. Its argument is that stage's node."""
+
+
+class Request(NamedTuple):
+    """What a `network` stage asks for."""
+
+    module: Module
+    until: str | None
+    values: dict[str, Value]  # for the file's top-level `let`s
+    caption: str | None
+    arguments: Mapping[str, syntax.Argument]
+
+
+def requested(stage: syntax.Stage, place: Place, evaluator: Evaluator) -> Request:
+    given = (each for each in stage.arguments if not each.name or each.name.text.lower() == "file")
+    if (file := next(given, None)) is None:
+        help = 'write `network "zoo:resnet18"`, or `network "other.cnn"`'
+        raise mistake("missing-argument", "`network` needs `file`", stage.head, help)
+    path = evaluator.value(file.value)
+    if not isinstance(path, str) or isinstance(path, BareWord):
+        help = 'write it in quotes, as in `network "zoo:resnet18"` or `network "other.cnn"`'
+        raise mistake("bad-argument", "`network` takes the name of a file", file.span, help)
+    module = place.callees.module.loader.find(path, file.span, "network")
+    if any(frame.span.source is module.file.source for frame in place.frames if frame.is_network):
+        raise mistake("bad-use", f"{path} leads back to this file", file.span)
+    _check_usable(module.file, path, file.span)
+
+    own = [calls.Slot("file", True), calls.Slot("until", False, False)]
+    lets = [name for name in syntax.let_names(module.file) if name not in ("file", "until")]
+    slots = [*own, *(calls.Slot(name, False, False) for name in lets)]
+    evaluator.budget.spend(len(module.file.statements), stage.head)
+    arguments = calls.match(stage, slots, place.callees, place.names)
+    calls.check_branches(stage, wanted=False)
+    values = {name: evaluator.value(arguments[name].value) for name in lets if name in arguments}
+    until = _stage_name(arguments["until"], evaluator) if "until" in arguments else None
+    return Request(module, until, values, calls.caption(arguments, evaluator), arguments)
+
+
+def _check_usable(file: syntax.File, path: str, span: Span) -> None:
+    if not any(isinstance(each, syntax.Step) for each in file.statements):
+        help = f"bring in its blocks with `use {show(path)}`"
+        raise mistake("no-stages", f"{path} has no stages", span, help)
+    if len(ends(file)[0]) > 1:
+        help = f"a `network` stage has one; `use {show(path)}` brings in the file's blocks"
+        raise mistake("bad-use", f"{path} has several inputs", span, help)
+
+
+def _stage_name(argument: syntax.Argument, evaluator: Evaluator) -> str | None:
+    value = evaluator.value(argument.value)
+    if not isinstance(value, str | None):
+        help = 'write it as in `until=basic8` or `until="basic8.add1"`'
+        raise mistake("bad-argument", "`until` must be the name of a stage", argument.span, help)
+    return value.span.text if isinstance(value, BareWord) else value  # labels keep their case
+
+
+def enter(stage: syntax.Stage | None, current: str, place: Place, progress: Progress) -> str:
+    """Stand in for the other file's `input`. Its shape is ignored, and its scaling applies.
+
+    An input of the whole network that writes its own scaling overrides that. One that writes none
+    is passed on as it is, since the values that training measures would scale it twice.
+    """
+    label = syntax.Name(place.frames[-1].span, "input")
+    if stage:
+        label = stage.label or label._replace(span=stage.name.span)
+        call, nodes = input_call(stage, place), progress.nodes
+        scaling = call.values(progress.evaluator(place, current), 2)
+        scaling.pop("dims", None)
+        fed = nodes.by_name[current]
+        if scaling and (fed.inputs or not fed.arguments or current in nodes.unscaled):
+            if not fed.inputs:
+                raw = Node.traced(current, input_, {"std": np.ones((), np.float32)}, [fed.shape])
+                nodes.by_name[current] = replace(raw, span=fed.span, caption=fed.caption)
+                nodes.unscaled.add(current)
+            call = replace(call, layer=_STANDARDIZE)
+            return nodes.add(claim(label, place), call, scaling, [fed], place.frames)
+    place.space.remember(label, current)
+    return current
+
+
+def unfinished(request: Request, stage: syntax.Stage, inner: Place) -> SourceError:
+    """The error for a file that ran to its end, and gave no one result."""
+    path, space = request.module.file.source.name, inner.space
+    known = [
+        name.removeprefix(space.prefix) for name in space.taken if name.startswith(space.prefix)
+    ]
+    if request.until is None:
+        help = "name the last stage that you need with `until=`, and read others as `@label.stage`"
+        return mistake("bad-use", f"{path} has several outputs", stage.head, help)
+    meant = nearest(request.until, [*known, *space.labels])
+    help = f"`cnndsl summary {path}` lists them"
+    if meant:
+        help = f"did you mean `{meant if meant.isidentifier() else show(meant)}`?"
+    span = request.arguments["until"].value.span
+    return mistake("unknown-label", f"{path} has no stage `{request.until}`", span, help)
