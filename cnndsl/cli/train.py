@@ -19,6 +19,7 @@ from cnndsl.language.diagnostics import read_source
 from cnndsl.model import weights_beside
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.choosing import require_known_loss, require_known_task
+from cnndsl.training.results import without_repeats
 from cnndsl.training.settings import AUTO, CHOICES, checked_value
 from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState
@@ -183,6 +184,7 @@ def _show_result(history: History, files: Destination, as_json: bool) -> None:
     part, measures = ("test", test.measures) if test else ("training", kept.training)
     if not test and kept.validation:
         part, measures = "validation", kept.validation
+    measures = without_repeats(measures)
     accuracy = [f"accuracy {measures.pop('accuracy'):.4f}"] if "accuracy" in measures else []
     others = (f"{name} {value:.4g}" for name, value in measures.items())
     show(f"{part} {', '.join([*accuracy, *others])}")

@@ -17,6 +17,7 @@ from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
 from cnndsl.training import History
 from cnndsl.training.objective import Objective
+from cnndsl.training.results import without_repeats
 from cnndsl.training.state import TrainingState
 from cnndsl.training.transfer import rebuilt
 from cnndsl.weights import read_weights
@@ -135,5 +136,5 @@ def _goal(task: Task, named: bool) -> str:
 def _measures(measures: dict[str, float]) -> str:
     return "  ".join(
         f"{name} {value:{'.4f' if 0.001 < value < 1000 else '.4g'}}"
-        for name, value in measures.items()
+        for name, value in without_repeats(measures).items()
     )

@@ -52,6 +52,12 @@ class Evaluation:
         return {"loss": self.loss, **accuracy, **self.metrics}
 
 
+def without_repeats(measures: Measures) -> dict[str, float]:
+    """For showing: among several outputs, `accuracy` only repeats one of theirs."""
+    repeats = any(name.endswith("_accuracy") for name in measures)
+    return {name: it for name, it in measures.items() if not (repeats and name == "accuracy")}
+
+
 def combined(outputs: Mapping[str, Measures], loss_weights: Sequence[float]) -> dict[str, float]:
     """The whole network's measures. Those of several outputs are named as `box_loss` is.
 

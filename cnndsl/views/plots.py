@@ -14,6 +14,7 @@ from cnndsl.errors import Error
 from cnndsl.files import PathLike, writing
 from cnndsl.language.diagnostics import printable
 from cnndsl.training import Evaluation, History
+from cnndsl.training.results import without_repeats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,9 +58,7 @@ def _label(axes: Axes, across: str, up: str) -> None:
 
 def plot_history(history: History, path: PathLike) -> None:
     """The loss and every other measure by epoch, for each output."""
-    measures = list(history.epochs[0].training) if history.epochs else ["loss"]
-    if "accuracy" in measures and any(each.endswith("_accuracy") for each in measures):
-        measures.remove("accuracy")  # it repeats that output's
+    measures = list(without_repeats(history.epochs[0].training)) if history.epochs else ["loss"]
     columns = len(measures) if len(measures) < 4 else 2
     rows = -(-len(measures) // columns)
     with _figure(path, 4.5 * columns, 3.4 * rows) as figure:

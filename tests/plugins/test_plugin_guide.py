@@ -1,5 +1,6 @@
 """Runs the code and the commands of docs/plugins.md."""
 
+import json
 import re
 import runpy
 import shlex
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import cnndsl
 from cnndsl import ops
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")
@@ -31,8 +33,12 @@ def folder(tmp_path, monkeypatch):
 def test_the_commands_work(folder, cli):
     lines = [line for language, text in BLOCKS if language == "sh" for line in text.splitlines()]
     for line in lines:
-        result = cli(*shlex.split(line)[1:])
-        assert result.exit_code == 0, f"{line}\n{result.output}"
+        program, *words = shlex.split(line)
+        if program == "python":
+            runpy.run_path(words[0])
+        else:
+            result = cli(*words)
+            assert result.exit_code == 0, f"{line}\n{result.output}"
     assert "separable" in (folder / "slim.svg").read_text(encoding="utf-8")
     assert (folder / "slim.onnx").is_file()
     assert np.load(folder / "slim.npz")["separable1.filters"].shape == (4, 1, 3, 3)
@@ -41,6 +47,27 @@ def test_the_commands_work(folder, cli):
 @pytest.mark.parametrize("name", ["test_layers", "test_backend"])
 def test_the_tests_pass(folder, name):
     runpy.run_path("test_plugins.py")[name]()
+
+
+def test_the_task_trains_evaluates_and_runs(folder, cli):
+    runpy.run_path("ramps.py")
+    x, degrees = np.load("ramps.npz").values()
+    model, plugin = ("compass.cnn", "ramps.npz"), ("--plugin", "heading.py")
+    assert "within_10" in cli("train", *model, *plugin, "--task", "heading", "--flip").stdout
+    report = json.loads(cli("eval", *model, *plugin, "--json").stdout)
+    assert (report["task"], report["metrics"]) == ("heading", {"within_10": 1})
+    near = {"degrees": pytest.approx(degrees[0], abs=10)}
+    assert json.loads(cli("run", *model, *plugin, "--json").stdout)["results"][0]["answer"] == near
+    source, name, value = cli("run", *model, *plugin).stdout.split()[:3]
+    assert (source, {name: float(value)}) == ("ramps.npz[0]:", near)
+    loaded = cnndsl.load("compass.cnn", registry=cnndsl.Registry(["heading.py"]))
+    assert loaded.predict(x)[0].answer == near
+    assert "task heading" in cli("plugins", *plugin).stdout
+
+    for command in ("run", "eval"):
+        assert "the task `heading`, which is not installed" in cli(command, *model).stderr
+    assert cli("run", *model, "-o", "raw.npy").exit_code == 0
+    np.testing.assert_allclose(cnndsl.load("compass.cnn")(x), np.load("raw.npy"), atol=1e-5)
 
 
 def test_export_refuses_a_new_op_by_name(folder, cli):

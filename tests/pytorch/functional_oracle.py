@@ -99,14 +99,14 @@ def _layer(stage, x, weights, training):
         case "crop":
             return _pad(x, [-each for each in a["size"]])
         case "add" | "mul" | "concat":
-            parts = [_chain(branch, x, weights, training) for branch in stage.branches]
+            parts = [chain(branch, x, weights, training) for branch in stage.branches]
             if stage.kind == "concat":
                 return torch.cat(parts, 1)
             return reduce(getattr(torch, stage.kind), parts)
     return getattr(F, stage.kind)(x, **a)
 
 
-def _chain(stages, x, weights, training):
+def chain(stages, x, weights, training):
     # Values and gradients are kept in plain NCHW order. With a batch of one in another order,
     # PyTorch 2.13 gets the gradients of batch_norm and instance_norm wrong.
     for stage in stages:
@@ -131,7 +131,7 @@ def results(stages, arrays, batches, grad, dtype):
     }
     own = {name.removeprefix("tower."): each for name, each in weights.items()}
     inputs = (torch.tensor(np.moveaxis(each, -1, 1).copy(), dtype=dtype) for each in batches)
-    output, *twin = (_chain(stages, x, own, grad is not None).movedim(1, -1) for x in inputs)
+    output, *twin = (chain(stages, x, own, grad is not None).movedim(1, -1) for x in inputs)
     output = output - twin[0] / 2 if twin else output
     found = {"output": output}
     if grad is not None:

@@ -34,7 +34,7 @@ def forward(w, x, frozen=False):
     return F.conv2d(x, w["conv3.weight"], w["conv3.bias"])
 
 
-def compare(head, backend, y, loss, make_optimizer, schedule=None, frozen=False, **settings):
+def compare(head, backend, y, criterion, make_optimizer, schedule=None, frozen=False, **settings):
     x = np.random.default_rng(1).standard_normal((12, 9, 7, 3), np.float32)
     model = cnndsl.parse(BODY + head, backend=backend)
     model = model.with_weights(dict(model.weights))
@@ -45,7 +45,7 @@ def compare(head, backend, y, loss, make_optimizer, schedule=None, frozen=False,
     images, losses = torch.tensor(x).double().permute(0, 3, 1, 2), []
     for _ in range(STEPS):
         optimizer.zero_grad()
-        value = loss(forward(w, images, frozen), torch.tensor(y))
+        value = criterion(forward(w, images, frozen), torch.tensor(y))
         value.backward()
         optimizer.step()
         losses.append(value.item())
@@ -69,7 +69,7 @@ def compare(head, backend, y, loss, make_optimizer, schedule=None, frozen=False,
 
 LABELS = np.arange(12) % 4
 CLASSIFIER = "avgpool 2 | dense 4"
-backends = pytest.mark.parametrize("backend", ["numpy", "numba"])
+backends = pytest.mark.parametrize("backend", ["numpy", "numba", "torch"])
 
 
 def adam(weights):
@@ -127,12 +127,13 @@ def test_binary_cross_entropy(backend):
 
 
 @backends
-def test_mean_squared_error(backend):
+@pytest.mark.parametrize("name", ["mse", "l1"])
+def test_errors_in_values(backend, name):
     def loss(output, y):
-        return F.mse_loss(output.permute(0, 2, 3, 1), y.double())
+        return getattr(F, f"{name}_loss")(output.permute(0, 2, 3, 1), y.double())
 
     def sgd(weights):
         return torch.optim.SGD(weights, 0.05, 0.9)
 
     y = np.random.default_rng(2).standard_normal((12, 9, 7, 2), np.float32)
-    compare("conv 1 n=2", backend, y, loss, sgd, optimizer="sgd", lr=0.05)
+    compare("conv 1 n=2", backend, y, loss, sgd, optimizer="sgd", lr=0.05, loss=name)
