@@ -120,3 +120,11 @@ def test_fit_can_do_what_the_command_does(cli, tmp_path, monkeypatch):
         assert (ours.metadata.classes, ours.metadata.fitting.mode) == (("other", "row"), "crop")
         assert same_weights(ours.weights, theirs.weights)
         assert (history.test is None) == (name == "whole") == bool(history[0].validation_loss)
+
+
+@pytest.mark.parametrize("head", ["dense 10", "dense 10 | reshape [5, 2]"])
+def test_a_table_of_points_is_not_moved_as_if_it_were_a_mask(head):
+    points = np.random.default_rng(0).random((len(X), 5, 2))
+    assert fitted(f"input 8x8x1 | {head}", X, points, epochs=1)[0].metadata.task == "regression"
+    with pytest.raises(cnndsl.Error, match="cannot follow"):
+        fitted(f"input 8x8x1 | {head}", X, points, flip=True)

@@ -27,8 +27,8 @@ class Regression(Task):
 
     def prepare(self, targets: Targets) -> Targets:
         targets, output = targets.as_values(), self.output
-        given, dims = self._with_channels(targets.shape), len(output.input_shape) - 1
-        self.per_position = len(given) - 1 == dims and prod(given[:-1]) > 1
+        given = self._with_channels(targets.shape)
+        self.per_position = self._lies_over_input(given[:-1])
         if output.is_list or len(given) == 1:
             fits = prod(given) == prod(output.shape) == output.shape[-1]
         else:
@@ -47,8 +47,17 @@ class Regression(Task):
         miss = output - target
         return ops.absolute(miss) if self.loss_name == "l1" else miss**2
 
+    def _lies_over_input(self, size: Shape) -> bool:
+        theirs = self.output.input_shape[:-1]
+        if len(size) != len(theirs) or prod(size) == 1:
+            return False
+        # A list may hold a table such as 68 points x 2, so it must have the input's proportions.
+        return not self.output.is_list or len(set(np.divide(size, theirs))) == 1
+
     def _with_channels(self, shape: Shape) -> Shape:
         """A map of one channel needs no axis for it."""
+        if shape == self.output.shape:
+            return shape
         if len(shape) == len(self.output.shape) - 1 and not self.output.is_list:
             return (*shape, 1)
         return (*shape, 1) if len(shape) == len(self.output.input_shape) - 1 > 1 else shape
