@@ -4,17 +4,23 @@ from collections import Counter
 
 import numpy as np
 
-from cnndsl.importing.stages import Stage
+from cnndsl.importing.stages import Stage, Stages, past_id
 from cnndsl.ops import Array
 
 
-def fold_affine(consumers: Counter[Stage], stage: Stage) -> None:
-    source = stage.source
-    is_affine = stage.kind in ("scale", "shift", "rescale")
-    if is_affine and consumers[source] == 1 and _absorb(source, stage):
-        consumers[source] = consumers[stage]
-        source.origin = source.origin or stage.origin
-        stage.become("id", source)
+def fold_affine(stages: Stages) -> None:
+    consumers = stages.consumers()
+    uses = Counter(each.origin for each in stages.inner if each.origin is not None)
+    for stage in stages.inner:
+        source = past_id(stage.source)
+        if stage.kind not in ("scale", "shift", "rescale") or consumers[source] > 1:
+            continue
+        # Weights that are shared may take in only what follows each of their uses.
+        keeps_sharing = uses[source.origin] <= max(uses[stage.origin], 1)
+        if keeps_sharing and _absorb(source, stage):
+            consumers[source] = consumers[stage]
+            source.origin = source.origin or stage.origin
+            stage.become("id", source)
 
 
 def _absorb(source: Stage, stage: Stage) -> bool:

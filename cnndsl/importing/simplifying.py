@@ -22,7 +22,7 @@ def simplify(stages: Stages) -> None:
     with np.errstate(all="ignore"):
         for rule in (_name_shuffle, recognize_layernorm, recognize_activation):
             _everywhere(stages, rule)
-        _everywhere(stages, partial(fold_affine, stages.consumers()))
+        fold_affine(stages)
         for rule in (_join_trims, _take_padding, _take_stretch, _name_padding, _name_flatten):
             _everywhere(stages, rule)
     _everywhere(stages, _take_flatten)

@@ -160,6 +160,7 @@ def test_a_siamese_network_comes_back_with_its_weights(tmp_path):
         ("add { deep, tanh | deep }", 1),
         ("add { deep, tanh | deep } | unit 1", 2),
         ("add { norm, tanh | norm }", 1),
+        ("add { norm, tanh | norm | scale 2 }", 1),
     ],
 )
 def test_shared_weights_stay_one_set(layers, blocks, tmp_path):
