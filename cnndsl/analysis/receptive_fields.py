@@ -102,7 +102,7 @@ class _Axis:
         rearranges = alike and isinstance(op, _REARRANGING)
         reaches = alike and _has_reach(op) and source is out.inputs[0]
         ratio, gap = Fraction(self._length(source), self._length(out)), 1
-        if ratio == 1 and not (rearranges or reaches):
+        if ratio == 1 and not (rearranges or reaches or op.mixes(out, source, self.index)):
             return extent
         if reaches and isinstance(op, ops.ConvTranspose):
             slide = op.window[self.index]

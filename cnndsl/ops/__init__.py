@@ -40,7 +40,7 @@ from cnndsl.ops.elementwise import (
     tanh,
     where,
 )
-from cnndsl.ops.matmul import Linear, LinearWeightGradient, linear
+from cnndsl.ops.matmul import Linear, LinearWeightGradient, MatMul, linear, matmul, swap_last_axes
 from cnndsl.ops.movement import (
     ChannelShuffle,
     Concat,
@@ -145,6 +145,7 @@ __all__ = [
     "LinearWeightGradient",
     "LocalResponseNorm",
     "LogSoftmax",
+    "MatMul",
     "Max",
     "MaxPool",
     "MaxPoolGradient",
@@ -196,6 +197,7 @@ __all__ = [
     "linear",
     "log",
     "log_softmax",
+    "matmul",
     "maximum",
     "mean",
     "minimum",
@@ -210,6 +212,7 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "swap_last_axes",
     "tanh",
     "transpose",
     "where",

@@ -75,6 +75,10 @@ class Op(ABC):
         """
         return positions, positions
 
+    def mixes(self, out: Tensor, source: Tensor, axis: int) -> bool:
+        """Whether each output position reads all of an input's, along a spatial axis."""
+        return False
+
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Tensor:

@@ -37,6 +37,7 @@ ARGUMENTS = {
     "channelshuffle": ["2"],
     "pad": ["1x2 mode=reflect", "1 value=3 channels=1"],
     "crop": ["1"],
+    "matmul": ["{ id, tanh | transpose [0, 2, 1] }"],
 }
 POSITIVE = {"log", "div", "power 0.5"}
 STAGES = [

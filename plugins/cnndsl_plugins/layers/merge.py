@@ -114,3 +114,43 @@ def concat(scope: Scope, branches: Branches, /, *, axis: int = -1) -> Tensor:
 
     _require_match(scope, "concat", branches, fits)
     return ops.concat(*branches, axis=along)
+
+
+@merge
+def matmul(scope: Scope, branches: Branches, /) -> Tensor:
+    """Multiply two branches as matrices, over their last two axes: MxK by KxN gives MxN.
+
+    Any axes before those hold a stack of matrices, and there a size of 1 stretches to fit.
+    """
+    scope.require(
+        len(branches) == 2,
+        f"`matmul` needs two branches, not {len(branches)}",
+        help="separate them with a comma, as in `matmul { id, transpose [1, 0] }`",
+        code="too-few-branches" if len(branches) < 2 else "bad-argument",
+    )
+    a, b = branches
+    given = f"branch 1 gives {show_shape(a.shape)} and branch 2 gives {show_shape(b.shape)}"
+
+    def require(condition: bool, cause: str, help: str) -> None:
+        scope.require(condition, f"{cause}: {given}", help=help, code="branch-mismatch")
+
+    require(
+        min(len(a.shape), len(b.shape)) > 2,
+        "`matmul` needs two or more axes in each branch",
+        "`reshape [1, -1]` makes a vector a row, and `reshape [-1, 1]` a column",
+    )
+    rank = len(b.shape) - 1
+    swap = f"`transpose {[*range(rank - 2), rank - 1, rank - 2]}` swaps branch 2's last two axes"
+    require(
+        a.shape[-1] == b.shape[-2],
+        f"`matmul` cannot multiply {a.shape[-1]} columns by {b.shape[-2]} rows",
+        swap if a.shape[-1] == b.shape[-1] else "MxK by KxN gives MxN",
+    )
+    axes = max(len(a.shape), len(b.shape))
+    a, b = (ops.reshape(x, (BATCH, *[1] * (axes - len(x.shape)), *x.shape[1:])) for x in (a, b))
+    require(
+        _stretches(a.shape[:-2], b.shape[:-2]),
+        "the branches of `matmul` hold different stacks of matrices",
+        "each size before the last two must be the same in both, or 1",
+    )
+    return ops.matmul(a, b)

@@ -71,6 +71,7 @@ RULES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.LinearWeightGradient: lambda op, x, grad: (
         grad.reshape(-1, grad.shape[-1]).T @ x.reshape(-1, x.shape[-1])
     ),
+    ops.MatMul: lambda op, a, b: a @ b,
     ops.Clip: _clip,
     ops.Power: lambda op, x: x**op.exponent,
     ops.LeakyRelu: lambda op, x: functional.leaky_relu(x, op.slope),

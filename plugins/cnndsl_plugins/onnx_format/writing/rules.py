@@ -97,6 +97,10 @@ def _linear(graph: Graph, out: Tensor, op: ops.Linear) -> Value:
     return Value(product, unchanged(len(x.shape)))
 
 
+def _matmul(graph: Graph, out: Tensor, op: ops.MatMul) -> Value:
+    return Value(graph.node("MatMul", *map(graph.read, out.inputs)), unchanged(len(out.shape)))
+
+
 def _reduce(graph: Graph, out: Tensor, op: ops.Reduction) -> Value:
     (x,) = out.inputs
     if isinstance(op, ops.Mean) and graph.is_map(x) and op.axes == x.spatial_axes:
@@ -158,6 +162,7 @@ RULES: dict[type, Rule] = {
     ops.Resize: windows.resize,
     ops.Interpolate: windows.interpolate,
     ops.Linear: _linear,
+    ops.MatMul: _matmul,
     ops.Elementwise: _elementwise,
     ops.Clip: _clip,
     ops.Power: lambda graph, out, op: graph.apply(out, "Pow", graph.store(op.exponent)),
