@@ -42,8 +42,7 @@ def allocate(floats, alignment=None):
 
 def allocate_in(pool, floats):
     pool._kept.append(allocate(floats))
-    if sys._getframe(1).f_code.co_name == "address_of":  # the loader's arena and scratch
-        pool._kept[-1][:] = np.nan
+    pool._kept[-1][:] = np.nan
     return pool._kept[-1]
 
 
