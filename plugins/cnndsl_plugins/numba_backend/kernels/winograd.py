@@ -25,11 +25,20 @@ new_on_the_fly_block, multiply_on_the_fly_block = blank(OnTheFlyBlock), caller(O
 
 @inlined
 def _place(p: Winograd, tile: int) -> tuple[int, int, int, int]:
-    """A tile's image, slice, row among those of all the slices, and column."""
-    in_plane = tile // p.slices if p.slices > 1 else tile
+    """A tile's image, row, column and slice."""
+    in_plane = tile // p.slices
     line = in_plane // p.across
-    image, level = line // p.down, tile - in_plane * p.slices
-    return image, level, line + (level - image) * p.down, in_plane - line * p.across
+    return line // p.down, line % p.down, in_plane % p.across, tile % p.slices
+
+
+@inlined
+def _next(p: Winograd, image: int, row: int, column: int, level: int) -> tuple[int, int, int, int]:
+    """The next tile's place, without the cost of dividing."""
+    if level + 1 < p.slices:
+        return image, row, column, level + 1
+    if column + 1 < p.across:
+        return image, row, column + 1, 0
+    return (image, row + 1, 0, 0) if row + 1 < p.down else (image + 1, 0, 0, 0)
 
 
 @inlined
@@ -48,14 +57,15 @@ def _transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None
     patch.ahead = p.x_ahead
     patch.spare = p.zeros
     starts = _input_rows(p, first)
+    image, row, column, level = _place(p, first)
     for tile in range(count):
-        image, level, row, column = _place(p, first + tile)
         patch.image = p.x + image * p.x_pixels * p.x_stride
         for group in range(p.shared if tile and level else 0, p.groups):
-            patch.rows = p.rows + (row * p.groups + group) * p.x_height
+            patch.rows = p.rows + ((level * p.down + row) * p.groups + group) * p.x_height
             patch.columns = p.columns + (column * p.groups + group) * p.x_width
             patch.points = scratch + entry(starts + tile) - entry(starts) + group * p.group_step
             transform_patch(p.transform_x, patch)
+        image, row, column, level = _next(p, image, row, column, level)
 
 
 @inlined
@@ -75,17 +85,18 @@ def _transform_outputs(
     patch.pool = p.pool
     patch.low = p.low
     patch.high = p.high
+    image, row, across, level = _place(p, first)
     for tile in range(count):
-        image, _, row, across = _place(p, first + tile)
         patch.image = p.y + image * p.y_pixels * p.y_stride + column
         if p.argmax:
             patch.argmax = patch.image - p.y + p.argmax
         if p.addend:
             patch.addend = p.addend + image * p.y_pixels * p.addend_stride + column
-        patch.rows = p.y_rows + row * p.y_height
+        patch.rows = p.y_rows + (level * p.down + row) * p.y_height
         patch.columns = p.y_columns + across * p.y_width
         patch.points = points + entry(p.output_rows + tile)
         transform_patch(p.transform_y, patch)
+        image, row, across, level = _next(p, image, row, across, level)
 
 
 @inlined
