@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from networks import generate
 from numba_cases import compare, error_of, gradient_program, lively
 from rank_cases import signal, volume
 
@@ -24,6 +25,14 @@ convtranspose 4 n=16 stride=2 | upsample 2 | maxpool global | dense 3
 def test_generated_networks_match_the_reference_and_never_fall_back(network, seed):
     pick = random.Random(seed).choice
     assert "numpy" not in compare(network(seed), pick([1, 1, 2, 5]), pick([1, 2, 2, 3]))
+
+
+@pytest.mark.parametrize("dims", [1, 3])
+def test_no_mix_of_layers_falls_back(dims):
+    for seed in range(40):
+        model, _ = lively(generate(seed, dims).source)
+        steps = model.compile(gradient_program(model)).plan_for(2).steps
+        assert "numpy" not in {each.title for each in steps}, generate(seed, dims)
 
 
 @pytest.mark.parametrize(
