@@ -263,6 +263,14 @@ def test_the_hub_is_asked_for_safetensors_only(named, project, client, monkeypat
     assert asked == [("someone/tiny", each, named) for each in ("config.json", "model.safetensors")]
 
 
+def test_fit_starts_from_the_hubs_weights_under_a_resized_head(project, client, monkeypatch):
+    monkeypatch.setattr(client, "hf_hub_download", lambda _, name, revision: project.folder / name)
+    model, x = cnndsl.load(project.network), np.random.default_rng(0).integers(0, 256, (9, 4, 4, 3))
+    model.fit(x, list("abc") * 3, weights="hf:someone/tiny", freeze=True, epochs=1)
+    assert (model.metadata.classes, model.metadata.fitting.crop_fraction) == (tuple("abc"), 0.9)
+    assert np.array_equal(model.weights["unit1.conv1.weight"], project.ours["unit1.conv1.weight"])
+
+
 @pytest.mark.parametrize(
     ("failure", "message"),
     [
