@@ -1,6 +1,7 @@
 """Random flips and shifts of a whole batch at once, for signals, images and volumes."""
 
 from dataclasses import dataclass
+from operator import mod
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -43,13 +44,13 @@ class Move:
         """A moved copy of inputs or masks, which may be a whole number of times larger."""
         size = maps.shape[1 : 1 + len(self.size)]
         scales = [ours // theirs for ours, theirs in zip(size, self.size, strict=True)]
-        if self.offsets.any() and size != tuple(np.multiply(scales, self.size)):
+        if self.offsets.any() and any(map(mod, size, self.size)):
             raise DataError(
                 f"maps of {shape_text(size)} cannot be shifted with inputs of "
                 f"{shape_text(self.size)}",
                 "train without shifts",
             )
-        maps = shifted(maps, self.offsets * np.c_[scales], self.repeat_edge)
+        maps = shifted(maps, self.offsets * _column(scales), self.repeat_edge)
         maps[self.mirrored] = np.flip(maps[self.mirrored], 1 + self.mirror_axis)
         return maps
 
@@ -57,7 +58,7 @@ class Move:
 def shifted(maps: Array, offsets: ArrayLike, repeat_edge: bool = False) -> Array:
     """A copy of the batch, moved along each spatial axis by one offset, or one for each sample."""
     count, size = len(maps), maps.shape[1 : 1 + len(np.asarray(offsets))]
-    steps = np.clip(np.reshape(offsets, (len(size), -1)), -np.c_[list(size)], np.c_[list(size)])
+    steps = np.reshape(offsets, (len(size), -1)).clip(-_column(size), _column(size))
     margins = abs(steps).max(1).tolist()
     if not any(margins):
         return maps.copy()
@@ -66,14 +67,19 @@ def shifted(maps: Array, offsets: ArrayLike, repeat_edge: bool = False) -> Array
     if repeat_edge:
         padded = np.pad(flat, [(0, 0), *((it, it) for it in margins), (0, 0)], "edge")
     else:
-        padded = np.zeros((count, *np.add(size, np.multiply(margins, 2)), channels), maps.dtype)
+        larger = (n + 2 * it for it, n in zip(margins, size, strict=True))
+        padded = np.zeros((count, *larger, channels), maps.dtype)
         padded[:, *(slice(it, it + n) for it, n in zip(margins, size, strict=True))] = flat
     # With channels folded into the rows, each window is copied a whole row at a time.
     rows = padded.reshape(*padded.shape[:-2], -1)
     windows = sliding_window_view(
         rows, (*size[:-1], size[-1] * channels), tuple(range(1, rows.ndim))
     )
-    starts = np.c_[margins] - steps
+    starts = _column(margins) - steps
     starts[-1] *= channels
     chosen: Array = windows[np.arange(count), *starts]
     return chosen.reshape(maps.shape)
+
+
+def _column(values: ArrayLike) -> Array:
+    return np.array(values)[:, None]
