@@ -18,6 +18,7 @@ UNPACKED_BYTES = 2**31
 TABLE_BYTES = 2**30
 TABLE_LINES = 5_000_000
 TABLE_COLUMNS = 1_000_000
+DESIGNS = 1_000  # in one comparison
 THREADS = 256
 FIGURE_INCHES = 200  # a side of a PNG or PDF; PDF readers open no larger page
 FIGURE_PIXELS = 50_000_000

@@ -38,13 +38,16 @@ def require_memory(needed: int, what: str, help: str) -> None:
         )
 
 
-def peak_bytes(program: Program, batch: int, scratch: bool = False) -> int:
+def peak_bytes(program: Program, batch: int, scratch: bool = False, weights: bool = True) -> int:
     """The most that is alive at once when `program` runs in order.
 
-    `scratch` adds what each op's NumPy rule holds while it works.
+    `scratch` adds what each op's NumPy rule holds while it works. Without `weights`, only the
+    tensors that have a row for each sample count.
     """
 
     def size(tensor: Tensor) -> int:
+        if not (weights or tensor.batched):
+            return 0
         return tensor.dtype.itemsize * abs(prod(tensor.shape)) * (batch if tensor.batched else 1)
 
     readers = program.reader_counts()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from cnndsl.files import PathLike, as_path
 from cnndsl.frontend.build import build
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import Source, read_source
+from cnndsl.language.overrides import defined_in, show_values, with_values
 from cnndsl.network.network import Network
 from cnndsl.ops import Shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
@@ -146,13 +148,18 @@ def load(
     threads: int | None = None,
     *,
     input_shape: ShapeArgument = None,
+    values: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "cpu",
     registry: Registry | None = None,
 ) -> Model:
-    """Read a `.cnn` file, with `model.safetensors` beside it unless other weights are given."""
+    """Read a `.cnn` file, with `model.safetensors` beside it unless other weights are given.
+
+    `values` overrides top-level `let`s, over those that are stored with the weights.
+    """
     options = Options(threads, device)
-    return assemble(read_source(path), weights, backend, options, input_shape, seed, registry)
+    source = with_values(read_source(path), values)
+    return assemble(source, weights, backend, options, input_shape, seed, registry)
 
 
 def parse(
@@ -162,6 +169,7 @@ def parse(
     threads: int | None = None,
     *,
     input_shape: ShapeArgument = None,
+    values: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "cpu",
     registry: Registry | None = None,
@@ -170,7 +178,8 @@ def parse(
     if not isinstance(text, str):
         raise Error(f"`parse` takes a network's text, not {text!r:.60}", "`load` reads a file")
     options = Options(threads, device)
-    return assemble(Source("<text>", text), weights, backend, options, input_shape, seed, registry)
+    source = with_values(Source("<text>", text), values)
+    return assemble(source, weights, backend, options, input_shape, seed, registry)
 
 
 def weights_beside(source: Source) -> Path | None:
@@ -220,6 +229,11 @@ def network_and_weights(
     default = (data_shape, "the data") if data_shape else None
     if stored is not None and stored.metadata.input_shape:
         default = (stored.metadata.input_shape, "the weights")
+    if stored is not None:
+        kept = defined_in(source, stored.metadata.values)
+        if kept := {name: value for name, value in kept.items() if name not in source.values}:
+            logging.getLogger("cnndsl").info("%s, from %s", show_values(kept), stored.origin)
+            source = with_values(source, kept)
     network = build(source, registry.layers, input_shape, default)
 
     if isinstance(named, Mapping) or not named:

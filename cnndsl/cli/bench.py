@@ -1,16 +1,14 @@
 """`cnndsl bench`: where the time goes."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from statistics import median
 
 import click
-import numpy as np
 
 from cnndsl.cli.common import ModelRequest, json_option, model_options, note_input
 from cnndsl.cli.terminal import show, show_json
 from cnndsl.plugging.backend import Profiled, StepTiming
+from cnndsl.runtime.timing import median_seconds, prepared
 from cnndsl.views.table import text_table
 
 
@@ -22,11 +20,8 @@ def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
     """Time a network, and show each step's kernel and its share of the machine's peak."""
     model = request.load()
     note_input(model.network)
-    executable = model.compile(model.trace().program(), batch=batch_size)
-    random = np.random.default_rng(request.seed)
-    shapes = model.input_shapes.values()
-    batches = [random.standard_normal((batch_size, *each), np.float32) for each in shapes]
-    seconds = _median_seconds(lambda: executable(*batches))
+    executable, batches = prepared(model, batch_size, request.seed)
+    seconds = median_seconds(executable, batches)
     steps, peak = [], None
     if isinstance(executable, Profiled):
         steps, peak = list(executable.profile(*batches)), executable.peak_flops()
@@ -42,17 +37,6 @@ def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
         f"{1000 * seconds:.4g} ms for a batch of {batch_size} on {model.backend.name}: "
         f"{rate:,.1f} samples a second"
     )
-
-
-def _median_seconds(run: Callable[[], object]) -> float:
-    run()  # plans, and packs the weights
-    times: list[float] = []
-    end = time.perf_counter() + 0.5
-    while len(times) < 3 or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return median(times)
 
 
 def _show_steps(steps: Sequence[StepTiming], peak: float) -> None:

@@ -14,7 +14,8 @@ from cnndsl.errors import Error
 from cnndsl.frontend.build import Analysis
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import Diagnostic, read_source
-from cnndsl.language.values import number_of
+from cnndsl.language.overrides import with_values
+from cnndsl.language.values import Value, number_of
 from cnndsl.plugging.registry import Registry
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "t": 10**12}
@@ -38,6 +39,7 @@ def _parse_budget(context: click.Context, option: click.Parameter, text: str | N
 @click.option("--max-macs", metavar="N", callback=_parse_budget, help="Fail above N multiply-adds.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @common.shape_option
+@common.set_option
 @common.plugin_option
 @common.json_option
 def command(
@@ -46,6 +48,7 @@ def command(
     max_macs: int | None,
     strict: bool,
     input_shape: GivenShapes | None,
+    values: dict[str, Value],
     registry: Registry,
     as_json: bool,
 ) -> None:
@@ -53,7 +56,7 @@ def command(
     reports: list[dict[str, Any]] = []
     for path in paths:
         try:
-            source = read_source(path)
+            source = with_values(read_source(path), values)
             stored = None if input_shape else common.stored_shape(path)
             analysis = analyse(source, registry.layers, input_shape, stored)
         except Error as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import wraps
@@ -17,7 +17,9 @@ from cnndsl import limits, zoo
 from cnndsl.cli import terminal
 from cnndsl.errors import Error
 from cnndsl.frontend.input_shapes import GivenShapes
-from cnndsl.language.diagnostics import read_source
+from cnndsl.language.diagnostics import Source, read_source
+from cnndsl.language.overrides import parsed_values, with_values
+from cnndsl.language.values import Value
 from cnndsl.ops import Shape, show_shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
 from cnndsl.plugging.registry import Registry, installed
@@ -55,6 +57,43 @@ def _parse_shapes(
     return shapes.get("") or shapes or None
 
 
+def parse_sweeps(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[Value, ...]]:
+    """The values of each `--set NAME=A,B`."""
+    sweeps: dict[str, tuple[Value, ...]] = {}
+    for text in texts:
+        name, equals, values = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise click.BadParameter("write a name and its value, as in width=32")
+        if name in sweeps:
+            raise click.BadParameter(f"`{name}` is set twice")
+        with wrong_call():
+            sweeps[name] = parsed_values(values)
+    return sweeps
+
+
+def _parse_values(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, Value]:
+    sweeps = parse_sweeps(context, option, texts)
+    for name, values in sweeps.items():
+        if len(values) > 1:
+            raise click.BadParameter(
+                f"`{name}` takes one value; write a list as in {name}=[2,4], or try several with "
+                "`cnndsl compare`"
+            )
+    return {name: values[0] for name, values in sweeps.items()}
+
+
+set_option = click.option(
+    "--set",
+    "values",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_parse_values,
+    help="Override a top-level `let`, as in width=32.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 shape_option = click.option(
     "--input-shape",
@@ -78,11 +117,15 @@ weights_option = click.option(
     metavar="FILE",
     help="A safetensors file or hf:OWNER/NAME. Default: MODEL.safetensors, if it is there.",
 )
+backend_option = click.option(
+    "--backend", default=DEFAULT_BACKEND, show_default=True, help="What runs the network."
+)
+threads_option = click.option(
+    "--threads", type=click.IntRange(1, limits.THREADS), help="Default: every core."
+)
 _RUNNING_OPTIONS = (
-    click.option(
-        "--backend", default=DEFAULT_BACKEND, show_default=True, help="What runs the network."
-    ),
-    click.option("--threads", type=click.IntRange(1, limits.THREADS), help="Default: every core."),
+    backend_option,
+    threads_option,
     click.option("--device", default="cpu", show_default=True, help="`cuda` with --backend torch."),
     click.option(
         "--seed",
@@ -106,6 +149,10 @@ class ModelRequest:
     threads: int | None = None
     device: str = "cpu"
     seed: int = 0
+    values: Mapping[str, Value] | None = None
+
+    def source(self) -> Source:
+        return with_values(read_source(self.path), self.values)
 
     @property
     def default_weights(self) -> Path:
@@ -116,7 +163,7 @@ class ModelRequest:
         from cnndsl.model import assemble
 
         return assemble(
-            read_source(self.path),
+            self.source(),
             self.weights,
             self.backend,
             Options(self.threads, self.device),
@@ -140,7 +187,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     argument = click.argument("path", metavar="MODEL", type=FILE)
     for option in reversed(
-        (argument, weights_option, shape_option, *_RUNNING_OPTIONS, plugin_option)
+        (argument, weights_option, shape_option, set_option, *_RUNNING_OPTIONS, plugin_option)
     ):
         option(gather)
     return gather
@@ -160,11 +207,17 @@ def stored_shape(path: Path) -> tuple[Shape, str] | None:
     return (shape, "the weights") if shape else None
 
 
-def load_network(path: Path, input_shape: GivenShapes | None, registry: Registry) -> Network:
+def load_network(
+    path: Path,
+    input_shape: GivenShapes | None,
+    registry: Registry,
+    values: Mapping[str, Value] | None = None,
+) -> Network:
     """The network alone, for commands that run nothing."""
     from cnndsl.frontend.build import build
 
-    return build(read_source(path), registry.layers, input_shape, stored_shape(path))
+    source = with_values(read_source(path), values)
+    return build(source, registry.layers, input_shape, stored_shape(path))
 
 
 def note_input(network: Network) -> None:

@@ -9,6 +9,7 @@ from cnndsl.analysis import costs
 from cnndsl.analysis.diff import Change, diff
 from cnndsl.cli import common, terminal
 from cnndsl.frontend.input_shapes import GivenShapes
+from cnndsl.language.values import Value
 from cnndsl.network.network import Network, Node
 from cnndsl.ops import show_shape
 from cnndsl.plugging.registry import Registry
@@ -22,13 +23,21 @@ _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 @click.argument("old", type=common.FILE)
 @click.argument("new", type=common.FILE)
 @common.shape_option
+@common.set_option
 @common.plugin_option
 @common.json_option
 def command(
-    old: Path, new: Path, input_shape: GivenShapes | None, registry: Registry, as_json: bool
+    old: Path,
+    new: Path,
+    input_shape: GivenShapes | None,
+    values: dict[str, Value],
+    registry: Registry,
+    as_json: bool,
 ) -> None:
     """Show the layers that differ, with the change in shapes, parameters and multiply-adds."""
-    before, after = (common.load_network(path, input_shape, registry) for path in (old, new))
+    before, after = (
+        common.load_network(path, input_shape, registry, values) for path in (old, new)
+    )
     common.note_input(after)
     changes = diff(before, after)
     if as_json:

@@ -9,6 +9,7 @@ import click
 
 from cnndsl.cli import common, terminal
 from cnndsl.frontend.input_shapes import GivenShapes
+from cnndsl.language.values import Value
 from cnndsl.plugging.registry import Registry
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def _parse_depth(context: click.Context, option: click.Parameter, text: str | No
     help="Which way a graph runs. Default: down.",
 )
 @common.shape_option
+@common.set_option
 @common.plugin_option
 def command(
     path: Path,
@@ -58,6 +60,7 @@ def command(
     depth: Depth,
     direction: Direction | None,
     input_shape: GivenShapes | None,
+    values: dict[str, Value],
     registry: Registry,
 ) -> None:
     """Draw the network as a figure."""
@@ -65,7 +68,7 @@ def command(
 
     with common.wrong_call():
         check_settings(output, style, depth, direction)
-    network = common.load_network(path, input_shape, registry)
+    network = common.load_network(path, input_shape, registry, values)
     common.note_input(network)
     draw(network, output, style, depth, direction)
     terminal.note(f"wrote {output}")

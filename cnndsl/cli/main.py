@@ -18,7 +18,7 @@ from cnndsl.errors import Error, nearest
 # Each is the function `command` of the module with its name. Listed in the order of the help.
 COMMANDS = [
     *("run", "check", "summary", "draw", "train", "eval", "explain", "import", "export"),
-    *("fmt", "diff", "lsp", "bench", "layers", "plugins", "new"),
+    *("fmt", "diff", "compare", "zoo", "lsp", "bench", "layers", "plugins", "new"),
 ]
 
 
@@ -94,7 +94,7 @@ class Messages(logging.Handler):
 def main(ctx: click.Context) -> None:
     """Check, train, run, draw and export convolutional networks written in .cnn files."""
     warnings.filterwarnings("ignore", module="PIL")  # the image readers have their own limits
-    if ctx.invoked_subcommand in ("check", "summary", "draw", "fmt", "diff"):
+    if ctx.invoked_subcommand in ("check", "summary", "draw", "fmt", "diff", "zoo"):
         # These build many small objects and drop few, so frequent collections only cost time.
         ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(100_000)

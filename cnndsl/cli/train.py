@@ -15,7 +15,6 @@ from cnndsl.cli.train_files import Destination, Reporter
 from cnndsl.cli.train_setup import model_and_data
 from cnndsl.data.fitting import MODES, Fitting
 from cnndsl.errors import Error
-from cnndsl.language.diagnostics import read_source
 from cnndsl.model import weights_beside
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.choosing import require_known_loss, require_known_task
@@ -89,7 +88,7 @@ def command(
 
     It starts from initial values, unless --weights or --freeze asks for trained ones.
     """
-    source = read_source(request.path)
+    source = request.source()
     rank, processes = request.registry.backends.named(request.backend).shard()
     if processes == 1 and "TORCHELASTIC_RUN_ID" in os.environ and os.environ["WORLD_SIZE"] != "1":
         raise Error(
@@ -139,7 +138,7 @@ def command(
         )
     except Diverged as error:
         if error.epochs and not rank:
-            files.save(runner, runner.network.source is not source)
+            files.save(runner, runner.network.source.text != source.text)
             error.message += f" in {files.weights}"
         raise
     except KeyboardInterrupt:
@@ -148,7 +147,7 @@ def command(
         raise
     if not rank:
         history.save(files.history)
-        files.save(runner, runner.network.source is not source)
+        files.save(runner, runner.network.source.text != source.text)
         _show_result(history, files, as_json)
         if plot:
             plot_history(history, plot)

@@ -1,7 +1,7 @@
 """The files that `cnndsl train` writes, and what it says along the way."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
@@ -11,7 +11,7 @@ from cnndsl.cli.data_options import Bars
 from cnndsl.cli.terminal import note
 from cnndsl.errors import Error
 from cnndsl.files import write_text
-from cnndsl.language.diagnostics import Source, read_source
+from cnndsl.language.diagnostics import read_source
 from cnndsl.network.network import Network
 from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
@@ -98,7 +98,11 @@ class Reporter(Bars):
                 f"{path} already exists, and the network with its new head would go there",
                 "choose another name with -o, or pass --overwrite",
             )
-        rebuilt(network, Source(str(path), text, path), self._request.registry.layers)
+        rebuilt(
+            network,
+            replace(network.source, name=str(path), path=path),
+            self._request.registry.layers,
+        )
 
     def started(
         self, state: TrainingState, objective: Objective, network: Network, parts: tuple[int, int]

@@ -15,6 +15,7 @@ from cnndsl.frontend.input_shapes import (
 from cnndsl.frontend.static_checks import check_statically
 from cnndsl.language import modules, syntax
 from cnndsl.language.diagnostics import Diagnostic, Source, SourceError, Span, mistake
+from cnndsl.language.overrides import check_names, show_values
 from cnndsl.language.parser import parse
 from cnndsl.network.layer import Layer
 from cnndsl.network.network import Frame, Network, Node
@@ -74,6 +75,7 @@ def examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) ->
         module = modules.load(analysis.file)
     except SourceError as error:
         return replace(analysis, diagnostics=list(error.diagnostics))
+    check_names(analysis.file)
     analysis.blocks = {name: found[0].block for name, found in module.blocks.items()}
     callees = Callees(module, layers)
     analysis.diagnostics = check_statically(callees)
@@ -126,6 +128,8 @@ def _in_context(error: Diagnostic, expansion: Expansion, callees: Callees) -> Di
         if node.dims and shape[0] <= (16 if node.dims == 1 else 4) < min(shape[1:]):
             meant = show_shape(channels_last(shape))
             notes.append(f"shapes are {axis_names(shape)}; is {meant} meant?")
+    if values := callees.module.file.source.values:
+        notes.append(f"values were set: {show_values(values)}")
     chain = [_describe(frame) for frame in reversed(expansion.frames)]
     if len(chain) > 8:
         chain[4:-3] = [f"… and {len(chain) - 7} more"]

@@ -63,7 +63,7 @@ def resized_head(network: Network, layers: Mapping[str, Layer], output: str, cou
                 source.text[: start + number.start()],
                 source.text[start + number.end() :],
             )
-            copy = Source(source.name, f"{before}{count}{after}", source.path)
+            copy = replace(source, text=f"{before}{count}{after}")
             try:
                 resized = rebuilt(network, copy, layers)
             except SourceError:

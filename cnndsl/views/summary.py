@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from cnndsl.analysis import costs
+from cnndsl.analysis.field_sizes import in_inputs, show_fields
 from cnndsl.analysis.receptive_fields import receptive_fields
 from cnndsl.network.network import Network
 from cnndsl.ops import Shape, Sides, show_shape
@@ -27,6 +28,7 @@ class Row:
     formulas: tuple[str, ...]
     receptive_fields: dict[str, Sides]  # in each input that reaches it
     shared: str | None  # the name of its weights, if other layers use them too
+    covers_input: bool  # whether each of its fields is as large as the input
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,7 +100,9 @@ class Summary:
                 "output": show_shape(row.output),
                 "parameters": f"{row.params:,}" if row.params else "",
                 "multiply-adds": f"{row.macs:,}" if row.macs else "",
-                "receptive field": _fields(row.receptive_fields, named=several),
+                "receptive field": show_fields(
+                    in_inputs(row.receptive_fields, self.inputs), several
+                ),
                 "shared weights": row.shared or "",
                 "output size": ", ".join(row.formulas),
             }
@@ -129,7 +133,7 @@ class Summary:
 
 def summarize(network: Network, formulas: bool = False) -> Summary:
     """`formulas` adds a column with the arithmetic behind each output size."""
-    fields = receptive_fields(network)
+    fields, shapes = receptive_fields(network), network.input_shapes
     shared = {node.owner for node in network if node.shares and node.weights}
     rows = tuple(
         Row(
@@ -143,6 +147,7 @@ def summarize(network: Network, formulas: bool = False) -> Summary:
             tuple(costs.formulas(node)),
             fields[node.name],
             node.owner if node.owner in shared else None,
+            all(it.covers for it in in_inputs(fields[node.name], shapes).values()),
         )
         for node in network
         if node.inputs
@@ -150,12 +155,6 @@ def summarize(network: Network, formulas: bool = False) -> Summary:
     totals = sum(row.params for row in rows), sum(row.macs for row in rows)
     outputs = tuple(network.output_shapes)
     return Summary(network.input_shapes, network.shape_origin, outputs, *totals, rows, formulas)
-
-
-def _fields(fields: dict[str, Sides], named: bool) -> str:
-    """As in `5x5`, or `photo 5x5, age`: a vector has no sides."""
-    sizes = {name: show_shape(field) if field else "" for name, field in fields.items()}
-    return ", ".join(f"{name * named} {size}".strip() for name, size in sizes.items())
 
 
 def _one_or_all(shapes: tuple[Shape, ...]) -> Shape | tuple[Shape, ...]:

@@ -8,6 +8,9 @@ from math import inf, isfinite
 from typing import Any
 
 from cnndsl.data.fitting import Fitting
+from cnndsl.errors import Error
+from cnndsl.language.overrides import plain
+from cnndsl.language.values import Value
 from cnndsl.network.trace import Standardization
 from cnndsl.ops import Shape
 
@@ -36,6 +39,7 @@ class Metadata:
     trained: bool = True
     inputs: tuple[InputMetadata, ...] = (InputMetadata(),)
     outputs: tuple[OutputMetadata, ...] = (OutputMetadata(),)
+    values: Mapping[str, Value] = field(default_factory=dict, hash=False)  # of `let`s that were set
 
     def with_input(self, index: int = 0, /, **changes: Any) -> Metadata:
         return replace(self, inputs=_changed(self.inputs, index, changes))
@@ -85,7 +89,11 @@ class Metadata:
         outputs = tuple(_record(OutputMetadata, each) for each in stored["outputs"])
         if not (inputs and outputs):
             raise ValueError("it describes no input or no output")
-        return Metadata(bool(stored.get("trained", True)), inputs, outputs)
+        try:
+            values = {name: plain(each, name) for name, each in stored.get("values", {}).items()}
+        except Error as error:
+            raise ValueError(error.message) from None
+        return Metadata(bool(stored.get("trained", True)), inputs, outputs, values)
 
 
 def _changed(records: tuple[Any, ...], index: int, changes: dict[str, Any]) -> tuple[Any, ...]:

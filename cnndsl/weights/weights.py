@@ -129,11 +129,12 @@ class Weights(Mapping[str, Array]):
 
 
 def _sized_for(metadata: Metadata, network: Network) -> Metadata:
-    """With a record for each of the network's inputs and outputs, and the inputs' shapes."""
+    """With a record for each of the network's inputs and outputs, its shapes and its values."""
     for index, shape in enumerate(network.input_shapes.values()):
         metadata = metadata.with_input(index, shape=shape)
     outputs = metadata.with_output(len(network.outputs) - 1).outputs[: len(network.outputs)]
-    return replace(metadata, inputs=metadata.inputs[: len(network.inputs)], outputs=outputs)
+    inputs = metadata.inputs[: len(network.inputs)]
+    return replace(metadata, inputs=inputs, outputs=outputs, values=dict(network.source.values))
 
 
 def _frozen(name: str, values: ArrayLike) -> Array:

@@ -121,7 +121,7 @@ def test_summary_counts_shared_weights_once_and_gives_a_field_for_each_input(cli
     assert shared == [("tower.conv1", 28), ("tower.conv1", 0)]
     assert summary["layers"][-1]["receptive_fields"] == {"left": [9], "right": [9], "tags": []}
     shown = cli("summary", write(TOWERS)).stdout
-    assert "left 9, right 9, tags" in shown
+    assert "left whole, right whole, tags" in shown
     assert "parameters: 28, with shared weights counted once" in shown
 
 

@@ -1,0 +1,127 @@
+"""`cnndsl compare`"""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cnndsl import limits
+from cnndsl.analysis import costs
+from cnndsl.analysis.designs import Design
+from cnndsl.analysis.field_sizes import show_fields
+from cnndsl.cli import common, terminal
+from cnndsl.errors import Error
+from cnndsl.frontend.input_shapes import GivenShapes
+from cnndsl.language.diagnostics import read_source
+from cnndsl.language.overrides import defined_in, show_values
+from cnndsl.language.values import Value
+from cnndsl.network.network import Network
+from cnndsl.plugging.backend import Options
+from cnndsl.plugging.registry import Registry
+from cnndsl.views.table import text_table
+
+_HEADER = ("design", "shapes", "parameters", "multiply-adds", "weights", "activations", "field")
+
+
+@click.command("compare")
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=common.FILE)
+@click.option(
+    "--set",
+    "sweeps",
+    metavar="NAME=A,B…",
+    multiple=True,
+    callback=common.parse_sweeps,
+    help="A row for each value of a top-level `let`, and for each combination of several.",
+)
+@click.option("--time", "timed", is_flag=True, help="Also time one sample through each.")
+@common.backend_option
+@common.threads_option
+@common.shape_option
+@common.plugin_option
+@common.json_option
+def command(
+    paths: tuple[Path, ...],
+    sweeps: dict[str, tuple[Value, ...]],
+    timed: bool,
+    backend: str,
+    threads: int | None,
+    input_shape: GivenShapes | None,
+    registry: Registry,
+    as_json: bool,
+) -> None:
+    """Show a row of costs for each design: each file, at each value that is set."""
+    if len(paths) * prod(map(len, sweeps.values())) > limits.DESIGNS:
+        raise click.UsageError(f"that is more than the limit of {limits.DESIGNS:,} designs")
+    designs = []
+    for path, values in _variants(paths, sweeps):
+        try:
+            designs.append(Design.of(common.load_network(path, input_shape, registry, values)))
+        except Error:
+            if values:
+                terminal.note(f"with {show_values(values)}:")
+            raise
+    times = [_seconds(it.network, registry, backend, threads) if timed else None for it in designs]
+    if as_json:
+        terminal.show_json({"designs": list(map(_as_json, designs, times))})
+    else:
+        header = (*_HEADER, "ms") if timed else _HEADER
+        rows = list(map(_row, designs, times))
+        terminal.show(text_table(header, rows, right=range(2, len(header))))
+
+
+def _variants(
+    paths: tuple[Path, ...], sweeps: Mapping[str, tuple[Value, ...]]
+) -> Iterator[tuple[Path, dict[str, Value]]]:
+    """A file takes the names that it defines, so a baseline can stand beside a sweep."""
+    taken = [defined_in(read_source(path), sweeps) for path in paths]
+    nowhere = [name for name in sweeps if not any(name in each for each in taken)]
+    for path, own in zip(paths, taken, strict=True):
+        names = [*own, *nowhere]  # building the network reports the latter
+        for values in product(*(sweeps[name] for name in names)):
+            yield path, dict(zip(names, values, strict=True))
+
+
+def _seconds(network: Network, registry: Registry, backend: str, threads: int | None) -> float:
+    from cnndsl.runtime.runner import Runner
+    from cnndsl.runtime.timing import median_seconds, prepared
+    from cnndsl.weights import initial_weights
+
+    runner = Runner(network, initial_weights(network), registry, backend, Options(threads))
+    return median_seconds(*prepared(runner, 1, 0))
+
+
+def _row(design: Design, seconds: float | None) -> list[str]:
+    source = design.network.source
+    return [
+        f"{source.name} {show_values(source.values)}".strip(),
+        costs.shapes(design.network),
+        f"{design.params:,}",
+        f"{design.macs:,}",
+        *map(_size, (design.weight_bytes, design.activation_bytes)),
+        show_fields(design.fields, named=len(design.network.inputs) > 1),
+        *([] if seconds is None else [f"{1000 * seconds:.3f}"]),
+    ]
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
+
+
+def _as_json(design: Design, seconds: float | None) -> dict[str, Any]:
+    network = design.network
+    return {
+        "model": network.source.name,
+        "values": dict(network.source.values),
+        "inputs": network.input_shapes,
+        "outputs": network.output_shapes,
+        "params": design.params,
+        "macs": design.macs,
+        "weight_bytes": design.weight_bytes,
+        "activation_bytes": design.activation_bytes,
+        "receptive_fields": {name: each.sides for name, each in design.fields.items()},
+        "covers_input": {name: each.covers for name, each in design.fields.items()},
+        "seconds": seconds,
+    }
