@@ -45,7 +45,7 @@ task_option = per_output_option(
     "--task", "What the network is for. Default: as its weights or the targets suggest.", "NAME"
 )
 label_option = click.option(
-    "--label", metavar="COLUMN", help="A table's label column: its name, first, last or none."
+    "--label", metavar="COLUMN", help="A table's label: a column, several, first, last or none."
 )
 cache_option = click.option(
     "--cache-mb",

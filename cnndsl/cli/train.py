@@ -69,6 +69,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @click.option("--sample-rate", type=int, metavar="HZ", help="Resample sound to this rate.")
 @per_output_option("--classes", "A text file that names classes 0, 1, 2…, one a line.", "FILE")
 @label_option
+@click.option("--columns", metavar="A,B,C..F", help="A table's input columns, in order.")
 @cache_option
 @click.option("--plot", type=FILE, help="Draw the curves as .png, .svg or .pdf.")
 @json_option
@@ -119,7 +120,8 @@ def command(
     elif settings["freeze"] and not named and (beside := weights_beside(source)):
         named = str(beside)
     reporter = Reporter(files, request, overwrite)
-    fitting = Fitting(sample_rate=settings["sample_rate"])
+    columns = (settings["columns"],) if settings["columns"] else None
+    fitting = Fitting(sample_rate=settings["sample_rate"], columns=columns)
     reader = Reader(None, fitting, reporter, settings["label"], None, settings["cache_mb"])
     runner, stored, training = model_and_data(request, source, named, data, reader)
     if settings["validation"] is None:

@@ -94,7 +94,9 @@ class _Feed:
                 require_readers(paths)
                 self._parts.append(paths)
             self._parts += [
-                (it.source, it.samples(shape, name)) for it in alike if isinstance(it, Numbers)
+                (it.source, it.samples(shape, name, fitting))
+                for it in alike
+                if isinstance(it, Numbers)
             ]
         lengths = (len(part if isinstance(part, list) else part[1]) for part in self._parts)
         self.starts = [0, *accumulate(lengths)]

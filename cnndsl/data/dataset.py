@@ -33,6 +33,8 @@ class Dataset:
     """How its files were fitted, with the sample rate that a folder of sounds settled."""
     path: Path | None = None
     """The file or folder that it was read from, which may hold another part too."""
+    notes: tuple[str, ...] = ()
+    """Short sentences on what its reader chose and left out."""
 
     def __len__(self) -> int:
         return self.inputs[0].shape[0] if self.rows is None else len(self.rows)

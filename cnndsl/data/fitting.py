@@ -1,4 +1,4 @@
-"""How an image, a volume or a sound is fitted to an input. It is stored with the weights."""
+"""How an image, a volume, a sound or a table is fitted to an input. The weights store it."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ class Fitting:
     `crop_mode="center", crop_pct=0.95` is `Fitting("crop", 0.95, "bicubic")`, and its `squash` is
     `stretch`. Transparent pixels lie on the grey level `background`: 0 is black, 255 white.
     Sound is resampled to `sample_rate`, in hertz; with none, it keeps the rate of its file.
+    A table with a header gives its `columns` in that order, and its labels from `label_columns`.
     """
 
     mode: str = "stretch"
@@ -33,6 +34,8 @@ class Fitting:
     interpolation: str = "bilinear"
     background: int = 255
     sample_rate: int | None = None
+    columns: tuple[str, ...] | None = None
+    label_columns: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         for name, known in (("mode", MODES), ("interpolation", INTERPOLATIONS)):
@@ -46,6 +49,9 @@ class Fitting:
             type(rate) is int and 1 <= rate <= limits.SAMPLE_RATE
         ):
             raise DataError(f"the sample rate {rate!r} is not from 1 to {limits.SAMPLE_RATE:,} Hz")
+        for names in (self.columns or (), self.label_columns or ()):
+            if not (isinstance(names, tuple) and all(isinstance(it, str) for it in names)):
+                raise DataError(f"the columns {names!r} are not a tuple of names")
 
     def resized(self, own_size: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:
         """The size that an image or a volume is resized to before its centre is cut out."""

@@ -1,6 +1,5 @@
 """What a network is run on: any mix of files, folders, arrays and matrices, for each input."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,12 +10,12 @@ import numpy as np
 
 from cnndsl.data import idx
 from cnndsl.data.array_sets import npz_key, npz_keys
-from cnndsl.data.arrays import Array, Shape, as_array, as_batch, npz_names, read_npy, read_npz
+from cnndsl.data.arrays import Array, Shape, as_batch, npz_names, read_npy, read_npz
+from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import find_samples
 from cnndsl.data.formats import is_sample_name, read_header
-from cnndsl.data.table_sets import table_samples
-from cnndsl.data.table_text import parse_table, read_text
-from cnndsl.data.tables import Table
+from cnndsl.data.table_sets import text_samples
+from cnndsl.data.table_text import read_text
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
 
@@ -26,16 +25,18 @@ _LABELLED = re.compile(r"([^\W\d]\w*)=(.+)")
 
 @dataclass(frozen=True)
 class Numbers:
-    """An array, a table or a .npz file, whose division into samples depends on the network."""
+    """An array, text or a .npz file, whose division into samples depends on the network."""
 
     source: str
-    content: Array | Table | Path
+    content: Array | str | Path
     label: str | None = None
 
-    def samples(self, shape: Shape | None, input_name: str = "") -> Array:
+    def samples(
+        self, shape: Shape | None, input_name: str = "", fitting: Fitting | None = None
+    ) -> Array:
         content = self.content
-        if isinstance(content, Table):
-            return table_samples(content, shape, self.label)
+        if isinstance(content, str):
+            return text_samples(content, self.source, shape, fitting or Fitting(), self.label)
         if isinstance(content, Path):
             key = self.key_for(input_name) or npz_keys(content, "test", labelled=False)[0]
             content = read_npz(content, key)
@@ -159,7 +160,7 @@ def _is_unnamed_image(path: Path) -> bool:
         return file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))
 
 
-def _read_numbers(path: Path) -> Array | Table | Path:
+def _read_numbers(path: Path) -> Array | str | Path:
     if path.suffix.lower() == ".npy":
         return read_npy(path)
     if path.suffix.lower() == ".npz":
@@ -167,14 +168,4 @@ def _read_numbers(path: Path) -> Array | Table | Path:
         return path
     if idx.is_idx(path):
         return idx.read_idx(path)
-    text = read_text(path).strip(" \t")
-    if not text.lstrip().startswith("[["):
-        return parse_table(text, str(path))
-    try:
-        return as_array(json.loads(text), str(path))
-    except (ValueError, RecursionError) as error:
-        if text.lstrip().startswith("[[["):
-            raise DataError(f"{path} is not a list of lists of numbers: {error}") from error
-    # As NumPy prints a matrix, or as it is typed with a comma too many.
-    rows = "\n".join(line.strip(" ,").replace("]", "\n") for line in text.splitlines())
-    return parse_table(rows.replace("\n,", "\n").replace("[", ""), str(path))
+    return read_text(path)

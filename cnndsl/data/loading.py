@@ -9,9 +9,12 @@ from cnndsl.data.array_sets import PART_NAMES, InputShapes, OutputShapes
 from cnndsl.data.arrays import Shape
 from cnndsl.data.cache import CACHE_BYTES, Progress
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.file_lists import tables_in
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import subfolders
 from cnndsl.data.formats import is_sample_name
+from cnndsl.data.table_parts import table_parts
+from cnndsl.data.table_sets import from_table
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
@@ -38,7 +41,10 @@ def load_dataset(
         if place.suffix.lower() == ".npz" and not place.is_dir():
             return replace(array_sets.from_npz(place, input_shape, outputs, part), path=place)
         input_shape = _only_shape(input_shape, outputs, place)
-        if place.is_dir():
+        table = place
+        if place.is_dir() and (tables := tables_in(place)):
+            table = tables.get(part) or tables.get("train") or next(iter(tables.values()))
+        elif place.is_dir():
             from cnndsl.data.folder_sets import from_folder
 
             parts = _part_folders(place)
@@ -49,12 +55,11 @@ def load_dataset(
             raise DataError(f"{path} is one sample", "give a folder with a folder for each class")
         if place.suffix.lower() == ".npy":
             return array_sets.from_npy(place, input_shape, outputs)
-        if idx.is_idx(place):
+        if idx.is_idx(table):
             return array_sets.from_idx(place, input_shape)
-        from cnndsl.data.table_sets import from_table
-        from cnndsl.data.table_text import read_table
-
-        return from_table(read_table(place), input_shape, label)
+        output = next(iter(outputs.values())) if outputs else None
+        how = (fitting or Fitting(), label, part, output, cache_bytes, progress)
+        return replace(from_table(table, input_shape, *how), path=place)
 
 
 def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape | None:
@@ -70,10 +75,13 @@ def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape
 def has_test_part(path: PathLike, inputs: Sequence[str] = ()) -> bool:
     """Whether `path` holds a test set beside its training set, as Keras's .npz files do."""
     with reading(path) as place:
+        if place.is_dir() and (tables := tables_in(place)):
+            return "train" in tables and ("test" in tables or has_test_part(tables["train"]))
         if place.is_dir():
             return len(_part_folders(place)) == 2
-        is_npz = place.suffix.lower() == ".npz"
-        return is_npz and all(array_sets.npz_has_part(place, part, inputs) for part in PART_NAMES)
+        if place.suffix.lower() != ".npz":
+            return len(table_parts(place)) > 1
+        return all(array_sets.npz_has_part(place, part, inputs) for part in PART_NAMES)
 
 
 def _part_folders(folder: Path) -> dict[str, Path]:

@@ -1,66 +1,200 @@
-"""Data sets from tables with a sample in each row, and how the label column is found."""
+"""Tables as data sets, and as samples to run on."""
 
+import logging
 import math
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from string import digits
+from pathlib import Path
 
 import numpy as np
 
-from cnndsl.data.array_sets import from_arrays
-from cnndsl.data.arrays import MNIST_ROW, Array, Shape, as_batch, image_shape_of_row
+from cnndsl.data.arrays import MNIST_ROW, Array, Shape, as_batch
+from cnndsl.data.cache import CACHE_BYTES, Progress
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.folders import natural_order
-from cnndsl.data.table_text import counts_up
-from cnndsl.data.tables import LABEL_NAMES, Table, is_number
-from cnndsl.data.targets import listed
+from cnndsl.data.file_lists import listed_files, read_listed
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.labels import as_targets
+from cnndsl.data.matrices import as_rows, bracketed, matrix_of
+from cnndsl.data.table_columns import (
+    divided,
+    is_id,
+    named_columns,
+    named_labels,
+    names_of,
+    which_label,
+)
+from cnndsl.data.table_parts import part_of
+from cnndsl.data.table_targets import YES_OR_NO, require_samples, targets_of
+from cnndsl.data.table_text import parse_table, read_text
+from cnndsl.data.tables import BETWEEN, Table, cells_of, counts_from, is_number
+from cnndsl.data.targets import Samples
 from cnndsl.errors import DataError
 
-_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
-_CHOOSE = "head the column `label`, or pass --label with its name, `first`, `last` or `none`"
+
+def from_table(
+    path: Path,
+    shape: Shape | None,
+    fitting: Fitting,
+    label: str | None = None,
+    part: str = "train",
+    output: Shape | None = None,
+    cache_bytes: int = CACHE_BYTES,
+    progress: Progress | None = None,
+) -> Dataset:
+    """A sample in each row: as a number in each column, as one cell of them, or as a file."""
+    table = _parsed(read_text(path), str(path), fitting, label)
+    table, files = part_of(_without_column_numbers(table), part), None
+    samples: Samples
+    if packed := _packed(table, shape):
+        inputs, samples = [packed[0]], as_batch(packed[1], table.source, shape)
+        labels = _labels_beside(table, inputs[0], fitting, label)
+    elif found := listed_files(table, path, shape):
+        table, column, files = found
+        inputs, labels = [column], _labels_beside(table, column, fitting, label)
+        samples, fitting = read_listed(files, shape, fitting, cache_bytes, progress)
+    else:
+        inputs, labels, x = _features(table, shape, fitting, label, labelled=True)
+        samples = as_batch(x, table.source, shape)
+        names = tuple(map(table.name, inputs))
+        is_named = all(map(table.heading, inputs)) and len(set(names)) == len(names)
+        fitting = replace(fitting, columns=names if is_named else None)
+    notes, targets = [f"{table.source} has no label column"], None
+    if labels:
+        y, notes = targets_of(table, labels)
+        targets = as_targets(y, samples.shape, output, table.source)
+        if labels[1:] and targets.classes:  # one-hot
+            targets = targets.named([table.name(at) for at in labels], table.source)
+        notes.insert(0, f"the label is in {_columns(table, labels)}")
+    stored = tuple(map(table.name, labels)) or ("none",)
+    if labels and not table.header:
+        stored = ("first" if labels[0] == table.columns[0] else "last",)
+    return Dataset(
+        table.source,
+        (samples,),
+        (targets,),
+        files,
+        fitting=replace(fitting, label_columns=stored),
+        path=path,
+        notes=(*notes, *_left_out(table, inputs + labels)),
+    )
 
 
-def from_table(table: Table, input_shape: Shape | None, label: str | None = None) -> Dataset:
-    table, column, x = divided(table, input_shape, label)
-    y = None if column is None else _labels(table, column)
-    return from_arrays(x, y, input_shape, source=table.source)
+def text_samples(
+    text: str, source: str, shape: Shape | None, fitting: Fitting, label: str | None
+) -> Array:
+    """The samples to run on: one in each row, or else the whole text as a matrix or a signal."""
+    if (array := bracketed(text, source, shape)) is not None:
+        return as_batch(array, source, shape, maybe_single=True)
+    table = _parsed(as_rows(text, source), source, fitting, label)
+    count = sum(not is_id(table, at) for at in table.columns)
+    size = math.prod(shape) if shape else MNIST_ROW
+    if table.header and (packed := _packed(table, shape)):
+        used, x = [packed[0]], packed[1]
+    elif shape and len(shape) == 2 and count < size:
+        used, x = _signal(table, shape, label)
+    elif named_labels(table, fitting, label) is not None or (
+        (count >= size or len(shape) == 1) and (len(table.rows), count, 1) != shape
+        if shape
+        else count - size in (0, 1)
+    ):
+        table = _without_column_numbers(table)
+        used, _, x = _features(table, shape, fitting, label, labelled=False)
+    else:
+        x, used = matrix_of(table, shape)
+        x = as_batch(x, source, shape, maybe_single=True)
+    for note in _left_out(table, used) if shape else ():  # With no shape, it is only looked at.
+        logging.getLogger("cnndsl").info("%s: %s", source, note)
+    return as_batch(x, source, shape or (x.shape[1:] if x.ndim > 2 else None))
 
 
-def divided(
-    table: Table, input_shape: Shape | None, label: str | None
-) -> tuple[Table, int | None, Array]:
-    """The rows that hold samples, their label column, and their inputs."""
-    table = _without_counting_header(table)
-    column = _chosen_column(table, label) if label else _label_column(table, input_shape)
-    x = _features(table, column)
-    if input_shape and x.shape[1] != math.prod(input_shape):
+def _parsed(text: str, source: str, fitting: Fitting, label: str | None) -> Table:
+    names = [
+        *(fitting.columns or ()),
+        *(label.split(",") if label else fitting.label_columns or ()),
+    ]
+    return parse_table(text, source, set(names) - {"first", "last", "none"})
+
+
+def _columns(table: Table, columns: list[int]) -> str:
+    return f"the column{'s' * (len(columns) > 1)} {names_of(table, columns)}"
+
+
+def _left_out(table: Table, used: list[int]) -> tuple[str, ...]:
+    others = sorted(set(table.columns).difference(used))
+    note = f"{_columns(table, others)} {'are' if others[1:] else 'is'} left out"
+    return (*table.notes, note) if others else table.notes
+
+
+def _without_column_numbers(table: Table) -> Table:
+    """pandas heads unnamed columns 0, 1, 2 and so on."""
+    first = [cell for cell in cells_of(table.rows[0]) if cell]
+    if table.header or len(table.rows) < 2 or len(first) < 3 or not counts_from(0, first):
+        return table
+    if len(first) < 5:
         raise DataError(
-            f"{table.source} has {x.shape[1]:,} numbers in a row"
-            f"{'' if column is None else ' besides the label'}, but the network takes "
-            f"{'x'.join(map(str, input_shape))} = {math.prod(input_shape):,}",
-            "change the `input` stage or pass --input-shape",
+            f"{table.source}, line {table.lines[0]} may be a sample, or the numbers of the columns",
+            "give the table a header of names",
         )
-    return table, column, x
+    note = f"line {table.lines[0]} numbers the columns, and is left out"
+    return replace(table, rows=table.rows[1:], lines=table.lines[1:], notes=(*table.notes, note))
 
 
-def table_samples(table: Table, input_shape: Shape | None, label: str | None) -> Array:
-    """The samples to run on: one in each row, or else the whole table as a matrix or a signal."""
-    if input_shape and len(input_shape) == 2 and len(table.columns) < math.prod(input_shape):
-        return _signal(table, input_shape, label)
-    if label or _holds_samples(table, input_shape):
-        return as_batch(divided(table, input_shape, label)[2], table.source, input_shape)
-    return as_batch(table.numbers(table.columns), table.source, input_shape, maybe_single=True)
+def _features(
+    table: Table, shape: Shape | None, fitting: Fitting, label: str | None, labelled: bool
+) -> tuple[list[int], list[int], Array]:
+    inputs, labels = divided(table, shape, fitting, label, labelled)
+    x = table.numbers(inputs)
+    require_samples(table, x, sorted(set(table.columns).difference(inputs)))
+    return inputs, labels, _compact(x)
 
 
-def _signal(table: Table, shape: Shape, label: str | None) -> Array:
+def _compact(x: Array) -> Array:
+    """Pixels take a quarter of the room as bytes."""
+    small = x.astype(np.uint8) if x.min() >= 0 and x.max() <= 255 else x
+    return small if np.array_equal(small, x) else x
+
+
+def _packed(table: Table, shape: Shape | None) -> tuple[int, Array] | None:
+    """The one column whose cells each hold a whole sample, as `70 80 82 …`, and those samples."""
+
+    def spread(cell: str) -> str:
+        cell = cell.strip("[] ")
+        return (
+            re.sub(",? +", BETWEEN, cell)
+            if "," in cell and " " in cell
+            else cell.replace("," if "," in cell else " ", BETWEEN)
+        )
+
+    first = cells_of(table.rows[0])
+    values = {at: cells_of(spread(first[at])) for at in table.columns if len(first[at]) > 6}
+    found = [at for at, cells in values.items() if len(cells) > 3 and all(map(is_number, cells))]
+    if len(found) != 1 or (shape and len(table.columns) > math.prod(shape)):
+        return None
+    rows, count = list(map(spread, table.text(found[0]))), len(values[found[0]])
+    for at, row in enumerate(rows):
+        if (held := row.count(BETWEEN) + 1) != count:
+            place = table.place(at, found[0])
+            raise DataError(f"{place} holds {held:,} numbers, but the first row's has {count:,}")
+    inside = Table(f"`{table.name(found[0])}` of {table.source}", None, rows, table.lines, [])
+    return found[0], _compact(inside.numbers(range(count)))
+
+
+def _labels_beside(table: Table, column: int, fitting: Fitting, label: str | None) -> list[int]:
+    """Where one column holds the samples: the only other one, or several that are all yes or no."""
+    if (labels := named_labels(table, fitting, label)) is not None:
+        return labels
+    others = [at for at in table.columns if at != column and not is_id(table, at)]
+    if others[1:] and not all(it.casefold() in YES_OR_NO for at in others for it in table.text(at)):
+        raise which_label(table, others)
+    return others
+
+
+def _signal(table: Table, shape: Shape, label: str | None) -> tuple[list[int], Array]:
     """A row for each time step, and a column for each channel."""
-    left_out = _chosen_column(table, label) if label else None
-    columns = [column for column in table.columns if column != left_out]
+    left_out = named_columns(table, [label]) if label else []
+    columns = [at for at in table.columns if at not in left_out and not is_id(table, at)]
     if (len(table.rows), len(columns)) == shape:
-        return table.numbers(columns)[None]
+        return columns, table.numbers(columns)[None]
     advice = f"a table holds one such signal, or a whole one in each row of {math.prod(shape):,}"
     if len(columns) == shape[1] + 1 and not label:
         advice = "name a column of times or labels with --label, and it is left out"
@@ -69,146 +203,3 @@ def _signal(table: Table, shape: Shape, label: str | None) -> Array:
         f"but the network takes {shape[0]:,} time steps of {shape[1]:,}",
         advice,
     )
-
-
-def _holds_samples(table: Table, input_shape: Shape | None) -> bool:
-    """Whether each row is a sample, as in a data set, and not a row of one matrix."""
-    count = len(table.columns)
-    if table.header and any(heading.lower() in LABEL_NAMES for heading in table.header):
-        return True
-    if input_shape:
-        is_one_sample = (len(table.rows), count, 1) == tuple(input_shape)
-        return not is_one_sample and count - math.prod(input_shape) in (0, 1)
-    return count - MNIST_ROW in (0, 1)
-
-
-def _without_counting_header(table: Table) -> Table:
-    """Drop a first row of 0, 1, 2 and so on, which is how pandas heads unnamed columns."""
-    if (
-        table.header
-        or len(table.columns) < 5
-        or len(table.rows) < 2
-        or not counts_up(table.cells(0))
-    ):
-        return table
-    return replace(table, rows=table.rows[1:], lines=table.lines[1:])
-
-
-def _features(table: Table, label_column: int | None) -> Array:
-    columns = [column for column in table.columns if column != label_column]
-    if not columns:
-        raise DataError(f"{table.source} has one column, so it holds labels and no inputs")
-    if (header := table.header) and len({header[at].rstrip(digits) for at in columns}) == 1:
-        # Sorting columns by name puts `pixel10` before `pixel2`.
-        columns.sort(key=lambda column: natural_order(header[column]))
-    x = table.numbers(columns)
-    if not np.isfinite(x).all():
-        row, at = np.argwhere(~np.isfinite(x))[0]
-        raise DataError(f"{table.place(row, columns[at])} is not a finite number")
-    # Pixels take a quarter of the room as bytes.
-    small = x.astype(np.uint8) if x.min() >= 0 and x.max() <= 255 else x
-    return small if np.array_equal(small, x) else x
-
-
-def _labels(table: Table, column: int) -> Array:
-    cells = table.text(column)
-    for row, cell in enumerate(cells):
-        if cell.lower() in ("", "nan", "#n/a", "n/a"):
-            raise DataError(f"{table.place(row, column)} has no label")
-    words = [row for row, cell in enumerate(cells) if not is_number(cell)]
-    if not words:
-        return replace(table, rows=cells).numbers([0], np.float64)[:, 0]
-    # A lone word among numbers is a slip or a row of totals, not a class.
-    if len(words) == 1 and len(cells) > 2:
-        raise DataError(
-            f"{table.place(words[0], column)} holds `{cells[words[0]][:40]}`, "
-            "but the other labels are numbers"
-        )
-    if cells[-1].lower().rstrip(":") in _TOTALS and cells.count(cells[-1]) == 1:
-        raise DataError(
-            f"{table.place(len(cells) - 1, column)} holds `{cells[-1]}`, which is not a sample",
-            "remove the row of totals",
-        )
-    # Classes repeat. Amounts with a unit or a thousands mark do not, and nor do serial numbers.
-    if 2 * len(set(cells)) > len(cells) > 10 and all(re.search(r"\d", cell) for cell in cells):
-        raise DataError(
-            f"{table.place(words[0], column)} holds `{cells[words[0]][:40]}`, which is neither a "
-            "plain number nor a class that rows share",
-            "save amounts with no unit or thousands mark, or name another column with --label",
-        )
-    return np.array(_one_spelling(cells), object)
-
-
-def _one_spelling(cells: list[str]) -> list[str]:
-    """`cat`, `CAT` and `cat.` are one class, spelled the commonest way; `a` and `A` are two."""
-    usual: dict[str, str] = {}
-    spelling = {}
-    for cell, _ in Counter(cells).most_common():
-        key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
-        spelling[cell] = usual.setdefault(key, cell) if len(key) > 2 else cell
-    return [spelling[cell] for cell in cells]
-
-
-def _chosen_column(table: Table, label: str) -> int | None:
-    wanted = label.strip().lower()
-    for column in table.columns if table.header else ():
-        if table.header and table.header[column].lower() == wanted:
-            return column
-    places = {"first": table.columns[0], "last": table.columns[-1], "none": None}
-    if wanted not in places:
-        known = f"its columns are {listed(table.header)}" if table.header else "it has no header"
-        raise DataError(f"{table.source} has no column `{label}`: {known}", _CHOOSE)
-    return places[wanted]
-
-
-def _label_column(table: Table, input_shape: Shape | None) -> int | None:
-    headings = {table.header[at].lower(): at for at in table.columns} if table.header else {}
-    if name := next((name for name in (*LABEL_NAMES, "y") if name in headings), None):
-        return headings[name]
-    top_rows = [table.cells(row) for row in range(min(len(table.rows), 9))]
-    for column, cells in zip(table.columns, zip(*top_rows, strict=True), strict=True):
-        if _mostly_words(cells):
-            return column
-    count = len(table.columns)
-    if count == math.prod(input_shape) if input_shape else count > 12 and _is_unlabelled(count):
-        return None
-    ends = [table.columns[0], table.columns[-1]]
-    if table.header and count > 3:
-        # `emotion, pixel1, pixel2, …`: the label is the end that is not named like the rest.
-        stems = [table.header[column].strip("0123456789_x ") for column in table.columns]
-        odd = [
-            end for end, stem in zip(ends, (stems[0], stems[-1]), strict=True) if stem != stems[1]
-        ]
-        if len(odd) == 1 and stems[1] == stems[-2]:
-            return odd[0]
-    if input_shape and count != math.prod(input_shape) + 1:
-        return ends[0]  # Neither end would fit, which is the fault to report.
-    first, last = (_likeness_to_labels(table.text(end)) for end in ends)
-    if first == last:
-        raise DataError(
-            f"cannot tell whether the first or the last column of {table.source} is the label",
-            _CHOOSE,
-        )
-    return ends[0] if first > last else ends[1]
-
-
-def _mostly_words(cells: Sequence[str]) -> bool:
-    return 2 * sum(bool(cell) and not is_number(cell) for cell in cells) > len(cells)
-
-
-def _is_unlabelled(count: int) -> bool:
-    return bool(image_shape_of_row(count)) and not image_shape_of_row(count - 1)
-
-
-def _likeness_to_labels(cells: list[str]) -> int:
-    """2 for words; 1 for numbers that count up from 0 or 1 with none in most rows; otherwise 0.
-
-    The corner pixel of a photo takes many scattered values, and that of a digit is mostly zero.
-    """
-    values = [float(it.replace(",", ".").replace("−", "-")) for it in cells if is_number(it)]
-    if len(cells) - len(values) - cells.count("") > 1 or not values:
-        return 2
-    distinct, counts = np.unique(values, return_counts=True)
-    whole = (distinct == distinct.round()).all() and distinct[0] >= -1
-    packed = distinct[-1] < min(max(2 * len(distinct), 10), 200)
-    return int(whole and packed and counts.max() <= 0.8 * len(values))

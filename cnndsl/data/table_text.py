@@ -3,19 +3,26 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Collection
 from pathlib import Path
 
 from cnndsl import limits
-from cnndsl.data.tables import BETWEEN, LABEL_NAMES, Table, is_number
+from cnndsl.data.tables import (
+    BETWEEN,
+    ID_NAMES,
+    LABEL_NAMES,
+    MISSING,
+    Table,
+    cells_of,
+    counts_from,
+    is_number,
+)
 from cnndsl.data.unpacking import read_unpacked
 from cnndsl.errors import DataError, LimitError
 
-_INDEX_NAMES = ("", "id", "index", "unnamed: 0", "imageid", "image_id", "#")
-_NOTE_NAMES = ("remarks", "notes", "note", "comment", "comments", "file", "filename", "path")
-_SEPARATORS = ("\t", ";", "|", ",", " ")
-# An empty row, a comment or a Markdown fence. `#DIV/0!` starts a row, not a comment.
-_NO_ROW = re.compile(r"[\s,;|\"]*+$|\s*+(#(\s|$)|```)")
+# An empty row, a Markdown rule or fence, or Excel's `sep=;`.
+_NO_ROW = re.compile(r"[\s,;|\"]*+$|[\s|:]*+---[-\s|:]*+$|\s*+```|sep=.$")
+_COMMENT = re.compile(r"\s*+#( |$)")
 
 
 def read_text(path: Path) -> str:
@@ -23,148 +30,149 @@ def read_text(path: Path) -> str:
         return read_unpacked(path, limits.TABLE_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(
-            f"{path} is not UTF-8 text, nor an image or a .npy, .npz or IDX file",
+            f"{path} is not UTF-8 text, nor any other kind of data that is read",
             "from a spreadsheet, save it as `CSV UTF-8`",
         ) from error
 
 
-def read_table(path: Path) -> Table:
-    return parse_table(read_text(path), str(path))
+def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
+    """`names` are headings that the table is expected to have, which tell a header of numbers."""
+    raw, separator = _lines(text, source)
+    split = {at: _joined(line, separator, f"{source}, line {at}") for at, line in raw.items()}
+    comments = [at for at, line in raw.items() if _is_comment(line, split[at], separator)]
+    lines = sorted(split.keys() - comments)
+    if not lines:
+        raise DataError(f"{source} holds only comments")
+    width = max(len(_filled(split[at])) for at in _sample(lines))
+    if separator != " ":  # NumPy's `savetxt` writes its header as a comment.
+        for at in [at for at in comments if at < lines[0]][-1:]:
+            if len(_filled(split[at])) == width > 1 and not any(map(is_number, _filled(split[at]))):
+                split[at], lines = split[at].lstrip("# "), [at, *lines]
+    start, head = _top([split[at] for at in lines], width, {it.casefold() for it in names}, source)
+    header_line, lines = None if head is None else lines[head], lines[start:]
+    rows = _evened([split[at] for at in lines], lines, source)
+    first = min(row[: len(row) - len(row.lstrip())].count(BETWEEN) for row in rows)
+    end, full = max(row.rstrip().count(BETWEEN) for row in rows) + 1, rows[0].count(BETWEEN) + 1
+    header = cells_of(split[header_line]) if header_line else None
+    if header and header_line and (len(header) < end or any(header[full:])):
+        index = [cells_of(row)[0] for row in rows] if len(header) == end - 1 else []
+        is_index = counts_from(0, index) or counts_from(1, index)
+        is_spaced = separator == " "
+        # R and pandas give no heading to the column that names the rows.
+        if index and (raw[header_line][0] in ' "' if is_spaced else is_index):
+            header = ["", *header]
+        elif is_spaced and not is_index and not is_number(header[0]):
+            header = header_line = None
+        else:
+            raise DataError(
+                f"{source}, line {header_line} has {len(_filled(split[header_line])):,} headings, "
+                f"but line {lines[0]} has {end:,} values",
+                "give each column a heading; or if that line is a title, start it with `# `",
+            )
+    header = header and (header + [""] * full)[:full]
+    columns = [at for at in range(full) if first <= at < end or (header and header[at])]
+    notes: tuple[str, ...] = ()
+    if left := sorted(split.keys() - {*lines, header_line}):
+        more = f", and so are {len(left) - 1:,} more" if left[1:] else ""
+        shown = raw[left[0]].strip()[:40]
+        notes = (f"line {left[0]} (`{shown}`) is left out as a title or comment{more}",)
+    return Table(source, header, rows, lines, columns, separator, notes)
 
 
-def parse_table(text: str, source: str) -> Table:
-    lines, rows = _split(text, source)
-    width = Counter(row.count(BETWEEN) + 1 for row in _sample(rows)).most_common(1)[0][0]
-    start = next((at for at, row in enumerate(rows) if _is_data(row.split(BETWEEN), width)), None)
-    if start is None:
-        raise DataError(f"{source} holds no rows of numbers")
-    above = (row.split(BETWEEN) for row in reversed(rows[:start]))
-    header = next((cells for cells in above if 2 * _filled(cells) > width - 1), None)
-    if _has_unnamed_index(rows[start : start + 2]):
-        header, start = rows[start].split(BETWEEN), start + 1
-    lines, rows = lines[start:], rows[start:]
-    rows = _evened(rows, lines, source)
-    width = rows[0].count(BETWEEN) + 1
-    if header and len(header) > width and _filled(header[width:]):
-        header = None
-    if header:
-        header = [cell.strip() for cell in header + [""] * width][:width]
-    table = Table(source, header, rows, lines, _filled_columns(rows, header))
-    if (
-        header
-        and len(table.columns) > 1
-        and header[first := table.columns[0]].lower() in _INDEX_NAMES
-    ):
-        cells = table.text(first)
-        if header[first] or len(set(cells)) == len(cells):
-            return replace(table, columns=table.columns[1:])
-    return table
-
-
-def _filled_columns(rows: list[str], header: list[str] | None) -> list[int]:
-    """The columns that lie between any empty ones at the sides, but for those of notes."""
-    start = min(row[: len(row) - len(row.lstrip())].count(BETWEEN) for row in rows)
-    end = max(row.rstrip().count(BETWEEN) for row in rows)
-    if not header:
-        return list(range(start, end + 1))
-    return [
-        at
-        for at, heading in enumerate(header)
-        if (heading or start <= at <= end) and heading.lower() not in _NOTE_NAMES
-    ] or [0]
-
-
-def _split(text: str, source: str) -> tuple[list[int], list[str]]:
-    """The numbers of the lines that hold something, and their cells."""
+def _lines(text: str, source: str) -> tuple[dict[int, str], str]:
+    """The lines that hold something, by number, and what separates their cells."""
     if max(text.count("\n"), text.count("\r")) > limits.TABLE_LINES:
         raise LimitError(f"{source} has more than the limit of {limits.TABLE_LINES:,} lines")
     every = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
     kept = {at: line for at, line in every if not _NO_ROW.match(line)}
     if not kept:
         raise DataError(f"{source} is empty")
-    separator = _separator(_sample(list(kept.values())))
-    for at, line in kept.items():
-        if len(line) > limits.TABLE_COLUMNS <= line.count(separator):
-            raise LimitError(
-                f"{source}, line {at} has more than the limit of {limits.TABLE_COLUMNS:,} columns"
-            )
-        try:
-            kept[at] = _joined(line, separator)
-        except csv.Error as error:
-            raise DataError(f"{source}, line {at}: {error}") from error
-    return list(kept), list(kept.values())
+    data = _sample([at for at, line in kept.items() if not _COMMENT.match(line)] or list(kept))
+    sample = [re.sub(r'"[^"]*"', "0", kept[at][:200_000]) for at in data]
+    marks = [mark for mark in "\t;|," if 2 * sum(mark in line for line in sample) > len(sample)]
+    # In `1,5 2,5` the commas are decimal, but not in `3,70 80 82` under `emotion,pixels`.
+    if marks == [","] and all(is_number(cell) for line in sample for cell in line.split()):
+        is_spaced = all(" " in line.strip() and ", " not in line for line in sample)
+        marks = [] if is_spaced and " " in next(iter(kept.values())).replace(", ", "") else marks
+    return kept, next(iter(marks), " ")
 
 
-def _joined(line: str, separator: str) -> str:
+def _joined(line: str, separator: str, place: str) -> str:
+    if len(line) > limits.TABLE_COLUMNS <= line.count(separator):
+        raise LimitError(f"{place} has more than the limit of {limits.TABLE_COLUMNS:,} columns")
     if separator == " ":
         line = " ".join(line.split())
-    if '"' in line:
+    if '"' not in line:
+        return line.replace(separator, BETWEEN)
+    try:
         cells = next(csv.reader([line + "\n"], delimiter=separator, skipinitialspace=True))
-        if cells[-1].endswith("\n"):
-            raise csv.Error("a quote is left open, or a cell holds a line break")
-        return BETWEEN.join(cells)
-    return line.replace(separator, BETWEEN)
+    except csv.Error as error:
+        raise DataError(f"{place}: {error}") from error
+    if cells[-1].endswith("\n"):
+        raise DataError(f"{place}: a quote is left open, or a cell holds a line break")
+    return BETWEEN.join(cells)
 
 
-def _sample(rows: list[str]) -> list[str]:
-    """Some rows from the later half, where no title or header lies."""
-    later = rows[len(rows) // 2 :]
+def _is_comment(line: str, row: str, separator: str) -> bool:
+    """`# 3 1 4` may as well be a sample of the class `#`, so it counts as a row."""
+    if not _COMMENT.match(line):
+        return False
+    first, *rest = cells_of(row)
+    return not (first == "#" and rest and (separator != " " or all(map(is_number, rest))))
+
+
+def _sample(lines: list[int]) -> list[int]:
+    """Some lines from the later half, where no title or header lies."""
+    later = lines[len(lines) // 2 :]
     return later[:: len(later) // 9 + 1]
 
 
-def _separator(sample: list[str]) -> str:
-    """The separator that makes the largest share of the cells numbers."""
-
-    def score(separator: str) -> tuple[float, bool]:
-        text = BETWEEN.join(
-            line[:2000].replace('"', "").replace(separator, BETWEEN) for line in sample
-        )
-        cells = [cell for cell in text.split(BETWEEN) if cell.strip()]
-        splits = len(cells) > len(sample)
-        return splits * sum(map(is_number, cells)) / (len(cells) or 1), splits
-
-    best = max(_SEPARATORS, key=score)
-    return best if score(best)[1] else ","
+def _filled(row: str) -> list[str]:
+    return list(filter(None, cells_of(row)))
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _is_data(cells: list[str], width: int) -> bool:
-    """Whether a line near the top is the first row, not a title or a header."""
-    numbers = [cell.strip() for cell in cells if is_number(cell)]
-    words = [cell.strip().lower() for cell in cells if not is_number(cell)]
-    if counts_up(numbers) and set(words) & {*LABEL_NAMES, *_INDEX_NAMES[1:]}:
-        return False
-    filled = _filled(cells)
-    return 2 * len(numbers) > filled or (2 * len(numbers) == filled >= width)
-
-
-def counts_up(cells: list[str]) -> bool:
-    """Whether the cells are 0, 1, 2 or 1, 2, 3 and so on, which is how pandas heads columns."""
-    counting = [str(at) for at in range(len(cells) + 1)]
-    return cells in (counting[:-1], counting[1:])
-
-
-def _has_unnamed_index(rows: list[str]) -> bool:
-    """Whether the first of two rows is pandas's `,0,1,2` above a row that starts with its index."""
-    corner, *headings = rows[0].split(BETWEEN)
-    is_indexed = len(rows) == 2 and is_number(rows[1].split(BETWEEN)[0])
-    return not corner and is_indexed and counts_up([cell for cell in headings if is_number(cell)])
+def _top(rows: list[str], width: int, names: set[str], source: str) -> tuple[int, int | None]:
+    """Where the data starts, and which row above it is the header. Any doubtful row is data,
+    and so is read or refused, but never lost.
+    """
+    ranks: dict[int, tuple[bool, bool, int]] = {}
+    has_numbers = any(map(is_number, _filled(rows[-1])))
+    for at, row in enumerate(rows[:-1][:50]):
+        cells, filled = cells_of(row.casefold()), _filled(row.casefold())
+        words = {it for it in filled if not is_number(it) and it not in MISSING}
+        below = (zip(cells, cells_of(it.casefold()), strict=False) for it in rows[at + 1 :][:20])
+        if words and any(ours == theirs in words for pairs in below for ours, theirs in pairs):
+            break  # A word that comes again in its column is a class.
+        is_named = bool(words & {*LABEL_NAMES, *ID_NAMES[:-1], *names})
+        is_named |= len(names) > 2 and len(names.difference(filled)) <= 1
+        is_counted = len(filled) == width - 1 and counts_from(0, filled)  # by pandas
+        is_text = bool(words) and not any(map(is_number, filled))
+        if 2 * len(filled) > width and (is_named or is_counted or is_text):
+            if ranks and not (has_numbers and (is_text or is_named)):
+                break
+            ranks[at] = (width - 1 <= len(filled) <= width, is_named, len(filled))
+        elif ranks or not filled or filled[0] not in words or 2 * len(filled) > width + 1:
+            break
+    else:
+        at = min(len(rows) - 1, 50)
+    best = [row for row, rank in ranks.items() if rank == max(ranks.values())]
+    if best[1:]:
+        raise DataError(f"{source} has {len(best)} rows that may be its header", "keep only one")
+    return at, next(iter(best), None)
 
 
 def _evened(rows: list[str], lines: list[int], source: str) -> list[str]:
     """Rows of one width. Separators at the end of a row add no cells."""
-    if len({row.count(BETWEEN) for row in rows}) > 1:
-        rows = [row.rstrip() for row in rows]  # Python counts the separator as white space.
+    if len({row.count(BETWEEN) for row in rows}) == 1:
+        return rows
+    trimmed = [row.rstrip() for row in rows]  # Python counts the separator as white space.
     widths = [row.count(BETWEEN) + 1 for row in rows]
+    if len({row.count(BETWEEN) for row in trimmed}) == 1:
+        return trimmed
     usual = Counter(widths).most_common(1)[0][0]
-    for line, width in zip(lines, widths, strict=True):
-        if width != usual:
-            raise DataError(
-                f"{source}, line {line} has {width:,} values, but line "
-                f"{lines[widths.index(usual)]} has {usual:,}",
-                "every row needs the same number of values; the file may be cut short",
-            )
-    return rows
+    odd = next(at for at, width in enumerate(widths) if width != usual)
+    raise DataError(
+        f"{source}, line {lines[odd]} has {widths[odd]:,} values, but line "
+        f"{lines[widths.index(usual)]} has {usual:,}",
+        "every row needs the same number of values; the file may be cut short",
+    )

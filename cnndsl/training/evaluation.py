@@ -52,6 +52,8 @@ def evaluate(
     if not metadata.trained:
         logging.getLogger("cnndsl").warning("the network is untrained")
     data = Reader(network, metadata.fitting, watcher, label, classes, cache_mb).read(x, y, "test")
+    for note in data.notes:
+        logging.getLogger("cnndsl").info(note)
     installed = runner.registry.tasks
     if task == AUTO and all(each.task for each in metadata.outputs):
         objective, data = Objective.stored(installed, network, metadata, data)

@@ -8,11 +8,11 @@ from typing import Any
 
 from cnndsl.data.array_sets import as_names, from_arrays
 from cnndsl.data.cache import CACHE_BYTES
+from cnndsl.data.class_lists import read_class_list
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.loading import has_test_part, load_dataset
 from cnndsl.errors import DataError
-from cnndsl.files import PathLike, reading
 from cnndsl.network.network import Network
 from cnndsl.ops import show_shape
 from cnndsl.training.progress import Watcher
@@ -88,16 +88,13 @@ class Reader:
             given = dict(enumerate(each))
         for place, names in given.items():
             if isinstance(names, str | os.PathLike):
-                data = data.named({place: _lines(names)}, str(names))
+                targets = data.targets[place or 0]
+                scores = self.network.output_shapes[place or 0][-1] if self.network else 0
+                listed = read_class_list(names, targets.classes if targets else (), max(scores, 2))
+                data = data.named({place: listed}, str(names))
             elif names is not None:
                 data = data.named({place: as_names(names)}, "`classes`")
         return data
-
-
-def _lines(path: PathLike) -> list[str]:
-    with reading(path) as file:
-        lines = file.read_text("utf-8-sig", errors="replace").splitlines()
-    return [line for line in lines if line.strip()]
 
 
 def _checked(data: Dataset, network: Network) -> Dataset:

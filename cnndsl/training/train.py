@@ -1,6 +1,7 @@
 """`fit`: from a model, data and settings to trained weights. The command line calls it too."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from cnndsl.training.transfer import resized_head
 from cnndsl.weights import Weights
 
 _OTHER_NAMES = (
-    *("test", "weights", "classes", "label", "fit", "sample_rate", "cache_mb"),
+    *("test", "weights", "classes", "label", "columns", "fit", "sample_rate", "cache_mb"),
     *("checkpoint", "resume", "watcher"),
 )
 
@@ -42,6 +43,7 @@ def fit(
     weights: Weights | PathLike | None = None,
     classes: Any = None,
     label: str | None = None,
+    columns: str | Sequence[str] | None = None,
     fit: str | None = None,
     sample_rate: int | None = None,
     cache_mb: int | None = None,
@@ -70,11 +72,15 @@ def fit(
     elif weights is not None:
         start = named_weights(weights, runner.network, runner.registry)
     changes: dict[str, Any] = {"mode": fit, "sample_rate": sample_rate}
+    if columns:
+        changes["columns"] = (columns,) if isinstance(columns, str) else tuple(columns)
     fitting = replace(start.metadata.fitting, **{k: v for k, v in changes.items() if v is not None})
     reader = Reader(runner.network, fitting, watcher, label, classes, cache_mb)
     data = reader.read(x, y, "train")
-    if data.fitting and data.fitting.sample_rate:  # a folder of sounds settles it
-        reader = replace(reader, fitting=replace(fitting, sample_rate=data.fitting.sample_rate))
+    if found := data.fitting:  # Sounds settle their rate, and a table its columns.
+        fitting = replace(fitting, columns=found.columns, label_columns=found.label_columns)
+        fitting = replace(fitting, sample_rate=found.sample_rate or fitting.sample_rate)
+        reader = replace(reader, fitting=fitting)
     start = start.changed(metadata=start.metadata.with_input(fitting=reader.fitting))
     testing = reader.test_part(test, data)
 

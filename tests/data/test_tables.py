@@ -68,7 +68,7 @@ def test_matrices_that_look_like_something_else(tmp_path, text, expected):
         ("#DIV/0!,2,3\n4,5,6", "line 1, column 1 holds `#DIV/0!`"),
         ("1,,3\n4,,6", "column 2 is empty"),
         ("[[1, 2], [3]]", "differ in length"),
-        ("hello\nworld", "no rows of numbers"),
+        ("hello\nworld", "holds `world`, not a number"),
         ("\n\n", "empty"),
     ],
 )
@@ -106,7 +106,7 @@ def test_a_last_label_is_told_from_a_blank_corner(tmp_path):
 
 def test_an_ambiguous_label_is_asked_for(tmp_path):
     path = table(tmp_path, 16, pixels=PIXELS % 2)
-    with pytest.raises(DataError, match=r"(?s)first or the last.*--label"):
+    with pytest.raises(DataError, match=r"(?s)first or its last.*--label"):
         load_dataset(path)
     assert label_names(load_dataset(path, label="last")) == LABELS
     with pytest.raises(DataError, match="no column `kind`"):
@@ -145,7 +145,7 @@ def test_fractions_are_values(tmp_path):
 
 @pytest.mark.parametrize(
     ("last", "message"),
-    [("Total", "line 13, column 1 .*`Total`"), ("", "line 13.*no label"), ("nan", "line 13")],
+    [("Total", "line 13 holds totals"), ("", "line 13.*no label"), ("nan", "line 13")],
 )
 def test_a_bad_label_is_named(tmp_path, last, message):
     with pytest.raises(DataError, match=message):
@@ -154,7 +154,7 @@ def test_a_bad_label_is_named(tmp_path, last, message):
 
 def test_the_wrong_width_and_the_wrong_encoding_are_named(tmp_path):
     path = table(tmp_path)
-    with pytest.raises(DataError, match=r"16 numbers .* 5x5x1 = 25"):
+    with pytest.raises(DataError, match=r"17 numbers .* 5x5x1 = 25"):
         load_dataset(path, (5, 5, 1))
     path.write_bytes(path.read_text().encode("utf-16"))
     with pytest.raises(DataError, match="not UTF-8"):
@@ -166,7 +166,7 @@ def test_the_wrong_width_and_the_wrong_encoding_are_named(tmp_path):
     [
         ([f"${at}.50" for at in range(12)], "neither a plain number nor a class"),
         ([f'"1,{at:03}.50"' for at in range(12)], "neither a plain number nor a class"),
-        (["cat", "dog", "cat", "Total"], "line 5, column 1 .* not a sample"),
+        (["cat", "dog", "cat", "Total"], "line 5 holds totals"),
         (["cat", '"dog\nor wolf"', "cat"], "line 3: .* a line break"),
     ],
 )

@@ -1,0 +1,159 @@
+"""Tables that name a file in each row, as `filename,label` does beside a folder of images."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cnndsl.data.arrays import Shape
+from cnndsl.data.cache import CachedFiles, Progress
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.folder_headers import settled
+from cnndsl.data.folders import class_name
+from cnndsl.data.formats import SampleReader, is_sample_name, require_readers, suffix_of
+from cnndsl.data.table_columns import is_id
+from cnndsl.data.table_text import parse_table, read_text
+from cnndsl.data.tables import Table, cells_of, is_number
+from cnndsl.errors import DataError
+
+_MOST_COLUMNS = 512  # A wider table holds its samples itself.
+_PART_WORDS = {"train": "train", "validation": "val", "test": "test"}
+
+
+def tables_in(folder: Path) -> dict[str, Path]:
+    """By part, the tables in `folder` that label its files. Class folders need none."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted(folder.iterdir()):
+        name = path.name.casefold()
+        if name.endswith((".csv", ".tsv")) and name[0] != "." and "submission" not in name:
+            try:
+                table = parse_table(read_text(path), str(path))
+            except DataError:
+                if re.search("train|label", name) and not name.endswith(".history.csv"):
+                    raise
+                continue
+            named = _named_files(table, path) if table.columns[1:] else None
+            homes = {each[0].parent for each in named[1] if each} if named else set()
+            if homes and not _are_class_folders(table, homes):
+                found.setdefault(_part_in(name) or "train", []).append(path)
+    for paths in found.values():
+        if paths[1:]:
+            names = " and ".join(path.name for path in paths)
+            raise DataError(f"{names} each list files of {folder}", "name the one to use")
+    return {part: paths[0] for part, paths in found.items()}
+
+
+def listed_files(
+    table: Table, path: Path, shape: Shape | None
+) -> tuple[Table, int, list[str]] | None:
+    """The table with a note of the files that it leaves out, the column of names, and the files."""
+    if shape and (len(shape) == 1 or len(table.columns) > math.prod(shape)):
+        return None
+    if not (named := _named_files(table, path)):
+        return None
+    column, matches, beside = named
+    if missing := [row for row, each in enumerate(matches) if not each]:
+        raise DataError(
+            f"{table.place(missing[0], column)} names `{table.text(column)[missing[0]]}`, which is "
+            f"not in or under {path.parent}; {len(missing):,} of {len(matches):,} are missing",
+            "put the table beside the folder of files, or remove those rows",
+        )
+    for row, each in enumerate(matches):
+        if each[1:]:
+            raise DataError(
+                f"{table.place(row, column)} may mean {each[0]} or {each[1]}",
+                "write each file's folder and suffix in the table",
+            )
+    files = [each[0] for each in matches]
+    first_rows: dict[Path, int] = {}
+    for row, file in enumerate(files):
+        if first_rows.setdefault(file, row) != row:
+            raise DataError(
+                f"{table.place(row, column)} names {file}, as line "
+                f"{table.lines[first_rows[file]]} does",
+                "give each file one row; for several labels, have a column of 0 and 1 for each",
+            )
+    homes = {file.parent for file in files}
+    others = sorted(it for it in beside if it.parent in homes and it not in first_rows)
+    note = f"{len(others):,} files such as {next(iter(others), '')} have no row in {table.source}"
+    return (
+        replace(table, notes=(*table.notes, note)) if others else table,
+        column,
+        [*map(str, files)],
+    )
+
+
+def read_listed(
+    files: Sequence[str],
+    shape: Shape | None,
+    fitting: Fitting,
+    cache_bytes: int,
+    progress: Progress | None,
+) -> tuple[CachedFiles, Fitting]:
+    require_readers(files)
+    shape, fitting = settled(files, shape, fitting)
+    samples = CachedFiles(files, reader := SampleReader(shape, fitting), cache_bytes, progress)
+    reader.report()
+    return samples, fitting
+
+
+def _named_files(table: Table, path: Path) -> tuple[int, list[list[Path]], list[Path]] | None:
+    """The column that names files, those that each row may mean, and all that lie near."""
+    if len(table.columns) > _MOST_COLUMNS:
+        return None
+    first = cells_of(table.rows[0])
+    columns = [at for at in table.columns if is_sample_name(first[at])]
+    has_suffixes = bool(columns)
+    if columns[1:]:
+        raise DataError(
+            f"{table.source} names files in both `{table.name(columns[0])}` and "
+            f"`{table.name(columns[1])}`",
+            "keep one; masks are read from an `images` and a `masks` folder",
+        )
+    for at in () if has_suffixes else table.columns:
+        is_name = re.search("id$|file|name|image|path", table.heading(at)) or is_id(table, at)
+        if is_name or (at == table.columns[0] and not is_number(first[at])):
+            columns += [at] * (len(set(table.text(at))) > len(table.rows) / 2)
+    if not columns:
+        return None
+    near = (it for depth in ("*", "*/*", "*/*/*") for it in path.parent.glob(depth))
+    beside = [it for it in near if is_sample_name(it.name) and it.name[0] != "."]
+    by_name: dict[str, list[Path]] = {}
+    for file in beside:
+        for name in (file.name, file.name[: -len(suffix_of(file))]):
+            by_name.setdefault(class_name(name), []).append(file)
+    for at in columns:
+        matches = [_meant(cell, path, by_name) for cell in table.text(at)]
+        if has_suffixes or 2 * sum(map(bool, matches)) > len(matches):
+            return at, matches, beside
+    return None
+
+
+def _meant(cell: str, table: Path, by_name: dict[str, list[Path]]) -> list[Path]:
+    written = Path(class_name(cell).replace("\\", "/"))
+    if written.parts[1:] and (table.parent / written).is_file():
+        return [table.parent / written]
+    depth, tail = len(table.parent.parts), written.parts[:-1]
+    files = by_name.get(written.name, [])
+    files = [it for it in files if it.parts[len(it.parts) - 1 - len(tail) : -1] == tail]
+    # `train/1.png` and `test/1.png` are both there, and the table's name says which it is about.
+    part = _part_in(table.name) or "train"
+    ours = [it for it in files if _part_in("/".join(it.parts[depth:-1])) == part]
+    return ours or files
+
+
+def _part_in(name: str) -> str | None:
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    found = (part for part, word in _PART_WORDS.items() if re.search(rf"(?<![a-z]){word}", words))
+    return next(found, None)
+
+
+def _are_class_folders(table: Table, homes: set[Path]) -> bool:
+    """Whether the files lie in folders that are named after what a column says of them."""
+    names = {class_name(home.name) for home in homes}
+    return len(names) > 1 and any(
+        set(table.text(at)) == names
+        for at in table.columns
+        if table.heading(at) not in ("usage", "split")
+    )

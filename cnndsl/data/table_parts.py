@@ -1,0 +1,66 @@
+"""The column of a table that says which rows are for training, validation and test."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from cnndsl.data.table_text import parse_table, read_text
+from cnndsl.data.tables import LABEL_NAMES, Table, cells_of
+from cnndsl.errors import DataError
+
+_HEADINGS = ("usage", "split", "subset", "partition")
+_PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "publictest"), "validation"),
+    **dict.fromkeys(("test", "testing", "privatetest"), "test"),
+}
+
+
+def table_parts(path: Path) -> set[str]:
+    """The parts that the rows of a table are divided into, if they are."""
+    text = read_text(path)
+    if "rain" not in text and "RAIN" not in text:  # which saves parsing most tables again
+        return set()
+    found = _part_column(parse_table(text, str(path)))
+    return set(found[1]) if found else set()
+
+
+def part_of(table: Table, part: str) -> Table:
+    """The rows of `part`, or else those of the last part that the table has."""
+    if not (found := _part_column(table)):
+        return table
+    column, parts = found
+    counts = Counter(parts)
+    part = next(it for it in (part, "test", "validation", "train") if it in counts)
+    kept = [row for row, its in enumerate(parts) if its == part]
+    sizes = ", ".join(f"{count:,} for {name}" for name, count in counts.items())
+    return replace(
+        table,
+        source=table.source if len(counts) == 1 else f"{table.source}:{part}",
+        rows=[table.rows[row] for row in kept],
+        lines=[table.lines[row] for row in kept],
+        columns=[at for at in table.columns if at != column],
+        notes=(*table.notes, f"the column `{table.name(column)}` divides the rows: {sizes}"),
+    )
+
+
+def _part(cell: str) -> str:
+    return _PARTS.get(re.sub("[-_ ]", "", cell.casefold()), "")
+
+
+def _part_column(table: Table) -> tuple[int, list[str]] | None:
+    first = cells_of(table.rows[0])
+    for at in table.columns if table.columns[1:] else ():
+        if not _part(first[at]) or table.heading(at) in LABEL_NAMES:
+            continue
+        parts = list(map(_part, cells := table.text(at)))
+        if table.heading(at) in _HEADINGS and "" in parts:
+            row = parts.index("")
+            raise DataError(
+                f"{table.place(row, at)} holds `{cells[row][:40]}`, which names no part",
+                "write `train`, `validation` or `test`",
+            )
+        if "" not in parts and (table.heading(at) in _HEADINGS or len(set(parts)) > 1):
+            return at, parts
+    return None

@@ -1,0 +1,81 @@
+"""The label columns of a table as targets, and the rows that are no samples."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cnndsl.data.arrays import Array
+from cnndsl.data.tables import Table, cells_of, is_number
+from cnndsl.errors import DataError
+
+YES_OR_NO = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
+_TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean")
+
+
+def targets_of(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
+    """Numbers, names, or a row of values for each sample; and notes on how they were read."""
+    if columns[1:]:
+        answers = [[YES_OR_NO.get(it.casefold()) for it in table.text(at)] for at in columns]
+        is_ticks = not any(None in each for each in answers)
+        return np.array(answers).T if is_ticks else table.numbers(columns, np.float64), []
+    cells = table.text(column := columns[0])
+    for row, cell in enumerate(cells):
+        if cell.lower() in ("", "nan", "#n/a", "n/a"):
+            raise DataError(f"{table.place(row, column)} has no label")
+    words = [row for row, cell in enumerate(cells) if not is_number(cell)]
+    if not words:
+        alone = replace(table, rows=["\x1f" * column + cell for cell in cells])
+        return alone.numbers([column], np.float64)[:, 0], []
+    odd = f"{table.place(words[0], column)} holds `{cells[words[0]][:40]}`"
+    is_missing = all(cells[row].lower() in ("?", "na", "null", "-") for row in words)
+    if is_missing or len(words) == 1 < len(cells) - 1:
+        advice = (
+            None if words[0] or table.header else f"if that is a header, pass --label {cells[0]}"
+        )
+        raise DataError(f"{odd}, but the other labels are numbers", advice)
+    # Classes repeat. Amounts with a unit or a thousands mark do not, and nor do names of samples.
+    is_amounts = all(re.match(r"\W*\d", cell) for cell in cells) and len(cells) > 2
+    if len(set(cells)) == len(cells) > 10 or (is_amounts and 2 * len(set(cells)) > len(cells)):
+        raise DataError(
+            f"{odd}, which is neither a plain number nor a class that rows share",
+            "save amounts with no unit or thousands mark, or name another column with --label",
+        )
+    # `cat`, `CAT` and `cat.` are one class, spelled the commonest way; `a` and `A` are two.
+    usual: dict[str, str] = {}
+    spelling = {}
+    for cell, _ in Counter(unicodedata.normalize("NFC", it) for it in cells).most_common():
+        key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+        spelling[cell] = usual.setdefault(key, cell) if len(key) > 2 else cell
+    notes = [f"the label `{it}` is taken as `{to}`" for it, to in spelling.items() if it != to]
+    return np.array([spelling[unicodedata.normalize("NFC", it)] for it in cells], object), notes
+
+
+def require_samples(table: Table, x: Array, others: Sequence[int]) -> None:
+    """Refuse a row of totals, and a first row that may be a header such as `400,410,kind`."""
+    named = [
+        row
+        for cells in map(table.text, others)
+        for row in (0, len(cells) - 1)
+        if cells[row].lower().rstrip(":") in _TOTALS
+        and cells.count(cells[row]) == 1 < len(cells) - 1
+    ]
+    is_sum = len(x) > 3 and x.shape[1] > 1 and (abs(x[-1]) > abs(x[:-1]).max(0)).any()
+    if named or (is_sum and np.allclose(x[-1], x[:-1].sum(0), 1e-3)):
+        line = table.lines[named[0] if named else -1]
+        raise DataError(f"{table.source}, line {line} holds totals, not a sample", "remove it")
+    steps = np.diff(x[0])
+    for at in (
+        ()
+        if table.header or not (steps.size and ((steps > 0).all() or (steps < 0).all()))
+        else others
+    ):
+        first, counts = cells_of(table.rows[0])[at], Counter(table.text(at))
+        if not is_number(first) and counts[first] == 1 and len(counts) < len(x):
+            raise DataError(
+                f"{table.source}, line {table.lines[0]} may be a header, or the one `{first}`",
+                f"if it is a header, pass --label {first}; if not, add a header above it",
+            )
