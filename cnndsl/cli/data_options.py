@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -59,3 +60,20 @@ cache_option = click.option(
 class Bars(Watcher):
     def working(self, total: int | None, title: str) -> AbstractContextManager[Callable[..., None]]:
         return terminal.progress(total, title)
+
+
+def _share_or_data(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else checked_value("validation", float(text))
+    except ValueError:
+        return Path(str(text))
+    except Error as error:
+        raise click.BadParameter(error.message) from None
+
+
+validation_option = click.option(
+    "--validation",
+    metavar="SHARE|DATA",
+    callback=_share_or_data,
+    help="A share to hold out, or a data set. Default: the data's own; else 0.1 with no test set.",
+)

@@ -9,7 +9,13 @@ from typing import Any
 import click
 
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, wrong_call
-from cnndsl.cli.data_options import cache_option, label_option, per_output_option, task_option
+from cnndsl.cli.data_options import (
+    cache_option,
+    label_option,
+    per_output_option,
+    task_option,
+    validation_option,
+)
 from cnndsl.cli.terminal import note, show, show_json
 from cnndsl.cli.train_files import Destination, Reporter
 from cnndsl.cli.train_setup import model_and_data
@@ -61,7 +67,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @_setting("--flip", "Mirror half the samples along their last axis.", is_flag=True)
 @_setting("--shift", "Move each sample by up to this many pixels, along each axis.", type=int)
 @_setting("--fixed-targets", "Values to predict stay true under --flip and --shift.", is_flag=True)
-@_setting("--validation", "The share to hold out. Default: 0.1, or 0 with a test set.", type=float)
+@validation_option
 @_setting("--patience", "Stop after this many epochs without a better validation loss.", type=int)
 @_setting("--freeze", "Train only the head of the weights that are loaded.", is_flag=True)
 @click.option("--freeze-until", metavar="NAME", help="Train only what follows this layer or block.")

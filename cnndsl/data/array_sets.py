@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,16 +20,13 @@ from cnndsl.data.arrays import (
 )
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.labels import as_targets, require_finite
+from cnndsl.data.parts import PART_NAMES, chosen_part
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 
 _INPUT_NAMES = ("x", "images", "image", "imgs", "data", "inputs", "features", "arr0")
 _TARGET_NAMES = ("y", "labels", "label", "targets", "target", "masks", "mask", "arr1")
 _CLASS_NAMES = ("classes", "classnames", "labelnames", "targetnames")
-PART_NAMES = {
-    "train": ("train", "training"),
-    "test": ("test", "testing", "val", "valid", "validation"),
-}
 
 # The shape of a network's one input, or of each by label.
 InputShapes = Shape | Mapping[str, Shape] | None
@@ -112,8 +110,10 @@ def _plain(name: str) -> str:
     return re.sub("[-_ ]", "", name.lower())
 
 
-def npz_has_part(path: Path, part: str, inputs: Sequence[str] = ()) -> bool:
-    return npz_key(npz_names(path), (*inputs, *_INPUT_NAMES), part) is not None
+def npz_parts(path: Path, inputs: Sequence[str] = ()) -> dict[str, str]:
+    """The parts that it holds, each with its word for `npz_key`. Plain `x` is for training."""
+    names, kinds = npz_names(path), (*filter(None, inputs), *_INPUT_NAMES)
+    return {word or "train": word for word in ("", *PART_NAMES) if npz_key(names, kinds, word)}
 
 
 def npz_keys(path: Path, part: str, labelled: bool = True) -> tuple[str, str | None]:
@@ -138,7 +138,8 @@ def _npz_arrays(
     # Arrays of no known name may be labels, which must not be left out in silence.
     usual = _INPUT_NAMES + _TARGET_NAMES + _CLASS_NAMES
     all_known = all(npz_key([name], usual, "any") for name in others)
-    for held in (part, "", *PART_NAMES):
+    if parts := npz_parts(path, inputs):
+        held = parts[chosen_part(parts, part, path)]
         xs, ys = keys(inputs, _INPUT_NAMES, held), keys(outputs, _TARGET_NAMES, held)
         if all(xs) and (any(ys) or (all_known and len(outputs) == 1) or not labelled):
             return list(filter(None, xs)), ys
@@ -165,7 +166,12 @@ def from_npz(path: Path, input_shape: InputShapes, outputs: OutputShapes, part: 
     for at, name in enumerate(wanted):
         if name and ys[at] and (key := npz_key(names, (f"{name}_classes",))):
             dataset = dataset.named({at: as_names(read_npz(path, key))}, f"`{key}`")
-    return dataset
+    known = (*inputs, *wanted, *(f"{name}_classes" for name in wanted), *_CLASS_NAMES)
+    words = set(npz_parts(path, inputs).values()) - {""}
+    roles = [(name,) for name in known if name] + [_INPUT_NAMES, _TARGET_NAMES]
+    used = {*xs, *ys, *(npz_key(names, role, word) for role in roles for word in ("", *words))}
+    unused = [name for name in names if name not in used]
+    return replace(dataset, notes=(f"{path}: {listed(unused)} not used",) if unused else ())
 
 
 def from_npy(path: Path, input_shape: Shape | None, outputs: OutputShapes) -> Dataset:

@@ -11,25 +11,24 @@ from cnndsl.data.cache import CachedFiles, Progress
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_headers import require_aligned, settled
-from cnndsl.data.folders import class_name, find_samples, natural_order, subfolders
+from cnndsl.data.folder_parts import IMAGE_FOLDERS, MASK_FOLDERS, Place
+from cnndsl.data.folders import class_name, find_samples, natural_order
 from cnndsl.data.formats import SampleReader, read_mask, require_readers, suffix_of
 from cnndsl.data.targets import Targets
 from cnndsl.errors import DataError
 
-_IMAGE_FOLDERS = ("images", "imgs", "image", "volumes", "imagestr")
-_MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "labelstr")
-
 
 def from_folder(
-    folder: Path,
+    place: Place,
     input_shape: Shape | None,
     fitting: Fitting,
     cache_bytes: int,
     progress: Progress | None,
 ) -> Dataset:
-    inside = {name.lower(): path for name, path in subfolders(folder).items()}
-    images = next((inside[name] for name in _IMAGE_FOLDERS if name in inside), None)
-    masks = next((inside[name] for name in _MASK_FOLDERS if name in inside), None)
+    if not place.whole or place.name_list:
+        raise DataError(f"{place.source} is gathered from several folders", "give one of them")
+    folder = place.whole
+    images, masks = place.folder_called(IMAGE_FOLDERS), place.folder_called(MASK_FOLDERS)
     spatial_axes = len(input_shape) - 1 or 1 if input_shape else 2
     paths = find_samples(images if images and masks else folder, spatial_axes)
     if not paths:

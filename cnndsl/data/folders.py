@@ -32,6 +32,11 @@ def subfolders(folder: PathLike) -> dict[str, str]:
     return {entry.name: entry.path for entry in _entries(folder) if entry.is_dir()}
 
 
+def loose_samples(folder: PathLike) -> list[str]:
+    """The names of the samples that lie directly in `folder`."""
+    return [it.name for it in _entries(folder) if not it.is_dir() and is_sample_name(it.name)]
+
+
 def find_samples(folder: PathLike, spatial_axes: int = 2) -> list[str]:
     """Every image, sound or volume under `folder`. Hidden and other files are passed over.
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from cnndsl.data import array_sets, idx
-from cnndsl.data.array_sets import PART_NAMES, InputShapes, OutputShapes
+from cnndsl.data.array_sets import InputShapes, OutputShapes
 from cnndsl.data.arrays import Shape
 from cnndsl.data.cache import CACHE_BYTES, Progress
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.file_lists import tables_in
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.folders import subfolders
+from cnndsl.data.folder_parts import folder_parts
 from cnndsl.data.formats import is_sample_name
-from cnndsl.data.table_parts import table_parts
+from cnndsl.data.parts import chosen_part
 from cnndsl.data.table_sets import from_table
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
@@ -33,7 +33,7 @@ def load_dataset(
 ) -> Dataset:
     """Read a folder, or an IDX, .npz, .npy or CSV file. Without `input_shape`, the data's applies.
 
-    `part` chooses `train` or `test` where a .npz file or a folder holds both. `label` is a table's
+    `part` chooses `train`, `validation` or `test` where the data has several. `label` is a table's
     label column: a name, `first`, `last` or `none`. `progress` is told the files read and in all.
     A network's `outputs`, and its input shapes if they are by label, choose a .npz file's arrays.
     """
@@ -47,8 +47,8 @@ def load_dataset(
         elif place.is_dir():
             from cnndsl.data.folder_sets import from_folder
 
-            parts = _part_folders(place)
-            folder = parts.get(part) or next(iter(parts.values()), place)
+            parts = folder_parts(place)
+            folder = parts[chosen_part(parts, part, path)]
             data = from_folder(folder, input_shape, fitting or Fitting(), cache_bytes, progress)
             return replace(data, path=place)
         if is_sample_name(place):
@@ -72,26 +72,11 @@ def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape
     return next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
 
 
-def has_test_part(path: PathLike, inputs: Sequence[str] = ()) -> bool:
-    """Whether `path` holds a test set beside its training set, as Keras's .npz files do."""
+def parts_of(path: PathLike, inputs: Sequence[str] = ()) -> set[str]:
+    """Which of `train`, `validation` and `test` a path holds. `inputs` are the network's labels."""
     with reading(path) as place:
-        if place.is_dir() and (tables := tables_in(place)):
-            return "train" in tables and ("test" in tables or has_test_part(tables["train"]))
         if place.is_dir():
-            return len(_part_folders(place)) == 2
-        if place.suffix.lower() != ".npz":
-            return len(table_parts(place)) > 1
-        return all(array_sets.npz_has_part(place, part, inputs) for part in PART_NAMES)
-
-
-def _part_folders(folder: Path) -> dict[str, Path]:
-    """The `train` and `test` folders, if `folder` has no others: a train is also a class."""
-    inside = {name.lower(): path for name, path in subfolders(folder).items()}
-    found = {
-        part: Path(inside[name])
-        for part, names in PART_NAMES.items()
-        for name in reversed(names)
-        if name in inside
-    }
-    only_parts = set(inside) <= {name for names in PART_NAMES.values() for name in names}
-    return found if len(found) == 2 or only_parts else {}
+            return set(folder_parts(place))
+        if place.suffix.lower() == ".npz":
+            return set(array_sets.npz_parts(place, inputs))
+        return {"train"}

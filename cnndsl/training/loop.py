@@ -43,6 +43,7 @@ class Trainer:
         state: TrainingState,
         objective: Objective,
         data: Dataset,
+        held: Dataset | None,
         checkpoint: PathLike | None,
         watcher: Watcher,
     ) -> None:
@@ -50,8 +51,8 @@ class Trainer:
         self.rank, self.processes = runner.backend.shard()
         self.checkpoint, self.watcher = (None, Watcher()) if self.rank else (checkpoint, watcher)
         settings, network, metadata = state.settings, runner.network, state.weights.metadata
-        self.data, self.held = data, data.subset([])
-        if settings.validation:
+        self.data, self.held = data, data.subset([]) if held is None else held
+        if settings.validation and held is None:
             self.data, self.held = data.split(settings.validation, settings.seed)
         self._check_sizes()
         moves = settings.flip or settings.shift

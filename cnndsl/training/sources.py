@@ -11,7 +11,7 @@ from cnndsl.data.cache import CACHE_BYTES
 from cnndsl.data.class_lists import read_class_list
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.loading import has_test_part, load_dataset
+from cnndsl.data.loading import load_dataset, parts_of
 from cnndsl.errors import DataError
 from cnndsl.network.network import Network
 from cnndsl.ops import show_shape
@@ -34,19 +34,22 @@ class Reader:
         """`x` is arrays with their targets in `y`, a path, or a Dataset."""
         return self._named(self._unnamed(x, y, part))
 
-    def test_part(self, test: Any, training: Dataset) -> Dataset | None:
-        """`test` is an (x, y) pair, what `read` takes, or True for a part beside `training`."""
-        if test is not True:
-            x, y = test if isinstance(test, tuple | list) and len(test) == 2 else (test, None)
-            return None if test is None or test is False else self.read(x, y, "test")
-        inputs = tuple(self.network.inputs) if self.network else ()
-        if not (training.path and has_test_part(training.path, inputs)):
+    def held_out(self, given: Any, training: Dataset, part: str) -> Dataset | None:
+        """`given` is an (x, y) pair, what `read` takes, or True for `part` beside `training`."""
+        if given is not True:
+            x, y = given if isinstance(given, tuple | list) and len(given) == 2 else (given, None)
+            return None if given is None or given is False else self.read(x, y, part)
+        if not (training.path and {"train", part} <= self.parts_beside(training)):
             return None
-        data = self._unnamed(training.path, None, "test")
+        data = self._unnamed(training.path, None, part)
         if any(training.targets) and not any(data.targets):  # as in a competition's data
             logging.getLogger("cnndsl").info("%s has no labels, so it is left out", data.source)
             return None
         return self._named(data)
+
+    def parts_beside(self, training: Dataset) -> set[str]:
+        inputs = tuple(self.network.inputs) if self.network else ()
+        return parts_of(training.path, inputs) if training.path else set()
 
     def _unnamed(self, x: Any, y: Any, part: str) -> Dataset:
         network = self.network

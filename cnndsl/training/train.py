@@ -1,6 +1,7 @@
 """`fit`: from a model, data and settings to trained weights. The command line calls it too."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from cnndsl.plugging.named_weights import named_weights
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.choosing import choose_tasks
 from cnndsl.training.evaluation import Scorer
+from cnndsl.training.held_out import held_out_sets
 from cnndsl.training.history import History
 from cnndsl.training.loop import Trainer
 from cnndsl.training.objective import Objective
@@ -39,7 +41,7 @@ def fit(
     y: Any = None,
     *,
     test: Any = None,
-    validation: float | bool | None = None,
+    validation: Any = None,
     weights: Weights | PathLike | None = None,
     classes: Any = None,
     label: str | None = None,
@@ -55,12 +57,14 @@ def fit(
     """Train `runner`, which keeps the last good weights even if training is cut short.
 
     `test` is a path or an (x, y) pair to measure on at the end, or True for the data's own test
-    part, if it has one. `validation=True` holds some data out if there is no test set. `weights`
+    part, if it has one. `validation` is the same, or a share to hold out. By default it is the
+    data's own validation part; True also holds some out if there is neither part. `weights`
     are trained weights to start from, which may have had another head. `given` are the other
     fields of `Settings`.
     """
     require_known(given, (*NAMES, *_OTHER_NAMES))
-    given = checked({**given, "validation": None if validation is True else validation})
+    is_data = isinstance(validation, Dataset | str | os.PathLike | tuple | list)
+    given = checked({**given, "validation": None if is_data or validation is True else validation})
     if resume and not checkpoint:
         raise Error("`resume` needs the `checkpoint` file to continue from")
     watcher, installed = watcher or Watcher(), runner.registry.tasks
@@ -82,9 +86,13 @@ def fit(
         fitting = replace(fitting, sample_rate=found.sample_rate or fitting.sample_rate)
         reader = replace(reader, fitting=fitting)
     start = start.changed(metadata=start.metadata.with_input(fitting=reader.fitting))
-    testing = reader.test_part(test, data)
-
     settings = state.settings if state else Settings.of(given)
+    takes_share = "validation" in given or (state and settings.validation)
+    wanted = validation if is_data else not takes_share
+    data, held, testing = held_out_sets(reader, data, wanted, test)
+    if held is not None:
+        settings = replace(settings, validation=0)
+
     network = _with_suited_heads(runner, start, data, settings, weights is None and not state)
     if network is not runner.network:
         watcher.resized(network)
@@ -94,7 +102,7 @@ def fit(
         state = resumed(state, network, given)
         objective, data = Objective.stored(installed, network, state.weights.metadata, data)
     else:
-        if validation is True and testing is None:
+        if validation is True and testing is None and held is None:
             settings = replace(settings, validation=HELD_OUT)
         state, objective, data = planned(installed, network, start, data, settings)
     if checkpoint:
@@ -104,13 +112,16 @@ def fit(
                 "to train further on other data, start a new run with --weights",
             )
         state.data = digest
+    if held is not None:
+        held = Objective.of(objective.tasks, held)[1]
+        check_ranges(held, state.weights.metadata)
     exam = None
     if testing is not None:  # checked before training, and not after it
         exam = Objective.stored(installed, network, state.weights.metadata, testing)
         check_ranges(testing, state.weights.metadata)
 
     learner = Runner(network, state.weights, runner.registry, runner.backend.name, runner.options)
-    trainer = Trainer(learner, state, objective, data, checkpoint, watcher)
+    trainer = Trainer(learner, state, objective, data, held, checkpoint, watcher)
     try:
         trainer.train()
     finally:

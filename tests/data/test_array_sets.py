@@ -7,7 +7,7 @@ from data_files import everything, label_names, noise, save_idx
 
 from cnndsl import limits
 from cnndsl.data.array_sets import from_arrays
-from cnndsl.data.loading import has_test_part, load_dataset
+from cnndsl.data.loading import load_dataset, parts_of
 from cnndsl.errors import DataError, LimitError
 
 X, Y = noise(6, 5, 7), np.uint8([2, 0, 1, 1, 0, 2])
@@ -102,13 +102,13 @@ def test_bad_arrays_are_named(x, y, message):
 def test_npz_keys(tmp_path, names):
     np.savez(tmp_path / "a.npz", **dict(zip(names, (X, Y), strict=True)))
     assert_holds_x_and_y(load_dataset(tmp_path / "a.npz"))
-    assert not has_test_part(tmp_path / "a.npz")
+    assert parts_of(tmp_path / "a.npz") == {"train"}
 
 
 def test_npz_with_both_parts_and_class_names(tmp_path):
     path = tmp_path / "a.npz"
     np.savez(path, x_train=X, y_train=Y, x_test=X[:1], y_test=Y[:1], classes=["z", "y", "x"])
-    assert has_test_part(path)
+    assert parts_of(path) == {"train", "test"}
     assert_holds_x_and_y(load_dataset(path))
     assert label_names(load_dataset(path, part="test")) == ["x"]
 

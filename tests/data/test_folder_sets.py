@@ -5,7 +5,7 @@ import pytest
 from data_files import everything, flat, label_names, noise, save_image
 from PIL import Image
 
-from cnndsl.data.loading import has_test_part, load_dataset
+from cnndsl.data.loading import load_dataset, parts_of
 from cnndsl.errors import DataError
 
 
@@ -83,10 +83,10 @@ def test_memory_stays_flat_as_a_folder_outgrows_the_cache(tmp_path):
 def test_train_and_test_folders(tmp_path):
     class_folders(tmp_path / "set" / "train", "ab", 3)
     class_folders(tmp_path / "set" / "val", "ab", 1)
-    assert has_test_part(tmp_path / "set")
+    assert parts_of(tmp_path / "set") == {"train", "validation"}
     assert [len(load_dataset(tmp_path / "set", part=part)) for part in ("train", "test")] == [6, 2]
     vehicles = class_folders(tmp_path / "vehicles", ["bus", "train"])
-    assert not has_test_part(vehicles)
+    assert parts_of(vehicles) == {"train"}
     assert load_dataset(vehicles).classes == ("bus", "train")
 
 

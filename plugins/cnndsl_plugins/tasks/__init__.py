@@ -1,7 +1,8 @@
 """The built-in tasks."""
 
 from cnndsl import Task, hookimpl
-from cnndsl_plugins.tasks.classification import Classes, Pixels
+from cnndsl_plugins.tasks.classification import Classes
+from cnndsl_plugins.tasks.pixels import Pixels
 from cnndsl_plugins.tasks.regression import Autoencoder, Regression
 
 

@@ -1,0 +1,31 @@
+"""The validation and test sets of a run, which are never trained on."""
+
+from dataclasses import replace
+from typing import Any
+
+from cnndsl.data.dataset import Dataset
+from cnndsl.training.sources import Reader
+
+
+def held_out_sets(
+    reader: Reader, data: Dataset, validation: Any, test: Any
+) -> tuple[Dataset, Dataset | None, Dataset | None]:
+    """The training set with the notes of all three, the validation set and the test set.
+
+    Each of `validation` and `test` is as `Reader.held_out` takes it.
+    """
+    held = reader.held_out(validation, data, "validation")
+    testing = reader.held_out(test, data, "test")
+    notes = []
+    if test is True and testing is None:
+        testing = held if validation is True else reader.held_out(True, data, "validation")
+        if testing is not None:
+            notes.append(f"there is no test set, so the result is measured on {testing.source}")
+    else:
+        given = {"validation": validation, "test": test}
+        unused = [part for part in given if given[part] is not True]
+        for part in sorted(reader.parts_beside(data).intersection(unused) if unused else ()):
+            notes.append(f"the {part} part of {data.path} is not used")
+    others = [each for each in dict.fromkeys((held, testing)) if each is not None]
+    notes = [*data.notes, *(note for each in others for note in each.notes), *notes]
+    return replace(data, notes=tuple(dict.fromkeys(notes))), held, testing
