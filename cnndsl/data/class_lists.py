@@ -57,13 +57,14 @@ def _rows(path: PathLike) -> dict[int, list[str]]:
     filled = [re.sub(r'"[^"]*"', "", line) for line in lines.values() if line.strip()]
     if re.match(r"\s*(\[\s*['\"]|\{\s*['\"\d])", text) or "\0" in text:
         raise DataError(f"{path} is not a plain list of names", _ONE_A_LINE)
+    top = next((at for at, line in enumerate(filled) if re.match(r"0[,;\t]", line)), 0)
     # A comma in only some lines is part of a name, as in `tench, Tinca tinca`.
-    marks = (mark for mark in "\t;," if all(mark in line for line in filled))
+    marks = (mark for mark in "\t;," if all(mark in line for line in filled[top:]))
     separator, rows = next(marks, "\0"), {}
     for at, line in lines.items():
         try:
             reader = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
-            rows[at] = [cell.strip() for cell in next(reader)]
+            rows[at] = [cell.strip().replace("\xa0", " ") for cell in next(reader)]
         except csv.Error as error:
             if line.rstrip() == line:
                 raise DataError(f"{path}, line {at} has a stray quote", _ONE_A_LINE) from error

@@ -76,7 +76,7 @@ def listed_files(
             )
     homes = {file.parent for file in files}
     others = sorted(it for it in beside if it.parent in homes and it not in first_rows)
-    note = f"{len(others):,} files such as {next(iter(others), '')} have no row in {table.source}"
+    note = f"files with no row are left out: {len(others):,}, such as {next(iter(others), '')}"
     return (
         replace(table, notes=(*table.notes, note)) if others else table,
         column,
@@ -112,7 +112,7 @@ def _named_files(table: Table, path: Path) -> tuple[int, list[list[Path]], list[
             "keep one; masks are read from an `images` and a `masks` folder",
         )
     for at in () if has_suffixes else table.columns:
-        is_name = re.search("id$|file|name|image|path", table.heading(at)) or is_id(table, at)
+        is_name = re.search("^id|id$|file|name|image|path", table.heading(at)) or is_id(table, at)
         if is_name or (at == table.columns[0] and not is_number(first[at])):
             columns += [at] * (len(set(table.text(at))) > len(table.rows) / 2)
     if not columns:

@@ -134,6 +134,6 @@ def matrix_of(table: Table, shape: Shape | None) -> tuple[Array, list[int]]:
     ):
         raise DataError(
             f"{table.source} may be one matrix, or {len(gaps) + 1} with empty lines between them",
-            "remove the empty lines, or give each matrix a file",
+            "give each matrix a file, or say that it is one with --input-shape",
         )
     return values, columns

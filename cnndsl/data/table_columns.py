@@ -1,6 +1,7 @@
 """Which columns of a table are inputs, and which are labels. Where it is not plain, it is asked."""
 
 import math
+import re
 from collections.abc import Sequence
 from string import digits
 
@@ -9,11 +10,14 @@ import numpy as np
 from cnndsl.data.arrays import Shape, image_shape_of_row, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import natural_order
+from cnndsl.data.table_targets import YES_OR_NO
 from cnndsl.data.tables import ID_NAMES, LABEL_NAMES, MISSING, Table, cells_of, is_number
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 
 _NOTE_NAMES = ("remarks", "notes", "note", "comment", "comments", "file", "filename", "path")
+# A column of `$1,200` or `3 kg` is meant as numbers, so it is refused and not left out.
+_AMOUNT = re.compile(r"\W{0,2}\d[\d.,\s]*\D{0,4}")
 
 
 def named_columns(table: Table, names: Sequence[str]) -> list[int]:
@@ -75,7 +79,7 @@ def which_label(table: Table, candidates: Sequence[int]) -> DataError:
         )
     return DataError(
         f"cannot tell which column of {table.source} is the label: {names_of(table, candidates)}",
-        f"name it, as in `--label {table.name(candidates[-1])}`, or pass --label none",
+        "name it with --label, or pass --label none",
     )
 
 
@@ -123,9 +127,20 @@ def divided(
     return inputs, labels or []
 
 
+def labels_beside(table: Table, column: int, fitting: Fitting, label: str | None) -> list[int]:
+    """Where one column holds the samples: the only other one, or several that are all yes or no."""
+    if (labels := named_labels(table, fitting, label)) is not None:
+        return labels
+    others = [at for at in table.columns if at != column and not is_id(table, at)]
+    others = [at for at in others if table.heading(at) not in _NOTE_NAMES] or others
+    if others[1:] and not all(it.casefold() in YES_OR_NO for at in others for it in table.text(at)):
+        raise which_label(table, others)
+    return others
+
+
 def _is_text(cells: list[str]) -> bool:
     given = [cell for cell in cells if cell.casefold() not in MISSING]
-    return 2 * sum(map(is_number, given)) <= len(given)
+    return 2 * sum(bool(is_number(it) or _AMOUNT.fullmatch(it)) for it in given) <= len(given)
 
 
 def _is_series(table: Table, columns: Sequence[int]) -> bool:

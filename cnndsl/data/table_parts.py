@@ -37,7 +37,6 @@ def part_of(table: Table, part: str) -> Table:
     sizes = ", ".join(f"{count:,} for {name}" for name, count in counts.items())
     return replace(
         table,
-        source=table.source if len(counts) == 1 else f"{table.source}:{part}",
         rows=[table.rows[row] for row in kept],
         lines=[table.lines[row] for row in kept],
         columns=[at for at in table.columns if at != column],
@@ -52,15 +51,16 @@ def _part(cell: str) -> str:
 def _part_column(table: Table) -> tuple[int, list[str]] | None:
     first = cells_of(table.rows[0])
     for at in table.columns if table.columns[1:] else ():
-        if not _part(first[at]) or table.heading(at) in LABEL_NAMES:
+        is_headed = table.heading(at) in _HEADINGS and any(map(_part, table.text(at)))
+        if not (is_headed or _part(first[at])) or table.heading(at) in LABEL_NAMES:
             continue
         parts = list(map(_part, cells := table.text(at)))
-        if table.heading(at) in _HEADINGS and "" in parts:
+        if is_headed and "" in parts:
             row = parts.index("")
             raise DataError(
                 f"{table.place(row, at)} holds `{cells[row][:40]}`, which names no part",
                 "write `train`, `validation` or `test`",
             )
-        if "" not in parts and (table.heading(at) in _HEADINGS or len(set(parts)) > 1):
+        if "" not in parts and (is_headed or len(set(parts)) > 1):
             return at, parts
     return None

@@ -18,13 +18,13 @@ from cnndsl.data.matrices import as_rows, bracketed, matrix_of
 from cnndsl.data.table_columns import (
     divided,
     is_id,
+    labels_beside,
     named_columns,
     named_labels,
     names_of,
-    which_label,
 )
 from cnndsl.data.table_parts import part_of
-from cnndsl.data.table_targets import YES_OR_NO, require_samples, targets_of
+from cnndsl.data.table_targets import require_samples, targets_of
 from cnndsl.data.table_text import parse_table, read_text
 from cnndsl.data.tables import BETWEEN, Table, cells_of, counts_from, is_number
 from cnndsl.data.targets import Samples
@@ -47,10 +47,10 @@ def from_table(
     samples: Samples
     if packed := _packed(table, shape):
         inputs, samples = [packed[0]], as_batch(packed[1], table.source, shape)
-        labels = _labels_beside(table, inputs[0], fitting, label)
+        labels = labels_beside(table, inputs[0], fitting, label)
     elif found := listed_files(table, path, shape):
         table, column, files = found
-        inputs, labels = [column], _labels_beside(table, column, fitting, label)
+        inputs, labels = [column], labels_beside(table, column, fitting, label)
         samples, fitting = read_listed(files, shape, fitting, cache_bytes, progress)
     else:
         inputs, labels, x = _features(table, shape, fitting, label, labelled=True)
@@ -177,16 +177,6 @@ def _packed(table: Table, shape: Shape | None) -> tuple[int, Array] | None:
             raise DataError(f"{place} holds {held:,} numbers, but the first row's has {count:,}")
     inside = Table(f"`{table.name(found[0])}` of {table.source}", None, rows, table.lines, [])
     return found[0], _compact(inside.numbers(range(count)))
-
-
-def _labels_beside(table: Table, column: int, fitting: Fitting, label: str | None) -> list[int]:
-    """Where one column holds the samples: the only other one, or several that are all yes or no."""
-    if (labels := named_labels(table, fitting, label)) is not None:
-        return labels
-    others = [at for at in table.columns if at != column and not is_id(table, at)]
-    if others[1:] and not all(it.casefold() in YES_OR_NO for at in others for it in table.text(at)):
-        raise which_label(table, others)
-    return others
 
 
 def _signal(table: Table, shape: Shape, label: str | None) -> tuple[list[int], Array]:

@@ -41,8 +41,8 @@ def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
     split = {at: _joined(line, separator, f"{source}, line {at}") for at, line in raw.items()}
     comments = [at for at, line in raw.items() if _is_comment(line, split[at], separator)]
     lines = sorted(split.keys() - comments)
-    if not lines:
-        raise DataError(f"{source} holds only comments")
+    if not lines[1:] and not any(is_number(it) for at in lines for it in _filled(split[at])):
+        raise DataError(f"{source} holds no rows of data")
     width = max(len(_filled(split[at])) for at in _sample(lines))
     if separator != " ":  # NumPy's `savetxt` writes its header as a comment.
         for at in [at for at in comments if at < lines[0]][-1:]:
@@ -73,7 +73,7 @@ def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
     columns = [at for at in range(full) if first <= at < end or (header and header[at])]
     notes: tuple[str, ...] = ()
     if left := sorted(split.keys() - {*lines, header_line}):
-        more = f", and so are {len(left) - 1:,} more" if left[1:] else ""
+        more = f", and so {'are' if left[2:] else 'is'} {len(left) - 1:,} more" if left[1:] else ""
         shown = raw[left[0]].strip()[:40]
         notes = (f"line {left[0]} (`{shown}`) is left out as a title or comment{more}",)
     return Table(source, header, rows, lines, columns, separator, notes)
@@ -146,12 +146,13 @@ def _top(rows: list[str], width: int, names: set[str], source: str) -> tuple[int
         is_named = bool(words & {*LABEL_NAMES, *ID_NAMES[:-1], *names})
         is_named |= len(names) > 2 and len(names.difference(filled)) <= 1
         is_counted = len(filled) == width - 1 and counts_from(0, filled)  # by pandas
-        is_text = bool(words) and not any(map(is_number, filled))
+        is_text = bool(words) and words.issuperset(filled)
+        is_title = 2 * len(filled) <= width + 1 and next(filter(None, cells[:3]), "") in words
         if 2 * len(filled) > width and (is_named or is_counted or is_text):
             if ranks and not (has_numbers and (is_text or is_named)):
                 break
             ranks[at] = (width - 1 <= len(filled) <= width, is_named, len(filled))
-        elif ranks or not filled or filled[0] not in words or 2 * len(filled) > width + 1:
+        elif not (is_text and has_numbers if ranks else is_title):
             break
     else:
         at = min(len(rows) - 1, 50)
