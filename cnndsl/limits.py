@@ -10,6 +10,7 @@ NUMBER = 2**31 - 1
 SIDE = 65_536
 LENGTH = 2**28  # of a 1-D signal
 FIXED_VALUES = 2**24  # that one layer's text spreads into, as a fixed filter does over channels
+INDEX = 2**24  # rows of an embedding; float32 holds every whole number up to it
 IMAGE_PIXELS = 120_000_000
 SAMPLE_VALUES = 2**29  # in one volume or stack, or in the part of a sound that is read
 SAMPLE_RATE = 1_000_000  # hertz

@@ -88,7 +88,8 @@ class _Axis:
             if out in known:
                 continue
             op = out.op
-            if isinstance(op, ops.Composite) and not (_has_reach(op) or isinstance(op, _PIXELWISE)):
+            is_known = _has_reach(op) or _may_mix(op) or isinstance(op, _PIXELWISE)
+            if isinstance(op, ops.Composite) and not is_known:
                 known[out] = self._follow(op.expand(*out.inputs), known)
                 continue
             sources = [_before_rearranging(out)] if isinstance(op, _REARRANGING) else out.inputs
@@ -147,6 +148,10 @@ class _Axis:
 
 def _has_reach(op: ops.Op) -> bool:
     return type(op).reach is not ops.Op.reach
+
+
+def _may_mix(op: ops.Op) -> bool:
+    return type(op).mixes is not ops.Op.mixes
 
 
 def _before_rearranging(tensor: Tensor) -> Tensor:

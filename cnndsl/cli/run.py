@@ -3,7 +3,6 @@
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from math import prod
 from pathlib import Path
 
 import click
@@ -17,16 +16,14 @@ from cnndsl.data.inputs import (
     Input,
     Labelled,
     Numbers,
-    built_in_sample,
     data_shape,
     find_inputs,
     input_files,
 )
 from cnndsl.errors import Error
-from cnndsl.memory import require_memory
-from cnndsl.ops import show_shape
 from cnndsl.prediction import Prediction, Predictions, is_untrained
 from cnndsl.runtime.runner import Runner
+from cnndsl.runtime.samples import built_in_batches
 
 _WRITERS = {".npy": saving.save_npy, ".npz": saving.save_npz, ".csv": saving.save_csv}
 _FEWEST_FOR_A_BAR = 8
@@ -112,14 +109,8 @@ def _check_output(output: Path, inputs: list[Input]) -> None:
 
 
 def _samples(model: Runner) -> list[Input]:
-    samples: list[Input] = []
-    for (name, shape), stored in zip(
-        model.input_shapes.items(), model.metadata.inputs, strict=True
-    ):
-        require_memory(16 * prod(shape), f"an input of {show_shape(shape)}", "use a smaller input")
-        sample = built_in_sample(shape, stored.value_range)[None]
-        samples.append(Labelled(name, [Numbers("built-in sample", sample)]))
-    return samples
+    batches = built_in_batches(model).items()
+    return [Labelled(name, [Numbers("built-in sample", batch)]) for name, batch in batches]
 
 
 def _saved(

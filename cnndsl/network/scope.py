@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from cnndsl.errors import ShapeError
-from cnndsl.ops import Array, Input, Shape, Tensor, Weight
+from cnndsl.ops import Array, Noise, Shape, Tensor, Weight
 from cnndsl.ops.tensor import Initializer
 
 
@@ -72,10 +72,13 @@ class Scope:
         """Give a weight that is not trainable a new value after each training step."""
         self.updates[f"{self.owner}.{name}"] = value
 
-    def noise(self, shape: Shape) -> Tensor:
-        """Fresh uniform numbers from 0 to 1 at each training step. `shape` starts with BATCH."""
+    def noise(self, shape: Shape, normal: bool = False) -> Tensor:
+        """Fresh numbers at each training step, uniform from 0 to 1 or else standard normal.
+
+        `shape` starts with BATCH.
+        """
         self.require(self.training, "noise is only available in training")
-        self.noises.append(Input(f"{self.name}.noise{len(self.noises)}", shape, plain=True)())
+        self.noises.append(Noise(f"{self.name}.noise{len(self.noises)}", shape, normal=normal)())
         return self.noises[-1]
 
     def require(

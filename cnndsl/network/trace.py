@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cnndsl.network.network import Network, Node, only_input
 from cnndsl.network.scope import Scope
-from cnndsl.ops import BATCH, Input, Program, Tensor, in_order
+from cnndsl.ops import BATCH, Input, Program, Tensor, in_order, index_inputs
 
 # The mean and the standard deviation of each of an input's channels.
 Standardization = tuple[Sequence[float] | None, Sequence[float] | None]
@@ -56,3 +56,10 @@ def trace(
             result.labels.setdefault(tensor, node.name)
     result.outputs = [result.activations[name] for name in network.outputs]
     return result
+
+
+def index_counts(network: Network) -> dict[str, int]:
+    """The inputs that hold indices, such as tokens, each with the number of items to pick from."""
+    traced = trace(network)
+    counts = index_inputs(traced.program(list(traced.activations.values())))
+    return {name: counts[each] for name, each in traced.inputs.items() if each in counts}

@@ -14,6 +14,7 @@ from cnndsl.ops.activation import (
     log_softmax,
     softmax,
 )
+from cnndsl.ops.attention import Attention, AttentionGradient
 from cnndsl.ops.autodiff import backpropagate
 from cnndsl.ops.composite import Composite, expanded
 from cnndsl.ops.convolution import Conv, ConvFilterGradient, ConvTranspose
@@ -40,6 +41,7 @@ from cnndsl.ops.elementwise import (
     tanh,
     where,
 )
+from cnndsl.ops.embedding import Embedding, EmbeddingGradient, index_inputs
 from cnndsl.ops.matmul import Linear, LinearWeightGradient, MatMul, linear, matmul, swap_last_axes
 from cnndsl.ops.movement import (
     ChannelShuffle,
@@ -96,6 +98,7 @@ from cnndsl.ops.tensor import (
     Constant,
     Gradients,
     Input,
+    Noise,
     Op,
     Pair,
     Shape,
@@ -112,6 +115,8 @@ __all__ = [
     "BATCH",
     "FLOAT32",
     "Array",
+    "Attention",
+    "AttentionGradient",
     "AvgPool",
     "BatchNorm",
     "BatchNormTraining",
@@ -131,6 +136,8 @@ __all__ = [
     "Edges",
     "Elementwise",
     "Elu",
+    "Embedding",
+    "EmbeddingGradient",
     "Flatten",
     "Gelu",
     "Gradients",
@@ -150,6 +157,7 @@ __all__ = [
     "MaxPool",
     "MaxPoolGradient",
     "Mean",
+    "Noise",
     "Op",
     "PRelu",
     "Pad",
@@ -193,6 +201,7 @@ __all__ = [
     "expanded",
     "flatten",
     "in_order",
+    "index_inputs",
     "is_feature_map",
     "linear",
     "log",

@@ -79,6 +79,10 @@ class Op(ABC):
         """Whether each output position reads all of an input's, along a spatial axis."""
         return False
 
+    def index_count(self, out: Tensor) -> int:
+        """If its first input holds indices, the number of items that they pick from."""
+        return 0
+
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Tensor:
@@ -213,6 +217,20 @@ class Input(Leaf):
     """An array that is passed on each call."""
 
     plain: bool = False  # whether it stands for what is no feature map; see `is_feature_map`
+
+
+@dataclass(frozen=True)
+class Noise(Input):
+    """Random numbers for each training step: uniform from 0 to 1, or standard normal."""
+
+    plain: bool = True
+    normal: bool = False
+
+    def draw(self, random: np.random.Generator, samples: int) -> Array:
+        shape = (samples, *self.dims[1:])
+        if self.normal:
+            return random.standard_normal(shape, np.float32)
+        return random.random(shape, np.float32)
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,22 @@ from statistics import median
 
 import numpy as np
 
-from cnndsl.ops import Array
+from cnndsl.ops import Array, index_inputs
 from cnndsl.plugging.backend import Executable
 from cnndsl.runtime.runner import Runner
 
 
 def prepared(runner: Runner, batch_size: int, seed: int) -> tuple[Executable, list[Array]]:
     """The compiled network, and a batch for each of its inputs."""
-    executable = runner.compile(runner.trace().program(), batch=batch_size)
-    random, shapes = np.random.default_rng(seed), runner.input_shapes.values()
-    return executable, [random.standard_normal((batch_size, *it), np.float32) for it in shapes]
+    program, random = runner.trace().program(), np.random.default_rng(seed)
+    executable, counts = runner.compile(program, batch=batch_size), index_inputs(program)
+    shapes = {each: (batch_size, *each.shape[1:]) for each in program.inputs}
+    return executable, [
+        random.integers(counts[each], size=shape).astype(np.float32)
+        if each in counts
+        else random.standard_normal(shape, np.float32)
+        for each, shape in shapes.items()
+    ]
 
 
 def median_seconds(executable: Executable, batches: Sequence[Array]) -> float:

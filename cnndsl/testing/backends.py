@@ -40,6 +40,8 @@ _NETWORKS = (
     "input 9x4 dims=1 | convtranspose 3 n=2 stride=2 | avgpool 3 pad=1 | upsample 2 mode=linear",
     "input 5x7x6x3 | conv 3 n=5 pad=1 | relu | maxpool 1x2x2 | conv 2x1x3 n=4 | dense 2",
     "input 3x4x5x2 | convtranspose 2 n=4 stride=2 | instancenorm | avgpool 3 stride=2 | pad 1",
+    "coords | attention heads=2 | noise | matmul { id, tanh | transpose [0, 2, 1] }",
+    "input 13 | embedding 7 5 | conv 3 n=4 | maxpool global | dense 2",
     "shared block b { conv 3 n=4 bias=false | batchnorm | dense 3 }\n"
     "input 5x6x2 as left | b as one | input 5x6x2 as right | b | sub { @one, id } | tanh",
 )

@@ -92,6 +92,7 @@ def _check_reference(
         point = dict(zip(program.inputs, inputs, strict=True))
         point |= {tensor: weights[name] for name, tensor in traced.weights.items()}
         fixed = point.keys() - {*traced.inputs.values(), *samples.learning(traced).values()}
+        fixed |= ops.index_inputs(program).keys()
         for output in traced.outputs:
             check_gradients(output, point, fixed)
 

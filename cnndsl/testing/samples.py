@@ -37,13 +37,19 @@ def concrete(shape: Shape, batch: int) -> Shape:
 
 
 def sample_inputs(program: Program, batch: int, values: Range = USUAL_RANGE) -> list[Array]:
-    """The network's inputs lie within `values`. Others, such as dropout's noise, within 0 to 1."""
-    random = np.random.default_rng(batch)
-    ranges = [values if _feeds_the_network(each) else (0.0, 1.0) for each in program.inputs]
-    return [
-        np.asarray(random.uniform(low, high, concrete(each.shape, batch)), np.float32)
-        for (low, high), each in zip(ranges, program.inputs, strict=True)
-    ]
+    """The network's inputs lie within `values`, unless they hold indices.
+
+    Others, such as dropout's noise, lie within 0 to 1.
+    """
+    random, counts = np.random.default_rng(batch), ops.index_inputs(program)
+
+    def drawn(x: Tensor) -> Array:
+        if x in counts:
+            return random.integers(counts[x], size=concrete(x.shape, batch))
+        low, high = values if _feeds_the_network(x) else (0.0, 1.0)
+        return random.uniform(low, high, concrete(x.shape, batch))
+
+    return [np.asarray(drawn(each), np.float32) for each in program.inputs]
 
 
 def _feeds_the_network(x: Tensor) -> bool:

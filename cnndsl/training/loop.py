@@ -136,7 +136,7 @@ class Trainer:
             xs, ys = ([each[share] for each in part] for part in moved)
         else:
             xs, ys = self.data.arrays(rows[share])
-        noises = [random.random((size, *shape), np.float32)[share] for shape in self.step.noises]
+        noises = [noise.draw(random, size)[share] for noise in self.step.noises]
         return [*xs, *self.objective.encode(ys), *noises]
 
     def _means(self, at: Position, seen: int) -> dict[str, float]:

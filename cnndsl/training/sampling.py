@@ -8,6 +8,7 @@ import numpy as np
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.ranges import check_range
 from cnndsl.network.network import Network
+from cnndsl.network.trace import index_counts
 from cnndsl.ops import Array
 from cnndsl.weights import Metadata
 
@@ -33,7 +34,10 @@ def check_ranges(data: Dataset, metadata: Metadata) -> list[Array]:
 def with_measured_inputs(metadata: Metadata, network: Network, data: Dataset) -> Metadata:
     """With each input's range of values and, for new weights, its standardisation."""
     samples = zip(check_ranges(data, metadata), network.inputs.values(), strict=True)
+    indices = index_counts(network)
     for at, (x, node) in enumerate(samples):
+        if node.name in indices:  # they name things, and so have no scale
+            continue
         if not metadata.inputs[at].value_range:
             metadata = metadata.with_input(at, value_range=(float(x.min()), float(x.max())))
         # Trained weights expect the standardisation that they had, even if it is none.

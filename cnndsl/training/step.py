@@ -9,7 +9,7 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.errors import Error
 from cnndsl.network.trace import Trace
-from cnndsl.ops import Array, Program, Shape, Tensor, Weight
+from cnndsl.ops import Array, Program, Tensor, Weight
 from cnndsl.training.objective import Measuring, Objective
 from cnndsl.training.optimizers import Optimizer
 from cnndsl.training.scaling import Scale
@@ -25,7 +25,7 @@ class TrainingStep:
     program: Program
     measuring: Measuring
     optimizer: Optimizer
-    noises: tuple[Shape, ...]  # per sample
+    noises: tuple[ops.Noise, ...]
 
     def initial_state(self) -> dict[str, Array]:
         return {
@@ -69,7 +69,7 @@ def build_step(
         traced.updates | optimizer.updates | moved,
         traced.labels,
     )
-    noises = tuple(noise.shape[1:] for noise in traced.noises)
+    noises = tuple(each.op for each in traced.noises if isinstance(each.op, ops.Noise))
     return TrainingStep(program, measuring, optimizer, noises)
 
 

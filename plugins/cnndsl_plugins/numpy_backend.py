@@ -6,13 +6,17 @@ import numpy as np
 
 from cnndsl import Backend, Options, hookimpl
 from cnndsl.memory import peak_bytes, require_memory
-from cnndsl.ops import Array, Program, expanded
+from cnndsl.ops import Array, Composite, Program, Tensor, expanded
+
+
+def _has_own_rule(tensor: Tensor) -> bool:
+    return type(tensor.op).evaluate is not Composite.evaluate
 
 
 class Interpreter:
     def __init__(self, program: Program, weights: Mapping[str, Array], options: Options) -> None:
         options.require_cpu("numpy")
-        self.program = expanded(program)
+        self.program = expanded(program, keep=_has_own_rule)
         self.weights = dict(weights)
         self._largest_batch = 0
 

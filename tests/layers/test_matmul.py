@@ -51,3 +51,24 @@ def test_a_row_reads_its_own_row_of_the_first_and_all_of_the_second():
 def test_mistakes(text, words):
     with pytest.raises(cnndsl.Error, match="(?s)" + words):
         cnndsl.parse(text)
+
+
+@pytest.mark.parametrize("text", PRODUCTS)
+def test_onnx_runtime_agrees(text, on_onnx_runtime):
+    model = cnndsl.parse(text)
+    x = np.random.default_rng(0).random((3, *model.input_shape), np.float32)
+    np.testing.assert_allclose(on_onnx_runtime(model, x), model(x), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_sizes_and_order_of_axes(seed):
+    random = np.random.default_rng(seed)
+    stack, rows, depth, columns = random.choice([1, 3, 16, 17, 70, 150], 4).tolist()
+    stack, lines, branches = min(stack, 3), [], []
+    for name, shape in {"a": (stack, rows, depth), "b": (stack, depth, columns)}.items():
+        order = random.permutation(3)
+        lines.append(
+            f"input {'x'.join(str(shape[axis]) for axis in order)} as {name} # allow: channels-first"
+        )
+        branches.append(f"@{name} | transpose {np.argsort(order).tolist()}")
+    check_layer(matmul, "\n".join([*lines, f"matmul {{ {', '.join(branches)} }}"]))

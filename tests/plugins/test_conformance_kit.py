@@ -37,6 +37,9 @@ ARGUMENTS = {
     "channelshuffle": ["2"],
     "pad": ["1x2 mode=reflect", "1 value=3 channels=1"],
     "crop": ["1"],
+    "attention": ["heads=2", "bias=false"],
+    "coords": ["", "radius=true"],
+    "embedding": ["11 3"],
     "matmul": ["{ id, tanh | transpose [0, 2, 1] }"],
 }
 POSITIVE = {"log", "div", "power 0.5"}

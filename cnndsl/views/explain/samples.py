@@ -12,13 +12,14 @@ from PIL import Image
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.formats import is_sample_name
-from cnndsl.data.inputs import Data, Input, Labelled, built_in_sample, find_inputs, input_files
+from cnndsl.data.inputs import Data, Input, Labelled, find_inputs, input_files
 from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
 from cnndsl.ops import Array
 from cnndsl.runtime.runner import Runner
+from cnndsl.runtime.samples import built_in_batches
 from cnndsl.views.explain.selection import LONGEST_STRETCH, Part, as_volume
 from cnndsl.views.explain.store import Json, Store
 
@@ -38,8 +39,7 @@ def read_sample(runner: Runner, given: Given) -> Sample:
     """The first sample of data that is given in order, by label, or as one file for all inputs."""
     shapes, records = runner.input_shapes, runner.metadata.inputs
     if not given:
-        ranges = [each.value_range for each in records]
-        batches = [each[None] for each in map(built_in_sample, shapes.values(), ranges)]
+        batches = list(built_in_batches(runner).values())
         return Sample("the built-in sample", batches, [""] * len(shapes))
     inputs = _by_label([find_inputs(each) for each in given], list(shapes))
     all_batches = Batches(inputs, shapes, [each.fitting for each in records], 1)

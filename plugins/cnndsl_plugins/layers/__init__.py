@@ -4,6 +4,7 @@ from cnndsl import Layer, hookimpl
 from cnndsl_plugins.layers import (
     activation,
     arithmetic,
+    attention,
     convolution,
     merge,
     normalization,
@@ -14,5 +15,5 @@ from cnndsl_plugins.layers import (
 
 @hookimpl
 def cnndsl_layers() -> list[Layer]:
-    modules = (convolution, pooling, normalization, activation, arithmetic, shape, merge)
+    modules = (convolution, attention, pooling, normalization, activation, arithmetic, shape, merge)
     return [each for module in modules for each in vars(module).values() if isinstance(each, Layer)]

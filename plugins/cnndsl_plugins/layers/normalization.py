@@ -1,10 +1,10 @@
-"""Layers that rescale values, and dropout."""
+"""Layers that rescale values, and those that disturb them in training."""
 
 from typing import Annotated
 
 import numpy as np
 
-from cnndsl import TRAINING_ONLY, Count, Positive, Proportion, Scope, layer_in, limits, ops
+from cnndsl import TRAINING_ONLY, Between, Count, Positive, Proportion, Scope, layer_in, limits, ops
 from cnndsl.ops import Shape, Tensor, show_shape
 
 normalization = layer_in("normalization")
@@ -138,3 +138,14 @@ def dropout(scope: Scope, x: Tensor, /, p: Proportion = 0.5) -> Tensor:
     if not scope.training or p == 0:
         return x
     return ops.where(scope.noise(x.shape) - p, x * (1 / (1 - p)), 0)
+
+
+@normalization
+def noise(
+    scope: Scope, x: Tensor, /, std: Annotated[float, Between(0), TRAINING_ONLY] = 0.1
+) -> Tensor:
+    """In training, add Gaussian noise with standard deviation `std` to each value.
+
+    After the input stage, `std` counts in standardised units.
+    """
+    return x + scope.noise(x.shape, normal=True) * std if scope.training and std else x

@@ -10,7 +10,7 @@ from torch import nn
 
 from cnndsl import Model, Tracer
 from cnndsl.errors import DataError
-from cnndsl.ops import Shape, show_shape
+from cnndsl.ops import Noise, Shape, show_shape
 from cnndsl_plugins.torch_backend.autograd import differentiable_evaluator
 from cnndsl_plugins.torch_backend.evaluator import Evaluator
 from cnndsl_plugins.torch_backend.windows import channels_first, channels_last
@@ -87,8 +87,13 @@ class NetworkModule(nn.Module):  # type: ignore[misc]
         evaluate = self._programs.evaluator(training, given[0] if like is None else like)
         program = evaluate.program
         noises = [
-            torch.rand((len(given[0]), *each.shape[1:]), device=given[0].device)
-            for each in program.inputs[len(given) :]
+            (torch.randn if each.op.normal else torch.rand)(
+                (len(given[0]), *each.shape[1:]),
+                device=given[0].device,
+                dtype=given[0].dtype if each.op.normal else None,
+            )
+            for each in program.inputs
+            if isinstance(each.op, Noise)
         ]
         results = evaluate([*given, *noises], weights)
         count = len(program.outputs)

@@ -42,6 +42,25 @@ def _batch_norm(
     return torch.addcmul(bias, x - center, weight * torch.rsqrt(variance + op.eps))
 
 
+def _attention(op: ops.Attention, qkv: Tensor) -> Tensor:
+    q, k, v = qkv.flatten(1, -2).unflatten(2, (3, op.heads, -1)).permute(2, 0, 3, 1, 4)
+    by_head = functional.scaled_dot_product_attention(q, k, v)
+    return by_head.transpose(1, 2).flatten(2).unflatten(1, qkv.shape[1:-1])
+
+
+def _embedding(op: ops.Embedding, indices: Tensor, table: Tensor) -> Tensor:
+    op.check(indices.double().numpy(force=True), len(table))
+    return functional.embedding(indices.long(), table).reshape(op.shape(indices.shape, table.shape))
+
+
+def _embedding_gradient(op: ops.EmbeddingGradient, indices: Tensor, grad: Tensor) -> Tensor:
+    # Unlike index_add, it sums in the same order each time on a GPU.
+    rows = grad.reshape(-1, grad.shape[-1])
+    return torch.ops.aten.embedding_dense_backward(
+        rows, indices.long().flatten(), op.rows, -1, False
+    )
+
+
 ELEMENTWISE: dict[ops.Op, Kernel] = {
     ops.add: torch.add,
     ops.subtract: torch.sub,
@@ -72,6 +91,9 @@ RULES: dict[type[ops.Op], Callable[..., Any]] = {
         grad.reshape(-1, grad.shape[-1]).T @ x.reshape(-1, x.shape[-1])
     ),
     ops.MatMul: lambda op, a, b: a @ b,
+    ops.Attention: _attention,
+    ops.Embedding: _embedding,
+    ops.EmbeddingGradient: _embedding_gradient,
     ops.Clip: _clip,
     ops.Power: lambda op, x: x**op.exponent,
     ops.LeakyRelu: lambda op, x: functional.leaky_relu(x, op.slope),

@@ -15,9 +15,13 @@ def lower_fallback(builder: Builder, tensor: Tensor, op: Op) -> None:
 
 
 def add_fallback(builder: Builder, op: Op, operands: Sequence[tuple[Tensor, View]]) -> None:
+    builder.add(*as_callback(op, operands), 1, "numpy")
+
+
+def as_callback(op: Op, operands: Sequence[tuple[Tensor, View]]) -> tuple[Fallback, Callback]:
     """`operands` are the inputs, and then the result."""
     layouts = tuple(
         Strided(tensor.shape, tensor.dtype, view.channels, view.stride) for tensor, view in operands
     )
     arguments = Callback(operands=[Location(address=view.address) for _, view in operands])
-    builder.add(Fallback(op, layouts), arguments, 1, "numpy")
+    return Fallback(op, layouts), arguments

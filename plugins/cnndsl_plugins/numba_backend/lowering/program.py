@@ -14,6 +14,7 @@ from cnndsl_plugins.numba_backend.lowering.fallback import add_fallback
 from cnndsl_plugins.numba_backend.lowering.formulas import is_map
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View
 from cnndsl_plugins.numba_backend.lowering.linking import link
+from cnndsl_plugins.numba_backend.lowering.matmul import only_feeds_products
 from cnndsl_plugins.numba_backend.lowering.rules import lower_op
 from cnndsl_plugins.numba_backend.lowering.sliding.row_fusion import find_chains, lower_chain
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved, Unpooled
@@ -67,8 +68,10 @@ def _lower_ops(builder: Builder, program: Program) -> None:
             if tensor is covered[-1]:
                 lower_chain(builder, chain, lower_op)
         # Packing moves filters by itself, and a filter gradient can unpool by itself.
-        elif isinstance(tensor.op, Unpooled) or (
-            isinstance(tensor.op, Moved) and not tensor.batched
+        elif (
+            isinstance(tensor.op, Unpooled)
+            or (isinstance(tensor.op, Moved) and not tensor.batched)
+            or only_feeds_products(builder.facts, tensor)
         ):
             builder.placement.defer(tensor, partial(lower_op, builder, tensor))
         else:

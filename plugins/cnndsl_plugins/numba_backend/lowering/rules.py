@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from cnndsl import ops
 from cnndsl.ops import Op, Tensor
 from cnndsl.passes import Pattern, matches
-from cnndsl_plugins.numba_backend.lowering import movement
+from cnndsl_plugins.numba_backend.lowering import lookup, movement
+from cnndsl_plugins.numba_backend.lowering.attention import lower_attention
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
 from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_map
+from cnndsl_plugins.numba_backend.lowering.matmul import lower_matmul
 from cnndsl_plugins.numba_backend.lowering.reductions import lower_reduction, reach_of
 from cnndsl_plugins.numba_backend.lowering.sliding import windows
 from cnndsl_plugins.numba_backend.lowering.sliding.convolution import lower_convolution
@@ -36,7 +38,15 @@ LOWERINGS = (
     Lowering(Moved, movement.lower_moved),
     Lowering(Op, lower_map, lambda tensor, _: is_map(tensor)),
     Lowering((ops.Sum, ops.Max), lower_reduction, lambda tensor, _: reach_of(tensor)),
+    Lowering(
+        ops.EmbeddingGradient,
+        lookup.lower_embedding_gradient,
+        lambda tensor, _: tensor.inputs[0].batched,
+    ),
     Lowering(Op, lower_fallback, lambda tensor, _: not tensor.batched),
+    Lowering(ops.MatMul, lower_matmul),
+    Lowering((ops.Attention, ops.AttentionGradient), lower_attention),
+    Lowering(ops.Embedding, lookup.lower_embedding),
     Lowering(ops.Concat, movement.lower_concat, movement.joins_natively),
     Lowering(ops.MaxPool, windows.lower_max_pool, windows.always_sees_a_pixel),
     Lowering(Unpooled, lambda builder, tensor, _: windows.lower_unpooled(builder, tensor)),

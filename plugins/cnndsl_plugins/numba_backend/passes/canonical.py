@@ -18,6 +18,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     over_lines,
     size_of,
 )
+from cnndsl_plugins.numba_backend.passes.partial_sums import partial_sum_as_product
 
 LARGE_WINDOW = 256  # pixels
 
@@ -147,8 +148,10 @@ def _before_unpooling(tensor: Tensor) -> Tensor | None:
 CANONICAL = (
     OTHER_DTYPES_STAY,
     Rule((multiply_add, *WHOLE_ACTIVATIONS), lambda tensor: tensor),
+    Rule((ops.Attention, ops.AttentionGradient), lambda tensor: tensor),
     Rule(ops.Composite, _spelled_out),
     Rule((ops.stop_gradient, ops.Sum, ops.Max), _if_it_changes_nothing),
+    Rule(ops.Sum, partial_sum_as_product),
     Rule(ops.BatchSize, lambda _: ImageCount(())()),
     Rule(ops.Broadcast, lambda t: Repeated(t.shape)(t.inputs[0]) if t.batched else None),
     Rule(ops.AvgPool, _axis_by_axis),

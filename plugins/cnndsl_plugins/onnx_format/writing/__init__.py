@@ -69,7 +69,7 @@ def _require_rules(program: Program, graph: Graph) -> None:
     if unknown:
         raise Error(
             "ONNX has no operator for the op " + ", nor for ".join(unknown),
-            "write it as an `ops.Composite`, whose `expand` spells it in built-in ops",
+            "give it a `to_onnx` method, or write it as an `ops.Composite` of built-in ops",
         )
 
 

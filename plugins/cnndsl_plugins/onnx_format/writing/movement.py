@@ -58,6 +58,15 @@ def batch_size(graph: Graph, out: Tensor, op: ops.BatchSize) -> Value:
     return Value(graph.node("Cast", count, to=TensorProto.FLOAT), ())
 
 
+def embedding(graph: Graph, out: Tensor, op: ops.Embedding) -> Value:
+    indices, table = out.inputs
+    name = graph.read(indices)
+    if len(indices.shape) == len(out.shape):  # the rows take the place of a channel
+        name = graph.node("Squeeze", name, graph.integers([-1]))
+    name = graph.node("Gather", graph.read(table), graph.node("Cast", name, to=TensorProto.INT64))
+    return Value(name, unchanged(len(out.shape)))
+
+
 def flatten(graph: Graph, out: Tensor, op: ops.Flatten) -> Value:
     return graph.on_map(out.inputs[0], "Flatten", axis=1)._replace(order=(0, 1))
 

@@ -14,6 +14,7 @@ from cnndsl.importing import (
 from cnndsl.ops import Tensor
 from cnndsl_plugins.onnx_format.writing import movement, windows
 from cnndsl_plugins.onnx_format.writing.graph import Graph, Value
+from cnndsl_plugins.onnx_format.writing.own_rules import own_rule
 
 Rule = Callable[[Graph, Tensor, Any], Value]
 
@@ -33,6 +34,8 @@ REDUCTIONS: dict[type, str] = {ops.Sum: "ReduceSum", ops.Max: "ReduceMax", ops.M
 
 def rule_for(tensor: Tensor) -> Rule | None:
     op = tensor.op
+    if hasattr(op, "to_onnx"):
+        return own_rule
     match op:
         case ops.Elementwise() if op.function not in ELEMENTWISE:
             return None
@@ -67,7 +70,7 @@ def _elementwise(graph: Graph, out: Tensor, op: ops.Elementwise) -> Value:
 def _join_bias(graph: Graph, x: Tensor, bias: Tensor) -> bool:
     maker = graph.maker(x)
     if (
-        isinstance(x.op, ops.Conv | ops.ConvTranspose | ops.Linear)
+        type(x.op) in (ops.Conv, ops.ConvTranspose, ops.Linear)
         and maker
         and maker.op_type != "MatMul"
         and graph.readers[x] == 1
@@ -187,6 +190,7 @@ RULES: dict[type, Rule] = {
     ops.Unslice: movement.unslice,
     ops.Broadcast: movement.broadcast,
     ops.BatchSize: movement.batch_size,
+    ops.Embedding: movement.embedding,
     ops.Flatten: movement.flatten,
     ops.PixelShuffle: movement.pixel_shuffle,
     ops.ChannelShuffle: movement.channel_shuffle,
