@@ -10,6 +10,20 @@ from cnndsl import ops
 SIMPLE = {"relu": nn.ReLU, "relu6": nn.ReLU6, "flatten": nn.Flatten, "dropout": nn.Identity}
 
 
+class Attention(nn.Module):
+    """As timm writes it, on a channels-first map."""
+
+    def __init__(self, channels, heads):
+        super().__init__()
+        self.heads = heads
+        self.qkv, self.proj = nn.Linear(channels, 3 * channels), nn.Linear(channels, channels)
+
+    def forward(self, x):
+        qkv = self.qkv(x.flatten(2).transpose(1, 2)).unflatten(2, (3, self.heads, -1))
+        y = nn.functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4).unbind())
+        return self.proj(y.transpose(1, 2).flatten(2)).transpose(1, 2).unflatten(2, x.shape[2:])
+
+
 def twin(model):
     graph, modules, values = fx.Graph(), {}, {}
     for index, node in enumerate(model.network):
@@ -26,7 +40,8 @@ def twin(model):
                 inputs = (graph.call_function(torch.flatten, (*inputs, 1)),)
             modules[f"layer{index}"] = module = _module(node, model.weights)
             weights = {
-                w.key.rpartition(".")[2]: torch.tensor(model.weights[w.key]) for w in node.weights
+                w.key.removeprefix(f"{node.owner}."): torch.tensor(model.weights[w.key])
+                for w in node.weights
             }
             module.load_state_dict(weights, strict=False)
             values[node.name] = graph.call_module(f"layer{index}", inputs)
@@ -41,6 +56,8 @@ def _module(node, weights):
     def of_rank(name):
         return getattr(nn, f"{name}{max(node.dims, 1)}d")
 
+    if node.kind == "attention":
+        return Attention(node.shape[-1], node.arguments["heads"])
     if node.kind == "batchnorm":
         return of_rank("BatchNorm")(node.shape[-1], node.arguments.get("eps", 1e-5))
     if node.kind == "avgpool" and node.arguments["size"] == "global":

@@ -58,6 +58,20 @@ CASES = [
     (ops.Linear(), VECTOR, (4, 6)),
     (ops.Linear(), IMAGE, (4, 6)),
     (lambda x, matrix: x @ matrix, VECTOR, (6, 4)),
+    *(
+        (ops.matmul, first, second)
+        for first, second in (
+            (IMAGE, (BATCH, 5, 6, 3)),
+            (IMAGE, (BATCH, 1, 6, 3)),
+            (IMAGE, (6, 3)),
+            ((5, 2, 4), IMAGE),
+        )
+    ),
+    *((ops.Attention(heads), IMAGE) for heads in (1, 2)),
+    (ops.AttentionGradient(2), IMAGE, (BATCH, 5, 4, 2)),
+    (lambda table: ops.Embedding()(ops.constant([4, 0, 4]), table), (5, 6)),
+    (ops.Sum((1,)), IMAGE),
+    (ops.Sum((1, 3, 4)), (BATCH, 2, 3, 4, 5)),
     *((ops.MaxPool(window), IMAGE) for window in (PLAIN, CEIL)),
     *(
         (ops.AvgPool(window, count_pad), IMAGE)
@@ -90,7 +104,12 @@ CASES = [
     (ops.GroupNorm(6), IMAGE, CHANNELS, CHANNELS),
     *((ops.LocalResponseNorm(size, 0.5, 0.75, 2.0), IMAGE) for size in (2, 5)),
 ]
-ONLY_IN_GRADIENTS = {"ConvFilterGradient", "LinearWeightGradient", "MaxPoolGradient"}
+ONLY_IN_GRADIENTS = {
+    "EmbeddingGradient",
+    "ConvFilterGradient",
+    "LinearWeightGradient",
+    "MaxPoolGradient",
+}
 
 
 def traced(function, shapes):
@@ -177,6 +196,7 @@ def test_no_op_is_left_out():
     exempt = {
         "Leaf",
         "Weight",
+        "Noise",
         "Constant",
         "Elementwise",
         "stop_gradient",

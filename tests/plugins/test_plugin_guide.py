@@ -1,5 +1,6 @@
 """Runs the code and the commands of docs/plugins.md."""
 
+import inspect
 import json
 import re
 import runpy
@@ -70,15 +71,72 @@ def test_the_task_trains_evaluates_and_runs(folder, cli):
     np.testing.assert_allclose(cnndsl.load("compass.cnn")(x), np.load("raw.npy"), atol=1e-5)
 
 
-def test_export_refuses_a_new_op_by_name(folder, cli):
+def test_a_new_op_exports_by_its_own_rule(folder, cli):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    (folder / "wavy.cnn").write_text("input 5x6x3 | conv 2 n=4 | snake | conv 1 n=2")
+    assert cli("export", "wavy.cnn", "--plugin", "snake.py", "-o", "wavy.onnx").exit_code == 0
+    x = np.random.default_rng(0).standard_normal((2, 5, 6, 3), np.float32)
+    (y,) = onnxruntime.InferenceSession("wavy.onnx").run(None, {"input": np.moveaxis(x, -1, 1)})
+    model = cnndsl.load("wavy.cnn", registry=cnndsl.Registry(["snake.py"]))
+    np.testing.assert_allclose(np.moveaxis(y, 1, -1), model(x), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ("def to_onnx", "def unused", "no operator for the op `Sine`"),
+        ('"Sin"', '"Sine"', "No Op registered for Sine"),
+        ("return graph.node", "graph.node", "must return the name"),
+        ("graph.store", "graph.keep", "`Sine`, in the layer `snake1`, failed with AttributeError"),
+    ],
+)
+def test_export_refuses_a_missing_or_faulty_rule(folder, cli, right, wrong, words):
+    (folder / "faulty.py").write_text((folder / "snake.py").read_text().replace(right, wrong))
     (folder / "wavy.cnn").write_text("snake | dense 2")
-    result = cli("export", "wavy.cnn", "--plugin", "snake.py", "-o", "wavy.onnx")
+    result = cli("export", "wavy.cnn", "--plugin", "faulty.py", "-o", "wavy.onnx")
     assert result.exit_code == 1
-    assert "`Sine`" in result.stderr
+    assert words in result.stderr
+    assert not (folder / "wavy.onnx").exists()
 
 
-def test_the_listed_ops_exist():
-    table = GUIDE.partition("| Kind | Names |")[2].partition("\n\n")[0]
-    names = re.findall(r"`(\w+)`", table)
-    assert len(names) > 20
-    assert [name for name in names if not hasattr(ops, name)] == []
+# What is in `cnndsl.ops` for backends and analyses, or has a function or an operator in its place.
+NOT_FOR_LAYERS = """
+    backpropagate expanded in_order index_inputs is_feature_map show_shape spatial_dims
+    BatchSize Broadcast Clip Concat Constant Elementwise Flatten Input Linear LogSoftmax MatMul Max
+    Mean Noise Power Reshape Softmax Sum Transpose Weight
+"""
+
+
+def written(function, skip=0):
+    """The parameters, as the guide spells them."""
+
+    def one(parameter):
+        default = parameter.default
+        if default is parameter.empty:
+            return "*" * (parameter.kind is parameter.VAR_POSITIONAL) + parameter.name
+        text = f"{default:g}" if isinstance(default, float) else repr(default)
+        return f"{parameter.name}={text}".replace("'", '"')
+
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    return f"({', '.join(map(one, parameters))})"
+
+
+def signature_of(item):
+    if isinstance(item, ops.Elementwise):
+        return written(item.derivative, skip=2)
+    if isinstance(item, ops.Op):
+        return written(item.evaluate)
+    if isinstance(item, type) and issubclass(item, ops.Op) and not inspect.isabstract(item):
+        return written(item) + written(getattr(item, "expand", item.evaluate), skip=1)
+    return written(item) if inspect.isfunction(item) else None
+
+
+def test_the_guide_gives_each_ops_signature():
+    rows = GUIDE.partition("| Signature | Gives |")[2].partition("\n\n")[0].splitlines()[2:]
+    listed = {each for row in rows for each in re.findall("`(.+?)`", row.split("|")[1])}
+    wanted = {
+        name + signature
+        for name in set(ops.__all__) - set(NOT_FOR_LAYERS.split())
+        if not name.endswith("Gradient") and (signature := signature_of(getattr(ops, name)))
+    }
+    assert listed == wanted | {"Window.over" + written(ops.Window.over)}
