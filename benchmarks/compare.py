@@ -31,7 +31,9 @@ SUITES = {
         "resnet18:1 resnet18:16 resnet50:1 mobilenetv2:1"
     ),
     "training": "minimal:128:469 lenet:128:469 fashion:128:200 cifar:64:50",
-    "ranks": "fcn1d:1 fcn1d:64 audio:1 audio:16 audio:1:2000000x1 voxels:1 voxels:8 unet3d:1:32x32x32x3",
+    "ranks": (
+        "fcn1d:1 fcn1d:64 audio:1 audio:16 audio:1:2000000x1 voxels:1 voxels:8 unet3d:1:32x32x32x3"
+    ),
     "ranks-training": "fcn1d:16:60 audio:16:30 voxels:8:20",
     "attention": (
         "attention:1:7x7x512 attention:1:14x14x256 attention:16:14x14x256 "

@@ -67,8 +67,7 @@ def test_any_sizes_and_order_of_axes(seed):
     stack, lines, branches = min(stack, 3), [], []
     for name, shape in {"a": (stack, rows, depth), "b": (stack, depth, columns)}.items():
         order = random.permutation(3)
-        lines.append(
-            f"input {'x'.join(str(shape[axis]) for axis in order)} as {name} # allow: channels-first"
-        )
+        sizes = "x".join(str(shape[axis]) for axis in order)
+        lines.append(f"input {sizes} as {name} # allow: channels-first")
         branches.append(f"@{name} | transpose {np.argsort(order).tolist()}")
     check_layer(matmul, "\n".join([*lines, f"matmul {{ {', '.join(branches)} }}"]))
