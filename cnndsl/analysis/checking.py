@@ -19,5 +19,5 @@ def analyse(
     """Like `build`, with lints as well. No text makes it raise."""
     analysis = examine(source, layers, ShapeChoice(input_shape, default_shape))
     if analysis.file and not analysis.errors:
-        analysis.diagnostics += lint(analysis.file, analysis.network)
+        analysis.diagnostics += lint(analysis.file, analysis)
     return analysis

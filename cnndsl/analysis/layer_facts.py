@@ -2,6 +2,7 @@
 
 from cnndsl import ops
 from cnndsl.network.network import Node
+from cnndsl.network.scope import Scope
 from cnndsl.ops import Tensor
 
 _PRODUCTS = (ops.Conv, ops.ConvTranspose, ops.Linear)
@@ -57,3 +58,23 @@ def centers_channels(node: Node) -> bool:
         case [ops.GroupNorm(groups)]:
             return groups == x.channels
     return False
+
+
+def zeroes_negatives(node: Node) -> bool:
+    """Whether it is a `relu`, with or without a ceiling."""
+    x, out = node.program.inputs[0], node.program.outputs[0]
+    return any(_same_step(out, each) for each in (ops.relu(x), ops.clip(x, 0, 6)))
+
+
+def _same_step(a: Tensor, b: Tensor) -> bool:
+    alike = a.op == b.op and len(a.inputs) == len(b.inputs)
+    return alike and all(map(_same_step, a.inputs, b.inputs))
+
+
+def is_random_in_training(node: Node) -> bool:
+    """Whether all that it does is to disturb its input in training, as `dropout` does."""
+    if not node.passes_through:
+        return False
+    scope = Scope(node.name, training=True)
+    node.apply(scope, node.program.inputs)
+    return bool(scope.noises)

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cnndsl.analysis import layer_lints
+from cnndsl.analysis import habit_lints, head_lints, layer_lints
 from cnndsl.errors import nearest
+from cnndsl.frontend.build import Analysis
 from cnndsl.frontend.naming import labels_in
 from cnndsl.frontend.static_checks import ends
 from cnndsl.language import syntax
@@ -14,7 +15,12 @@ from cnndsl.language.parser import parse
 from cnndsl.language.suppressions import suppressions
 from cnndsl.network.network import Network
 
-CODES = (*layer_lints.RULES, "unused-block", "unused-label", "lost-let")
+_LAYER_RULES = layer_lints.RULES | {
+    "final-relu": head_lints.final_relu,
+    "final-dropout": head_lints.final_dropout,
+    "double-softmax": head_lints.double_softmax,
+}
+CODES = (*_LAYER_RULES, *habit_lints.CODES, "unused-block", "unused-label", "lost-let")
 
 
 class _Warning(NamedTuple):
@@ -22,11 +28,16 @@ class _Warning(NamedTuple):
     callers: tuple[Span, ...] = ()  # it can be silenced on these lines too
 
 
-def lint(file: syntax.File, network: Network | None) -> list[Diagnostic]:
+def lint(file: syntax.File, analysis: Analysis) -> list[Diagnostic]:
     """The warnings that no comment silences, one for each place, in the order of the source."""
+    network = analysis.network
     found = [*_unused_labels(file, network), *_lost_lets(file), *_unknown_codes(file)]
+    found += map(_Warning, habit_lints.habits(file, analysis))
     if network:
-        found += [*_unused_blocks(file), *_about_layers(network)]
+        # What follows from a window of the wrong size is no mistake of its own.
+        echoes = ("dropped-pixels", "input-covered") if analysis.swapped else ()
+        layers = (each for each in _about_layers(network) if each.diagnostic.code not in echoes)
+        found += [*_unused_blocks(file), *layers]
     suppressed = {file.source: _suppressed(file)}
 
     def silenced(code: str, span: Span) -> bool:
@@ -50,7 +61,7 @@ def _warning(code: str, message: str, span: Span, reason: str, help: str) -> _Wa
 
 
 def _about_layers(network: Network) -> Iterator[_Warning]:
-    for code, rule in layer_lints.RULES.items():
+    for code, rule in _LAYER_RULES.items():
         for node, message, reason, help, detail in rule(network):
             assert node.span
             callers = tuple(frame.span for frame in node.frames if frame.kind == "block")

@@ -7,9 +7,10 @@ from typing import Any
 
 from lsprotocol.types import CompletionItemKind as Kind
 
-from cnndsl.editor import reference
+from cnndsl import zoo
+from cnndsl.editor import inner_stages, reference
 from cnndsl.editor.document import Place
-from cnndsl.editor.explanations import Text, about_callee, block_header
+from cnndsl.editor.explanations import FORMS, SIDES, Text, about_callee, block_header
 from cnndsl.editor.outline import Context, Outline
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
@@ -18,19 +19,9 @@ from cnndsl.language.layout import Word
 from cnndsl.network.arguments import choices, describe
 from cnndsl.network.layer import Layer
 
-_STARTERS = {
-    "block": "block NAME PARAMETERS… { … }",
-    "shared": "shared block NAME PARAMETERS… { … }",
-    "repeat": "repeat COUNT { … }",
-    "for": "for NAME in LIST { … }",
-    "if": "if CONDITION { … }",
-    "else": "else { … }",
-    "let": "let NAME = VALUE",
-    "use": 'use "FILE.cnn"',
-    "outputs": "outputs { BRANCH, BRANCH, … }",
-}
 _IN_COMMENT_OR_QUOTES = re.compile(r'(?:[^"#]|"(?:[^"\\]|\\.)*")*+["#]')
-_SIDES = {"in.h": "height", "in.w": "width", "in.c": "channels", "in.d": "depth", "in.l": "length"}
+_NAMING_A_FILE = re.compile(r'(?i)\b(?:use|network)\s+"(|z|zo|zoo|zoo:\w*)$')
+_SHAPES = {"in": "the block's input", "here": "what reaches this stage"}
 
 
 @dataclass(frozen=True)
@@ -49,9 +40,15 @@ def complete(outline: Outline, place: Place) -> tuple[Span, list[Suggestion]]:
     while start and (before[start - 1].isalnum() or before[start - 1] in "_."):
         start -= 1
     typed = Span(outline.source, line, start + 1, line, column)
+    if naming := _NAMING_A_FILE.search(before[-99:]):
+        names = [Suggestion(zoo.PREFIX + name, Kind.File) for name in zoo.names()]
+        return typed._replace(column=column - len(naming[1])), names
     if _IN_COMMENT_OR_QUOTES.match(before) or typed.text[:1].isdigit():
         return typed, []
-    found = _suggestions(outline, outline.context((line, start + 1)))
+    if before[:start].endswith("@"):
+        found = _after_at(outline, outline.context((line, start)), typed)
+    else:
+        found = _suggestions(outline, outline.context((line, start + 1)))
     return typed, list({each.text: each for each in found}.values())
 
 
@@ -59,8 +56,8 @@ def _suggestions(outline: Outline, context: Context) -> Iterator[Suggestion]:
     words = context.statement
     if not words:
         yield from _stages(outline)
-    elif words[-1] == "@":
-        yield from (Suggestion(str(w), Kind.Reference) for each in context.labels for w in each)
+    elif words[0].lower() == "network" and not outline.callee("network"):
+        yield from _network_arguments(outline, context)
     elif words[-1] == "}":
         yield from (Suggestion(word, Kind.Keyword) for word in ("as", "else"))
     elif not context.naming:
@@ -71,6 +68,45 @@ def _suggestions(outline: Outline, context: Context) -> Iterator[Suggestion]:
             yield from _values(context)
 
 
+def _after_at(outline: Outline, context: Context, typed: Span) -> Iterator[Suggestion]:
+    """Labels, the stages inside one, and within an argument their sizes."""
+    path, dot, _ = typed.text.rpartition(".")
+    labels = [path] if dot else [str(word) for scope in context.labels for word in scope]
+    for label in labels:
+        if context.statement:
+            yield from _sides(label, f"`{label}`")
+        elif not dot:
+            yield Suggestion(label, Kind.Reference)
+    for name in inner_stages.inside(outline, typed) if dot else ():
+        yield Suggestion(f"{path}.{name}", Kind.Reference)
+
+
+def _network_arguments(outline: Outline, context: Context) -> Iterator[Suggestion]:
+    words = context.statement
+    if len(words) < 2 or context.naming:
+        return
+    if [word.lower() for word in words[-2:]] == ["until", "="]:
+        yield from (
+            Suggestion(it, Kind.Reference) for it in inner_stages.of_file(outline, words[1])
+        )
+    elif _starts_an_argument(words):
+        if "until" not in words:
+            yield Suggestion("until=", Kind.Property, "the last stage to take")
+        yield from _caption(words)
+    else:
+        yield from _values(context)
+
+
+def _caption(words: list[Word]) -> Iterator[Suggestion]:
+    if "caption" not in words:
+        yield Suggestion("caption=", Kind.Property, "text for figures")
+
+
+def _sides(prefix: str, owner: str) -> Iterator[Suggestion]:
+    for letter, side in SIDES.items():
+        yield Suggestion(f"{prefix}.{letter}", Kind.Variable, f"the {side} of {owner}")
+
+
 def _stages(outline: Outline) -> Iterator[Suggestion]:
     for name in dict.fromkeys([*outline.blocks, *outline.layers, "input"]):
         callee = outline.callee(name)
@@ -79,7 +115,9 @@ def _stages(outline: Outline) -> Iterator[Suggestion]:
         elif callee:
             header = block_header(callee)
             yield Suggestion(callee.name.text, Kind.Function, header, about_callee(callee))
-    yield from (Suggestion(word, Kind.Keyword, usage) for word, usage in _STARTERS.items())
+    for word, (usage, _) in FORMS.items():
+        if not outline.callee(word):
+            yield Suggestion(word, Kind.Keyword, usage)
 
 
 def _arguments(callee: Layer | syntax.Block, words: list[Word]) -> Iterator[Suggestion]:
@@ -101,6 +139,8 @@ def _arguments(callee: Layer | syntax.Block, words: list[Word]) -> Iterator[Sugg
     for name in left:
         if name.lower() not in named:
             yield Suggestion(f"{name}=", Kind.Property, describe(parameters[name]))
+    if "caption" not in parameters:
+        yield from _caption(words)
 
 
 def _starts_an_argument(words: list[Word]) -> bool:
@@ -134,7 +174,7 @@ def _takes_a_value(callee: Layer | syntax.Block, words: list[Word]) -> bool:
 def _values(context: Context) -> Iterator[Suggestion]:
     for scope in reversed(context.values):
         yield from (Suggestion(str(word), Kind.Variable) for word in scope)
-    for name, side in _SIDES.items():
-        yield Suggestion(name, Kind.Variable, f"the {side} of the block's input")
+    for prefix, owner in _SHAPES.items():
+        yield from _sides(prefix, owner)
     for name, (_, usage) in FUNCTIONS.items():
         yield Suggestion(name, Kind.Function, usage)

@@ -1,7 +1,8 @@
 """What the editor shows beside a stage, and when the pointer rests on one."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from cnndsl.analysis import costs
@@ -10,12 +11,31 @@ from cnndsl.editor.document import Document, Place, covers
 from cnndsl.frontend.build import Analysis
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
+from cnndsl.language.expressions import side_of
 from cnndsl.language.values import number_of
 from cnndsl.network.layer import Layer
 from cnndsl.network.network import Node
-from cnndsl.ops import show_shape
+from cnndsl.ops import Shape, show_shape
 
 _MOST_CASES = 5
+SIDES = {"h": "height", "w": "width", "c": "channels", "d": "depth", "l": "length"}
+# How each statement that is no call is written, and what it does.
+FORMS = {
+    "block": ("block NAME PARAMETERS… { … }", "Name a chain. Each call has fresh weights."),
+    "shared": ("shared block NAME PARAMETERS… { … }", "All calls use one set of weights."),
+    "repeat": ("repeat COUNT { … }", "Chain the stages COUNT times."),
+    "for": ("for NAME in LIST { … }", "Chain the stages, once for each item."),
+    "each": ("each NAME in LIST { … }", "Make one branch for each item."),
+    "if": ("if CONDITION { … }", "Take the stages only if the condition holds."),
+    "else": ("else { … }", "Take the stages if no condition before holds."),
+    "let": ("let NAME = VALUE", "Name a value. `--set` overrides one at the top level."),
+    "use": ('use "FILE.cnn"', "Bring in the blocks of a file, or of zoo:NAME."),
+    "network": (
+        'network "FILE.cnn" until=STAGE',
+        "Take the stages of a file, or of zoo:NAME. `@label.stage` reads one of them.",
+    ),
+    "outputs": ("outputs { BRANCH, BRANCH, … }", "End a network that has several outputs."),
+}
 
 
 class Text(NamedTuple):
@@ -41,6 +61,9 @@ def shape_hints(document: Document) -> Iterator[tuple[Span, str]]:
 
 def hover(document: Document, place: Place) -> tuple[Span, Text] | None:
     """A stage's sizes and arithmetic, and then what it calls."""
+    for span, shapes in document.analysis.read_shapes.items():
+        if span.source is document.source and covers(span, place):
+            return span, verbatim(_shapes_read(span, shapes, document.analysis))
     file = document.analysis.file
     statements = syntax.walk(file.statements if file else ())
     stages = (each for each in statements if isinstance(each, syntax.Stage))
@@ -55,7 +78,22 @@ def hover(document: Document, place: Place) -> tuple[Span, Text] | None:
         return None
     callee = document.outline.callee(name)
     parts = [*([verbatim(facts)] if facts else []), *([about_callee(callee)] if callee else [])]
+    if not callee and name.lower() in FORMS:
+        parts.append(verbatim("\n\n".join(FORMS[name.lower()])))
     return (span, Text(*map("\n\n".join, zip(*parts, strict=True)))) if parts else None
+
+
+def _shapes_read(span: Span, shapes: Collection[Shape], analysis: Analysis) -> str:
+    """As in `@low: 8x8x4` and `@low.c = 4, of 8x8x4`."""
+    tree = syntax.parts(analysis.file.statements if analysis.file else ())
+    side = next((it.side for it in tree if isinstance(it, syntax.Side) and it.span == span), None)
+    lines = [
+        f"{span.text} = {side_of(shape, side)}, of {show_shape(shape)}"
+        if side
+        else f"{span.text}: {show_shape(shape)}"
+        for shape in islice(shapes, _MOST_CASES)
+    ]
+    return "\n".join(lines) + "\n…" * (len(shapes) > _MOST_CASES)
 
 
 def block_header(block: syntax.Block) -> str:

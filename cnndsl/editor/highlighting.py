@@ -13,6 +13,7 @@ from cnndsl.language.parser import KEYWORDS
 _NAME = r"[^\W\d]\w*"
 _SPACE = r"[^\S\n]"
 _STRING = r'"(?:[^"\\\n]|\\.)*"?'
+_EACH = rf"each(?=(?:{_SPACE}+\w+(?: *, *\w+)*{_SPACE}+| *\([\w ,]+\) *)in\b(?!\.| *=))"
 _KEYWORD = rf"(?i:{'|'.join(sorted(KEYWORDS))})\b"
 
 
@@ -34,7 +35,7 @@ class CnnLexer(RegexLexer):
                 bygroups(Keyword, Text.Whitespace, Name.Class),
                 "stage",
             ),
-            (r"(?i)for\b", Keyword, ("stage", "targets")),
+            (rf"(?i)for\b|{_EACH}", Keyword, ("stage", "targets")),
             (rf"(?!{_KEYWORD}){_NAME}", Name.Function, "stage"),
             default("stage"),
         ],
@@ -58,9 +59,9 @@ class CnnLexer(RegexLexer):
                 rf"(?i)(as)({_SPACE}+)({_NAME}|{_STRING})",
                 bygroups(Keyword, Text.Whitespace, Name.Label),
             ),
-            (rf"@(?:{_NAME}|{_STRING})?", Name.Label),
+            (rf"@(?:{_NAME}|{_STRING})?(?:\.(?:{_NAME}|{_STRING}))*", Name.Label),
             (_STRING, String),
-            (r"(?i)in\.\w+", Name.Builtin),
+            (rf"(?i)in\.\w+|here\.{_NAME}", Name.Builtin),
             (rf"{_NAME}(?={_SPACE}*=(?!=))", Name.Attribute),
             (_KEYWORD, Keyword),
             (words(("true", "false", "none"), prefix="(?i)", suffix=r"\b"), Keyword.Constant),

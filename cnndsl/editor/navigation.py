@@ -1,11 +1,15 @@
 """Where a name is defined, and where in this file a diagnostic belongs."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from cnndsl.editor.document import Document, Place, covers
 from cnndsl.language import syntax
-from cnndsl.language.diagnostics import Source, Span
+from cnndsl.language.diagnostics import Source, SourceError, Span
+from cnndsl.language.modules import located
+from cnndsl.language.tree import path_in
 
 
 def definition(document: Document, place: Place) -> Span | None:
@@ -22,25 +26,40 @@ def definition(document: Document, place: Place) -> Span | None:
     if not context.statement and isinstance(block := outline.callee(word), syntax.Block):
         return block.name.span
     before = context.statement[-1].type if context.statement else None
-    if before == "USE":
-        path = next((path for span, path in _uses(document) if covers(span, place)), None)
+    path = next((path for span, path in _files(document) if covers(span, place)), None)
+    if path or before == "USE":
         found = path and os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on long names
         return Span(Source(str(path), "", path), 1, 1, 1, 1) if found else None
+    if word.type == "PATH":
+        label = path_in(word)[0].text
+        labels = [each for scope in context.labels for each in scope if each.value == label]
+        return labels[-1].span if labels else None
     scopes = context.labels if before == "AT" else context.values
     named = [each for scope in scopes for each in scope if each.value == word.value]
     return named[-1].span if named and word.type != "KEY" else None
 
 
 def own_span(document: Document, span: Span) -> Span:
-    """`span` if it is in this file, and otherwise the `use` that leads to it."""
+    """`span` if it is in this file, and otherwise the `use` or `network` that leads to it."""
     if span.source is document.source:
         return span
-    uses = _uses(document)
-    return next((use for use, path in uses if path == span.source.path), uses[0][0])
+    files = list(_files(document))
+    first = files[0][0] if files else Span(document.source, 1, 1, 1, 1)
+    return next((naming for naming, path in files if path == span.source.path), first)
 
 
-def _uses(document: Document) -> list[tuple[Span, Path]]:
-    file, path = document.analysis.file, document.source.path
-    statements = file.statements if file else ()
-    folder = path.parent if path else Path()
-    return [(each.span, folder / each.path) for each in statements if isinstance(each, syntax.Use)]
+def _files(document: Document) -> Iterator[tuple[Span, Path]]:
+    """Each place that names another file."""
+    file = document.analysis.file
+    for each in syntax.walk(file.statements if file else ()):
+        with suppress(SourceError):
+            match each:
+                case syntax.Use():
+                    yield each.span, located(each.path, each.span)
+                case syntax.Stage(name=name, arguments=(first, *_)) if (
+                    name.text.lower() == "network"
+                ):
+                    if isinstance(first.value, syntax.Literal) and isinstance(
+                        first.value.value, str
+                    ):
+                        yield first.span, located(first.value.value, first.span)

@@ -6,10 +6,9 @@ from typing import Any
 
 from IPython.core.error import UsageError
 
-from cnndsl.analysis.lints import lint
+from cnndsl.analysis.checking import analyse
 from cnndsl.errors import Error
 from cnndsl.language.diagnostics import Source
-from cnndsl.language.parser import parse
 from cnndsl.model import Model, assemble
 
 
@@ -24,7 +23,7 @@ def register(shell: Any) -> None:
             model = assemble(source)
         except Error as error:
             raise UsageError(f"this cell has a mistake\n{error}") from None  # shows no traceback
-        for warning in lint(parse(source), model.network):
+        for warning in analyse(source, model.registry.layers).diagnostics:
             print(warning, file=sys.stderr)
         if name:
             shell.user_ns[name] = model

@@ -9,7 +9,7 @@ from itertools import pairwise
 from cnndsl import limits
 from cnndsl.errors import Error
 from cnndsl.language import modules, syntax
-from cnndsl.language.diagnostics import Source, SourceError, Span
+from cnndsl.language.diagnostics import Source, SourceError
 from cnndsl.language.layout import CLOSER, Word
 from cnndsl.language.parser import parse, words
 from cnndsl.network.input_stage import input_
@@ -59,11 +59,13 @@ class Context:
         in_header = self._starts("BLOCK") and last != "_EQUALS" and not self.brackets
         return last in ("_AS", "LET", "USE") or in_header or self._among_targets()
 
-    def _starts(self, kind: str) -> bool:
-        return bool(self.statement) and self.statement[0].type == kind
+    def _starts(self, *kinds: str) -> bool:
+        return bool(self.statement) and self.statement[0].type in kinds
 
     def _among_targets(self) -> bool:
-        return self._starts("FOR") and all(each.type != "_IN" for each in self.statement[:99])
+        return self._starts("FOR", "EACH") and all(
+            each.type != "_IN" for each in self.statement[:99]
+        )
 
     def _open(self) -> None:
         header = self.statement
@@ -71,7 +73,7 @@ class Context:
             del self.values[1:]  # blocks do not nest, so any brace before this was left open
             self.labels[1:] = [[]]
             header = [word for before, word in pairwise(header[1:]) if before != "="]
-        elif self._starts("FOR"):
+        elif self._starts("FOR", "EACH"):
             header = header[: next((i for i, w in enumerate(header) if w.type == "_IN"), 0)]
         else:
             header = []
@@ -154,14 +156,22 @@ class Outline:
         """Add the words of some lines from `first`, and give the line to go on from."""
         text = "\n".join(self.source.lines[first : first + _LINES_AT_ONCE])
         try:
-            for word in words(Source("", text + "\n")):
-                number = first + word.span.line
-                word.span = word.span._replace(source=self.source, line=number, end_line=number)
-                lines[number - 1].append(word)
+            self._add(text, first, lines)
         except SourceError as error:
-            number = first + error.diagnostics[0].span.line
-            end, column = Word("_NEWLINE", "\n"), len(self.source.lines[number - 1]) + 1
-            end.span = Span(self.source, number, column, number, column + 1)
-            lines[number - 1].append(end)
+            span = error.diagnostics[0].span
+            *whole, cut = span.source.lines[: span.line]
+            with suppress(SourceError):  # what comes before is past a limit
+                self._add("\n".join([*whole, cut[: span.column - 1]]), first, lines)
+            # That line's end belongs after the part that could not be read.
+            number = first + span.line
+            column = len(self.source.lines[number - 1]) + 1
+            for end in lines[number - 1][-1:]:
+                end.span = end.span._replace(column=column, end_column=column + 1)
             return number
         return first + _LINES_AT_ONCE
+
+    def _add(self, text: str, first: int, lines: list[list[Word]]) -> None:
+        for word in words(Source("", text + "\n")):
+            number = first + word.span.line
+            word.span = word.span._replace(source=self.source, line=number, end_line=number)
+            lines[number - 1].append(word)

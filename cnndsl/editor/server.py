@@ -152,7 +152,7 @@ def formatting(ls: Server, params: types.DocumentFormattingParams) -> list[types
 def serve(layers: Mapping[str, Layer], stored_shape: ShapeFinder) -> int:
     """Serve on standard input and output until the editor leaves. Gives the exit status."""
     server = Server(layers, stored_shape)
-    triggers = types.CompletionOptions(trigger_characters=["@", "="])
+    triggers = types.CompletionOptions(trigger_characters=["@", "=", "."])
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(did_change)
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(did_change)
     server.feature(types.TEXT_DOCUMENT_DID_SAVE)(did_save)

@@ -1,10 +1,11 @@
 """From source text to a checked Network, or to the diagnostics that say why not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cnndsl.frontend.calls import Callees, missing_pipe
 from cnndsl.frontend.expand import Expansion
+from cnndsl.frontend.habits import Swapped, arithmetic_on_stages
 from cnndsl.frontend.input_shapes import (
     FROM_FILE,
     GivenShapes,
@@ -22,6 +23,7 @@ from cnndsl.network.network import Frame, Network, Node
 from cnndsl.ops import Shape, show_shape
 
 _SHAPE_CODES = {"window-too-large", "branch-mismatch", "bad-shape"}
+_ABOUT_CHANNELS = {"branch-mismatch", "bad-argument"}
 
 
 @dataclass
@@ -40,8 +42,11 @@ class Analysis:
     definitions: Mapping[Span, Span] = field(default_factory=dict)
     # From a stage's span to its output shape, each time that it was expanded.
     shapes: Mapping[Span, list[Shape]] = field(default_factory=dict)
+    # From each `@label`, `@label.c`, `here.c` and `in.c` to the shapes that it read.
+    read_shapes: Mapping[Span, Collection[Shape]] = field(default_factory=dict)
     # Each `in.c` and its kin outside blocks, with the shape that it read and the one `here` had.
     input_sides: Sequence[tuple[syntax.Side, Shape, Shape]] = ()
+    swapped: Sequence[Swapped] = ()
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -69,6 +74,14 @@ def build(
 
 def examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -> Analysis:
     """Like `build`, but no text makes it raise."""
+    analysis = _examine(source, layers, choice)
+    if analysis.diagnostics and (better := arithmetic_on_stages(analysis.diagnostics[0], layers)):
+        others = (each for each in analysis.diagnostics if each.span[:2] != better.span[:2])
+        analysis.diagnostics = [better, *others]
+    return analysis
+
+
+def _examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -> Analysis:
     analysis = Analysis()
     try:
         analysis.file = parse(source)
@@ -88,6 +101,8 @@ def examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) ->
     expansion = Expansion(module, layers, choice)
     analysis.nodes = expansion.nodes.by_name
     analysis.definitions = expansion.progress.definitions
+    analysis.read_shapes = expansion.progress.read_shapes
+    analysis.swapped = expansion.nodes.swapped
     analysis.input_sides = expansion.progress.input_sides
     try:
         outputs = expansion.run()
@@ -130,6 +145,11 @@ def _in_context(error: Diagnostic, expansion: Expansion, callees: Callees) -> Di
             notes.append(f"shapes are {axis_names(shape)}; is {meant} meant?")
     if values := callees.module.file.source.values:
         notes.append(f"values were set: {show_values(values)}")
+    for side, read, here in (
+        expansion.progress.input_sides[-1:] if error.code in _ABOUT_CHANNELS else ()
+    ):
+        if side.side == "c" and read[-1] != here[-1] and side.span[:2] == error.span[:2]:
+            notes.append(f"`in.c` is the input's {read[-1]:,}; `here.c` would be {here[-1]:,}")
     chain = [_describe(frame) for frame in reversed(expansion.frames)]
     if len(chain) > 8:
         chain[4:-3] = [f"… and {len(chain) - 7} more"]

@@ -36,6 +36,8 @@ def _error(
     if isinstance(value, float) and "/" in written.span.text:
         help = "`//` divides and rounds down"
     message = f"`{parameter.name}` must be {describe(parameter.annotation, dims)}"
+    if message.endswith("(from 0 to 1)") and isinstance(value, int | float) and 1 < value < 100:
+        help = f"for {value:g}%, write `{value / 100:g}`"
     is_plain = isinstance(written, syntax.Literal) or isinstance(value, BareWord)
     detail = None if is_plain or written.span.text == show(value) else f"this is {show(value)}"
     return mistake("bad-argument", message, written.span, help, detail)

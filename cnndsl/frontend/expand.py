@@ -134,9 +134,10 @@ class Expansion:
                     local = name.removeprefix(place.space.prefix)
                     place.space.stages[local] = Named(written, current, inside)
                     if name == place.top.until:
-                        raise subnetworks.Reached(current)
+                        raise subnetworks.Reached(current, written.span)
             case syntax.Reference():
                 current = self.progress.recall(statement.path, place)
+                self.progress.read_shapes[statement.span][self.nodes.shape(current)] = None
             case syntax.If():
                 evaluator = self.progress.evaluator(place, current)
                 chosen = (body for test, body in statement.arms if evaluator.truth(test))
@@ -153,7 +154,7 @@ class Expansion:
         if statement.label:
             place.space.remember(statement.label, current, inside)
             if place.space.prefix + statement.label.text == place.top.until:
-                raise subnetworks.Reached(current)
+                raise subnetworks.Reached(current, statement.label.span)
         return current
 
     def _passes(
@@ -255,7 +256,7 @@ class Expansion:
             if others or request.until is not None:
                 raise subnetworks.unfinished(request, stage, inner)
         except subnetworks.Reached as reached:
-            [output] = reached.args
+            output, self.progress.definitions[request.arguments["until"].value.span] = reached.args
         nodes = tuple(islice(reversed(self.nodes.by_name), len(self.nodes.by_name) - before))[::-1]
         scaling = None if inner.top.input == current else inner.top.input
         asked = source, request.values, request.until

@@ -9,6 +9,7 @@ from typing import Any
 
 from cnndsl import limits
 from cnndsl.errors import Error, ShapeError
+from cnndsl.frontend import habits
 from cnndsl.frontend.conversion import convert
 from cnndsl.frontend.sharing import Sharing
 from cnndsl.language import syntax
@@ -48,6 +49,7 @@ class Nodes:
 
     by_name: dict[str, Node] = field(default_factory=dict)
     unscaled: set[str] = field(default_factory=set)  # inputs that a `network` stage standardises
+    swapped: list[habits.Swapped] = field(default_factory=list)
     _sharing: Sharing = field(default_factory=Sharing)
 
     def shape(self, name: str) -> Shape:
@@ -71,6 +73,8 @@ class Nodes:
         if len(self.by_name) > limits.LAYERS:
             message = f"the network has more than the limit of {limits.LAYERS:,} layers"
             raise mistake("limit", message, head)
+        if swapped := habits.swapped(call.stage, call.arguments, values):
+            self.swapped.append(swapped)
         try:
             node = Node.traced(name, call.layer, values, inputs, call.stage.span, frames, owner)
             check_size(node.shape)
@@ -81,6 +85,16 @@ class Nodes:
                 notes = self._history(source)
             elif isinstance(source, Node) and error.code == "needs-image":
                 help = _advice_for_a_vector(self._path_to(source)) or help
+            loops = filter(None, map(syntax.lone_loop, call.stage.branches or ()))
+            if any(loop.kind == "for" for loop in loops):
+                if error.code == "too-few-branches":
+                    help = habits.EACH_ADVICE
+                else:
+                    notes = (f"for a branch for each item, {habits.EACH_ADVICE}",)
+            # Padding would make the error go away, and leave its cause.
+            if self.swapped and error.code in ("window-too-large", "branch-mismatch"):
+                cause = swapped or self.swapped[0]
+                notes, help = (*notes, f"at {cause.span}, {cause.message}"), cause.help
             span = call.span_of(error.at)
             raise mistake(error.code, error.message, span, help, error.detail, notes) from None
         except MemoryError:

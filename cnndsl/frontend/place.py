@@ -1,6 +1,6 @@
 """What a statement can see: values, labels, shapes, and the calls and loops around it."""
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -49,6 +49,10 @@ class Progress:
     nodes: Nodes = field(default_factory=Nodes)
     budget: Budget = field(default_factory=Budget)
     definitions: dict[Span, Span] = field(default_factory=dict)  # from each name that was read
+    # The shapes behind each `@label`, `@label.c`, `here.c` and `in.c`, with no repeats.
+    read_shapes: defaultdict[Span, dict[Shape, None]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
     # Each `in.c` and its kin, with the shape that it read and the one that `here` had.
     input_sides: list[tuple[syntax.Side, Shape, Shape]] = field(default_factory=list)
 
@@ -63,6 +67,11 @@ class Progress:
         """`here` is the node that flows into the statement."""
 
         def shape_of(side: syntax.Side) -> Shape:
+            shape = look_up(side)
+            self.read_shapes[side.span][shape] = None
+            return shape
+
+        def look_up(side: syntax.Side) -> Shape:
             if isinstance(side.of, tuple):
                 return self.nodes.shape(self.recall(side.of, place))
             if not (here and place.block_input):

@@ -6,11 +6,12 @@ from contextlib import suppress
 
 from cnndsl.frontend import calls
 from cnndsl.frontend.conversion import convert
+from cnndsl.frontend.habits import swapped_sizes
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Diagnostic, SourceError, mistake
 from cnndsl.language.modules import Definition
 from cnndsl.network.arguments import Unfit, converted
-from cnndsl.network.layer import Parameter
+from cnndsl.network.layer import Count, Parameter
 
 # Each report looks for the nearest name, which is slow, and nobody reads more than this many.
 _MOST_ERRORS = 50
@@ -63,6 +64,11 @@ def _check(stage: syntax.Stage, callees: calls.Callees, values: Container[str]) 
     arguments = calls.match(stage, calls.slots_of(callee), callees, values)
     calls.check_branches(stage, not isinstance(callee, Definition) and callee.takes_branches)
     if not isinstance(callee, Definition):
+        counts = any(
+            each.name == "n" and each.annotation == Count | None for each in callee.parameters
+        )
+        if counts and (help := swapped_sizes(stage, arguments)):
+            raise mistake("bad-argument", "`n` must be one number", arguments["n"].span, help)
         for parameter in callee.parameters:
             given = arguments.get(parameter.name)
             if given and isinstance(given.value, syntax.Literal):

@@ -24,7 +24,7 @@ _STANDARDIZE = replace(input_, name="standardize", family="normalization")
 
 
 class Reached(Exception):
-    """The stage that `until` names has been added. Its argument is that stage's node."""
+    """The stage that `until` names has been added. It holds that stage's node and place."""
 
 
 class Request(NamedTuple):

@@ -123,10 +123,10 @@ def _check_placement(file: syntax.File) -> None:
     branches: set[Span] = set()  # of the loops that are all of a branch
     for outer in file.statements:
         for inner in syntax.walk((outer,)):
-            is_each = isinstance(inner, syntax.For) and inner.kind == "each"
-            if is_each:
-                _check_each(inner, branches)
-            if is_each or isinstance(inner, syntax.Stage):
+            each = inner if isinstance(inner, syntax.For) and inner.kind == "each" else None
+            if each:
+                _check_each(each, branches)
+            if each or isinstance(inner, syntax.Stage):
                 loops = map(syntax.lone_loop, syntax.bodies(inner))
                 branches.update(loop.span for loop in loops if loop)
             if inner is not outer and isinstance(inner, syntax.Block | syntax.Use):
@@ -134,15 +134,16 @@ def _check_placement(file: syntax.File) -> None:
                 raise mistake("misplaced", message, inner.span, "move it out of the braces")
 
 
-def _check_each(each: syntax.Statement, branches: set[Span]) -> None:
-    keyword = each.span._replace(end_line=each.span.line, end_column=each.span.column + 4)
+def _check_each(each: syntax.For, branches: set[Span]) -> None:
     if each.span not in branches:
         help = (
             "write `concat { each … { … } }`, with all of a branch's stages in the inner braces; "
             "`for` chains its passes"
         )
-        raise mistake("misplaced", "`each` makes branches, so it stands for one", keyword, help)
-    if isinstance(each, syntax.For) and each.label:
+        raise mistake(
+            "misplaced", "`each` makes branches, so it stands for one", each.keyword, help
+        )
+    if each.label:
         help = "label the stage that joins them, or one inside the braces"
         raise mistake("misplaced", "`each` gives several outputs", each.label.span, help)
 

@@ -9,8 +9,9 @@ from itertools import islice
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 
 from cnndsl import limits
-from cnndsl.language.diagnostics import Source, Span, mistake
+from cnndsl.language.diagnostics import Source, SourceError, Span, mistake
 from cnndsl.language.layout import Word, tidy
+from cnndsl.language.pasted import pasted_call
 from cnndsl.language.syntax import Comment, File
 from cnndsl.language.syntax_errors import bad_character, bad_token
 from cnndsl.language.tree import TreeBuilder
@@ -22,6 +23,16 @@ KEYWORDS = frozenset(
 
 def parse(source: Source) -> File:
     """The syntax tree of `source`. Raises SourceError at the first mistake."""
+    try:
+        return _parse(source)
+    except SourceError as error:
+        [found] = error.diagnostics
+        if found.code == "limit" or not (pasted := pasted_call(source, found.span.line)):
+            raise
+        raise pasted from None
+
+
+def _parse(source: Source) -> File:
     tokens = words(source)
     comments = tuple(Comment(word.span, str(word)) for word in tokens if word.type == "COMMENT")
     parser = _lark().parse_interactive()

@@ -127,6 +127,11 @@ class For(NamedTuple):
     body: Body
     label: Name | None
 
+    @property
+    def keyword(self) -> Span:
+        span = self.span
+        return span._replace(end_line=span.line, end_column=span.column + len(self.kind))
+
 
 class If(NamedTuple):
     """`if` and each `else if` as (condition, body) pairs, then the `else`."""

@@ -81,6 +81,13 @@ def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
     statement = _statement(read)
     first = statement[0]
 
+    for number, sign in (read[-2:], read[-3:-1]) if len(read) > 2 else ():
+        if number.type == "NUMBER" and sign == "%" and not re.match(r"%\s*[\w(]", _from(sign)):
+            written = first.span.to(number.span).text.removesuffix(number)[-60:]
+            help = f"write `{written}{float(number) / 100:.10g}`"
+            return mistake(
+                "syntax", "a share is a number from 0 to 1", number.span.to(sign.span), help
+            )
     if word.type == "AT" and before.type in ("_EQUALS", "LPAR", "LSQB", *_ARITHMETIC):
         help = (
             "an argument takes one of a labelled stage's sizes: `@name.h`, `@name.w` or `@name.c`"

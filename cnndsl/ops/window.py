@@ -160,9 +160,12 @@ class Window:
             window, input_ = f"a window of {self.size[0]}", f"a length of {lengths[0]}"
         if max(self.dilation) > 1:
             window += f", dilated to {show_shape(tuple(slide.extent for slide in self))},"
+        # Padding is no remedy for a window that would hold more of it than of the input.
+        hopeless = any(it.extent >= 2 * length for it, length in zip(self, lengths, strict=True))
+        remedy = "shrink the input less before it" if hopeless else "add `pad=same`"
         return ShapeError(
             f"{window} does not fit {input_}",
-            f"add `pad=same`, or use a window of at most {largest}",
+            f"{remedy}, or use a window of at most {largest}",
             code="window-too-large",
             at="size",
             detail=formula,

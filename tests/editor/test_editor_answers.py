@@ -50,6 +50,19 @@ def suggested(text, uri="untitled:a"):
         ("relu as outer\nblock b { add { relu as inner, id } | @‸", "outer inner", ""),
         ("conv $ ?\nconv 3 n=(1 | ‸", "relu", ""),
         ('relu as "#" | ‸', "relu", ""),
+        ("concat { ‸", "each network", ""),
+        ("concat { each r, s in [(1, 2)] { conv 3 n=‸", "r s here.c", "conv"),
+        ("conv 3 n=here.‸", "here.c here.h", "relu"),
+        ("dense 3 ‸", "caption=", ""),
+        ("relu as low\nconv 3 n=@‸", "low.c low.h", "low"),
+        ("relu as low\nconv 3 n=@low.‸", "low.c low.w", "low"),
+        ('network "zoo:‸', "zoo:resnet18", "relu"),
+        ('use "‸', "zoo:unet", "relu"),
+        ('network "zoo:resnet18" ‸', "until= caption=", "relu"),
+        ('network "zoo:resnet18" until=‸', "basic8 maxpool1", "relu"),
+        ('network "zoo:resnet18" until=basic4 as e\n@e.‸', "e.basic4", "e.basic5 e.c"),
+        ('network "zoo:resnet18" as e\nadd { id, @e.basic2.r‸ }', "e.basic2.relu1", ""),
+        ("relu as early\ntanh $\n@‸", "early", ""),
         ("if 1 { relu } ‸", "else as", "relu"),
     ],
 )
@@ -90,6 +103,10 @@ def test_blocks_of_used_files_complete_in_a_broken_file(tmp_path):
         ("relu as x\nadd { id, @x‸", "x", 0),
         ("let n = 3\nconv 3 n=n‸", "n", 0),
         ("let n = 3\nblock b n {\nconv 3 n=‸n }", "n", 1),
+        ("relu as x\ndense @x‸.c", "x", 0),
+        ("relu as x\nadd { @x‸.a, conv n=", "x", 0),
+        ("block b {\nrelu as r }\nb as x | @x.r‸", "r", 1),
+        ("concat { each k in [1] {\nconv k‸ n=2 } }", "k", 0),
         ("relu\nfor k in [1] {\nconv k‸ n=2 }", "k", 1),
     ],
 )
@@ -102,6 +119,40 @@ def test_definition(text, name, line):
 @pytest.mark.parametrize("text", ["re‸lu", "let n = 3\nconv 3 ‸n=8", 'use "mis‸sing.cnn"', "‸"])
 def test_no_definition(text):
     assert navigation.definition(*opened(text)) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ('network "zoo:res‸net18"', ""),
+        ('use "zoo:res‸net18"', ""),
+        ('network "zoo:resnet18" until=bas‸ic2', "basic"),
+        ('network "zoo:resnet18" as e | @e.maxp‸ool1', "maxpool"),
+    ],
+)
+def test_definition_in_the_zoo(text, found):
+    span = navigation.definition(*opened(text))
+    assert (span.source.path.name, span.text) == ("resnet18.cnn", found)
+
+
+def test_a_mistake_in_another_network_shows_at_its_stage():
+    document, _ = opened('input 8x8x1 | network "zoo:lenet5"‸')
+    [error] = document.analysis.errors
+    assert navigation.own_span(document, error.span).text == '"zoo:lenet5"'
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("conv 3 n=4 as low | dense @lo‸w.h", "@low.h = 26, of 26x26x4"),
+        ("conv 3 n=4 | dense he‸re.c", "here.c = 4"),
+        ('network "zoo:lenet5" as e | @e.co‸nv1', "@e.conv1: 28x28x6"),
+        ('net‸work "zoo:lenet5" until=conv1', "156 parameters"),
+        ("concat { ea‸ch n in [1, 2] { dense n } }", "one branch for each item"),
+    ],
+)
+def test_hover_on_shapes_networks_and_each(text, says):
+    assert says in hovered(text).plain
 
 
 def hovered(text):
@@ -128,6 +179,7 @@ def test_hover_describes_a_layer_in_a_broken_file():
 PIECES = [
     *("conv", "add", "input", "outputs", "a", "3", "5x5", "n=", "pad=", "in.", '"a.cnn"'),
     *("as", "block", "for", "in", "if", "else", "let", "use", "repeat"),
+    *("each a in", "@a.", "@a.c", "here.c", "network", '"zoo:lenet5"', "until=", "caption="),
     *("block a n {", "relu as a", "let a = 1", "relu | relu"),
     *'|{},()[]@="#😀\\.-×\n\r\f\ufeff\x00\ud800',
 ]

@@ -47,6 +47,13 @@ def test_each_kind_of_word_has_its_colour():
     }
 
 
+def test_each_is_a_keyword_only_in_its_form():
+    text = "concat { each a, b in x { conv @low.conv1.h n=here.c } } | each 3"
+    tokens = list(LEXER.get_tokens(text))
+    assert [kind for kind, word in tokens if word == "each"] == [Keyword, Name.Function]
+    assert {(Name.Label, "@low.conv1.h"), (Name.Builtin, "here.c"), (Name, "b")} <= set(tokens)
+
+
 def test_the_lexer_recovers_from_an_open_bracket():
     assert (Name.Function, "relu") in list(LEXER.get_tokens("conv 3 n=(2 $ | relu"))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cnndsl.analysis import costs
+from cnndsl.analysis.field_sizes import Field
 from cnndsl.analysis.receptive_fields import cell_extents, receptive_fields
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Network
@@ -92,5 +93,6 @@ def _fields(network: Network, parts: Mapping[str, Part], store: Store) -> list[d
             ends = [np.zeros((1, 2))] * (3 - len(ends)) + ends
             # A cell that sees only padding has its first position at infinity.
             packed = [store.add(np.nan_to_num(it, posinf=0, neginf=-1), "<i4") for it in ends]
-            found[name] = {"size": sizes[name][input], "extents": packed}
+            field = Field(sizes[name][input], network.nodes[input].shape)
+            found[name] = {"size": field.sides, "covers": field.covers, "extents": packed}
     return fields

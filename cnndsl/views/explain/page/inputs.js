@@ -71,7 +71,8 @@ function fieldNote(field, input, ends) {
     ([axis, name]) => `${name}s ${ends[axis].map(whole).join(" to ")}`,
   );
   const listed = new Intl.ListFormat("en-GB").format(seen);
-  return `The layer's field is ${field.size.map(whole).join("×")}. This cell sees ${listed}.`;
+  const size = field.covers ? "as large as the input" : field.size.map(whole).join("×");
+  return `The layer's field is ${size}. This cell sees ${listed}.`;
 }
 
 function showHeat(heat, index) {
