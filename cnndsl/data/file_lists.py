@@ -12,13 +12,13 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_headers import settled
 from cnndsl.data.folders import class_name
 from cnndsl.data.formats import SampleReader, is_sample_name, require_readers, suffix_of
+from cnndsl.data.parts import part_called
 from cnndsl.data.table_columns import is_id
 from cnndsl.data.table_text import parse_table, read_text
 from cnndsl.data.tables import Table, cells_of, is_number
 from cnndsl.errors import DataError
 
 _MOST_COLUMNS = 512  # A wider table holds its samples itself.
-_PART_WORDS = {"train": "train", "validation": "val", "test": "test"}
 
 
 def tables_in(folder: Path) -> dict[str, Path]:
@@ -36,7 +36,7 @@ def tables_in(folder: Path) -> dict[str, Path]:
             named = _named_files(table, path) if table.columns[1:] else None
             homes = {each[0].parent for each in named[1] if each} if named else set()
             if homes and not _are_class_folders(table, homes):
-                found.setdefault(_part_in(name) or "train", []).append(path)
+                found.setdefault(part_called(path.stem) or "train", []).append(path)
     for paths in found.values():
         if paths[1:]:
             names = " and ".join(path.name for path in paths)
@@ -138,15 +138,9 @@ def _meant(cell: str, table: Path, by_name: dict[str, list[Path]]) -> list[Path]
     files = by_name.get(written.name, [])
     files = [it for it in files if it.parts[len(it.parts) - 1 - len(tail) : -1] == tail]
     # `train/1.png` and `test/1.png` are both there, and the table's name says which it is about.
-    part = _part_in(table.name) or "train"
-    ours = [it for it in files if _part_in("/".join(it.parts[depth:-1])) == part]
+    part = part_called(table.stem) or "train"
+    ours = [it for it in files if part_called("/".join(it.parts[depth:-1])) == part]
     return ours or files
-
-
-def _part_in(name: str) -> str | None:
-    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-    found = (part for part, word in _PART_WORDS.items() if re.search(rf"(?<![a-z]){word}", words))
-    return next(found, None)
 
 
 def _are_class_folders(table: Table, homes: set[Path]) -> bool:

@@ -14,8 +14,8 @@ from cnndsl.data.arrays import Array, Shape, as_batch, npz_names, read_npy, read
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import find_samples
 from cnndsl.data.formats import is_sample_name, read_header
-from cnndsl.data.table_sets import text_samples
 from cnndsl.data.table_text import read_text
+from cnndsl.data.text_samples import text_samples
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
 

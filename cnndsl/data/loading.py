@@ -14,6 +14,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_parts import folder_parts
 from cnndsl.data.formats import is_sample_name
 from cnndsl.data.parts import chosen_part
+from cnndsl.data.table_parts import table_parts
 from cnndsl.data.table_sets import from_table
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
@@ -43,7 +44,10 @@ def load_dataset(
         input_shape = _only_shape(input_shape, outputs, place)
         table = place
         if place.is_dir() and (tables := tables_in(place)):
-            table = tables.get(part) or tables.get("train") or next(iter(tables.values()))
+            is_in_rows = (
+                part not in tables and "train" in tables and part in table_parts(tables["train"])
+            )
+            table = tables["train" if is_in_rows else chosen_part(tables, part, path)]
         elif place.is_dir():
             from cnndsl.data.folder_sets import from_folder
 
@@ -75,8 +79,11 @@ def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape
 def parts_of(path: PathLike, inputs: Sequence[str] = ()) -> set[str]:
     """Which of `train`, `validation` and `test` a path holds. `inputs` are the network's labels."""
     with reading(path) as place:
+        if place.is_dir() and (tables := tables_in(place)):
+            return set(tables) | (table_parts(tables["train"]) if "train" in tables else set())
         if place.is_dir():
             return set(folder_parts(place))
         if place.suffix.lower() == ".npz":
             return set(array_sets.npz_parts(place, inputs))
-        return {"train"}
+        is_table = place.suffix.lower() != ".npy" and not idx.is_idx(place)
+        return table_parts(place) if is_table else {"train"}

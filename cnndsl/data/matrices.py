@@ -9,8 +9,8 @@ from cnndsl.data.tables import Table, cells_of, counts_from, is_number
 from cnndsl.errors import DataError
 
 # `x = np.array(` before the brackets, and `, dtype=float32)` after them.
-_BEFORE = re.compile(r"\s*(\w+ *(=|<-)\s*)?(<tf\.Tensor: .*numpy=\s*)?([\w. ]+(:\s*\w+)?\(\s*)?")
-_AFTER = re.compile(r"(,\s*\w+=(\([\d, ]*\)|[\w.:'\"<>]+))*\s*\)?>?\s*;?\s*")
+_BEFORE = re.compile(r"\s*+(\w+ *(=|<-)\s*+)?(<tf\.Tensor: .*numpy=\s*+)?([\w.]+\(\s*+)?")
+_AFTER = re.compile(r"(,\s*\w+=(\([\d, ]*\)|[\w.:'\"<>]+))*+\s*+\)?>?\s*+;?\s*+")
 _TOKEN = re.compile(r"[^\s,\[\]]+")
 _NOT_WHOLE = {
     r"\.\.\.|…": "leaves values out, where it has `...`",
@@ -32,7 +32,6 @@ def bracketed(text: str, source: str, shape: Shape | None) -> Array | None:
     start, end = square.find("["), square.rfind("]") + 1
     if start < 0 or ("\n" in square[:start].strip() and not _BEFORE.fullmatch(square[:start])):
         return None
-    require_whole(text, source)
     if not (_BEFORE.fullmatch(square[:start]) and _AFTER.fullmatch(square[end:])):
         if "\n" in square[end:].strip():
             return None  # The brackets are part of a title or a heading.
@@ -40,6 +39,7 @@ def bracketed(text: str, source: str, shape: Shape | None) -> Array | None:
         raise DataError(
             f"{source} is `{around[:60]}`, which is not worked out", "give only numbers"
         )
+    require_whole(text, source)
     array = _nested(square[start:end], source, shape)
     if not shape and array.ndim > 2 and array.shape[-3] == 1:
         raise DataError(
@@ -92,7 +92,11 @@ def as_rows(text: str, source: str) -> str:
     """Text with a line for each row, and without R's `[1,]` and `[,1]` or pandas's last line."""
     if len(text) > 1_000_000:  # No program prints, and nobody types, as much.
         return text
-    if not re.search(r"[,;\t].*[^\W\deE]", text) or "[,1]" in text or "(:,:," in text:
+    if (
+        not re.search(r"(?m)^[^,;\t\n]*+[,;\t].*[^\W\deE]", text)
+        or "[,1]" in text
+        or "(:,:," in text
+    ):
         require_whole(text.replace("\r\n", "\n"), source)
     if re.match(r"\s*\[1\] ", text):  # R's vector
         return " ".join(re.sub(r"\[\d+\]", "", text).split())
@@ -105,7 +109,7 @@ def as_rows(text: str, source: str) -> str:
                 f"{source} may have decimal commas, or a row before each `;`",
                 "put it in brackets, or use `.` for decimals",
             )
-    if not re.search(r";.*[^\s;]", text):
+    if not re.search(r"; *+[^\s;]", text):
         text = re.sub(r"; *(?=[\r\n]|$)", "", text)
     return re.sub(r"(?m)^ *\[\d+,\]|\[,\d+\]|^\[\d+ rows x \d+ columns\]", "", text)
 
@@ -116,7 +120,7 @@ def matrix_of(table: Table, shape: Shape | None) -> tuple[Array, list[int]]:
     values = table.numbers(columns or table.columns)
     if shape and values.shape == shape[:2]:
         return values, columns
-    first = [cells_of(table.rows[0])[at] for at in columns]
+    first = list(filter(None, cells_of(table.rows[0])))
     goes_on = len(values) == 1 or values[1, 0] == len(columns)
     if not table.header and table.separator != " " and counts_from(0, first) and not goes_on:
         if shape and values[1:].shape == shape[:2]:

@@ -105,7 +105,7 @@ def divided(
         words = [at for at in free if _is_text([cells[at] for cells in some])]
         spare = [at for at in words if table.heading(at) in _NOTE_NAMES]
         free = sorted(set(free).difference(spare))
-        words = [at for at in words if at not in spare]
+        words = sorted(set(words).difference(spare))
         if labels is None and (labelled or len(free) - len(words) != size):
             labels = _evident_label(table, free, words, shape, fitting)
         inputs = sorted(set(free).difference(labels or ()))

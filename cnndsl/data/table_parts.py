@@ -1,47 +1,46 @@
 """The column of a table that says which rows are for training, validation and test."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from cnndsl.data.parts import PART_NAMES, chosen_part
 from cnndsl.data.table_text import parse_table, read_text
 from cnndsl.data.tables import LABEL_NAMES, Table, cells_of
 from cnndsl.errors import DataError
 
 _HEADINGS = ("usage", "split", "subset", "partition")
 _PARTS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev", "publictest"), "validation"),
-    **dict.fromkeys(("test", "testing", "privatetest"), "test"),
+    **{word: part for part, words in PART_NAMES.items() for word in words},
+    "publictest": "validation",
+    "privatetest": "test",
 }
 
 
 def table_parts(path: Path) -> set[str]:
-    """The parts that the rows of a table are divided into, if they are."""
+    """The parts that the rows of a table are divided into."""
     text = read_text(path)
     if "rain" not in text and "RAIN" not in text:  # which saves parsing most tables again
-        return set()
+        return {"train"}
     found = _part_column(parse_table(text, str(path)))
-    return set(found[1]) if found else set()
+    return set(found[1]) if found else {"train"}
 
 
-def part_of(table: Table, part: str) -> Table:
-    """The rows of `part`, or else those of the last part that the table has."""
+def part_of(table: Table, part: str) -> tuple[Table, str]:
+    """The rows that serve for `part`, and what to call them."""
     if not (found := _part_column(table)):
-        return table
+        return table, table.source
     column, parts = found
-    counts = Counter(parts)
-    part = next(it for it in (part, "test", "validation", "train") if it in counts)
+    part = chosen_part(set(parts), part, table.source)
     kept = [row for row, its in enumerate(parts) if its == part]
-    sizes = ", ".join(f"{count:,} for {name}" for name, count in counts.items())
-    return replace(
+    table = replace(
         table,
         rows=[table.rows[row] for row in kept],
         lines=[table.lines[row] for row in kept],
         columns=[at for at in table.columns if at != column],
-        notes=(*table.notes, f"the column `{table.name(column)}` divides the rows: {sizes}"),
+        notes=(*table.notes, f"the column `{table.name(column)}` divides the rows into parts"),
     )
+    return table, f"{table.source}:{part}"
 
 
 def _part(cell: str) -> str:

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from cnndsl.data.arrays import Array
-from cnndsl.data.tables import Table, cells_of, is_number
+from cnndsl.data.tables import BETWEEN, Table, cells_of, is_number
 from cnndsl.errors import DataError
 
 YES_OR_NO = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
-_TOTALS = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.I)
 
 
 def targets_of(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
@@ -28,7 +28,7 @@ def targets_of(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
             raise DataError(f"{table.place(row, column)} has no label")
     words = [row for row, cell in enumerate(cells) if not is_number(cell)]
     if not words:
-        alone = replace(table, rows=["\x1f" * column + cell for cell in cells])
+        alone = replace(table, rows=[BETWEEN * column + cell for cell in cells])
         return alone.numbers([column], np.float64)[:, 0], []
     odd = f"{table.place(words[0], column)} holds `{cells[words[0]][:40]}`"
     is_missing = all(cells[row].lower() in ("?", "na", "null", "-") for row in words)
@@ -54,27 +54,23 @@ def targets_of(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
     return np.array([spelling[unicodedata.normalize("NFC", it)] for it in cells], object), notes
 
 
-def require_samples(table: Table, x: Array, others: Sequence[int]) -> None:
+def require_samples(table: Table, x: Array) -> None:
     """Refuse a row of totals, and a first row that may be a header such as `400,410,kind`."""
-    named = [
-        row
-        for cells in map(table.text, others)
-        for row in (0, len(cells) - 1)
-        if cells[row].lower().rstrip(":") in _TOTALS
-        and cells.count(cells[row]) == 1 < len(cells) - 1
-    ]
+    if len(x) < 3:
+        return
     is_sum = len(x) > 3 and x.shape[1] > 1 and (abs(x[-1]) > abs(x[:-1]).max(0)).any()
-    if named or (is_sum and np.allclose(x[-1], x[:-1].sum(0), 1e-3)):
-        line = table.lines[named[0] if named else -1]
-        raise DataError(f"{table.source}, line {line} holds totals, not a sample", "remove it")
-    steps = np.diff(x[0])
-    for at in (
-        ()
-        if table.header or not (steps.size and ((steps > 0).all() or (steps < 0).all()))
-        else others
-    ):
-        first, counts = cells_of(table.rows[0])[at], Counter(table.text(at))
-        if not is_number(first) and counts[first] == 1 and len(counts) < len(x):
+    is_sum = is_sum and np.allclose(x[-1], x[:-1].sum(0), 1e-3)
+    for row in (0, -1):
+        cells = enumerate(cells_of(table.rows[row]))
+        said = (table.text(at).count(it) == 1 for at, it in cells if _TOTAL.fullmatch(it))
+        if (row and is_sum) or any(said):
+            line = table.lines[row]
+            raise DataError(f"{table.source}, line {line} holds totals, not a sample", "remove it")
+    if table.header or set(np.sign(np.diff(x[0])).tolist()) not in ({1}, {-1}):
+        return
+    for at, first in enumerate(cells_of(table.rows[0])):
+        counts = Counter(table.text(at) if first and not is_number(first) else ())
+        if counts[first] == 1 and len(counts) < len(x):
             raise DataError(
                 f"{table.source}, line {table.lines[0]} may be a header, or the one `{first}`",
                 f"if it is a header, pass --label {first}; if not, add a header above it",

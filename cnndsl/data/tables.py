@@ -79,11 +79,14 @@ class Table:
         """Where commas may mark decimals, `1,234` and `1.234` are clear only beside a `1,5` or
         a `1.5`.
         """
-        if self.separator != ";" and not any("," in row for row in self.rows):
+        marks = {mark for mark in ",." if any(mark in row for row in self.rows)}
+        if self.separator != ";" and "," not in marks:
             return
         doubtful: dict[str, str] = {}
         certain: set[str] = set()
         for row, cells in enumerate(map(cells_of, self.rows)):
+            if certain == marks:
+                return
             for at in columns:
                 for mark in {*",."}.intersection(cells[at]) - certain:
                     if not _THOUSANDS.fullmatch(cells[at]):

@@ -3,7 +3,7 @@ import pytest
 from data_files import everything, flat, label_names, noise, save_image
 
 from cnndsl.data.inputs import find_inputs
-from cnndsl.data.loading import load_dataset
+from cnndsl.data.loading import load_dataset, parts_of
 from cnndsl.errors import DataError
 
 SHAPE = (4, 6, 1)
@@ -111,3 +111,15 @@ def test_a_bad_cell_of_pixels_or_part_is_named(tmp_path, rows, message):
     (tmp_path / "fer.csv").write_text("emotion,pixels,Usage\n" + rows)
     with pytest.raises(DataError, match=message):
         load_dataset(tmp_path / "fer.csv")
+
+
+def test_the_parts_of_a_list_are_its_tables_and_its_column(tmp_path):
+    write(tmp_path, "train.csv", "id,kind,split\n1,a,train\n2,b,train\n3,b,val", "train")
+    write(tmp_path, "test.csv", "id,width\n1,6\n2,6\n3,6", "test", level=20)
+    assert parts_of(tmp_path) == {"train", "validation", "test"}
+    data = load_dataset(tmp_path, SHAPE)
+    held, test = (
+        load_dataset(tmp_path, SHAPE, data.fitting, part=it) for it in ("validation", "test")
+    )
+    assert list(map(levels, (data, held, test))) == [[10, 11], [12], [20, 21, 22]]
+    assert test.targets == (None,)
