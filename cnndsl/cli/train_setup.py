@@ -20,9 +20,11 @@ def model_and_data(
     """An untrained model, the weights that were named, and the data if it had to be read."""
     data: Dataset | Path = path
     shape = None
-    if _leaves_shape_open(request, source, named):
+    if dims := _open_dims(request, source, named):
         # Which arrays of a .npz file are targets depends on the network, so it is read later.
-        shape = data_shape(find_inputs(path)[0]) if path.suffix.lower() == ".npz" else None
+        suffix = path.suffix.lower()
+        if suffix == ".npz" or (suffix == ".npy" and dims != 2):
+            shape = data_shape(find_inputs(path)[0], dims)
         if shape is None:
             data = reader.read(path, None, "train")
             shape = data.input_shape
@@ -37,12 +39,14 @@ def model_and_data(
     return Runner(network, initial, request.registry, request.backend, options), stored, data
 
 
-def _leaves_shape_open(request: ModelRequest, source: Source, named: Weights | str | None) -> bool:
-    """Whether only the data can give the input's shape."""
+def _open_dims(request: ModelRequest, source: Source, named: Weights | str | None) -> int | None:
+    """If only the data can give the input's shape: its spatial axes, 2 unless the file says."""
     if request.input_shape or isinstance(named, Weights):
-        return False
+        return None
     if named and Path(named).is_file() and read_weights(named, arrays=False).metadata.input_shape:
-        return False
-    probe = (1, 1, 1)
-    nodes = analyse(source, request.registry.layers, None, (probe, "")).nodes
-    return bool(nodes) and next(iter(nodes.values())).shape == probe
+        return None
+    for dims in (2, 1, 3):
+        probe = (1,) * (dims + 1)
+        if nodes := analyse(source, request.registry.layers, None, (probe, "")).nodes:
+            return dims if next(iter(nodes.values())).shape == probe else None
+    return None

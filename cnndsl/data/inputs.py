@@ -32,14 +32,21 @@ class Numbers:
     label: str | None = None
 
     def samples(
-        self, shape: Shape | None, input_name: str = "", fitting: Fitting | None = None
+        self,
+        shape: Shape | None,
+        input_name: str = "",
+        fitting: Fitting | None = None,
+        dims: int = 2,
     ) -> Array:
+        """With `dims` of 1 or 3, an array is N signals or volumes of the shape that it has."""
         content = self.content
         if isinstance(content, str):
             return text_samples(content, self.source, shape, fitting or Fitting(), self.label)
         if isinstance(content, Path):
             key = self.key_for(input_name) or npz_keys(content, "test", labelled=False)[0]
             content = read_npz(content, key)
+        if dims in (1, 3) and content.ndim - dims in (1, 2):
+            shape = (*content.shape[1:], 1)[: dims + 1]
         return as_batch(content, self.source, shape, maybe_single=True)
 
     def key_for(self, input_name: str) -> str | None:
@@ -94,13 +101,13 @@ def input_files(inputs: Iterable[Input]) -> list[str]:
     return files
 
 
-def data_shape(first: Input) -> Shape | None:
+def data_shape(first: Input, dims: int = 2) -> Shape | None:
     """The input shape that the data suggests. Any fault is reported when it is read for use."""
     try:
         if isinstance(first, Labelled):
             return data_shape(first.inputs[0]) if first.inputs else None
         if isinstance(first, Numbers):
-            return first.samples(None).shape[1:]
+            return first.samples(None, dims=dims).shape[1:]
         return read_header(first).shape
     except DataError:
         return None

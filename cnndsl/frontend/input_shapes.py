@@ -66,7 +66,7 @@ class ShapeChoice:
         if dims and dims != len(default) - 1:
             raise ShapeError(
                 f"the input is {dims}-D, but {origin} is {show_shape(default)}",
-                f"write the input's {_AXES[dims]}",
+                f"write the input's {_AXES[dims]}, as in `input {_EXAMPLES[dims]} dims={dims}`",
             )
         check_size(default)
         return default, origin

@@ -82,7 +82,7 @@ class Nodes:
             source, help = inputs[0], error.help
             notes: tuple[str, ...] = ()
             if isinstance(source, Node) and error.code == "window-too-large":
-                notes = self._history(source)
+                notes = self._history(source) + _maybe_a_signal(self._path_to(source)[0].shape)
             elif isinstance(source, Node) and error.code == "needs-image":
                 help = _advice_for_a_vector(self._path_to(source)) or help
             loops = filter(None, map(syntax.lone_loop, call.stage.branches or ()))
@@ -144,6 +144,13 @@ def _advice_for_a_vector(path: list[Node]) -> str | None:
         f"the input is a vector; write `input {side}x{side}x1` for a grey image, or "
         f"`input {count} dims=1` for a signal"
     )
+
+
+def _maybe_a_signal(shape: Shape) -> tuple[str, ...]:
+    """`input 1000x12` is a grey image, though one so narrow is seldom meant."""
+    if shape[2:] != (1,) or shape[0] < 8 * shape[1]:
+        return ()
+    return (f"the input is a grey image; a signal is `input {show_shape(shape[:2])} dims=1`",)
 
 
 def check_size(shape: Shape) -> None:
