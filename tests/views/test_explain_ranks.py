@@ -208,3 +208,18 @@ def test_nothing_spills_off_a_narrow_screen(explore, text):
     for _ in values:
         assert page.evaluate("document.documentElement.scrollWidth") <= 340
         page.keyboard.press("]")
+
+
+def test_of_several_outputs_the_one_with_classes_is_explained(visit, tmp_path):
+    heads = "outputs { dense 4 as box, avgpool global | dense 2 bias=false as kind }"
+    model = cnndsl.parse(f"input 6x6x1 | conv 3 n=4 | relu | {heads}", backend="numpy")
+    x = np.random.default_rng(0).normal(size=(8, 6, 6, 1)).astype(np.float32)
+    model.fit(x, {"box": x[:, 0, :4, 0], "kind": np.array(["cat", "dog"] * 4)}, epochs=1)
+    model.explain(tmp_path / "page.html", x[0])
+    page = visit(tmp_path / "page.html")
+    assert model.predict(x[0])[0].label in page.text_content("#classes button")
+
+    maps = model.activations(x[:1])["relu1"][0]
+    weight = model.weights["kind.weight"][1] / 16
+    _, (heat,) = grad_cam(model, [x[:1]], [1], output=1)["input"]
+    np.testing.assert_allclose(heat, np.maximum(maps @ weight, 0), atol=1e-6)

@@ -23,19 +23,22 @@ from cnndsl.views.explain.store import Json, Store
 def top_classes(
     runner: Runner, sample: Sample, parts: Mapping[str, Part], store: Store
 ) -> list[Json]:
-    """Nothing unless the network gives one list of scores. Only a classifier's are named."""
+    """Of the first output that names a class. A lone list of other values gives its largest."""
     network = runner.network
-    shape, *others = network.output_shapes
-    if others or prod(shape) != shape[-1] or not network.weights:
+    if not (network.weights and any(prod(it) == it[-1] for it in network.output_shapes)):
         return []
     given = zip(network.inputs, sample.batches, strict=True)
     (prediction,) = Predictions(
         runner, [Labelled(it, [Numbers(sample.name, x)]) for it, x in given]
     )
-    (scores,) = prediction.outputs.values()
+    guesses = {name: it["top"] for name, it in prediction.answers.items() if "top" in it}
+    if not guesses and network.outputs[1:]:
+        return []
+    output = next(iter(guesses), network.outputs[0])
+    scores = prediction.outputs[output]
     entries: list[Json] = [
         {"index": each.index, "label": printable(each.label), "probability": each.probability}
-        for each in prediction.top
+        for each in guesses.get(output, ())
     ] or [{"index": int(scores.argmax()), "label": None, "probability": None}]
 
     def packed(layer: str, heat: Array) -> Json:
@@ -45,7 +48,9 @@ def top_classes(
             "most": float(np.max(heat, where=np.isfinite(heat), initial=0)),
         }
 
-    found = grad_cam(runner, sample.batches, [entry["index"] for entry in entries])
+    found = grad_cam(
+        runner, sample.batches, [entry["index"] for entry in entries], network.outputs.index(output)
+    )
     for rank, entry in enumerate(entries):
         entry["heats"] = [
             packed(found[it][0], found[it][1][rank]) if it in found else None
@@ -69,14 +74,14 @@ def _last_map(network: Network, input: str, layers: Sequence[str]) -> str | None
 
 
 def grad_cam(
-    runner: Runner, batches: Sequence[Array], classes: Sequence[int]
+    runner: Runner, batches: Sequence[Array], classes: Sequence[int], output: int = 0
 ) -> dict[str, tuple[str, Array]]:
     """For each input that has one, its last map, and where in it the evidence for each class lies.
 
     Each channel is weighted by the mean gradient of the class's score, before any softmax.
     """
     traced, network = runner.trace(), runner.network
-    scores, _ = scores_behind(traced.outputs[0])
+    scores, _ = scores_behind(traced.outputs[output])
     if isinstance(scores.op, ops.LogSoftmax):
         scores = scores.inputs[0]
     behind = set(ops.in_order([scores]))
