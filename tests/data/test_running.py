@@ -225,3 +225,11 @@ def test_a_mask_or_a_result_is_written_as_a_stack(cli, tmp_path):
     (tmp_path / "up.cnn").write_text("upsample 2")
     cli("run", "up.cnn", "a.tif", "-o", "large.tif")
     assert np.array_equal(tifffile.imread("large.tif")[::2, ::2, ::2], stack)
+
+
+@pytest.mark.parametrize(("shape", "suffix"), [("20x1 dims=1", ".wav"), ("4x4x4x1", ".nii.gz")])
+def test_a_png_of_a_signal_or_a_volume_names_the_files_that_suit_it(cli, tmp_path, shape, suffix):
+    (tmp_path / "net.cnn").write_text(f"input {shape} | conv 3 n=1")
+    result = cli("run", tmp_path / "net.cnn", "-o", tmp_path / "maps.png")
+    assert result.exit_code == 1
+    assert suffix in result.stderr

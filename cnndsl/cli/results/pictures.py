@@ -18,16 +18,16 @@ from cnndsl.prediction import Prediction, Predictions
 _SMALLEST_TILE = 128
 _GAP, _CAPTION = 8, 34
 _NEGATIVE, _ZERO, _POSITIVE = (33, 102, 172), (247, 247, 247), (178, 24, 43)
+_INSTEAD = {  # by the number of axes
+    2: "`cnndsl explain` draws signals; or write a .npy, .csv or .wav file",
+    4: "`cnndsl explain` draws slices; or write a .nii.gz, .tif or .npy file",
+}
 
 
 def save_maps(predictions: Predictions, path: Path) -> Iterator[Prediction]:
     shapes = predictions.shapes
     for name, shape in shapes.items():
-        if len(shape) != 3:
-            raise Error(
-                f"`{name}` gives {show_shape(shape)} numbers, not feature maps to draw",
-                "choose an earlier layer with --layer, or write a .npy or .csv file",
-            )
+        _require_image(name, shape)
     per_sample = sum(shape[2] for shape in shapes.values())
     zooms = {name: math.ceil(_SMALLEST_TILE / max(shape[:2])) for name, shape in shapes.items()}
     height, width = (max(it[axis] * zooms[name] for name, it in shapes.items()) for axis in (0, 1))
@@ -60,8 +60,7 @@ def save_maps(predictions: Predictions, path: Path) -> Iterator[Prediction]:
 def save_masks(predictions: Predictions, task: Task, path: Path) -> Iterator[Prediction]:
     """Each pixel's class as a palette index, so that the file can be a mask in a data set."""
     name, shape = task.output.name, task.output.shape
-    if len(shape) != 3:
-        raise Error(f"`{name}` gives {show_shape(shape)}, which is no image", "write a .npy file")
+    _require_image(name, shape)
     height, width, classes = shape
     _require_drawable((width, height * len(predictions)))
     masks = []
@@ -76,6 +75,16 @@ def save_masks(predictions: Predictions, task: Task, path: Path) -> Iterator[Pre
         image.putpalette([0, 0, 0, *(round(level) for colour in hues for level in colour)])
     with writing(path) as draft:
         image.save(draft)
+
+
+def _require_image(name: str, shape: Shape) -> None:
+    if len(shape) != 3:
+        raise Error(
+            f"`{name}` gives {show_shape(shape)}, and a .png file holds only 2-D feature maps",
+            _INSTEAD.get(
+                len(shape), "choose an earlier layer with --layer, or write a .npy or .csv file"
+            ),
+        )
 
 
 def _require_drawable(size: Shape) -> None:
