@@ -28,7 +28,11 @@ class Reshape(Op):
 
     def shape(self, x: Shape) -> Shape:
         if prod(x) != prod(self.dims) or min(self.dims[1:], default=1) < 1:
-            raise ShapeError(f"cannot reshape {show_shape(x)} to {show_shape(self.dims)}")
+            lost = BATCH in x and BATCH not in self.dims
+            raise ShapeError(
+                f"cannot reshape {show_shape(x)} to {show_shape(self.dims)}",
+                "start the new shape with `ops.BATCH`" if lost else None,
+            )
         return self.dims
 
     def evaluate(self, x: Array) -> Array:

@@ -12,7 +12,7 @@ from cnndsl.ops.movement import reshape
 from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Tensor, constant, show_shape
 
 # Letters from "nlc", "nhwc" or "ndhwc", or axis numbers. None is every axis.
-Axes = str | tuple[int, ...] | None
+Axes = str | int | tuple[int, ...] | None
 _SPATIAL_LETTERS = {3: "l", 4: "hw", 5: "dhw"}
 
 
@@ -20,6 +20,8 @@ def axis_numbers(x: Tensor, axes: Axes) -> tuple[int, ...]:
     rank = len(x.shape)
     if axes is None:
         return tuple(range(rank))
+    if isinstance(axes, int):
+        return (axes % rank,)
     if isinstance(axes, str):
         letters = {"n": 0, "c": -1} | {
             letter: axis for axis, letter in enumerate(_SPATIAL_LETTERS.get(rank, ""), 1)

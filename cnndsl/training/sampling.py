@@ -3,6 +3,7 @@
 import hashlib
 from math import prod
 
+import networkx
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
@@ -33,20 +34,36 @@ def check_ranges(data: Dataset, metadata: Metadata) -> list[Array]:
 
 def with_measured_inputs(metadata: Metadata, network: Network, data: Dataset) -> Metadata:
     """With each input's range of values and, for new weights, its standardisation."""
-    samples = zip(check_ranges(data, metadata), network.inputs.values(), strict=True)
+    samples = check_ranges(data, metadata)
+    readers = [_first_reader(network, name) for name in network.inputs]
     indices = index_counts(network)
-    for at, (x, node) in enumerate(samples):
+    for at, (x, node) in enumerate(zip(samples, network.inputs.values(), strict=True)):
         if node.name in indices:  # they name things, and so have no scale
             continue
         if not metadata.inputs[at].value_range:
             metadata = metadata.with_input(at, value_range=(float(x.min()), float(x.max())))
         # Trained weights expect the standardisation that they had, even if it is none.
         if not metadata.trained and not node.arguments.keys() & {"mean", "std"}:
-            channels = np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T, np.float64)
+            # A shared block must give one answer for a sample, whichever input it comes by.
+            alike = (
+                it for it, reader in zip(samples, readers, strict=True) if reader == readers[at]
+            )
+            rows = np.concatenate([each.reshape(-1, x.shape[-1]) for each in alike])
+            channels = np.ascontiguousarray(rows.T, np.float64)
             mean, std = channels.mean(1), channels.std(1)
             std[std < 1e-30] = std.max() if std.max() >= 1e-30 else 1
             metadata = metadata.with_input(at, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
     return metadata
+
+
+def _first_reader(network: Network, input: str) -> tuple[str, int]:
+    """Whose weights first meet this input by itself, and on how many channels."""
+    others = network.inputs.keys() - {input}
+    alone = networkx.descendants(network.graph, input).difference(
+        *(networkx.descendants(network.graph, each) for each in others)
+    )
+    owners = (node.owner for name, node in network.nodes.items() if name in alone and node.weights)
+    return next(owners, input), network.inputs[input].shape[-1]
 
 
 def fingerprint(data: Dataset) -> str:

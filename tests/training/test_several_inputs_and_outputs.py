@@ -30,11 +30,67 @@ def trained(text, x, y, **settings):
 
 def test_inputs_go_in_order_or_by_label_each_with_its_own_standardisation():
     pairs = {"right": PAIRS["right"] / 255, "left": X}
-    by_label, _ = trained(SIAMESE, pairs, SAME, epochs=1, flip=True, shift=1)
-    in_order, _ = trained(SIAMESE, (X, pairs["right"]), SAME, epochs=1, flip=True, shift=1)
+    text = SIAMESE.replace("shared ", "")
+    by_label, _ = trained(text, pairs, SAME, epochs=1, flip=True, shift=1)
+    in_order, _ = trained(text, (X, pairs["right"]), SAME, epochs=1, flip=True, shift=1)
     assert same_weights(by_label.weights, in_order.weights)
     means = [each.mean[0] for each in by_label.metadata.inputs]
     assert means == pytest.approx([X.mean(), X.mean() / 255])
+
+
+def test_a_shared_block_gives_one_answer_whichever_input_a_sample_comes_by():
+    model, _ = trained(SIAMESE, (X, X[ORDER] + 1.0), SAME, epochs=1)
+    assert [each.mean[0] for each in model.metadata.inputs] == pytest.approx([X.mean() + 0.5] * 2)
+    np.testing.assert_allclose(model(X, X[ORDER]), model(X[ORDER], X), atol=1e-5)
+
+
+def test_inputs_that_are_joined_before_any_weights_are_standardised_apart():
+    text = "input 8x8x1 as a\ninput 8x8x1 as b\nconcat { @a, @b } | dense 2"
+    model, _ = trained(text, (X, X + 100.0), SAME, epochs=1)
+    means = [each.mean[0] for each in model.metadata.inputs]
+    assert means == pytest.approx([X.mean(), X.mean() + 100])
+
+
+TRIPLETS = """
+shared block tower { conv 3 n=8 | relu | maxpool global | dense 4 }
+input 8x8x1 as anchor
+input 8x8x1 as near
+input 8x8x1 as far
+concat { @anchor | tower, @near | tower, @far | tower }
+"""
+TRIPLET_TASK = """
+from cnndsl import Task, hookimpl, ops
+
+class Triplet(Task):
+    name, from_input = "triplet", True
+
+    def loss(self, output, target):
+        towers = ops.reshape(output, (ops.BATCH, 3, 4))
+        anchor, near, far = (ops.Slice(1, at, at + 1)(towers) for at in range(3))
+        return ops.relu(ops.sum((anchor - near) ** 2 - (anchor - far) ** 2, -1) + 1)
+
+@hookimpl
+def cnndsl_tasks():
+    return [Triplet]
+"""
+
+
+def test_a_triplet_task_learns_from_no_targets(tmp_path):
+    def trained_by(plugin, name):
+        (tmp_path / name).write_text(plugin)
+        model = cnndsl.parse(TRIPLETS, registry=cnndsl.Registry([tmp_path / name]))
+        model.fit(triplets, task="triplet", epochs=10)
+        return model
+
+    choose = np.random.default_rng(0).choice
+    near, far = (
+        [choose(np.flatnonzero(is_it(Y, y))) for y in Y] for is_it in (np.equal, np.not_equal)
+    )
+    triplets = {"anchor": X, "near": X[near], "far": X[far]}
+    anchor, near, far = np.split(trained_by(TRIPLET_TASK, "triplet.py")(triplets), 3, axis=1)
+    assert (((anchor - near) ** 2).sum(1) < ((anchor - far) ** 2).sum(1)).mean() > 0.9
+    with pytest.raises(cnndsl.Error, match=r"start the new shape with `ops\.BATCH`"):
+        trained_by(TRIPLET_TASK.replace("ops.BATCH, ", ""), "no_batch.py")
 
 
 def test_a_siamese_network_from_the_command_line(cli, tmp_path, monkeypatch):
