@@ -9,7 +9,9 @@ from cnndsl.data.tables import Table, cells_of, counts_from, is_number
 from cnndsl.errors import DataError
 
 # `x = np.array(` before the brackets, and `, dtype=float32)` after them.
-_BEFORE = re.compile(r"\s*+(\w+ *(=|<-)\s*+)?(<tf\.Tensor: .*numpy=\s*+)?([\w.]+\(\s*+)?")
+_BEFORE = re.compile(
+    r"([^\d\n,;\t]*+\n)*+\s*+([\w ]+(=|<-|:)\s*+)?(<tf\.Tensor: .*numpy=\s*+)?([\w.]+\(\s*+)?"
+)
 _AFTER = re.compile(r"(,\s*\w+=(\([\d, ]*\)|[\w.:'\"<>]+))*+\s*+\)?>?\s*+;?\s*+")
 _TOKEN = re.compile(r"[^\s,\[\]]+")
 _NOT_WHOLE = {
@@ -27,7 +29,7 @@ def bracketed(text: str, source: str, shape: Shape | None) -> Array | None:
     if not opening or re.search(r"(?m)^ *\[\d+,?\] +[-\d]|^\[\d+ rows x", text[:100_000]):
         return None
     square = text.translate(str.maketrans("{}−", "[]-"))
-    if "[" not in square and "((" in square:
+    if "[" not in square and ("((" in square or square.lstrip()[0] == "("):
         square = square.translate(str.maketrans("()", "[]"))
     start, end = square.find("["), square.rfind("]") + 1
     if start < 0 or ("\n" in square[:start].strip() and not _BEFORE.fullmatch(square[:start])):

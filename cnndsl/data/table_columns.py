@@ -18,6 +18,7 @@ from cnndsl.errors import DataError
 _NOTE_NAMES = ("remarks", "notes", "note", "comment", "comments", "file", "filename", "path")
 # A column of `$1,200` or `3 kg` is meant as numbers, so it is refused and not left out.
 _AMOUNT = re.compile(r"\W{0,2}\d[\d.,\s]*\D{0,4}")
+_FRACTION = re.compile(r"-?\d*[.,]0*[1-9]\d*")
 
 
 def named_columns(table: Table, names: Sequence[str]) -> list[int]:
@@ -54,7 +55,10 @@ def names_of(table: Table, columns: Sequence[int]) -> str:
 def is_id(table: Table, column: int) -> bool:
     if table.header and not table.heading(column) and column == table.columns[0]:
         return len(set(table.text(column))) == len(table.rows)
-    return table.heading(column) in ID_NAMES
+    # An `index` of 1.33 is a measurement.
+    return table.heading(column) in ID_NAMES and not any(
+        map(_FRACTION.fullmatch, table.text(column))
+    )
 
 
 def named_labels(table: Table, fitting: Fitting, label: str | None) -> list[int] | None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from cnndsl.data.arrays import Array
-from cnndsl.data.tables import BETWEEN, Table, cells_of, is_number
+from cnndsl.data.tables import BETWEEN, ID_NAMES, MISSING, Table, cells_of, is_number
 from cnndsl.errors import DataError
 
 YES_OR_NO = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
@@ -24,22 +24,22 @@ def targets_of(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
         return np.array(answers).T if is_ticks else table.numbers(columns, np.float64), []
     cells = table.text(column := columns[0])
     for row, cell in enumerate(cells):
-        if cell.lower() in ("", "nan", "#n/a", "n/a"):
+        if cell.lower() in ("", "?", "nan", "#n/a", "n/a"):
             raise DataError(f"{table.place(row, column)} has no label")
     words = [row for row, cell in enumerate(cells) if not is_number(cell)]
     if not words:
         alone = replace(table, rows=[BETWEEN * column + cell for cell in cells])
         return alone.numbers([column], np.float64)[:, 0], []
     odd = f"{table.place(words[0], column)} holds `{cells[words[0]][:40]}`"
-    is_missing = all(cells[row].lower() in ("?", "na", "null", "-") for row in words)
+    is_missing = all(cells[row].lower() in MISSING for row in words)
     if is_missing or len(words) == 1 < len(cells) - 1:
         advice = (
             None if words[0] or table.header else f"if that is a header, pass --label {cells[0]}"
         )
         raise DataError(f"{odd}, but the other labels are numbers", advice)
     # Classes repeat. Amounts with a unit or a thousands mark do not, and nor do names of samples.
-    is_amounts = all(re.match(r"\W*\d", cell) for cell in cells) and len(cells) > 2
-    if len(set(cells)) == len(cells) > 10 or (is_amounts and 2 * len(set(cells)) > len(cells)):
+    is_amounts = all(re.match(r"\W*\d", cell) for cell in cells)
+    if len(cells) > 10 and len(set(cells)) * (2 if is_amounts else 1) >= len(cells):
         raise DataError(
             f"{odd}, which is neither a plain number nor a class that rows share",
             "save amounts with no unit or thousands mark, or name another column with --label",
@@ -58,6 +58,14 @@ def require_samples(table: Table, x: Array) -> None:
     """Refuse a row of totals, and a first row that may be a header such as `400,410,kind`."""
     if len(x) < 3:
         return
+    for at in (at for at in table.columns if table.heading(at) in ID_NAMES):
+        ids = table.text(at)
+        words = [row for row, it in enumerate(ids) if not any(map(str.isdigit, it))]
+        if 0 < 2 * len(words) < len(ids):
+            raise DataError(
+                f"{table.place(words[0], at)} holds `{ids[words[0]][:40]}`, unlike the other ids",
+                "if it is a row of totals, remove it",
+            )
     is_sum = len(x) > 3 and x.shape[1] > 1 and (abs(x[-1]) > abs(x[:-1]).max(0)).any()
     is_sum = is_sum and np.allclose(x[-1], x[:-1].sum(0), 1e-3)
     for row in (0, -1):

@@ -140,13 +140,14 @@ def _top(rows: list[str], width: int, names: set[str], source: str) -> tuple[int
     for at, row in enumerate(rows[:-1][:50]):
         cells, filled = cells_of(row.casefold()), _filled(row.casefold())
         words = {it for it in filled if not is_number(it) and it not in MISSING}
-        below = (zip(cells, cells_of(it.casefold()), strict=False) for it in rows[at + 1 :][:20])
+        is_text = bool(words) and words.issuperset(filled)
+        others = (it.casefold() for it in rows[at + 1 : at + 21] if it != row or not is_text)
+        below = (zip(cells, cells_of(it), strict=False) for it in others)
         if words and any(ours == theirs in words for pairs in below for ours, theirs in pairs):
             break  # A word that comes again in its column is a class.
         is_named = bool(words & {*LABEL_NAMES, *ID_NAMES[:-1], *names})
         is_named |= len(names) > 2 and len(names.difference(filled)) <= 1
         is_counted = len(filled) == width - 1 and counts_from(0, filled)  # by pandas
-        is_text = bool(words) and words.issuperset(filled)
         is_title = 2 * len(filled) <= width + 1 and next(filter(None, cells[:3]), "") in words
         if 2 * len(filled) > width and (is_named or is_counted or is_text):
             if ranks and not (has_numbers and (is_text or is_named)):

@@ -12,7 +12,7 @@ from cnndsl.errors import DataError
 
 LABEL_NAMES = ("label", "labels", "class", "target", "category", "digit")
 ID_NAMES = ("id", "index", "unnamed: 0", "imageid", "image_id", "#")
-MISSING = ("", "?", "nan", "na", "n/a", "#n/a", "null")
+MISSING = ("", "?", "-", "nan", "na", "n/a", "#n/a", "null")
 # Rows are kept as text with this between the cells, for NumPy to parse them all in one call.
 BETWEEN = "\x1f"
 _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)

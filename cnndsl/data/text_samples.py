@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 
 from cnndsl.data.arrays import MNIST_ROW, Array, Shape, as_batch
 from cnndsl.data.fitting import Fitting
@@ -35,6 +36,8 @@ def text_samples(
         used, _, x = features(table, shape, fitting, label, labelled=False)
     else:
         x, used = matrix_of(table, shape)
+        if len(x) < len(table.rows) or table.header:
+            table = replace(table, notes=(*table.notes, "the first row is taken as a header"))
         x = as_batch(x, source, shape, maybe_single=True)
     for note in left_out(table, used) if shape else ():  # With no shape, it is only looked at.
         logging.getLogger("cnndsl").info("%s: %s", source, note)

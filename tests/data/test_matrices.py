@@ -26,6 +26,8 @@ def read(tmp_path):
         "tensor([[3., 1., -1.5], [1., 0., 7.]], device='cuda:0', dtype=torch.float16)",
         "tf.Tensor(\n[[ 3.   1.  -1.5]\n [ 1.   0.   7. ]], shape=(2, 3), dtype=float32)",
         "[[ 3.0e+00  1.0e+00\n  -1.5e+00]\n [ 1.0e+00  0.0e+00\n   7.0e+00]]",
+        "Parameter containing:\ntensor([[3., 1., -1.5], [1., 0., 7.]], requires_grad=True)",
+        "(3, 1, -1.5)\n(1, 0, 7)",
         "{{3, 1, -1.5}, {1, 0, 7}}",
         "((3, 1, -1.5), (1, 0, 7))",
         "[3, 1, -1.5]\n[1, 0, 7]",

@@ -42,14 +42,16 @@ def test_a_coordinate_is_not_the_label(read, rows, shape):
         ("rooms,age,area,price\n1,2,3,4\n5,6,7,8", "--label"),
         ("city,rooms,area,price\nRome,2,3,4\nOslo,6,7,8", "--label"),
         ("1,5.5,6.5,0.3\n0,1.5,2.5,0.7", "--label first"),
-        ("id,a,b,c,label\n1,5,2,3,0\n2,7,1,9,1\nTotal,12,3,12,1", "line 4 holds totals"),
-        ("id,a,b,c,label\n1,5,2,3,0\n2,7,1,9,1\n3,1,1,1,1\nSumme,13,4,13,2", "line 5 holds totals"),
+        ("id,a,b,c,label\n1,5,2,3,0\n2,7,1,9,1\nTotal,12,3,12,1", "line 4.* holds `Total`"),
+        ("id,a,b,c,label\n1,5,2,3,0\nSumme,5,2,3,0\n2,7,1,9,1", "line 3.* holds `Summe`"),
+        ("a,b,c,label\n5,2,3,0\n7,1,9,1\n1,1,1,1\n13,4,13,2", "line 5 holds totals"),
+        ("a,b,c,label\n5,2,3,0\na,b,c,label\n7,1,9,1", "line 3, column 1"),
         ("?,?,1,cat\n" + ROWS, r"line 1, column 1 holds `\?`"),
         ("?,?,?,fox\n" + ROWS, r"line 1, column 1 holds `\?`"),
         ("400,410,420,kind\n" + ROWS, "--label kind"),
         ("0,1,2,3\n5,2,3,0\n7,1,9,1", "may be a sample, or the numbers of the columns"),
         ("a,b,label\n5,2,3,0\n7,1,9,1", "3 headings, but line 2 has 4"),
-        ("a,b,c,label\n5,2,3,?\n7,1,9,1\n7,1,9,?", r"holds `\?`"),
+        ("a,b,c,label\n5,2,3,?\n7,1,9,1\n7,1,9,?", "line 2.* has no label"),
         ("a,b,c,label\n$5,2,3,0\n$7,1,9,1", r"holds `\$5`"),
         ("a;b;c;label\n1.200;2;3;0\n7;1;9;1", "thousands or decimals"),
         ("a,b,c,label", "no rows"),
@@ -82,6 +84,10 @@ def test_a_class_may_look_like_a_comment_or_a_heading(read, name, separator):
     text = f"{name},5,2,3\n+,7,1,9\n{name},6,4,8".replace(",", separator)
     data = read(text, (3,), label="first")
     assert (inputs(data), label_names(data)) == (X, [name, "+", name])
+
+
+def test_an_index_with_fractions_is_a_measurement(read):
+    assert inputs(read("index,mass,label\n1.5,2,a\n1.25,3,b", (2,))) == [[1.5, 2], [1.25, 3]]
 
 
 def test_what_is_left_out_is_said(read):
