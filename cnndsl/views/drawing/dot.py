@@ -1,6 +1,5 @@
 """The graph in Graphviz's language: for users as a `.dot` file, and for Graphviz to lay out."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ from typing import Any
 
 import graphviz
 
-from cnndsl.errors import FileError
 from cnndsl.views.drawing.boxes import Box, Group
 from cnndsl.views.drawing.captions import shape_caption
 from cnndsl.views.drawing.cards import FRAME, Card
+from cnndsl.views.drawing.layout_engine import run_dot
 from cnndsl.views.drawing.scene import Direction, Path, Text
 
 _RANK_DIRECTIONS = {"down": "TB", "right": "LR"}
@@ -104,8 +103,6 @@ def lay_out(
 
     Graphviz is given sizes and no text, so the result does not depend on the installed fonts.
     """
-    from pygraphviz import AGraph
-
     spacing = {"ranksep": "0.13", "nodesep": "0.17", "newrank": "true"}
     graph = graphviz.Digraph(
         graph_attr={"rankdir": _RANK_DIRECTIONS[direction], **spacing},
@@ -136,12 +133,7 @@ def lay_out(
         graph.edge(
             ids[link.tail], ids[link.head], id=str(index), weight=str(weight), minlen=str(room)
         )
-    try:
-        engine = AGraph(string=graph.source)
-    except OSError as error:
-        raise FileError(f"cannot write a temporary file for Graphviz: {error.strerror}") from error
-    engine.layout(prog="dot")
-    return _read(json.loads(engine.draw(format="json0")), ids, clusters, links)
+    return _read(run_dot(graph.source), ids, clusters, links)
 
 
 def _read(
