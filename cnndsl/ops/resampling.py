@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -19,12 +19,28 @@ Coordinates = Literal[
     "half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "half_pixel_symmetric"
 ]
 Rounding = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+PadMode = Literal["zeros", "reflect", "edge", "wrap"]
 
 
 def _resized(x: Shape, size: Sides) -> Shape:
     if len(spatial_size(x)) != len(size):
         raise ShapeError(f"cannot resize {show_shape(x)} to {show_shape(size)}")
+    if not all(isinstance(each, int | np.integer) and each > 0 for each in size):
+        raise ShapeError(f"a new size must be whole numbers from 1 up, not {size}")
     return (x[0], *size, x[-1])
+
+
+def _require_mode(op: Op, mode: str, known: tuple[str, ...]) -> None:
+    if mode not in known:
+        raise ShapeError(f"the modes of the op {op.name} are {', '.join(known)}; not {mode!r}")
+
+
+def _nearest_as_pytorch(outputs: Array, length: int, count: int) -> Array:
+    """PyTorch works in float32, where 11 * (26 / 22) falls just short of 13."""
+    if count in (length, 2 * length):
+        return outputs * length // count
+    positions = outputs.astype(np.float32) * (np.float32(length) / np.float32(count))
+    return positions.astype(int).clip(max=length - 1)
 
 
 class Resampling(Op):
@@ -90,6 +106,7 @@ class Resize(Resampling):
     mode: Literal["nearest", "bilinear"] = "nearest"
 
     def shape(self, x: Shape) -> Shape:
+        _require_mode(self, self.mode, ("nearest", "bilinear"))
         return _resized(x, self.size)
 
     def taps(self, axis: int, length: int) -> Taps:
@@ -98,7 +115,7 @@ class Resize(Resampling):
     def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
         outputs = outputs[:, None]
         if self.mode == "nearest":
-            return outputs * length // self.size[axis], np.ones(outputs.shape)
+            return _nearest_as_pytorch(outputs, length, self.size[axis]), np.ones(outputs.shape)
         centers = ((outputs + 0.5) * length / self.size[axis] - 0.5).clip(0, length - 1)
         positions = np.floor(centers).astype(int) + np.arange(2)
         return positions, 1 - np.abs(positions - centers)
@@ -165,9 +182,10 @@ class Pad(Resampling):
     """Add pixels at the edges, or crop where an edge is negative."""
 
     edges: Edges
-    mode: Literal["zeros", "reflect", "edge", "wrap"] = "zeros"
+    mode: PadMode = "zeros"
 
     def shape(self, x: Shape) -> Shape:
+        _require_mode(self, self.mode, get_args(PadMode))
         lengths = spatial_size(x)
         if len(self.edges) != 2 * len(lengths):
             raise ShapeError(f"{show_shape(x)} does not have {len(self.edges)} edges")

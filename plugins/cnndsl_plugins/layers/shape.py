@@ -146,6 +146,9 @@ def resize(
     picks the nearest pixel. `scale` gives each axis's factor where `size` has been
     rounded from it. `antialias` widens the filter when shrinking, `cubic` is the bicubic
     filter's coefficient, and `exclude_outside` gives no share to what lies past the edge.
+
+    Where an output lies just on the border of two pixels, PyTorch's rounding can pick the earlier
+    one, and so does the default. `coordinates=asymmetric` always picks the later.
     """
     stretched = np.multiply(x.size, scale) if scale and len(scale) == x.dims else np.inf
     scope.require(
@@ -159,7 +162,8 @@ def resize(
     op = ops.Interpolate(
         size, mode, coordinates or usual, rounding, factors, antialias, cubic, exclude_outside
     )
-    if mode != "bicubic" and op == ops.Interpolate(size, mode, usual):
+    exact = mode == "nearest" and coordinates is not None
+    if mode != "bicubic" and not exact and op == ops.Interpolate(size, mode, usual):
         return ops.Resize(size, mode)(x)
     return op(x)
 

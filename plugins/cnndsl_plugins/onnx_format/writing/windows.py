@@ -104,6 +104,11 @@ def pad(graph: Graph, out: Tensor, op: ops.Pad) -> Value:
 def resize(graph: Graph, out: Tensor, op: ops.Resize) -> Value:
     nearest = op.mode == "nearest"
     general = ops.Interpolate(op.size, op.mode, "asymmetric" if nearest else "half_pixel")
+    if nearest and not all(
+        np.array_equal(op.taps(*each)[0], general.taps(*each)[0])
+        for each in enumerate(out.inputs[0].size)
+    ):
+        return resampling(graph, out, op)
     return interpolate(graph, out, general)
 
 

@@ -11,7 +11,7 @@ from cnndsl.importing import (
     Value,
     permuted,
 )
-from cnndsl.ops import Coordinates, Interpolate, Rounding, Sides
+from cnndsl.ops import Coordinates, Interpolate, Resize, Rounding, Sides
 from cnndsl_plugins.onnx_format.reading.call import Call, Translator, require
 from cnndsl_plugins.onnx_format.reading.operators.arithmetic import merged
 
@@ -98,6 +98,8 @@ def _part(call: Call, x: Value, axis: int, start: int, stop: int) -> Value:
 def _as_resize(call: Call, x: Value, axis: int, positions: Sequence[int]) -> Value | None:
     """The nearest-pixel `resize` that picks these rows or columns, if there is one."""
     along, size = x.order[axis] - 1, _along(x, axis, len(positions), x.stage.shape[:-1])
+    if np.array_equal(Resize(size).taps(along, x.sizes[axis - 1])[0][:, 0], positions):
+        return call.apply("resize", x, size=size)
     for coordinates, rounding in product(
         ("asymmetric", *get_args(Coordinates)), get_args(Rounding)
     ):
@@ -105,8 +107,7 @@ def _as_resize(call: Call, x: Value, axis: int, positions: Sequence[int]) -> Val
             along, x.sizes[axis - 1]
         )
         if np.array_equal(sources[:, 0], positions):
-            stated = None if coordinates == "asymmetric" else coordinates
-            return call.apply("resize", x, size=size, coordinates=stated, rounding=rounding)
+            return call.apply("resize", x, size=size, coordinates=coordinates, rounding=rounding)
     return None
 
 
