@@ -95,6 +95,8 @@ class Model(Runner):
     def summary(self, formulas: bool = False) -> Summary:
         from cnndsl.views.summary import summarize
 
+        if not isinstance(formulas, int | np.bool_ | None):
+            raise Error(f"`formulas` must be True or False, not {formulas!r:.60}")
         return summarize(self.network, formulas)
 
     def draw(

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
+from cnndsl.errors import PluginError
 from cnndsl.ops import Array, Edges, Sides, Tensor
+from cnndsl.ops.tensor import inside_layer
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,11 @@ class Layer:
         if dims in (1, 3):  # defaults are written for images
             left_out = (each for each in self.parameters[len(args) :] if not each.required)
             kwargs = {each.name: each.default_for(dims) for each in left_out} | kwargs
-        return self.function(scope, x, *args, **kwargs)
+        entered = inside_layer.set(True)
+        try:
+            return self.function(scope, x, *args, **kwargs)
+        finally:
+            inside_layer.reset(entered)
 
     @property
     def doc(self) -> str:
@@ -124,10 +130,23 @@ def layer(function: Callable[..., Tensor]) -> Layer:
 
 def layer_in(family: Family, *traits: Trait) -> Callable[[Callable[..., Tensor]], Layer]:
     """Like `layer`, in a family that gives it its colour in diagrams."""
+    _require_among(get_args(Family), family, "family")
     for trait in traits:
-        if trait not in get_args(Trait):
-            raise ValueError(f"a layer's traits are {', '.join(get_args(Trait))}; not {trait!r}")
-    # A trailing underscore lets a layer have the name of a Python built-in, as `id` does.
-    return lambda function: Layer(
-        function, function.__name__.removesuffix("_"), family, frozenset(traits)
-    )
+        _require_among(get_args(Trait), trait, "trait")
+
+    def make(function: Callable[..., Tensor]) -> Layer:
+        named = callable(function) and hasattr(function, "__name__")
+        if not named or len(inspect.signature(function).parameters) < 2:
+            raise PluginError(
+                f"a layer is made from a function of a scope and a tensor, not {function!r:.60}",
+                "put `@layer` above `def name(scope, x, /):`",
+            )
+        # A trailing underscore lets a layer have the name of a Python built-in, as `id` does.
+        return Layer(function, function.__name__.removesuffix("_"), family, frozenset(traits))
+
+    return make
+
+
+def _require_among(known: tuple[str, ...], given: object, noun: str) -> None:
+    if not (isinstance(given, str) and given in known):
+        raise PluginError(f"a layer's {noun} is one of {', '.join(known)}; not {given!r:.60}")

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from math import prod
+from operator import index
 
 import numpy as np
 
 from cnndsl.errors import ShapeError
 from cnndsl.ops import Array, Noise, Shape, Tensor, Weight
-from cnndsl.ops.tensor import Initializer
+from cnndsl.ops.tensor import Initializer, Operand, as_tensor
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Scope:
         trainable: bool = True,
     ) -> Tensor:
         """A stored array. `initial` is a number, or a function of (generator, shape)."""
+        shape = tuple(map(index, shape))
         self.require(min(shape, default=1) >= 1, f"its `{name}` would be empty")
         if initial is None:
             initial = Uniform(prod(shape[1:]))
@@ -66,11 +68,11 @@ class Scope:
         key = f"{self.owner}.{name}"
         if key in self._earlier_updates:
             return self._earlier_updates[key]
-        return self.weights.setdefault(key, Weight(key, tuple(shape), trainable, initial)())
+        return self.weights.setdefault(key, Weight(key, shape, trainable, initial)())
 
-    def update(self, name: str, value: Tensor) -> None:
+    def update(self, name: str, value: Operand) -> None:
         """Give a weight that is not trainable a new value after each training step."""
-        self.updates[f"{self.owner}.{name}"] = value
+        self.updates[f"{self.owner}.{name}"] = as_tensor(value)
 
     def noise(self, shape: Shape, normal: bool = False) -> Tensor:
         """Fresh numbers at each training step, uniform from 0 to 1 or else standard normal.

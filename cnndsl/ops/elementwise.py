@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from inspect import signature
 from math import inf, pi
 
 import numpy as np
 
+from cnndsl.errors import PluginError
 from cnndsl.ops.composite import Composite
 from cnndsl.ops.reduction import broadcast, broadcast_shapes, unbroadcast
 from cnndsl.ops.tensor import Array, Gradients, Op, Operand, Shape, Tensor, as_tensor, constant
@@ -13,6 +16,8 @@ from cnndsl.ops.tensor import Array, Gradients, Op, Operand, Shape, Tensor, as_t
 # Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7. NumPy has no erf.
 ERF_SCALE = 0.3275911
 ERF_POLYNOMIAL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+
+_signature = lru_cache(signature)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,11 @@ class Elementwise(Op):
     derivative: Callable[..., Gradients] = field(compare=False, repr=False)
 
     def __call__(self, *inputs: Operand) -> Tensor:
+        try:  # NumPy itself would take one operand more as the place for the result.
+            _signature(self.derivative).bind(None, None, *inputs)
+        except TypeError:
+            message = f"`{self.name}` is given the wrong number of operands: {len(inputs)}"
+            raise PluginError(message) from None
         return super().__call__(*map(as_tensor, inputs))
 
     @property
@@ -90,6 +100,8 @@ class Clip(Op):
     high: float = inf
 
     def shape(self, x: Shape) -> Shape:
+        if not all(isinstance(each, int | float | np.number) for each in (self.low, self.high)):
+            raise PluginError(f"`clip` takes two numbers, not {self.low!r} and {self.high!r}")
         return x
 
     def evaluate(self, x: Array) -> Array:

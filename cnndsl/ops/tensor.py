@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import cnndsl.ops as ops
-from cnndsl.errors import ShapeError
+from cnndsl.errors import PluginError, ShapeError
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -24,6 +25,9 @@ Initializer = Callable[["np.random.Generator", Shape], Array]  # quoted: slow to
 BATCH = -1
 FLOAT32 = np.dtype(np.float32)
 
+# Within a layer, `if x:` asks for a tensor's values. In a pass it only asks whether there is one.
+inside_layer = ContextVar("inside_layer", default=False)
+
 
 def show_shape(shape: Shape) -> str:
     """A shape as users write it, without the batch: 28x28x1."""
@@ -34,8 +38,21 @@ class Op(ABC):
     """One coarse operation, with its rules side by side. Subclasses are frozen dataclasses."""
 
     def __call__(self, *inputs: Tensor) -> Tensor:
+        self._check_settings()
         shape = self.shape(*(each.shape for each in inputs))
         return Tensor(self, inputs, shape, self.result_type(*(each.dtype for each in inputs)))
+
+    def _check_settings(self) -> None:
+        """Passes look ops up by their fields, and follow only the tensors that are inputs."""
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                raise PluginError(f"the `{name}` of the op {self.name} cannot be a tensor")
+            if isinstance(value, list | np.ndarray):
+                try:
+                    hash(self)
+                except TypeError:
+                    message = f"the `{name}` of the op {self.name} cannot be a list or an array"
+                    raise PluginError(message, "give a number or a tuple") from None
 
     @property
     def name(self) -> str:
@@ -101,6 +118,17 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"<{self.op.name} {show_shape(self.shape)}>"
+
+    def __bool__(self) -> bool:
+        _refuse_as_condition()
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | np.number | np.ndarray):
+            _refuse_as_condition()
+        return self is other
+
+    __hash__ = object.__hash__
 
     @property
     def batched(self) -> bool:
@@ -169,6 +197,11 @@ class Tensor:
         return self * -1
 
     def __pow__(self, exponent: float) -> Tensor:
+        if not isinstance(exponent, int | float | np.number):
+            raise PluginError(
+                f"the exponent of `**` must be one fixed number, not {exponent!r:.60}",
+                "for a tensor or an array `p`, and `x` above 0, write `ops.exp(ops.log(x) * p)`",
+            )
         return ops.Power(exponent)(self)
 
     def __matmul__(self, matrix: Operand) -> Tensor:
@@ -176,6 +209,14 @@ class Tensor:
 
 
 Operand = Tensor | ArrayLike
+
+
+def _refuse_as_condition() -> None:
+    if inside_layer.get():
+        raise PluginError(
+            "a tensor has no values while the network is built, so it cannot be a condition",
+            "`ops.where(x, a, b)` is `a` where x > 0; `is not None` tests for a missing tensor",
+        )
 
 
 def spatial_dims(sample: Shape) -> int:
@@ -256,6 +297,8 @@ class Constant(Op):
 
 
 def constant(values: ArrayLike) -> Tensor:
+    if values is None:  # NumPy would make it NaN
+        raise PluginError("a tensor or numbers are needed, not None")
     array = np.asarray(values, np.float32)
     return Constant(array.tobytes(), array.shape)()
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnndsl.errors import WeightsError, nearest
+from cnndsl.errors import PluginError, WeightsError, nearest
 from cnndsl.files import PathLike, as_path, write_bytes
 from cnndsl.memory import require_memory
 from cnndsl.network.network import Network
@@ -165,5 +165,11 @@ def initial_weights(network: Network, seed: int = 0) -> Weights:
     arrays = {}
     for name, weight in network.weights.items():
         assert weight.initial
-        arrays[name] = sealed(weight.initial(random, weight.dims))
+        try:
+            arrays[name] = sealed(weight.initial(random, weight.dims))
+        except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
+            raise PluginError(
+                f"cannot make the initial values of `{name}`: {error}",
+                "a layer gives `initial` as a number, or a function of (generator, shape)",
+            ) from error
     return Weights(arrays, Metadata(trained=False)).matched_to(network)

@@ -53,15 +53,16 @@ def check_settings(path: PathLike, style: Style, depth: Depth, direction: Direct
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
         raise Error(f"cannot draw a figure as {path}", "end its name in .svg, .png, .pdf or .dot")
-    if style not in get_args(Style):
+    if not (isinstance(style, str) and style in get_args(Style)):
         raise Error(f"the style must be graph or volumes, not {style!r}")
     if (style, suffix) == ("volumes", ".dot"):
         raise Error("only the graph style can be written as .dot", "use .svg, .png or .pdf")
-    if direction not in (None, *get_args(Direction)):
+    if not (isinstance(direction, str | None) and direction in (None, *get_args(Direction))):
         raise Error(f"the direction must be down or right, not {direction!r}")
     if (style, direction) == ("volumes", "down"):
         raise Error("volumes always run to the right", "leave out the direction")
-    if not (depth in (None, "all") or (isinstance(depth, int) and depth >= 0)):
+    is_word = isinstance(depth, str | None) and depth in (None, "all")
+    if not (is_word or (isinstance(depth, int) and depth >= 0)):
         raise Error(f"the depth must be a whole number from 0 up, or all, not {depth!r}")
 
 
