@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from cnndsl.plugging.backend import Backend as Backend
     from cnndsl.plugging.backend import Executable as Executable
     from cnndsl.plugging.backend import Options as Options
+    from cnndsl.plugging.backend import StepTiming as StepTiming
     from cnndsl.plugging.formats import Format as Format
     from cnndsl.plugging.hookspecs import hookimpl as hookimpl
     from cnndsl.plugging.output import Output as Output
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
     from cnndsl.weights import read_weights as read_weights
 
 _EXPORTS = {
-    "plugging.backend": "Backend Executable Options",
+    "plugging.backend": "Backend Executable Options StepTiming",
     "errors": "Error",
     "plugging.formats": "Format",
     "plugging.hookspecs": "hookimpl",

@@ -19,6 +19,8 @@ from cnndsl.ops.autodiff import backpropagate
 from cnndsl.ops.composite import Composite, expanded
 from cnndsl.ops.convolution import Conv, ConvFilterGradient, ConvTranspose
 from cnndsl.ops.elementwise import (
+    ERF_POLYNOMIAL,
+    ERF_SCALE,
     Cast,
     Clip,
     Elementwise,
@@ -113,6 +115,8 @@ from cnndsl.ops.window import Edges, Slide, Sliding, Window
 
 __all__ = [
     "BATCH",
+    "ERF_POLYNOMIAL",
+    "ERF_SCALE",
     "FLOAT32",
     "Array",
     "Attention",

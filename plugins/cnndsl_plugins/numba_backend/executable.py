@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cnndsl import StepTiming
 from cnndsl.cores import usable_cores
 from cnndsl.ops import Array, Program
-from cnndsl.plugging.backend import StepTiming
 from cnndsl_plugins.numba_backend import memory, profiling
 from cnndsl_plugins.numba_backend.lowering.analysis import analyse
 from cnndsl_plugins.numba_backend.lowering.batching import Batching, BatchingRule
@@ -55,10 +55,7 @@ class NativeExecutable:
         images = 1 if self._counted is None else len(inputs[self._counted])
         if (idle := self._small.get(images)) is None:
             return self._run_in_turn(images, inputs)
-        try:
-            instance = idle.pop()
-        except IndexError:
-            instance = self._new_instance(images)
+        instance = self._take(idle, images)
         outputs = instance.run(images, inputs)
         idle.append(instance)
         return outputs
@@ -67,17 +64,18 @@ class NativeExecutable:
         if (idle := self._by_images.get(images)) is None:
             idle = self._by_images[images] = self._idle.setdefault(self._rule.for_batch(images), [])
         with self._turns.next():
-            try:
-                instance = idle.pop()
-            except IndexError:
-                instance = self._new_instance(images)
+            instance = self._take(idle, images)
             outputs = instance.run(images, inputs)
             idle.append(instance)
         if instance.arena_bytes < SMALL_ARENA:
             self._small[images] = idle
         return outputs
 
-    def _new_instance(self, images: int) -> Instance:
+    def _take(self, idle: list[Instance], images: int) -> Instance:
+        try:
+            return idle.pop()
+        except IndexError:
+            pass  # planning goes on outside, so that its errors do not seem to come from this one
         return Instance(self.plan_for(images), self._state, self._rule.for_batch(images).copies)
 
     def plan_for(self, images: int) -> Plan:

@@ -6,8 +6,8 @@ from statistics import median
 
 import numpy as np
 
+from cnndsl import StepTiming
 from cnndsl.ops import Array, Program
-from cnndsl.plugging.backend import StepTiming
 from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.images import Block
 from cnndsl_plugins.numba_backend.arguments.schedule import Step

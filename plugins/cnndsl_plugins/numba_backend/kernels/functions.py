@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from math import factorial, inf, log, nan
 
-from cnndsl.ops.elementwise import ERF_POLYNOMIAL, ERF_SCALE
+from cnndsl.ops import ERF_POLYNOMIAL, ERF_SCALE
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     INTEGERS,
     VECTOR,
