@@ -7,7 +7,7 @@ import numpy as np
 
 from cnndsl.ops.resampling import Resampling, Taps
 from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Tensor, spatial_size
-from cnndsl.ops.window import Sliding, Window
+from cnndsl.ops.window import Slide, Sliding, Window
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,22 @@ class AvgPool(Pool, Resampling):
     def taps(self, axis: int, length: int) -> Taps:
         slide = self.window[axis]
         positions = slide.positions(np.arange(slide.output(length)))
-        first, end = (-slide.before, length + slide.after) if self.count_pad else (0, length)
+        first, end = self._counted(slide, length)
         counted = (positions >= first) & (positions < end)
-        return positions, counted / counted.sum(axis=1, keepdims=True).clip(min=1)
+        return positions, counted / self.divisors(axis, length)[:, None]
+
+    def divisors(self, axis: int, length: int) -> Array:
+        """How many taps count, for each output along an axis."""
+        slide = self.window[axis]
+        starts = np.arange(slide.output(length)) * slide.stride - slide.before
+        first, end = (
+            (-((starts - edge) // slide.dilation)).clip(0, slide.size)  # the taps before this edge
+            for edge in self._counted(slide, length)
+        )
+        return np.asarray(end - first).clip(min=1)
+
+    def _counted(self, slide: Slide, length: int) -> tuple[int, int]:
+        return (-slide.before, length + slide.after) if self.count_pad else (0, length)
 
     def scratch(self, out: Tensor) -> int:
         before = out.inputs[0].size  # the axes are pooled one after another

@@ -77,6 +77,26 @@ def test_nan_spreads_to_no_other_signal(stage):
     assert error_of(result[::2], expected[::2]) < 1e-4
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_a_long_moving_average_matches_the_reference(seed):
+    pick = random.Random(seed).choice
+    size, stride = pick([(33, 1), (64, 1), (101, 1), (67, 2), (150, 3), (131, 4)])
+    pool = (
+        f"avgpool {size} stride={stride} dilation={pick([1, 1, 2, 3])} "
+        f"pad={pick(['0', 'same', '[30, 0]', '[3, 32]'])} "
+        f"ceil={pick(['true', 'false'])} count_pad={pick(['true', 'false'])}"
+    )
+    source = f"input {pick([448, 451, 700])}x{pick([1, 3, 20])} dims=1 | {pool} | conv 1 n=2"
+    assert "numpy" not in compare(source, pick([1, 3]))
+
+
+def test_a_moving_average_over_a_million_samples_needs_no_table_of_every_window():
+    x = np.random.default_rng(0).random((1, 1_000_000, 1), np.float32)
+    model, _ = lively("input 1000000x1 dims=1 | avgpool 1000 stride=1")
+    totals = np.concatenate([[0], np.cumsum(x, dtype=float)])
+    assert error_of(model(x).ravel(), (totals[1000:] - totals[:-1000]) / 1000) < 1e-5
+
+
 def test_threads_share_one_long_signal():
     source = LONG.format(length=100_003)
     assert "numpy" not in compare(source, 1)

@@ -1,4 +1,4 @@
-"""Rewrites that leave the planner fewer kinds of op to know, and less work to do."""
+"""Rewrites that leave lowering fewer kinds of op to know, and less work to do."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -17,6 +17,10 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     Repeated,
     over_lines,
     size_of,
+)
+from cnndsl_plugins.numba_backend.passes.moving_average import (
+    moving_average,
+    moving_average_gradient,
 )
 from cnndsl_plugins.numba_backend.passes.partial_sums import partial_sum_as_product
 
@@ -155,6 +159,8 @@ CANONICAL = (
     Rule(ops.BatchSize, lambda _: ImageCount(())()),
     Rule(ops.Broadcast, lambda t: Repeated(t.shape)(t.inputs[0]) if t.batched else None),
     Rule(ops.AvgPool, _axis_by_axis),
+    _on_batches(ops.AvgPool, moving_average),
+    _on_batches(ops.ResamplingGradient, moving_average_gradient),
     _on_batches(ops.MaxPool, _as_reduction),
     _on_batches(ops.Concat, _as_sum_of_pads),
     _on_batches((ops.Conv, ops.ConvTranspose, ops.ConvFilterGradient), _as_convolution),
