@@ -142,6 +142,12 @@ class Window:
     def pad(self) -> Edges:
         return (*(slide.before for slide in self), *(slide.after for slide in self))
 
+    def pad_with_overhang(self, lengths: Sides) -> Edges:
+        """The padding, with what `ceil` hangs over the edge."""
+        sides = zip(self, lengths, strict=True)
+        after = (max(it.after, it.padded_length(n) - it.before - n) for it, n in sides)
+        return *self.pad[: len(self)], *after
+
     def output(self, lengths: Sides) -> Sides:
         if len(lengths) != len(self):
             raise ShapeError(f"a {len(self)}-D window cannot slide over {show_shape(lengths)}")

@@ -207,6 +207,8 @@ def test_a_pool_with_auto_pad_agrees_or_is_refused(kind, auto_pad, tmp_path):
     for size, stride, dilation, ceil in product((1, 2, 3), (1, 2, 4), (1, 2), (0, 1)):
         if kind == "MaxPool" and auto_pad != "VALID" and size < stride:
             continue  # ONNX Runtime fails to run these
+        if auto_pad != "VALID" and dilation > 1:
+            continue  # it pads these too little, so the next test has another oracle
         window = {"kernel_shape": [size, 2], "strides": [stride, 1], "dilations": [dilation, 1]}
         pool = node(kind, "x", "y", auto_pad=auto_pad, ceil_mode=ceil, **window)
         try:
@@ -214,6 +216,34 @@ def test_a_pool_with_auto_pad_agrees_or_is_refused(kind, auto_pad, tmp_path):
         except cnndsl.Error as error:
             assert "runtimes disagree" in str(error)
     assert agreed >= 10
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "departs"),
+    [
+        ("MaxPool", {"auto_pad": "SAME_UPPER"}, True),
+        ("AveragePool", {"auto_pad": "SAME_UPPER"}, True),
+        ("AveragePool", {"auto_pad": "SAME_LOWER", "count_include_pad": 1}, True),
+        ("AveragePool", {"ceil_mode": 1, "count_include_pad": 1}, True),
+        ("AveragePool", {"ceil_mode": 1, "count_include_pad": 1, "pads": [2, 1, 1, 1]}, True),
+        ("AveragePool", {"ceil_mode": 1, "count_include_pad": 1, "pads": [1, 1, 0, 0]}, False),
+        ("AveragePool", {"ceil_mode": 1}, False),
+    ],
+)
+def test_a_dilated_pool_follows_onnx_and_says_where_its_runtime_does_not(
+    kind, attributes, departs, tmp_path
+):
+    from onnx.reference import ReferenceEvaluator
+
+    # Windows hang over by one at most. Past that, the reference moves them all, as no runtime does.
+    window = {"kernel_shape": [3, 2], "strides": [3, 2], "dilations": [2, 2]}
+    proto = make_model([node(kind, "x", "y", **window, **attributes)], ("N", 3, 10, 6), opset=19)
+    onnx.save(proto, tmp_path / "pool.onnx")
+    (text, model), x = imported(tmp_path / "pool.onnx"), random_batch((10, 6, 3))
+    assert_same(outputs_of(model, x), ReferenceEvaluator(proto).run(None, {"x": nchw(x)}))
+    assert ("ONNX Runtime gives other results" in text) == departs
+    if not departs:
+        assert_same(outputs_of(model, x), run_onnx(proto, nchw(x)))
 
 
 @pytest.mark.parametrize("coordinates", ["asymmetric", "half_pixel"])

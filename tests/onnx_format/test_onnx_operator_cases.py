@@ -39,7 +39,6 @@ def collect():
 
 CASES = collect()
 REFUSED = {
-    "averagepool_.*dilations_(same|large.*1_ceil_mode_is_True)": "runtimes disagree",
     "training_mode|training_dropout(?!_zero)": "training mode",
     "flatten_(axis[023]|negative_axis[124])|reshape_(reordered_all|one_dim|negative_ext)": "batch",
     "normalization_(.d_axis0|4d_axis_negative_4|3d_axis_negative_3)": "batch",

@@ -30,15 +30,6 @@ def _attributes(window: Window, pads: Edges, dilations: bool = True) -> dict[str
     return attributes | {"dilations": window.dilation} if dilations else attributes
 
 
-def _covered(window: Window, x: Tensor) -> Edges:
-    """The padding with what ceil mode hangs over the edge, since runtimes differ on that mode."""
-    after = (
-        max(slide.after, slide.padded_length(length) - slide.before - length)
-        for slide, length in zip(window, x.size, strict=True)
-    )
-    return *window.pad[: x.dims], *after
-
-
 def _too_wide(pads: Edges, window: Window) -> bool:
     """ONNX Runtime refuses pads as wide as a pool's window, even where dilation spreads it out."""
     return any(pad >= size for pad, size in zip(pads, window.size * 2, strict=True))
@@ -52,7 +43,7 @@ def _padded(graph: Graph, name: str, edges: Edges, *value: str, mode: str = "con
 
 def conv(graph: Graph, out: Tensor, op: ops.Conv) -> Value:
     x, filters = out.inputs
-    attributes = _attributes(op.window, _covered(op.window, x))
+    attributes = _attributes(op.window, op.window.pad_with_overhang(x.size))
     return graph.on_map(x, "Conv", graph.read(filters), group=op.groups, **attributes)
 
 
@@ -67,7 +58,8 @@ def max_pool(graph: Graph, out: Tensor, op: ops.MaxPool) -> Value:
     (x,) = out.inputs
     if op.window == Window.over(x.size, x.size):
         return graph.on_map(x, "GlobalMaxPool")
-    (name, order), pads = graph.feature_map(x), _covered(op.window, x)
+    # Runtimes differ on ceil mode, so its overhang is written as padding.
+    (name, order), pads = graph.feature_map(x), op.window.pad_with_overhang(x.size)
     if _too_wide(pads, op.window):
         name, pads = _padded(graph, name, pads, graph.store(-np.inf)), (0,) * len(pads)
     return Value(graph.node("MaxPool", name, **_attributes(op.window, pads)), order)
@@ -75,7 +67,8 @@ def max_pool(graph: Graph, out: Tensor, op: ops.MaxPool) -> Value:
 
 def average_pool(graph: Graph, out: Tensor, op: ops.AvgPool) -> Value:
     (x,) = out.inputs
-    window, (name, order), pads = op.window, graph.feature_map(x), _covered(op.window, x)
+    window, (name, order) = op.window, graph.feature_map(x)
+    pads = window.pad_with_overhang(x.size)
     if _too_wide(pads, window):
         return resampling(graph, out, op)
     counted = op.count_pad and pads == window.pad

@@ -93,6 +93,20 @@ def conv_transpose(call: Call) -> Value:
     return Value.feature_map(stage)
 
 
+def _note_departure(x: Stage, how: str) -> None:
+    note = f"It {how} as ONNX's own tests do. ONNX Runtime gives other results."
+    x.graph.notes += [note] * (note not in x.graph.notes)
+
+
+def _with_overhang_as_padding(x: Stage, arguments: dict[str, Any]) -> dict[str, Any]:
+    """So that it counts in the divisor. An undilated pool leaves it out, as PyTorch's does."""
+    window = Window.over(x.shape[:-1], **arguments)
+    pad = window.pad_with_overhang(x.shape[:-1])
+    if pad != window.pad:
+        _note_departure(x, "counts what `ceil_mode` adds to a dilated average pool")
+    return arguments | {"pad": pad, "ceil": False}
+
+
 def _require_agreement(call: Call, x: Stage, arguments: dict[str, Any]) -> None:
     """ONNX Runtime departs from ONNX's formulas for some pools with `auto_pad`."""
     lengths, reason = x.shape[:-1], "runtimes disagree on `auto_pad` with "
@@ -101,7 +115,8 @@ def _require_agreement(call: Call, x: Stage, arguments: dict[str, Any]) -> None:
         rounded_up = Window.over(lengths, **arguments, ceil=True).output(lengths)
         require(rounded_up == window.output(lengths), reason + "`ceil_mode`")
     if _auto_pad(call) != "VALID":
-        require(max(window.dilation) == 1, reason + "dilation")
+        if max(window.dilation) > 1:
+            _note_departure(x, "pads a dilated pool for `auto_pad`")
         for slide, length in zip(window, lengths, strict=True):
             unread = length - slide.transposed_output(slide.output(length))
             require(unread < 2 or "Max" in call.node.op_type, reason + "a window below the stride")
@@ -118,12 +133,13 @@ def pool(call: Call) -> Value:
     if _auto_pad(call) != "NOTSET":
         _require_agreement(call, x, window)
     window["ceil"] = bool(call.get("ceil_mode")) and _auto_pad(call) == "NOTSET"
+    if kind == "avgpool":
+        count_pad = bool(call.get("count_include_pad"))
+        if window["ceil"] and count_pad and max(window["dilation"]) > 1:
+            window = _with_overhang_as_padding(x, window)
+        window["count_pad"] = count_pad or not any(window["pad"])
     if window["stride"] == window["size"]:
         del window["stride"]
-    if kind == "avgpool":
-        unsettled = window["ceil"] and call.get("count_include_pad") and max(window["dilation"]) > 1
-        require(not unsettled, "runtimes disagree on its divisor, with dilation and `ceil_mode`")
-        window["count_pad"] = bool(call.get("count_include_pad")) or not any(window["pad"])
     return Value.feature_map(call.add(kind, x, **window))
 
 
