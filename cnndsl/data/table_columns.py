@@ -21,7 +21,7 @@ _AMOUNT = re.compile(r"\W{0,2}\d[\d.,\s]*\D{0,4}")
 _FRACTION = re.compile(r"-?\d*[.,]0*[1-9]\d*")
 
 
-def named_columns(table: Table, names: Sequence[str]) -> list[int]:
+def named_columns(table: Table, names: Sequence[str], advice: str | None = None) -> list[int]:
     """Each name is a heading in any letter case, a range `a..b`, `first`, `last` or `none`."""
     places: dict[str, list[int]] = {}
     for at in table.columns:
@@ -44,7 +44,7 @@ def named_columns(table: Table, names: Sequence[str]) -> list[int]:
             found += [at for at in table.columns if places[low][0] <= at <= places[high][0]]
         else:
             known = f"has {names_of(table, table.columns)}" if table.header else "has no header"
-            raise DataError(f"{table.source} has no column `{name}`: it {known}")
+            raise DataError(f"{table.source} has no column `{name}`: it {known}", advice)
     return found
 
 
@@ -56,9 +56,8 @@ def is_id(table: Table, column: int) -> bool:
     if table.header and not table.heading(column) and column == table.columns[0]:
         return len(set(table.text(column))) == len(table.rows)
     # An `index` of 1.33 is a measurement.
-    return table.heading(column) in ID_NAMES and not any(
-        map(_FRACTION.fullmatch, table.text(column))
-    )
+    is_headed = table.heading(column) in ID_NAMES
+    return is_headed and not any(map(_FRACTION.fullmatch, table.text(column)))
 
 
 def named_labels(table: Table, fitting: Fitting, label: str | None) -> list[int] | None:
@@ -91,36 +90,30 @@ def divided(
     table: Table, shape: Shape | None, fitting: Fitting, label: str | None, labelled: bool
 ) -> tuple[list[int], list[int]]:
     """The input columns, in the network's order, and the label columns."""
-    size, labels = shape and math.prod(shape), named_labels(table, fitting, label)
-    free = [at for at in table.columns if at not in (labels or ()) and not is_id(table, at)]
+    size, labels = math.prod(shape) if shape else None, named_labels(table, fitting, label)
+    free = [at for at in _without(table.columns, labels or ()) if not is_id(table, at)]
     if fitting.columns and table.header:
-        try:
-            inputs = named_columns(table, fitting.columns)
-        except DataError as error:
-            advice = "columns are matched by name: rename them, or name others with train --columns"
-            raise DataError(error.message, advice) from None
-        if both := [at for at in labels or () if at in inputs]:
-            raise DataError(f"{names_of(table, both)} is both an input and the label")
-        others = sorted(set(free).difference(inputs))
+        advice = "columns are matched by name: rename them, or name others with train --columns"
+        inputs = named_columns(table, fitting.columns, advice)
+        if both := sorted(set(inputs).intersection(labels or ())):
+            raise DataError(f"{names_of(table, both)} is both an input and the label", advice)
+        others = _without(free, inputs)
         if labels is None and labelled and others and fitting.label_columns != ("none",):
             raise which_label(table, others)
     else:
         some = [cells_of(row) for row in table.rows[:: len(table.rows) // 20 + 1]]
-        words = [at for at in free if _is_text([cells[at] for cells in some])]
-        spare = [at for at in words if table.heading(at) in _NOTE_NAMES]
-        free = sorted(set(free).difference(spare))
-        words = sorted(set(words).difference(spare))
-        if labels is None and (labelled or len(free) - len(words) != size):
-            labels = _evident_label(table, free, words, shape, fitting)
-        inputs = sorted(set(free).difference(labels or ()))
-        numbers = sorted(set(inputs).difference(words))
-        if size or _is_series(table, numbers):  # which leaves no room for a column of words
-            inputs = numbers
-        if len({table.heading(at).rstrip(digits) for at in inputs}) == 1 and table.header:
+        numbers = [at for at in free if not _is_text([cells[at] for cells in some])]
+        words = [at for at in _without(free, numbers) if table.heading(at) not in _NOTE_NAMES]
+        if labels is None and (labelled or len(numbers) != size):
+            labels = _evident_label(table, sorted(numbers + words), words, shape, fitting)
+        # Where the numbers cannot be all that is meant, a column of words is refused later.
+        is_whole = size or _is_series(table, _without(numbers, labels or ()))
+        inputs = _without(numbers if is_whole else numbers + words, labels or ())
+        if table.header and len({table.heading(at).rstrip(digits) for at in inputs}) == 1:
             # Sorting columns by name puts `pixel10` before `pixel2`.
             inputs.sort(key=lambda at: natural_order(table.heading(at)))
     if not inputs or (shape and len(inputs) != size):
-        others = sorted(set(table.columns).difference(inputs))
+        others = _without(table.columns, inputs)
         raise DataError(
             f"{table.source} has {len(inputs):,} numbers in a row"
             + (f" besides {names_of(table, others)}" if others else "")
@@ -140,6 +133,10 @@ def labels_beside(table: Table, column: int, fitting: Fitting, label: str | None
     if others[1:] and not all(it.casefold() in YES_OR_NO for at in others for it in table.text(at)):
         raise which_label(table, others)
     return others
+
+
+def _without(columns: Sequence[int], unwanted: Sequence[int]) -> list[int]:
+    return sorted(set(columns).difference(unwanted))
 
 
 def _is_text(cells: list[str]) -> bool:
@@ -163,14 +160,14 @@ def _evident_label(
         return []
     if count < 2 or (size and not words and count < size):
         return []  # Too few for any label to help, which is the fault to report.
-    is_signal = len(shape) > 1 if shape else count > 12 and image_shape_of_row(count - 1)
-    found = [end for end in (free[0], free[-1]) if _is_series(table, sorted(set(free) - {end}))]
+    is_grid = len(shape) > 1 if shape else count > 12 and image_shape_of_row(count - 1)
+    found = [end for end in (free[0], free[-1]) if _is_series(table, _without(free, [end]))]
     if len(found) != 1:
-        found = words if words == free[-1:] or is_signal else []
+        found = words if words == free[-1:] or is_grid else []
         if "y" in headings:  # which beside `x` or `z` is a coordinate
             is_alone = not words and not {"x", "z"}.intersection(headings)
             found = [free[headings.index("y")]] if is_alone else []
-    if len(found) != 1 and is_signal and not table.header and count > 4:
+    if len(found) != 1 and is_grid and not table.header and count > 4:
         ends = ((free[0], free[1]), (free[-1], free[-2]))
         numbering = [pair for pair in ends if _numbers_classes(table.text(pair[0]))]
         is_clear = len(numbering) == 1 and not _numbers_classes(table.text(numbering[0][1]))

@@ -81,7 +81,10 @@ def parsed(text: str, source: str, fitting: Fitting, label: str | None) -> Table
         *(fitting.columns or ()),
         *(label.split(",") if label else fitting.label_columns or ()),
     ]
-    return parse_table(text, source, set(names) - {"first", "last", "none"})
+    table = parse_table(text, source, set(names) - {"first", "last", "none"})
+    if fitting.columns and not table.header:
+        return replace(table, notes=(*table.notes, "with no header, columns are read by position"))
+    return table
 
 
 def _columns(table: Table, columns: list[int]) -> str:

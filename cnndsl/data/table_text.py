@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from cnndsl import limits
@@ -44,39 +45,47 @@ def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
     if not lines[1:] and not any(is_number(it) for at in lines for it in _filled(split[at])):
         raise DataError(f"{source} holds no rows of data")
     width = max(len(_filled(split[at])) for at in _sample(lines))
-    if separator != " ":  # NumPy's `savetxt` writes its header as a comment.
-        for at in [at for at in comments if at < lines[0]][-1:]:
-            if len(_filled(split[at])) == width > 1 and not any(map(is_number, _filled(split[at]))):
-                split[at], lines = split[at].lstrip("# "), [at, *lines]
-    start, head = _top([split[at] for at in lines], width, {it.casefold() for it in names}, source)
-    header_line, lines = None if head is None else lines[head], lines[start:]
-    rows = _evened([split[at] for at in lines], lines, source)
+    above = max((at for at in comments if at < lines[0]), default=None)
+    words = _filled(split[above]) if above and separator != " " else []
+    if above and len(words) == width > 1 and not any(map(is_number, words)):
+        # NumPy's `savetxt` writes its header as a comment.
+        split[above], lines = split[above].lstrip("# "), [above, *lines]
+    start, head = _top([split[at] for at in lines], width, set(map(str.casefold, names)), source)
+    rows = _evened([split[at] for at in lines[start:]], lines[start:], source)
     first = min(row[: len(row) - len(row.lstrip())].count(BETWEEN) for row in rows)
-    end, full = max(row.rstrip().count(BETWEEN) for row in rows) + 1, rows[0].count(BETWEEN) + 1
-    header = cells_of(split[header_line]) if header_line else None
-    if header and header_line and (len(header) < end or any(header[full:])):
-        index = [cells_of(row)[0] for row in rows] if len(header) == end - 1 else []
-        is_index = counts_from(0, index) or counts_from(1, index)
-        is_spaced = separator == " "
+    end = max(row.rstrip().count(BETWEEN) for row in rows) + 1
+    table = Table(source, None, rows, lines[start:], list(range(first, end)), separator)
+    used = set(table.lines)
+    if head is not None:
+        table = _headed(table, cells_of(split[lines[head]]), lines[head], raw[lines[head]])
+        used |= {lines[head]} if table.header else set()
+    if not (left := sorted(split.keys() - used)):
+        return table
+    note = f"line {left[0]} (`{raw[left[0]].strip()[:40]}`) is left out as a title or comment"
+    return replace(table, notes=(note + f", with {len(left) - 1:,} more" * (len(left) > 1),))
+
+
+def _headed(table: Table, header: list[str], line: int, written: str) -> Table:
+    """The table under `header`, unless that is a title which spaces have cut into words."""
+    end, width = table.columns[-1] + 1, table.rows[0].count(BETWEEN) + 1
+    if len(header) < end or any(header[width:]):
         # R and pandas give no heading to the column that names the rows.
-        if index and (raw[header_line][0] in ' "' if is_spaced else is_index):
+        index = table.text(0) if len(header) == end - 1 else []
+        is_counted = counts_from(0, index) or counts_from(1, index)
+        is_spaced = table.separator == " "
+        if index and (written[0] in ' "' if is_spaced else is_counted):
             header = ["", *header]
-        elif is_spaced and not is_index and not is_number(header[0]):
-            header = header_line = None
+        elif is_spaced and not is_counted and not is_number(header[0]):
+            return table
         else:
             raise DataError(
-                f"{source}, line {header_line} has {len(_filled(split[header_line])):,} headings, "
-                f"but line {lines[0]} has {end:,} values",
+                f"{table.source}, line {line} has {sum(map(bool, header)):,} headings, "
+                f"but line {table.lines[0]} has {end:,} values",
                 "give each column a heading; or if that line is a title, start it with `# `",
             )
-    header = header and (header + [""] * full)[:full]
-    columns = [at for at in range(full) if first <= at < end or (header and header[at])]
-    notes: tuple[str, ...] = ()
-    if left := sorted(split.keys() - {*lines, header_line}):
-        more = f", and so {'are' if left[2:] else 'is'} {len(left) - 1:,} more" if left[1:] else ""
-        shown = raw[left[0]].strip()[:40]
-        notes = (f"line {left[0]} (`{shown}`) is left out as a title or comment{more}",)
-    return Table(source, header, rows, lines, columns, separator, notes)
+    header = (header + [""] * width)[:width]
+    columns = {*table.columns, *(at for at, heading in enumerate(header) if heading)}
+    return replace(table, header=header, columns=sorted(columns))
 
 
 def _lines(text: str, source: str) -> tuple[dict[int, str], str]:
@@ -141,10 +150,10 @@ def _top(rows: list[str], width: int, names: set[str], source: str) -> tuple[int
         cells, filled = cells_of(row.casefold()), _filled(row.casefold())
         words = {it for it in filled if not is_number(it) and it not in MISSING}
         is_text = bool(words) and words.issuperset(filled)
-        others = (it.casefold() for it in rows[at + 1 : at + 21] if it != row or not is_text)
-        below = (zip(cells, cells_of(it), strict=False) for it in others)
-        if words and any(ours == theirs in words for pairs in below for ours, theirs in pairs):
-            break  # A word that comes again in its column is a class.
+        below = rows[at + 1 : None if len(words) == 1 else at + 21]
+        below = [it for it in below if it != row or not is_text]  # A header may be repeated.
+        if words and _recurs(cells, words, below):
+            break
         is_named = bool(words & {*LABEL_NAMES, *ID_NAMES[:-1], *names})
         is_named |= len(names) > 2 and len(names.difference(filled)) <= 1
         is_counted = len(filled) == width - 1 and counts_from(0, filled)  # by pandas
@@ -161,6 +170,13 @@ def _top(rows: list[str], width: int, names: set[str], source: str) -> tuple[int
     if best[1:]:
         raise DataError(f"{source} has {len(best)} rows that may be its header", "keep only one")
     return at, next(iter(best), None)
+
+
+def _recurs(cells: list[str], words: set[str], rows: list[str]) -> bool:
+    """A word that comes again in its column is a class, and no heading."""
+    near = (row for row in map(str.casefold, rows) if len(words) > 1 or min(words) in row)
+    pairs = (pair for row in near for pair in zip(cells, cells_of(row), strict=False))
+    return any(ours == theirs and ours in words for ours, theirs in pairs)
 
 
 def _evened(rows: list[str], lines: list[int], source: str) -> list[str]:

@@ -86,6 +86,11 @@ def test_a_class_may_look_like_a_comment_or_a_heading(read, name, separator):
     assert (inputs(data), label_names(data)) == (X, [name, "+", name])
 
 
+def test_a_rare_class_named_like_a_heading_keeps_its_row(read):
+    data = read("5,2,3,target\n" + "7,1,9,other\n" * 30 + "6,4,8,target", (3,))
+    assert label_names(data) == ["target", *["other"] * 30, "target"]
+
+
 def test_an_index_with_fractions_is_a_measurement(read):
     assert inputs(read("index,mass,label\n1.5,2,a\n1.25,3,b", (2,))) == [[1.5, 2], [1.25, 3]]
 
@@ -97,7 +102,7 @@ def test_what_is_left_out_is_said(read):
     assert data.notes == (
         "the label is in the column `label`",
         "the label `Cat` is taken as `cat`",
-        "line 1 (`Pets`) is left out as a title or comment, and so is 1 more",
+        "line 1 (`Pets`) is left out as a title or comment, with 1 more",
         "the columns `id`, `town` are left out",
     )
 
