@@ -5,8 +5,9 @@ from collections.abc import Container, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from cnndsl.errors import Error, nearest
+from cnndsl.errors import Error
 from cnndsl.frontend.naming import labels_in
+from cnndsl.frontend.spelling import suggest
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import SourceError, Span, mistake
 from cnndsl.language.expressions import Evaluator
@@ -18,27 +19,6 @@ from cnndsl.network.layer import Layer
 _STATEMENTS = ("block", "repeat", "for", "each", "if", "let", "use", "network")
 _CAPTION = "the caption"  # its key among the arguments, which no parameter can have
 _GIVEN_INPUTS_IN_PYTORCH = ("conv", "dense", "batchnorm", "layernorm", "groupnorm", "instancenorm")
-# What people who come from PyTorch and Keras type, with underscores and `2d` taken out.
-_OTHER_NAMES = {
-    "dense": "linear fc fullyconnected",
-    "conv": "convolution",
-    "convtranspose": "deconv transposedconv",
-    "maxpool": "pool max maxpooling",
-    "avgpool": "avg average averagepool averagepooling",
-    "avgpool global": "gap global globalavgpool globalaveragepooling adaptiveavgpool",
-    "batchnorm": "bn batchnormalization",
-    "silu": "swish",
-    "id": "identity skip",
-    "concat": "cat concatenate",
-    "add": "residual sum",
-    "block": "def function class",
-    "use": "import include",
-    "n": "filters outchannels channels units outfeatures features",
-    "size": "k kernel kernelsize poolsize",
-    "stride": "s",
-    "pad": "p padding",
-    "p": "rate",
-}
 
 
 class Slot(NamedTuple):
@@ -90,15 +70,6 @@ class Callees(NamedTuple):
         if glued and self.has(glued[1]):
             return f"{glued[1]} {glued[2]}"
         return suggest(name, [*self.module.blocks, *self.layers, "input", "outputs", *_STATEMENTS])
-
-
-def suggest(word: str, known: list[str]) -> str | None:
-    """The known name that was probably meant."""
-    bare = re.sub("_|2d$", "", word.lower())
-    for name, others in _OTHER_NAMES.items():
-        if bare in others.split() and name.split()[0] in known:
-            return name
-    return nearest(bare, known) or nearest(word, known)
 
 
 def slots_of(callee: Layer | Definition) -> list[Slot]:

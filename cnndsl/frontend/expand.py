@@ -4,15 +4,13 @@ Each step takes the name of the node that flows into it, and returns the one tha
 """
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import islice
-from pathlib import PurePath
 
-from cnndsl import limits
 from cnndsl.frontend import calls, subnetworks
 from cnndsl.frontend.input_shapes import ShapeChoice
 from cnndsl.frontend.inputs import Inputs
+from cnndsl.frontend.loops import passes_of
 from cnndsl.frontend.naming import Named, Namespace, label_names
 from cnndsl.frontend.nodes import Call
 from cnndsl.frontend.place import Place, Progress
@@ -20,7 +18,7 @@ from cnndsl.frontend.static_checks import check_place, ends
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span, mistake
 from cnndsl.language.modules import Definition, Module
-from cnndsl.language.values import Value, number_of, show
+from cnndsl.language.values import Value, show
 from cnndsl.network.layer import Layer
 from cnndsl.network.network import Frame, Subnetwork
 from cnndsl.ops import Shape
@@ -28,7 +26,6 @@ from cnndsl.ops import Shape
 # Budget steps for the slower acts, so that the limit on steps is a limit on time and memory.
 _CALL_STEPS = 6
 _FILE_STEPS = 100
-_PASS_STEPS = 2
 _CHARACTERS_PER_STEP = 50
 _BYTES_PER_STEP = 500
 
@@ -97,7 +94,7 @@ class Expansion:
         return name
 
     def _chain(self, body: syntax.Body, current: str, place: Place) -> str:
-        inner = _deeper(place, body.span)._replace(names=place.names.new_child())
+        inner = place.deeper(body.span)._replace(names=place.names.new_child())
         for statement in body.statements:
             current = self._statement(statement, current, inner)
         self.frames = place.frames
@@ -116,7 +113,7 @@ class Expansion:
         loop = syntax.lone_loop(body)
         if loop is None or loop.kind != "each":
             return [self._chain(body, current, place)]
-        passes = self._passes(loop, current, _deeper(place, loop.span))
+        passes = passes_of(loop, current, place.deeper(loop.span), self.progress)
         found = [it for inner in passes for it in self._branch(loop.body, current, inner)]
         self.frames = place.frames
         return found
@@ -144,7 +141,7 @@ class Expansion:
                 if body := next(chosen, statement.otherwise):
                     current = self._chain(body, current, place)
             case syntax.Repeat() | syntax.For():
-                for inner in self._passes(statement, current, place):
+                for inner in passes_of(statement, current, place, self.progress):
                     current = self._chain(statement.body, current, inner)
             case _:
                 if isinstance(statement, syntax.Let):
@@ -156,27 +153,6 @@ class Expansion:
             if place.space.prefix + statement.label.text == place.top.until:
                 raise subnetworks.Reached(current, statement.label.span)
         return current
-
-    def _passes(
-        self, loop: syntax.Repeat | syntax.For, current: str, place: Place
-    ) -> Iterator[Place]:
-        evaluator = self.progress.evaluator(place, current)
-        passes: Iterator[dict[str, Value]]
-        if isinstance(loop, syntax.Repeat):
-            count = evaluator.count(loop.times)
-            passes = ({} for _ in range(count))
-            frame = Frame("repeat", "", f"repeat {count}", loop.span, 0, count)
-        else:
-            items = evaluator.items(loop.items)
-            passes = (_unpack(loop, item) for item in items)
-            targets = ", ".join(target.text for target in loop.targets)
-            frame = Frame(loop.kind, "", f"{loop.kind} {targets[:60]}", loop.span, 0, len(items))
-        self._budget.spend(_PASS_STEPS * frame.count + len(frame.title) // 10, loop.span)
-        name = f"{place.space.prefix}{frame.kind}#{self._budget.steps}"
-        for index, values in enumerate(passes):
-            this = Frame(frame.kind, name, frame.title, loop.span, index, frame.count)
-            names = place.names.new_child(values) if values else place.names
-            yield place._replace(names=names, frames=(*place.frames, this))
 
     def _stage(self, stage: syntax.Stage, current: str, place: Place) -> _Added:
         check_place(stage)
@@ -239,15 +215,9 @@ class Expansion:
     def _network(self, stage: syntax.Stage, current: str, place: Place) -> _Added:
         self._budget.spend(_FILE_STEPS, stage.head)
         request = subnetworks.requested(stage, place, self.progress.evaluator(place, current))
-        source, name = request.module.file.source, place.space.name("network", stage.label)
-        frame = Frame("block", name, f"network {PurePath(source.name).name}", stage.span)
-        space = place.space.inner(name, self._declared(request.module), None)
-        space.top = None  # its blocks read its labels, and not those of this file
-        inner = Place.at_top(calls.Callees(request.module, self._layers), space, request.values)
-        inner.top.until = None if request.until is None else space.prefix + request.until
-        inner = inner._replace(
-            frames=(*place.frames, replace(frame, caption=request.caption, is_network=True)),
-            depth=_deeper(place, stage.head).depth,
+        name = place.space.name("network", stage.label)
+        inner = subnetworks.place_inside(
+            request, stage, name, self._declared(request.module), place
         )
         before = len(self.nodes.by_name)
         try:
@@ -257,13 +227,9 @@ class Expansion:
                 raise subnetworks.unfinished(request, stage, inner)
         except subnetworks.Reached as reached:
             output, self.progress.definitions[request.arguments["until"].value.span] = reached.args
-        nodes = tuple(islice(reversed(self.nodes.by_name), len(self.nodes.by_name) - before))[::-1]
-        scaling = None if inner.top.input == current else inner.top.input
-        asked = source, request.values, request.until
-        self.subnetworks.append(
-            Subnetwork(name, stage.span, *asked, nodes, space.owner_prefix, current, scaling)
-        )
-        return name, output, space
+        added = islice(reversed(self.nodes.by_name), len(self.nodes.by_name) - before)
+        self.subnetworks.append(subnetworks.record(request, inner, current, tuple(added)[::-1]))
+        return name, output, inner.space
 
     def _declared(self, of: Definition | Module) -> frozenset[str]:
         if of not in self._labels:
@@ -272,27 +238,8 @@ class Expansion:
         return self._labels[of]
 
 
-def _deeper(place: Place, span: Span) -> Place:
-    if place.depth >= limits.NESTING:
-        message = f"blocks and braces are nested deeper than the limit of {limits.NESTING}"
-        help = "a block that calls itself needs an `if` that stops it"
-        raise mistake("limit", message, span, help)
-    return place._replace(depth=place.depth + 1)
-
-
 def _title(block: syntax.Block, values: Mapping[str, Value]) -> str:
     """A call with its values, as in `basic 128 stride=2`."""
     given = (each for each in block.parameters if each.name.text in values)
     words = (f"{p.name.text}=" * bool(p.default) + show(values[p.name.text]) for p in given)
     return " ".join([block.name.text, *words])
-
-
-def _unpack(loop: syntax.For, item: Value) -> dict[str, Value]:
-    names = [target.text for target in loop.targets]
-    if len(names) == 1:
-        return {names[0]: item}
-    if not isinstance(item, tuple) or len(item) != len(names):
-        message = f"`{show(item)}` does not unpack into {number_of(len(names), 'name')}"
-        span = loop.targets[0].span.to(loop.targets[-1].span)
-        raise mistake("bad-value", message, span, "give each item one value for each name")
-    return dict(zip(names, item, strict=True))

@@ -1,6 +1,6 @@
 """Adds the network's `input` stages, written or implied."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cnndsl.errors import ShapeError
 from cnndsl.frontend import calls
@@ -12,6 +12,7 @@ from cnndsl.language.diagnostics import Span, mistake
 from cnndsl.language.suppressions import suppressions
 from cnndsl.network.input_stage import input_
 from cnndsl.network.network import Node
+from cnndsl.ops import Shape
 
 
 class Inputs:
@@ -20,6 +21,8 @@ class Inputs:
     def __init__(self, choice: ShapeChoice, progress: Progress) -> None:
         self.origin = ""
         self._choice, self._progress = choice, progress
+        self._overrides: Mapping[str, Shape] = {}
+        self._literal_lines: set[int] = set()  # where a shape may look channels-first
 
     def implied(self, place: Place) -> str:
         start = Span(place.callees.module.file.source, 1, 1, 1, 1)
@@ -33,7 +36,7 @@ class Inputs:
     def written(
         self, stage: syntax.Stage, among: Sequence[syntax.Stage], current: str, place: Place
     ) -> str:
-        if not self.origin:
+        if stage is among[0]:
             self._overrides = self._choice.overrides([_name(each, len(among)) for each in among])
             allowed = suppressions(place.callees.module.file)
             self._literal_lines = {line for line, code, _ in allowed if code == "channels-first"}

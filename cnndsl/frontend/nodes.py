@@ -13,7 +13,7 @@ from cnndsl.frontend import habits
 from cnndsl.frontend.conversion import convert
 from cnndsl.frontend.sharing import Sharing
 from cnndsl.language import syntax
-from cnndsl.language.diagnostics import Span, mistake
+from cnndsl.language.diagnostics import SourceError, Span, mistake
 from cnndsl.language.expressions import Evaluator
 from cnndsl.network.arguments import longest_side
 from cnndsl.network.layer import Layer
@@ -79,24 +79,7 @@ class Nodes:
             node = Node.traced(name, call.layer, values, inputs, call.stage.span, frames, owner)
             check_size(node.shape)
         except ShapeError as error:
-            source, help = inputs[0], error.help
-            notes: tuple[str, ...] = ()
-            if isinstance(source, Node) and error.code == "window-too-large":
-                notes = self._history(source) + _maybe_a_signal(self._path_to(source)[0].shape)
-            elif isinstance(source, Node) and error.code == "needs-image":
-                help = _advice_for_a_vector(self._path_to(source)) or help
-            loops = filter(None, map(syntax.lone_loop, call.stage.branches or ()))
-            if any(loop.kind == "for" for loop in loops):
-                if error.code == "too-few-branches":
-                    help = habits.EACH_ADVICE
-                else:
-                    notes = (f"for a branch for each item, {habits.EACH_ADVICE}",)
-            # Padding would make the error go away, and leave its cause.
-            if self.swapped and error.code in ("window-too-large", "branch-mismatch"):
-                cause = swapped or self.swapped[0]
-                notes, help = (*notes, f"at {cause.span}, {cause.message}"), cause.help
-            span = call.span_of(error.at)
-            raise mistake(error.code, error.message, span, help, error.detail, notes) from None
+            raise self._explained(error, call, inputs[0], swapped) from None
         except MemoryError:
             raise mistake(
                 "limit", "this layer's fixed numbers do not fit in memory", head
@@ -113,6 +96,30 @@ class Nodes:
         node = replace(node, caption=caption) if caption else node
         self.by_name[name] = self._sharing.add(node, head) if node.weights else node
         return name
+
+    def _explained(
+        self, error: ShapeError, call: Call, source: Node | Shape, swapped: habits.Swapped | None
+    ) -> SourceError:
+        """A layer's complaint, with what the stages before it can tell of the cause."""
+        help = error.help
+        notes: tuple[str, ...] = ()
+        if isinstance(source, Node) and error.code == "window-too-large":
+            notes = self._history(source) + _maybe_a_signal(self._path_to(source)[0].shape)
+        elif isinstance(source, Node) and error.code == "needs-image":
+            help = _advice_for_a_vector(self._path_to(source)) or help
+        loops = filter(None, map(syntax.lone_loop, call.stage.branches or ()))
+        if any(loop.kind == "for" for loop in loops):
+            if error.code == "too-few-branches":
+                help = habits.EACH_ADVICE
+            else:
+                notes = (f"for a branch for each item, {habits.EACH_ADVICE}",)
+        # Padding would make the error go away, and leave its cause.
+        if self.swapped and error.code in ("window-too-large", "branch-mismatch"):
+            cause = swapped or self.swapped[0]
+            where = "" if swapped else f"at {cause.span}, "
+            notes, help = (*notes, where + cause.message), cause.help
+        span = call.span_of(error.at)
+        return mistake(error.code, error.message, span, help, error.detail, notes)
 
     def _path_to(self, node: Node) -> list[Node]:
         """One way from an input to `node`."""

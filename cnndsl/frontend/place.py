@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cnndsl import limits
 from cnndsl.frontend.calls import Callees
 from cnndsl.frontend.naming import Namespace
 from cnndsl.frontend.nodes import Nodes
@@ -40,6 +41,13 @@ class Place(NamedTuple):
     def at_top(callees: Callees, space: Namespace, overrides: Mapping[str, Value]) -> "Place":
         top = TopLevel(dict(overrides), values={callees.module: {}})
         return Place(callees, ChainMap(top.values[callees.module]), space, top, None)
+
+    def deeper(self, span: Span) -> "Place":
+        if self.depth >= limits.NESTING:
+            message = f"blocks and braces are nested deeper than the limit of {limits.NESTING}"
+            help = "a block that calls itself needs an `if` that stops it"
+            raise mistake("limit", message, span, help)
+        return self._replace(depth=self.depth + 1)
 
 
 @dataclass

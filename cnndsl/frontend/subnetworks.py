@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from cnndsl.language.expressions import Evaluator
 from cnndsl.language.modules import Module
 from cnndsl.language.values import BareWord, Value, show
 from cnndsl.network.input_stage import input_
-from cnndsl.network.network import Node
+from cnndsl.network.network import Frame, Node, Subnetwork
 
 # The other file's `input` stage, as a layer in the middle of this network.
 _STANDARDIZE = replace(input_, name="standardize", family="normalization")
@@ -77,6 +78,24 @@ def _stage_name(argument: syntax.Argument, evaluator: Evaluator) -> str | None:
         help = 'write it as in `until=basic8` or `until="basic8.add1"`'
         raise mistake("bad-argument", "`until` must be the name of a stage", argument.span, help)
     return value.span.text if isinstance(value, BareWord) else value  # labels keep their case
+
+
+def place_inside(
+    request: Request, stage: syntax.Stage, name: str, labels: frozenset[str], outer: Place
+) -> Place:
+    """What the other file's top level sees, which is nothing of this file's."""
+    title = f"network {PurePath(request.module.file.source.name).name}"
+    frame = Frame("block", name, title, stage.span, caption=request.caption, is_network=True)
+    space = replace(outer.space.inner(name, labels, None), top=None)
+    inner = Place.at_top(calls.Callees(request.module, outer.callees.layers), space, request.values)
+    inner.top.until = None if request.until is None else space.prefix + request.until
+    return inner._replace(frames=(*outer.frames, frame), depth=outer.deeper(stage.head).depth)
+
+
+def record(request: Request, inner: Place, fed: str, nodes: tuple[str, ...]) -> Subnetwork:
+    frame, scaling = inner.frames[-1], None if inner.top.input == fed else inner.top.input
+    asked = request.module.file.source, request.values, request.until
+    return Subnetwork(frame.name, frame.span, *asked, nodes, inner.space.owner_prefix, fed, scaling)
 
 
 def enter(stage: syntax.Stage | None, current: str, place: Place, progress: Progress) -> str:

@@ -84,7 +84,7 @@ _OUR_NAMES = {
 _WORKED_OUT = {"_", "input", "in_channels", "in_features", "num_features", "num_channels"}
 _CHANGE_NOTHING = {"name", "inplace"}
 _OUR_ACTIVATIONS = {"swish": "silu", "linear": "", "none": "", "log_softmax": "logsoftmax"}
-_GENERAL_ADVICE = "a stage is written `conv 3 n=16 stride=2`; `cnndsl layers` lists the layers"
+GENERAL_ADVICE = "a stage is written `conv 3 n=16 stride=2`; `cnndsl layers` lists the layers"
 
 
 def is_known(name: str) -> bool:
@@ -117,7 +117,7 @@ def translated(call: ast.Call) -> tuple[str, list[str]]:
     try:
         stage = re.sub(r"\{(\w+)\}", lambda found: given.pop(found[1]), form.stage)
     except KeyError:
-        raise Untranslatable(_GENERAL_ADVICE) from None
+        raise Untranslatable(GENERAL_ADVICE) from None
     if "momentum" in given and name != "BatchNormalization":
         stage += f" momentum={given.pop('momentum')}"
     elif re.fullmatch(r"0\.\d+", given.get("momentum", "")):  # Keras's is the share that is kept

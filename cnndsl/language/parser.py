@@ -11,7 +11,7 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 from cnndsl import limits
 from cnndsl.language.diagnostics import Source, SourceError, Span, mistake
 from cnndsl.language.layout import Word, tidy
-from cnndsl.language.pasted import pasted_call
+from cnndsl.language.pasted import pasted_python
 from cnndsl.language.syntax import Comment, File
 from cnndsl.language.syntax_errors import bad_character, bad_token
 from cnndsl.language.tree import TreeBuilder
@@ -27,7 +27,7 @@ def parse(source: Source) -> File:
         return _parse(source)
     except SourceError as error:
         [found] = error.diagnostics
-        if found.code == "limit" or not (pasted := pasted_call(source, found.span.line)):
+        if found.code == "limit" or not (pasted := pasted_python(found)):
             raise
         raise pasted from None
 

@@ -7,22 +7,32 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cnndsl import limits
-from cnndsl.language.diagnostics import Source, SourceError, Span, mistake
-from cnndsl.language.foreign_layers import Untranslatable, is_known, translated
+from cnndsl.language.diagnostics import Diagnostic, Source, SourceError, Span, mistake
+from cnndsl.language.foreign_layers import GENERAL_ADVICE, Untranslatable, is_known, translated
 
 # A name that touches a `(` is a function in this language, so no program has one of these.
 _CALL_OR_TEXT = re.compile(r'#.*|"(?:[^"\\\n]|\\.)*"|\b(\w+)\(')
+_PYTHON = re.compile(
+    r"\s*(class \w+[(:]|def \w+\(|import \w|from [\w.]+ import|self\.|(\w+ *= *)?(\w+\.)+\w+\(|"
+    r"(\w+ *= *)?Sequential\()"
+)
 
 
-def pasted_call(source: Source, last_line: int) -> SourceError | None:
-    """The error for the first line up to `last_line` that calls a layer as Python does."""
-    for number, line in enumerate(source.lines[:last_line], 1):
+def pasted_python(error: Diagnostic) -> SourceError | None:
+    """A better error than this one, if the file calls a layer as Python does."""
+    source, at = error.span.source, error.span.line
+    is_python = _PYTHON.match(source.lines[at - 1])
+    for number, line in enumerate(source.lines if is_python else source.lines[:at], 1):
         if "(" in line and (calls := list(_calls(source, number))):
-            break
-    else:
-        return None
+            return _advice(source, calls)
+    help = f"this line looks like Python; {GENERAL_ADVICE}"
+    return SourceError([replace(error, help=help)]) if is_python else None
+
+
+def _advice(source: Source, calls: list[tuple[Span, ast.Call]]) -> SourceError:
     span = calls[0][0].to(calls[-1][0])
     message = "a layer is written as a stage here, not as a call in Python"
     try:

@@ -52,14 +52,14 @@ def bad_character(source: Source, line: int, column: int) -> SourceError:
     hint = next((help for these, help in _CHARACTER_HELP.items() if rest[0] in these), None)
     if rest.lower().startswith(".cnn"):
         hint = f"{_FORMS['USE']}, and read in Python by `cnndsl.load`"
-    elif dotted := _dotted(source.lines[line - 1][: column - 1], rest):
+    elif dotted := _dotted(source, source.lines[line - 1][: column - 1], rest):
         hint = dotted
     elif not hint and not rest[0].isascii():
         hint = f"remove it; it is U+{ord(rest[0]):04X}, which may have come with pasted text"
     return mistake("syntax", f"unexpected character `{rest[0]}`", span, hint)
 
 
-def _dotted(before: str, rest: str) -> str | None:
+def _dotted(source: Source, before: str, rest: str) -> str | None:
     """Help for a `.` between two names."""
     head, tail = (
         re.search(r"(?i)(until\s*=\s*)?\b(\w+)$", before[-99:]),
@@ -69,6 +69,8 @@ def _dotted(before: str, rest: str) -> str | None:
         return None
     if head[1]:
         return f'write `until="{head[2]}{tail[0]}"`'
+    if not re.search(rf"\b(?i:as)\s+{head[2]}\b", source.text):
+        return None
     return f"a labelled stage's size, or a stage inside it, is read as `@{head[2]}{tail[0]}`"
 
 

@@ -38,6 +38,8 @@ PASTED = [
     ("nn.Dropout()", "dropout 0.5"),
     ("nn.LogSoftmax(dim=1)", "logsoftmax"),
     ("x = F.max_pool2d(x, 2)", "maxpool 2"),
+    ("class Net(nn.Module):\n  def __init__(self):\n    self.a = nn.Linear(4, 2)", "dense 2"),
+    ("model = Sequential([\n  Dense(2),\n])", "dense 2"),
     ("dropout 50%", "dropout 0.5"),
     ("relu | dropout p=12.5% | dense 2", "dropout p=0.125"),
     ("id + conv 3 n=1 pad=1", "add { id, conv 3 n=1 pad=1 }"),
@@ -82,6 +84,10 @@ def test_what_is_left_out_is_said_and_never_run(tmp_path, monkeypatch):
     assert (error.span.line, error.help) == (3, "write `dense 2`")
     assert "kernel_initializer" in error.notes[0]
     assert not list(Path().iterdir())
+
+
+def test_other_python_is_called_that():
+    assert "looks like Python" in error_of("self.memory = nn.LSTM(3, 4)").help
 
 
 def test_a_product_of_values_is_not_taken_for_stages():

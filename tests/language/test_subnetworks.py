@@ -76,6 +76,15 @@ def test_each_stage_has_its_own_values_and_weights():
     }
 
 
+def test_weights_load_again_and_only_under_the_same_scaling():
+    text = 'input 8x8x3 | network "inner.cnn" until=deep | dense 2'
+    cnndsl.parse(text, seed=1).save("w.safetensors")
+    assert cnndsl.parse(text, "w.safetensors").weights.origin == "w.safetensors"
+    Path("inner.cnn").write_text(INNER.replace("std=2", "std=3"))
+    with pytest.raises(cnndsl.Error, match="std"):
+        cnndsl.parse(text, "w.safetensors")
+
+
 def test_a_pickled_model_needs_no_file():
     model = cnndsl.parse('input 8x8x3 | network "inner.cnn"')
     stored = pickle.dumps(model)
