@@ -5,6 +5,12 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
+SCALING_ADVICE = (
+    "add the scaling of its training to the `input` stage: `std=255` for ToTensor(), "
+    "`mean=[123.675, 116.28, 103.53] std=[58.395, 57.12, 57.375]` for ImageNet's, "
+    "or `std=1` for none"
+)
+
 
 class Error(Exception):
     """A fault in the user's input. The message names the place and the cause."""

@@ -20,6 +20,7 @@ TABLE_BYTES = 2**30
 TABLE_LINES = 5_000_000
 TABLE_COLUMNS = 1_000_000
 DESIGNS = 1_000  # in one comparison
+MATRIX_CLASSES = 2_000  # in a confusion matrix that is printed as JSON or drawn
 THREADS = 256
 FIGURE_INCHES = 200  # a side of a PNG or PDF; PDF readers open no larger page
 FIGURE_PIXELS = 50_000_000

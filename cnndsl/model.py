@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnndsl.errors import Error
-from cnndsl.files import PathLike, as_path
+from cnndsl.files import Ledger, PathLike, as_path, note_read, require_writable
 from cnndsl.frontend.build import build
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import Source, read_source
@@ -25,6 +25,7 @@ from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
 from cnndsl.plugging.named_weights import named_weights
 from cnndsl.plugging.registry import Registry, installed
 from cnndsl.runtime.runner import Runner
+from cnndsl.runtime.trained_size import at_trained_size
 from cnndsl.weights import Weights, initial_weights, read_weights
 
 if TYPE_CHECKING:
@@ -69,10 +70,13 @@ class Model(Runner):
         """A model with these weights. A plain mapping keeps this model's preprocessing."""
         if not isinstance(weights, Weights):
             weights = Weights(weights, replace(self.metadata, trained=True))
-        return Model(self.network, weights, self.registry, self.backend.name, self.options)
+        model = Model(self.network, weights, self.registry, self.backend.name, self.options)
+        model.ledger = self.ledger
+        return model
 
     def save(self, path: PathLike) -> None:
-        self.weights.save(path)
+        with self.ledger.open():
+            self.weights.save(path)
 
     def predict(self, paths: Any, top: int = 5) -> list[Prediction]:
         """Each sample's answer, such as its likeliest classes, for files, folders or arrays."""
@@ -84,13 +88,15 @@ class Model(Runner):
         """Train on arrays, or on the data set at the path `x`. Changes this model's weights."""
         from cnndsl.training import fit
 
-        return fit(self, x, y, **settings)
+        with self.ledger.open():
+            return fit(self, x, y, **settings)
 
     def evaluate(self, x: Any, y: Any = None, **settings: Any) -> Evaluation:
         """Accuracy, per-class results and the confusion matrix."""
         from cnndsl.training import evaluate
 
-        return evaluate(self, x, y, **settings)
+        with self.ledger.open():
+            return evaluate(self, x, y, **settings)
 
     def summary(self, formulas: bool = False) -> Summary:
         from cnndsl.views.summary import summarize
@@ -109,7 +115,8 @@ class Model(Runner):
         """Write a diagram as SVG, PNG, PDF or DOT."""
         from cnndsl.views.drawing import draw
 
-        draw(self.network, as_path(path), style, depth, direction)
+        with self.ledger.open():
+            draw(self.network, as_path(path), style, depth, direction)
 
     def explain(
         self, path: PathLike, image: Any = None, *others: Any, at: int | None = None
@@ -120,14 +127,17 @@ class Model(Runner):
         """
         from cnndsl.views.explain import explain
 
-        explain(self, as_path(path), others if image is None else (image, *others), at)
+        with self.ledger.open():
+            explain(self, as_path(path), others if image is None else (image, *others), at)
 
     def export(self, path: PathLike) -> None:
         """Write the model in the format that the file's suffix names, such as `.onnx`."""
         formats = [each for each in self.registry.formats.values() if each.write_model]
         for each in formats:
             if each.write_model and as_path(path).suffix.lower() in each.suffixes:
-                return each.write_model(self, Path(path))
+                with self.ledger.open():
+                    require_writable(path)
+                    return each.write_model(self, Path(path))
         suffixes = ", ".join(suffix for each in formats for suffix in each.suffixes)
         raise Error(f"no installed format writes {path}", f"use one of these suffixes: {suffixes}")
 
@@ -153,13 +163,15 @@ def load(
     values: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "cpu",
+    check_scale: bool = True,
     registry: Registry | None = None,
 ) -> Model:
     """Read a `.cnn` file, with `model.safetensors` beside it unless other weights are given.
 
     `values` overrides top-level `let`s, over those that are stored with the weights.
+    `check_scale=False` accepts data on another scale than the training data.
     """
-    options = Options(threads, device)
+    options = Options(threads, device, check_scale)
     source = with_values(read_source(path), values)
     return assemble(source, weights, backend, options, input_shape, seed, registry)
 
@@ -174,12 +186,13 @@ def parse(
     values: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "cpu",
+    check_scale: bool = True,
     registry: Registry | None = None,
 ) -> Model:
     """Like `load`, from the text of a network."""
     if not isinstance(text, str):
         raise Error(f"`parse` takes a network's text, not {text!r:.60}", "`load` reads a file")
-    options = Options(threads, device)
+    options = Options(threads, device, check_scale)
     source = with_values(Source("<text>", text), values)
     return assemble(source, weights, backend, options, input_shape, seed, registry)
 
@@ -206,11 +219,16 @@ def assemble(
         raise Error(f"`registry` must be a cnndsl.Registry, not {registry!r:.60}")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise Error(f"the seed must be a whole number from 0 up, not {seed!r}")
-    network, found = network_and_weights(
-        source, weights, _as_shape(input_shape), registry, data_shape
-    )
+    with (ledger := Ledger()).open():
+        network, found = network_and_weights(
+            source, weights, _as_shape(input_shape), registry, data_shape
+        )
+        note_read(registry.files)
+        note_read([*filter(None, [source.path]), *network.source.used], "network")
     stored = initial_weights(network, seed) if found is None else found
-    return Model(network, stored, registry, backend, options)
+    model = Model(network, stored, registry, backend, options)
+    model.ledger = ledger
+    return model
 
 
 def network_and_weights(
@@ -219,8 +237,12 @@ def network_and_weights(
     input_shape: GivenShapes | None,
     registry: Registry,
     data_shape: Shape | None = None,
+    keep_size: bool = True,
 ) -> tuple[Network, Weights | None]:
-    """The network, and the weights that were named for it, not yet checked against it."""
+    """The network, and the weights that were named for it, not yet checked against it.
+
+    Without `keep_size`, as in fine-tuning, the file's input shape beats the one that was trained.
+    """
     named = weights_beside(source) or False if weights is None or weights is True else weights
     stored = None
     if isinstance(named, Mapping):
@@ -236,7 +258,10 @@ def network_and_weights(
         if kept := {name: value for name, value in kept.items() if name not in source.values}:
             logging.getLogger("cnndsl").info("%s, from %s", show_values(kept), stored.origin)
             source = with_values(source, kept)
-    network = build(source, registry.layers, input_shape, default)
+    if stored is not None and stored.metadata.task and keep_size:
+        network = at_trained_size(source, registry.layers, input_shape, stored)
+    else:
+        network = build(source, registry.layers, input_shape, default)
 
     if isinstance(named, Mapping) or not named:
         return network, stored

@@ -9,7 +9,6 @@ import numpy as np
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.inputs import Data, Input, find_inputs
-from cnndsl.data.ranges import check_range
 from cnndsl.errors import Error, nearest
 from cnndsl.ops import Array, Shape
 from cnndsl.runtime.decoding import Answer, Decoder, Guess
@@ -100,10 +99,11 @@ class Predictions:
 
     def __iter__(self) -> Iterator[Prediction]:
         runner = self._runner
-        run: Callable[..., Array | tuple[Array, ...]] = runner
+        layers = None
         if self._layers:
             traced = runner.trace()
-            run = runner.compile(traced.program([traced.activations[it] for it in self._layers]))
+            outputs_of_layers = [traced.activations[it] for it in self._layers]
+            layers = runner.compile(traced.program(outputs_of_layers))
         for batch in self._batches:
             for fault in batch.faults:
                 if not self._on_fault:
@@ -111,17 +111,10 @@ class Predictions:
                 self._on_fault(fault)
             if not batch.sources:
                 continue
-            source = batch.sources[0] if len(batch.sources) == 1 else _span(batch.sources)
-            for values, expected in zip(batch.values, runner.metadata.inputs, strict=True):
-                check_range(values, expected.value_range, source)
-            results = run(*batch.values)
-            results = results if isinstance(results, tuple) else (results,)
+            runner.check_scale(batch.values, batch.sources)
+            results = layers(*batch.values) if layers else runner.run_checked(batch.values)
             outputs = dict(zip(self._layers or runner.network.outputs, results, strict=True))
             answers = self.decoder(outputs, batch.sources) if self.decoder else None
             for row, source in enumerate(batch.sources):
                 raw = {name: values[row] for name, values in outputs.items()}
                 yield Prediction(source, answers[row] if answers else {}, raw)
-
-
-def _span(sources: Sequence[str]) -> str:
-    return f"the batch from {sources[0]} to {sources[-1]}"

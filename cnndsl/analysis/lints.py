@@ -72,7 +72,7 @@ def _about_layers(network: Network) -> Iterator[_Warning]:
 
 def _unknown_codes(file: syntax.File) -> Iterator[_Warning]:
     for _, code, span in suppressions(file):
-        if code not in (*CODES, "channels-first"):
+        if code not in (*CODES, "channels-first", "constant-softmax"):
             meant = nearest(code, CODES)
             help = f"did you mean `{meant}`?" if meant else f"the codes are {', '.join(CODES)}"
             message = f"there is no lint `{code}`"

@@ -134,6 +134,13 @@ _RUNNING_OPTIONS = (
         show_default=True,
         help="Seeds all that is random.",
     ),
+    click.option(
+        "--no-check-scale",
+        "check_scale",
+        is_flag=True,
+        callback=lambda context, option, given: not given,
+        help="Accept data on another scale than the training data.",
+    ),
 )
 
 
@@ -149,6 +156,7 @@ class ModelRequest:
     threads: int | None = None
     device: str = "cpu"
     seed: int = 0
+    check_scale: bool = True
     values: Mapping[str, Value] | None = None
 
     def source(self) -> Source:
@@ -159,6 +167,10 @@ class ModelRequest:
         """Where training writes: beside the file, or for `zoo:NAME` in the current folder."""
         return Path(zoo.name_in(self.path) or self.path).with_suffix(".safetensors")
 
+    @property
+    def options(self) -> Options:
+        return Options(self.threads, self.device, self.check_scale)
+
     def load(self, data_shape: Shape | None = None) -> Model:
         from cnndsl.model import assemble
 
@@ -166,7 +178,7 @@ class ModelRequest:
             self.source(),
             self.weights,
             self.backend,
-            Options(self.threads, self.device),
+            self.options,
             self.input_shape,
             self.seed,
             self.registry,

@@ -45,6 +45,9 @@ def per_output_option(
 task_option = per_output_option(
     "--task", "What the network is for. Default: as its weights or the targets suggest.", "NAME"
 )
+classes_option = per_output_option(
+    "--classes", "A text file that names classes 0, 1, 2…, one a line.", "FILE"
+)
 label_option = click.option(
     "--label", metavar="COLUMN", help="A table's label: a column, several, first, last or none."
 )

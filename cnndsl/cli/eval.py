@@ -8,10 +8,12 @@ from typing import Any
 
 import click
 
+from cnndsl import limits
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input, wrong_call
-from cnndsl.cli.data_options import Bars, cache_option, label_option, task_option
+from cnndsl.cli.data_options import Bars, cache_option, classes_option, label_option, task_option
 from cnndsl.cli.terminal import note, show, show_json
 from cnndsl.errors import Error
+from cnndsl.files import require_writable
 from cnndsl.prediction import is_untrained
 from cnndsl.training import Evaluation, evaluate
 from cnndsl.views.plots import plot_confusion, plot_shifts, require_plot_format
@@ -32,6 +34,7 @@ _LOSSES = {"mse": "mean squared error", "l1": "mean absolute error"}
     help="Also measure with the inputs moved by 1 to N pixels.",
 )
 @task_option
+@classes_option
 @label_option
 @cache_option
 @click.option(
@@ -43,6 +46,7 @@ def command(
     data: Path,
     shift: int,
     task: Any,
+    classes: Any,
     label: str | None,
     cache_mb: int,
     plot: Path | None,
@@ -52,6 +56,7 @@ def command(
     if plot:
         with wrong_call():
             require_plot_format(plot)
+        require_writable(plot)
     model = request.load()
     if is_untrained(model):
         raise Error(
@@ -60,7 +65,14 @@ def command(
         )
     note_input(model.network)
     result = evaluate(
-        model, data, shift=shift, task=task, label=label, cache_mb=cache_mb, watcher=Bars()
+        model,
+        data,
+        shift=shift,
+        task=task,
+        classes=classes,
+        label=label,
+        cache_mb=cache_mb,
+        watcher=Bars(),
     )
     if as_json:
         show_json(_as_json(result))
@@ -75,13 +87,16 @@ def command(
 
 
 def _as_json(result: Evaluation) -> dict[str, Any]:
+    pairs = result.confusion_pairs
+    matrix = result.confusion if len(result.classes) <= limits.MATRIX_CLASSES else None
     return {
         "accuracy": result.accuracy,
         "loss": result.loss,
         "samples": result.samples,
         "task": result.task,
         "classes": [asdict(each) for each in result.classes],
-        "confusion": None if result.confusion is None else result.confusion.tolist(),
+        "confusion": None if matrix is None else matrix.tolist(),
+        "confusion_pairs": None if pairs is None else pairs.tolist(),
         "mistakes": [asdict(each) for each in result.mistakes],
         "shifts": [{"shift": at, "accuracy": it} for at, it in enumerate(result.shifts)],
         "metrics": dict(result.metrics),
@@ -100,12 +115,12 @@ def _sections(result: Evaluation) -> Iterator[str]:
     for name, each in result.outputs.items():
         first, *rest = _sections(each)
         yield from (f"{name}: {first}", *rest)
-    if result.confusion is None:
+    if not result.classes:
         return
 
     unit = "pixels" if result.per_position else "samples"
     shares = ("recall", "precision", "iou")[: 3 if result.per_position else 2]
-    used = [at for at, it in enumerate(result.classes) if it.samples or it.precision is not None]
+    used = result.classes_in_use
     rows = [
         (it.label, f"{it.samples:,}", *(_share(getattr(it, name)) for name in shares))
         for it in (result.classes[at] for at in used)
@@ -115,8 +130,8 @@ def _sections(result: Evaluation) -> Iterator[str]:
         labels = [result.classes[at].label for at in used]
         numbered = sum(map(len, labels)) > 4 * _WIDEST_MATRIX  # too long to head the columns
         rows = [
-            (f"{at} {label}" if numbered else label, *map(str, result.confusion[at, used]))
-            for at, label in zip(used, labels, strict=True)
+            (f"{at} {label}" if numbered else label, *map(str, counts))
+            for at, label, counts in zip(used, labels, result.confusion_of(used), strict=True)
         ]
         yield _table(("true \\ predicted", *(map(str, used) if numbered else labels)), rows)
     if result.mistakes:

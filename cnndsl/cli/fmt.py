@@ -28,7 +28,7 @@ def command(paths: tuple[Path, ...], check: bool) -> None:
             if text == source.text:
                 continue
             if not check:
-                write_text(path, text)
+                write_text(path, text, "network")
             terminal.show(f"{'would reformat' if check else 'reformatted'} {path}")
             failed |= check
         except Error as error:

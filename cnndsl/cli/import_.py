@@ -1,14 +1,13 @@
 """`cnndsl import`: turn a model of another format into a `.cnn` file and its weights."""
 
-import os
 from pathlib import Path
 
 import click
 
 from cnndsl.cli import terminal
 from cnndsl.cli.common import FILE, plugin_option, shape_option
-from cnndsl.errors import Error, FileError
-from cnndsl.files import writing
+from cnndsl.errors import Error
+from cnndsl.files import require_writable, writing
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.plugging.registry import Registry
 
@@ -43,12 +42,10 @@ def command(
         raise click.BadParameter("it must end in .cnn", param_hint="-o")
     beside = output.with_suffix(".safetensors")
     for target in (output, beside):
-        if target.is_dir():
-            raise FileError(f"{target} is a folder", "name another file with -o")
-        if os.path.lexists(target) and not overwrite:
-            raise FileError(f"{target} exists", "name another file with -o, or pass --overwrite")
+        require_writable(target, overwrite=overwrite)
 
     text, weights = read(path, input_shape)
+    require_writable(beside)  # they are no update of any weights that were just read
     # The text waits in its draft until the weights are in place, so a full disk changes neither.
     with writing(output) as draft:
         draft.write_text(text, encoding="utf-8")

@@ -14,6 +14,7 @@ from click.exceptions import NoArgsIsHelpError
 
 from cnndsl.cli import terminal
 from cnndsl.errors import Error, nearest
+from cnndsl.files import Ledger
 
 # Each is the function `command` of the module with its name. Listed in the order of the help.
 COMMANDS = [
@@ -98,6 +99,7 @@ def main(ctx: click.Context) -> None:
         # These build many small objects and drop few, so frequent collections only cost time.
         ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(100_000)
+    ctx.with_resource(Ledger().open())
     logger, handler = logging.getLogger("cnndsl"), Messages()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

@@ -21,6 +21,7 @@ from cnndsl.data.inputs import (
     input_files,
 )
 from cnndsl.errors import Error
+from cnndsl.files import require_writable
 from cnndsl.prediction import Prediction, Predictions, is_untrained
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.samples import built_in_batches
@@ -62,7 +63,7 @@ def command(
     """
     inputs = find_inputs(data, label)
     if output:
-        _check_output(output, inputs)
+        _check_output(output)
     model = request.load(data_shape(inputs[0]) if inputs else None)
     network = model.network
     note_input(network)
@@ -100,12 +101,10 @@ def command(
         note(f"wrote {output}")
 
 
-def _check_output(output: Path, inputs: list[Input]) -> None:
+def _check_output(output: Path) -> None:
     if suffix_of(output) not in (known := (*_WRITERS, ".png", *WRITABLE_SUFFIXES)):
         raise click.BadParameter(f"it must end in one of {', '.join(known)}", param_hint="-o")
-    sources = input_files(inputs)
-    if output.exists() and any(Path(each).exists() and output.samefile(each) for each in sources):
-        raise Error(f"{output} is one of the inputs, and would be lost", "choose another name")
+    require_writable(output)
 
 
 def _samples(model: Runner) -> list[Input]:

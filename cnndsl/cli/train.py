@@ -11,6 +11,7 @@ import click
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, wrong_call
 from cnndsl.cli.data_options import (
     cache_option,
+    classes_option,
     label_option,
     per_output_option,
     task_option,
@@ -21,6 +22,7 @@ from cnndsl.cli.train_files import Destination, Reporter
 from cnndsl.cli.train_setup import model_and_data
 from cnndsl.data.fitting import MODES, Fitting
 from cnndsl.errors import Error
+from cnndsl.files import note_read
 from cnndsl.model import weights_beside
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.choosing import require_known_loss, require_known_task
@@ -73,7 +75,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @click.option("--freeze-until", metavar="NAME", help="Train only what follows this layer or block.")
 @click.option("--fit", type=click.Choice(MODES), help="How images reach the input's size.")
 @click.option("--sample-rate", type=int, metavar="HZ", help="Resample sound to this rate.")
-@per_output_option("--classes", "A text file that names classes 0, 1, 2…, one a line.", "FILE")
+@classes_option
 @label_option
 @click.option("--columns", metavar="A,B,C..F", help="A table's input columns, in order.")
 @cache_option
@@ -112,8 +114,11 @@ def command(
             require_known_task(request.registry.tasks, each)
         for each in _values(settings["loss"]):
             require_known_loss(request.registry.tasks, each)
-    files = Destination(output or request.default_weights)
-    resume = files.claim(overwrite, resume)
+    note_read(filter(None, (data, test)))
+    files = Destination(output or request.default_weights, plot, overwrite)
+    if not rank:
+        click.get_current_context().with_resource(files.reserved())
+    resume = files.claim(resume)
     settings["freeze"] = freeze_until or settings["freeze"] or None
     for flag in ("flip", "fixed_targets"):
         settings[flag] = settings[flag] or None
@@ -125,7 +130,7 @@ def command(
         named = TrainingState.read(files.checkpoint).weights
     elif settings["freeze"] and not named and (beside := weights_beside(source)):
         named = str(beside)
-    reporter = Reporter(files, request, overwrite)
+    reporter = Reporter(files, request, source)
     columns = (settings["columns"],) if settings["columns"] else None
     fitting = Fitting(sample_rate=settings["sample_rate"], columns=columns)
     reader = Reader(None, fitting, reporter, settings["label"], None, settings["cache_mb"])
@@ -138,15 +143,17 @@ def command(
             runner,
             training,
             test=test or True,
-            weights=stored,
+            weights=request.weights if resume else stored,
             checkpoint=files.checkpoint,
             resume=resume,
             watcher=reporter,
             **settings,
         )
     except Diverged as error:
-        if error.epochs and not rank:
-            files.save(runner, runner.network.source.text != source.text)
+        if error.epochs and files.weights.exists():
+            error.message += f" in {files.checkpoint}, and {files.weights} is left as it was"
+        elif error.epochs and not rank:
+            files.save(runner)
             error.message += f" in {files.weights}"
         raise
     except KeyboardInterrupt:
@@ -154,8 +161,8 @@ def command(
             note(f"{files.checkpoint} holds the run so far; add --resume to continue it")
         raise
     if not rank:
-        history.save(files.history)
-        files.save(runner, runner.network.source.text != source.text)
+        files.save_history(history)
+        files.save(runner)
         _show_result(history, files, as_json)
         if plot:
             plot_history(history, plot)

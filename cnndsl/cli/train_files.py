@@ -1,7 +1,10 @@
 """The files that `cnndsl train` writes, and what it says along the way."""
 
 import logging
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -9,53 +12,55 @@ import click
 from cnndsl.cli.common import ModelRequest
 from cnndsl.cli.data_options import Bars
 from cnndsl.cli.terminal import note
-from cnndsl.errors import Error
-from cnndsl.files import write_text
-from cnndsl.language.diagnostics import read_source
+from cnndsl.errors import Error, FileError
+from cnndsl.files import require_writable, writing
+from cnndsl.files.temporary import locked
+from cnndsl.language.diagnostics import Source
 from cnndsl.network.network import Network
-from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
 from cnndsl.training import History
+from cnndsl.training.history import is_history
 from cnndsl.training.objective import Objective
 from cnndsl.training.results import without_repeats
-from cnndsl.training.state import TrainingState
-from cnndsl.training.transfer import rebuilt
+from cnndsl.training.state import TrainingState, is_checkpoint
+from cnndsl.training.transfer import moved, rebuilt
 from cnndsl.weights import read_weights
 
 
-@dataclass(frozen=True)
+@dataclass
 class Destination:
+    """The user names the weights and the plot. The other files are side effects."""
+
     weights: Path
+    plot: Path | None
+    overwrite: bool
+    changed: Source | None = None  # the network, if its head was resized
+    history_is_saved: bool = True
 
     def __post_init__(self) -> None:
         if self.weights.suffix.lower() != ".safetensors":
             raise click.BadParameter("it must end in .safetensors", param_hint="-o")
+        self.checkpoint = self.weights.with_suffix(".checkpoint")
+        self.history = self.weights.with_suffix(".history.csv")
+        self.network = self.weights.with_suffix(".cnn")  # there it picks up these weights
 
-    @property
-    def checkpoint(self) -> Path:
-        return self.weights.with_suffix(".checkpoint")
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        with locked(self.weights), locked(self.checkpoint):
+            yield
 
-    @property
-    def history(self) -> Path:
-        return self.weights.with_suffix(".history.csv")
+    def check(self) -> None:
+        """Before the data is read, to stop early, and again when all of its files are known."""
+        require_writable(self.weights, "weights")
+        require_writable(self.history, made_by_us=is_history)
+        require_writable(self.checkpoint, "checkpoint", made_by_us=is_checkpoint)
+        if self.plot:
+            require_writable(self.plot)
 
-    @property
-    def network(self) -> Path:
-        """Where a network goes whose head was changed, so that it picks up these weights."""
-        return self.weights.with_suffix(".cnn")
-
-    def save(self, runner: Runner, rewritten: bool) -> None:
-        runner.weights.save(self.weights)
-        note(f"wrote {self.weights} and {self.history}")
-        if rewritten:
-            write_text(self.network, runner.network.source.text)
-            note(f"wrote {self.network}, the network that these weights belong to")
-
-    def claim(self, overwrite: bool, resume: bool) -> bool:
+    def claim(self, resume: bool) -> bool:
         """Refuse to lose earlier work unasked. Tells whether there is a run to continue."""
-        if self.weights.is_dir():
-            raise Error(f"{self.weights} is a folder", "choose another name with -o")
-        at_risk = self.weights.exists() and not overwrite
+        self.check()
+        at_risk = self.weights.exists() and not self.overwrite
         if resume and self.checkpoint.exists():
             if at_risk and not TrainingState.read(self.checkpoint).made(read_weights(self.weights)):
                 raise Error(
@@ -63,13 +68,12 @@ class Destination:
                     "move it away, or pass --overwrite as well",
                 )
             return True
-        if at_risk:
-            raise Error(
-                f"{self.weights} already exists"
-                + (f", and there is no {self.checkpoint} to resume" if resume else ""),
-                "choose another name with -o, or pass --overwrite",
-            )
-        if self.checkpoint.exists() and not overwrite:
+        try:
+            require_writable(self.weights, "weights", overwrite=self.overwrite)
+        except FileError as error:
+            error.message += f", and there is no {self.checkpoint} to resume" if resume else ""
+            raise
+        if self.checkpoint.exists() and not self.overwrite:
             run = TrainingState.read(self.checkpoint)
             if run.started and not run.finished:
                 raise Error(
@@ -80,61 +84,70 @@ class Destination:
             logging.getLogger("cnndsl").info("there is no %s, so a new run starts", self.checkpoint)
         return False
 
+    def claim_network(self, changed: Source, original: Source) -> None:
+        """An earlier run's network differs from this one's only in the size of its head."""
+        if original.path and self.network.exists() and self.network.samefile(original.path):
+            raise Error(
+                f"the data has other classes than {original.name} has outputs, so its head must "
+                "change",
+                "name the new model with -o, as in `-o tuned.safetensors`; its .cnn is written too",
+            )
+        self.changed = moved(changed, self.network)
+        before = moved(original, self.network).text
+        pieces = zip(*(re.split(r"(\d+)", it) for it in (before, self.changed.text)), strict=True)
+        pattern = "".join(re.escape(old) if old == new else r"\d+" for old, new in pieces)
+        found = self.network.read_text("utf-8", "replace") if self.network.is_file() else None
+        require_writable(
+            self.network,
+            overwrite=self.overwrite or found == self.changed.text,
+            made_by_us=lambda _: found != before and bool(re.fullmatch(pattern, found or "")),
+        )
+
+    def save_history(self, history: History) -> None:
+        """On Windows, a spreadsheet that shows the file keeps it from being replaced."""
+        try:
+            history.save(self.history)
+            self.history_is_saved = True
+        except FileError as error:
+            if self.history_is_saved:
+                logging.getLogger("cnndsl").warning("%s; training goes on", error.message)
+            self.history_is_saved = False
+
+    def save(self, runner: Runner) -> None:
+        if self.changed:
+            # The text waits in its draft until the weights are in place.
+            with writing(self.network) as draft:
+                draft.write_bytes(self.changed.text.encode())
+                runner.weights.save(self.weights)
+        else:
+            runner.weights.save(self.weights)
+        note(f"wrote {self.weights}" + (f" and {self.history}" if self.history_is_saved else ""))
+        if self.changed:
+            note(f"wrote {self.network}, the network that these weights belong to")
+
 
 class Reporter(Bars):
-    def __init__(self, files: Destination, request: ModelRequest, overwrite: bool) -> None:
-        self._files, self._request, self._overwrite = files, request, overwrite
+    def __init__(self, files: Destination, request: ModelRequest, source: Source) -> None:
+        self._files, self._request, self._source = files, request, source
 
     def resized(self, network: Network) -> None:
         """Stop now if the changed network could not be written, or would not work there."""
-        path, text, original = self._files.network, network.source.text, self._request.path
-        if path.exists() and original.exists() and path.samefile(original):
-            raise Error(
-                f"the data has other classes than {original} has outputs, so its head must change",
-                "name the new model with -o, as in `-o tuned.safetensors`; its .cnn is written too",
-            )
-        if path.exists() and not self._overwrite and read_source(path).text != text:
-            raise Error(
-                f"{path} already exists, and the network with its new head would go there",
-                "choose another name with -o, or pass --overwrite",
-            )
-        rebuilt(
-            network,
-            replace(network.source, name=str(path), path=path),
-            self._request.registry.layers,
-        )
+        self._files.claim_network(network.source, self._source)
+        assert self._files.changed
+        rebuilt(network, self._files.changed, self._request.registry.layers)
 
     def started(
         self, state: TrainingState, objective: Objective, network: Network, parts: tuple[int, int]
     ) -> None:
-        training, validation = parts
-        params = sum(node.params for node in network if node.name not in state.frozen)
-        goals = "; ".join(_goal(task, len(objective.tasks) > 1) for task in objective.tasks)
-        held, settings = (
-            f" ({validation:,} more are held out)" if validation else "",
-            state.settings,
-        )
-        note(
-            f"{params:,} parameters learn {goals}, from {training:,} samples{held}\n"
-            f"{settings.optimizer}, lr {settings.lr:g} ({settings.schedule}), "
-            f"batches of {settings.batch_size}"
-        )
-        if state.started:
-            note(f"resuming after epoch {len(state.epochs)}, batch {state.position.batch}")
+        self._files.check()
 
     def finished_epoch(self, state: TrainingState) -> None:
-        History(state.epochs).save(self._files.history)
+        self._files.save_history(History(state.epochs))
         last, total = state.epochs[-1], str(state.settings.epochs)
         parts = [f"epoch {last.epoch:>{len(total)}}/{total}", _measures(last.training)]
         if last.validation:
             parts.append(f"validation {_measures(last.validation)}")
         note("  ".join([*parts, f"{last.images_per_second:,.0f} samples/s"]))
-
-
-def _goal(task: Task, named: bool) -> str:
-    among = f", among {len(task.classes):,}" if task.classes else ""
-    by = f", by {task.loss_name}" if task.losses[1:] else ""
-    return f"{task.summary}{among}{by}" + (f" (`{task.output.name}`)" if named else "")
 
 
 def _measures(measures: dict[str, float]) -> str:

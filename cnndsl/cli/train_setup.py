@@ -1,5 +1,6 @@
 """For `cnndsl train`: the model that the command names, whose input shape the data may give."""
 
+import os
 from pathlib import Path
 
 from cnndsl.analysis.checking import analyse
@@ -7,8 +8,7 @@ from cnndsl.cli.common import ModelRequest, note_input
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.inputs import data_shape, find_inputs
 from cnndsl.language.diagnostics import Source
-from cnndsl.model import network_and_weights
-from cnndsl.plugging.backend import Options
+from cnndsl.model import network_and_weights, weights_beside
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.sources import Reader
 from cnndsl.weights import Weights, initial_weights, read_weights
@@ -28,15 +28,18 @@ def model_and_data(
         if shape is None:
             data = reader.read(path, None, "train")
             shape = data.input_shape
+    # A run that goes on keeps its size. Another file's weights are tuned at this file's.
+    beside = weights_beside(source)
+    goes_on = isinstance(named, Weights) or bool(
+        named and beside and os.path.realpath(named) == os.path.realpath(beside)
+    )
     network, stored = network_and_weights(
-        source, named or False, request.input_shape, request.registry, shape
+        source, named or False, request.input_shape, request.registry, shape, goes_on
     )
     note_input(network)
-    initial, options = (
-        initial_weights(network, request.seed),
-        Options(request.threads, request.device),
-    )
-    return Runner(network, initial, request.registry, request.backend, options), stored, data
+    initial = initial_weights(network, request.seed)
+    runner = Runner(network, initial, request.registry, request.backend, request.options)
+    return runner, stored, data
 
 
 def _open_dims(request: ModelRequest, source: Source, named: Weights | str | None) -> int | None:

@@ -1,6 +1,5 @@
 """`cnndsl zoo`"""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ import click
 from cnndsl import zoo
 from cnndsl.analysis import costs
 from cnndsl.cli import common, terminal
-from cnndsl.errors import FileError
-from cnndsl.files import reading, write_bytes
+from cnndsl.files import note_read, require_writable, write_bytes
 from cnndsl.plugging.registry import installed
 from cnndsl.views.table import text_table
 
@@ -71,14 +69,17 @@ def _copy(path: Path, output: Path, overwrite: bool) -> None:
     """With its table of names, so that published weights load into the copy."""
     if output.suffix.lower() != ".cnn":
         raise click.BadParameter("it must end in .cnn", param_hint="-o")
-    copies = {output: path.read_bytes()}
-    if (table := path.with_suffix(_TABLE_SUFFIX)).exists():
-        copies[output.with_suffix(_TABLE_SUFFIX)] = table.read_bytes()
-    for target, content in copies.items():
-        with reading(target):
-            if os.path.lexists(target) and not overwrite and target.read_bytes() != content:
-                help = "choose another name with -o, or pass --overwrite"
-                raise FileError(f"{target} already exists", help)
+    copies, table = {output: path.read_bytes()}, path.with_suffix(_TABLE_SUFFIX)
+    note_read([path, table])
+    require_writable(output, overwrite=overwrite or _is_copy(output, [path]))
+    if table.exists():
+        copies[beside := output.with_suffix(_TABLE_SUFFIX)] = table.read_bytes()
+        tables = list(table.parent.glob(f"*{_TABLE_SUFFIX}")) if overwrite else [table]
+        require_writable(beside, made_by_us=lambda found: _is_copy(found, tables))
     for target, content in copies.items():
         write_bytes(target, content)
         terminal.note(f"wrote {target}")
+
+
+def _is_copy(path: Path, originals: list[Path]) -> bool:
+    return path.is_file() and any(path.read_bytes() == each.read_bytes() for each in originals)

@@ -32,7 +32,9 @@ class Move:
         """Mirror half the samples, and move each by up to `shift` either way along each axis."""
         mirrored = random.random(count) < (0.5 if flip else 0)
         offsets = random.integers(-shift, shift + 1, (len(size), count))
-        offsets[np.equal(size, 1)] = 0
+        offsets[np.less_equal(size, shift)] = (
+            0  # such as the width of audio that is held as an image
+        )
         return Move(size, offsets, mirrored, repeat_edge)
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.parallel import map_ahead, worker_count
 from cnndsl.errors import DataError, Error
+from cnndsl.files import note_read
 
 Progress = Callable[[int, int], None]
 CACHE_BYTES = 1 << 30
@@ -29,6 +30,7 @@ class CachedFiles:
         progress: Progress | None = None,
     ) -> None:
         self._paths, self._read, self._workers = paths, read, worker_count(paths)
+        note_read(paths)
         first = _first_readable(paths, read)
         self.shape: Shape = (len(paths), *first.shape)
         capacity = min(len(paths), cache_bytes // first.nbytes)

@@ -17,7 +17,7 @@ from cnndsl.data.formats import is_sample_name, read_header
 from cnndsl.data.table_text import read_text
 from cnndsl.data.text_samples import text_samples
 from cnndsl.errors import DataError
-from cnndsl.files import PathLike, reading
+from cnndsl.files import PathLike, note_read, reading
 
 Data = PathLike | Iterable[PathLike] | Array
 _LABELLED = re.compile(r"([^\W\d]\w*)=(.+)")
@@ -136,6 +136,7 @@ def _found(data: Data, label: str | None, array_name: str = "batch") -> list[str
             if place.is_dir():
                 if not (files := find_samples(path)):
                     raise DataError(f"{path} holds no images, sounds or volumes")
+                note_read(files)
                 found += files
             elif is_sample_name(path) or _is_unnamed_image(place):
                 found.append(os.fspath(path))

@@ -1,45 +1,122 @@
-"""Catching data on another scale than the training data, which gives confident nonsense."""
+"""Catching data on another scale than the training data, which gives confident nonsense.
+
+Each sample is judged by itself, so that no batch can hide one or condemn one.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
 from cnndsl.data.arrays import Array
+from cnndsl.data.formats import format_of, is_sample_name
 from cnndsl.errors import DataError
 
 # Wide enough for outliers and for dim images, and far inside the factor of 255 to be caught.
-_SPANS_BEYOND = 4
-_SMALLEST_SHARE = 1 / 50
-_PLACES = tuple((0.52 + 0.618034 * step) % 1 for step in range(32))  # spread evenly
+_MARGIN = 4
+_FAINT_SHARE = 1 / 50
+_WIDE_SPAN = 100
+_FEW_VALUES = 16  # so few may all be whole by chance
 
 
-def check_range(batch: Array, trained_range: Sequence[float] | None, source: str) -> None:
-    """Refuse a batch that is plainly outside `trained_range`, the lowest and highest input seen."""
-    if trained_range is None or batch.size == 0:
-        return
-    trained_low, trained_high = trained_range
-    span = trained_high - trained_low
-    # Every call of a model comes here, and one value is usually proof enough: on another scale it
-    # would be too large, or too small for 0 to 255, or too whole for 0 to 1.
-    for place in _PLACES:
-        value = batch.item(int(place * batch.size))
-        within = trained_low <= value <= trained_high
-        if within and (abs(value) >= span * _SMALLEST_SHARE if span >= 100 else value % 1):
+@dataclass
+class Extremes:
+    """Of all the training samples. A sample's peak is its value that lies furthest from zero."""
+
+    low: float = inf
+    high: float = -inf
+    least_peak: float = inf  # of those that could be taken for 0 to 1
+
+    def add(self, batch: Array) -> None:
+        rows = batch.reshape(len(batch), -1)
+        self.low, self.high = min(self.low, float(rows.min())), max(self.high, float(rows.max()))
+        if rows.shape[1] < _FEW_VALUES or rows.dtype.kind == "f":
+            peaks = abs(rows.astype(np.float32, copy=False)).max(1)
+            lower = peaks < self.least_peak
+            if rows.shape[1] >= _FEW_VALUES:
+                lower[lower] = _has_fractions(rows[lower])
+            self.least_peak = float(peaks[lower].min()) if lower.any() else self.least_peak
+
+    @property
+    def faint_peak(self) -> float | None:
+        """`least_peak`, if the check needs it to pass samples like that one."""
+        usual = _usual_floor(self.high - self.low)
+        return self.least_peak if self.least_peak / _MARGIN < usual else None
+
+
+class ScaleCheck:
+    """`trained_range` is the least and greatest training value. With none, everything passes."""
+
+    def __init__(self, trained_range: Sequence[float] | None, least_peak: float | None = None):
+        self._low, self._high = map(float, trained_range or (0, 0))
+        span = self._high - self._low
+        self.applies = span > 0
+        self._lowest, self._highest = self._low - _MARGIN * span, self._high + _MARGIN * span
+        self._usual_floor = self._floor = _usual_floor(span)
+        if least_peak is not None:
+            self._floor = min(self._floor, least_peak / _MARGIN)
+
+    def passes(self, batch: Array) -> bool:
+        """True if every sample plainly passes. Every call of a model comes here."""
+        if not (self.applies and len(batch)):
+            return True
+        # On a small array, these are several times as quick as `min` and `max`.
+        high, low = batch.item(batch.argmax()), batch.item(batch.argmin())
+        if not self._lowest <= low <= high <= self._highest:
+            return False
+        if not self._usual_floor:
+            return True
+        if len(batch) > 1:
+            rows = batch.reshape(len(batch), -1)
+            high = min(rows[np.arange(len(rows)), rows.argmax(1)].tolist())
+        return bool(high >= self._usual_floor)
+
+    def require(self, batch: Array, sources: str | Sequence[str]) -> None:
+        """Raise for the first sample that is refused. `sources` names the batch, or each sample."""
+        if self.passes(batch):
             return
-    low, high = float(np.fmin.reduce(batch, None)), float(np.fmax.reduce(batch, None))  # Past NaN.
-    if span > 0 and max(high - trained_high, trained_low - low) > _SPANS_BEYOND * span:
-        from_bytes = trained_high <= 1 and trained_low >= 0 and low >= 0 and high <= 255
-        fix = "divide the data by 255" if from_bytes else "scale the data as the training data was"
-        fix += "; image files give 0 to 255, so to run on them, train on 0 to 255"
-    # A dark image also has small values, but whole ones.
-    elif span >= 100 and max(-low, high) < span * _SMALLEST_SHARE and (batch % 1 > 0).any():
-        from_unit = low >= 0 and high <= 1 and trained_high <= 255
+        rows = batch.reshape(len(batch), -1).astype(np.float32, copy=False)
+        lows, highs = np.fmin.reduce(rows, 1), np.fmax.reduce(rows, 1)  # past any NaN
+        peaks = np.maximum(-lows, highs)
+        is_beyond = (lows < self._lowest) | (highs > self._highest)
+        # Faint training samples excuse others, unless those look standardised.
+        looks_standardized = (self._low >= 0) & (lows < -peaks / 20)
+        is_faint = peaks < np.where(looks_standardized, self._usual_floor, self._floor)
+        is_faint[is_faint] = _has_fractions(rows[is_faint])  # a dark image holds whole numbers
+        for row in np.flatnonzero(is_beyond | is_faint).tolist():
+            low, high = float(lows[row]), float(highs[row])
+            if isinstance(sources, str):
+                source = f"sample {row} of {sources}" if len(batch) > 1 else sources
+            else:
+                source = sources[row]
+            # A dim 16-bit picture holds small fractions, and is on the scale of every picture.
+            if is_beyond[row] or not (self._high <= 255 and low >= 0 and _is_picture(source)):
+                raise DataError(
+                    f"{source} has values from {low:.3g} to {high:.3g}, but the network was "
+                    f"trained on values from {self._low:.3g} to {self._high:.3g}",
+                    f"{self._fix(low, high, is_beyond[row])}. If the data is right, pass "
+                    "--no-check-scale, or `check_scale=False` to `load`",
+                )
+
+    def _fix(self, low: float, high: float, is_beyond: bool) -> str:
+        if is_beyond:
+            from_bytes = self._high <= 1 and self._low >= 0 and low >= 0 and high <= 255
+            fix = "divide the data by 255" if from_bytes else "scale the data as in training"
+            return f"{fix}; image files give 0 to 255, so to run on them, train on 0 to 255"
+        from_unit = low >= 0 and high <= 1 and self._high <= 255
         fix = "multiply the data by 255" if from_unit else "give the data before it is standardised"
-        fix += "; the network standardises its input itself"
-    else:
-        return
-    raise DataError(
-        f"{source} has values from {low:.3g} to {high:.3g}, but the network was trained on values "
-        f"from {trained_low:.3g} to {trained_high:.3g}",
-        fix,
-    )
+        return f"{fix}; the network standardises its input itself"
+
+
+def _usual_floor(span: float) -> float:
+    """The peak below which a sample is faint. Only a wide range tells faint from usual."""
+    return span * _FAINT_SHARE if span >= _WIDE_SPAN else 0
+
+
+def _has_fractions(rows: Array) -> Array:
+    return np.asarray((rows > np.floor(rows)).any(1))
+
+
+def _is_picture(source: str) -> bool:
+    return is_sample_name(source) and format_of(source).module in ("images", "tiff")

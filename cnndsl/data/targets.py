@@ -33,6 +33,8 @@ class Targets:
     """The rows of `stored` that a subset keeps."""
     lookup: Array | None = None
     """What each stored label stands for, once classes have been matched or turned to values."""
+    names: tuple[str, ...] = ()
+    """The list that numbered the classes, if one did; for rows of values, the columns' names."""
 
     def __len__(self) -> int:
         return self.stored.shape[0] if self.rows is None else len(self.rows)
@@ -72,13 +74,15 @@ class Targets:
 
     def named(self, names: Sequence[str], source: str) -> "Targets":
         """Give the labels 0, 1, 2 and so on their names, or put named classes in this order."""
-        if not self.classes:
+        if not self.classes and self.shape != (len(names),):
             raise DataError(f"{self.source} has no classes for {source} to name")
         names = [class_name(name) for name in names]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise DataError(f"{source} names two classes `{repeated[0]}`")
+        if not self.classes:
+            return replace(self, names=tuple(names))
         if set(self.classes) <= set(numbers := [str(place) for place in range(len(names))]):
-            return replace(self.with_classes(numbers), classes=tuple(names))
+            return replace(self.with_classes(numbers), classes=tuple(names), names=tuple(names))
         if unknown := [name for name in self.classes if name not in names]:
             raise DataError(
                 f"{source} names {len(names):,} classes, but not all those of {self.source}: "

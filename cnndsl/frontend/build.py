@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cnndsl.frontend.calls import Callees, missing_pipe
+from cnndsl.frontend.endings import constant_outputs
 from cnndsl.frontend.expand import Expansion
 from cnndsl.frontend.habits import Swapped, arithmetic_on_stages
 from cnndsl.frontend.input_shapes import (
@@ -121,6 +122,7 @@ def _examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -
                 expansion.inputs.origin,
                 tuple(expansion.subnetworks),
             )
+            analysis.diagnostics += constant_outputs(analysis.file, analysis.network)
     analysis.shapes = dict(expansion.shapes)
     return analysis
 

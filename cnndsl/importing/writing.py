@@ -4,7 +4,9 @@ import logging
 from pathlib import Path
 
 from cnndsl.errors import Error
-from cnndsl.frontend.build import build
+from cnndsl.frontend import endings
+from cnndsl.frontend.build import build, examine
+from cnndsl.frontend.input_shapes import ShapeChoice
 from cnndsl.importing.nesting import every_item, nest
 from cnndsl.importing.stages import Stages
 from cnndsl.importing.text import write_text
@@ -20,7 +22,7 @@ def write_network(
     items = every_item([item for line in lines for item in line.chain.items])
     holders = [item.stage for item in items if item.stage and item.stage.weights]
     try:
-        text = write_text(stages, lines, Path(origin).name)
+        text = _with_allowances(write_text(stages, lines, Path(origin).name), stages)
         network = build(Source(f"{Path(origin).stem}.cnn", text), stages.layers)
     except SourceError as error:
         raise Error(error.diagnostics[0].message) from error
@@ -33,3 +35,14 @@ def write_network(
     for note in stages.notes:
         logging.getLogger("cnndsl").info(note)
     return text, Weights(arrays, metadata, origin=origin).matched_to(network)
+
+
+def _with_allowances(text: str, stages: Stages) -> str:
+    """An import computes what its model does, even where that is of no use."""
+    lines = text.split("\n")
+    found = examine(Source("", text), stages.layers, ShapeChoice()) if "softmax" in text else None
+    for error in found.errors if found else ():
+        if error.code == endings.CODE:
+            logging.getLogger("cnndsl").warning("the model's output is constant: %s", error.message)
+            lines[error.span.line - 1] += f"  # allow: {endings.CODE}"
+    return "\n".join(lines)

@@ -41,7 +41,8 @@ class Source:
 def read_source(path: PathLike) -> Source:
     """The text of a file, or of `zoo:NAME`."""
     name = zoo.name_in(path)
-    with reading(path if name is None else zoo.path_of(name)) as file, file.open("rb") as stream:
+    place = path if name is None else zoo.path_of(name)
+    with reading(place, "network") as file, file.open("rb") as stream:
         content = stream.read(limits.SOURCE_BYTES + 1)
     if len(content) > limits.SOURCE_BYTES:
         raise LimitError(f"{path} is longer than the limit of {limits.SOURCE_BYTES:,} bytes")

@@ -19,6 +19,7 @@ READY = 0x101
 class Options:
     threads: int | None = None  # None is every core that the process may use
     device: str = "cpu"
+    check_scale: bool = True  # whether samples on another scale than the training data are refused
 
     def __post_init__(self) -> None:
         threads = 1 if self.threads is None else self.threads

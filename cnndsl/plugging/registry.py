@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import pluggy
 
 from cnndsl.errors import PluginError, nearest
-from cnndsl.files import PathLike, as_path
+from cnndsl.files import PathLike, as_path, note_read
 from cnndsl.network.layer import Layer
 from cnndsl.plugging import hookspecs
 from cnndsl.plugging.backend import Backend
@@ -92,6 +92,7 @@ class Registry:
             plugin = self._load(entry.name, partial(_package_of, entry), entry.load)
             if plugin.problem:
                 logging.getLogger("cnndsl").warning(_describe_problem(plugin))
+        note_read(self.files)
         for path in self.files:
             self._require(self._load(path.stem, path.as_posix, partial(_run_file, path)))
 

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import as_batch
-from cnndsl.data.ranges import check_range
+from cnndsl.data.ranges import ScaleCheck
 from cnndsl.errors import DataError, LimitError
+from cnndsl.files import Ledger
 from cnndsl.memory import peak_bytes, require_memory
 from cnndsl.network.network import Network, Node
 from cnndsl.network.trace import Trace, trace
@@ -44,13 +45,19 @@ class Runner:
         self.backend = registry.backends.named(backend)
         self.options = options or Options()
         self.input_shapes = network.input_shapes
+        self.ledger = Ledger()  # the files that it was made from, which its writers spare
         self.adopt(weights)
 
     def adopt(self, weights: Weights, network: Network | None = None) -> None:
         """Use other weights from now on, and perhaps another head, as training does at its end."""
         self._weights = weights.matched_to(network or self.network)
         self.network = network or self.network
-        self._inputs = tuple(zip(self.input_shapes, self._weights.metadata.inputs, strict=True))
+        self._shapes_in = tuple(self.input_shapes.values())
+        self._scale_checks = [
+            ScaleCheck(each.value_range if self.options.check_scale else None, each.least_peak)
+            for each in self.metadata.inputs
+        ]
+        self.learned_here: tuple[str, ...] = ()  # layers that `fit` took from initial values
         # By whether it gives every layer, with the largest batch that is known to fit in memory.
         self._executables: dict[bool, tuple[Executable, int]] = {}
 
@@ -87,21 +94,32 @@ class Runner:
         """Every layer's output, by name."""
         return dict(zip(self.network.nodes, self._run((batch, *others), True), strict=True))
 
-    def _run(self, batches: Sequence[Any], every_layer: bool) -> tuple[Array, ...]:
+    def check_scale(self, batches: Sequence[Array], sources: Sequence[str]) -> None:
+        """Refuse a sample on another scale than the training data, and name its source."""
+        for batch, check in zip(batches, self._scale_checks, strict=True):
+            check.require(batch, sources)
+
+    def run_checked(self, batches: Sequence[Array]) -> tuple[Array, ...]:
+        """For batches that `check_scale` has passed, knowing which files they came from."""
+        return self._run(batches, False, check_scale=False)
+
+    def _run(
+        self, batches: Sequence[Any], every_layer: bool, check_scale: bool = True
+    ) -> tuple[Array, ...]:
         try:
-            batch, (_, expected) = batches[0], self._inputs[0]
+            batch, check = batches[0], self._scale_checks[0]
             # A small network runs in microseconds, so an array that is ready skips the checks.
             if not (
-                len(batches) == 1 == len(self._inputs)
+                len(batches) == 1 == len(self._shapes_in)
                 and type(batch) is np.ndarray
                 and batch.dtype is FLOAT32
-                and batch.shape[1:] == expected.shape
+                and batch.shape[1:] == self._shapes_in[0]
                 and batch.flags.num & READY == READY
             ):
-                batches = self.as_batches(batches)
+                batches = self.as_batches(batches, check_scale)
                 batch = batches[0]
-            elif expected.value_range:
-                check_range(batch, expected.value_range, "the batch")
+            elif check.applies and check_scale and not check.passes(batch):
+                check.require(batch, "the batch")
             if not len(batch):
                 return tuple(np.empty((0, *each), FLOAT32) for each in self._shapes(every_layer))
             ready = self._executables.get(every_layer)
@@ -134,7 +152,7 @@ class Runner:
     def _running(self, batch: int) -> str:
         return f"running {self.network.source.name} on {batch:,} at a time"
 
-    def as_batches(self, given: Sequence[Any]) -> list[Array]:
+    def as_batches(self, given: Sequence[Any], check_scale: bool = True) -> list[Array]:
         """A checked batch for each input, from one for each in order or from one mapping."""
         names = list(self.input_shapes)
         listed = ", ".join(f"`{name}`" for name in names)
@@ -149,7 +167,7 @@ class Runner:
                 "pass them in that order, or as one mapping from label to batch",
             )
         batches = []
-        for batch, (name, expected) in zip(given, self._inputs, strict=True):
+        for batch, name, check in zip(given, names, self._scale_checks, strict=True):
             called = f"the batch for `{name}`" if len(names) > 1 else "the batch"
             array = as_batch(batch, called, self.input_shapes[name], maybe_empty=True)
             require_memory(4 * array.size, self._running(len(array)), _USE_LESS)
@@ -159,5 +177,6 @@ class Runner:
                     f"{len(batches[-1]):,} samples, and that for `{names[0]}` {len(batches[0]):,}"
                 )
                 raise DataError(f"{called} has {sizes}")
-            check_range(batches[-1], expected.value_range, called)
+            if check_scale:
+                check.require(batches[-1], called)
         return batches

@@ -91,7 +91,7 @@ def _best(
     if best[1:]:
         raise Error(
             f"the tasks {listed([task.name for task in best])} suit {output.title} equally",
-            "name one with --task",
+            "name one with --task, or its loss with --loss",
         )
     return best[0]
 

@@ -1,5 +1,6 @@
 """Counting a classifier's answers against the true classes."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,8 @@ _MISTAKES = 10
 class Confusion:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._counts = np.zeros((len(task.classes),) * 2, np.int64)
+        # Only the pairs that occur: a matrix of 20,000 classes would take gigabytes.
+        self._counts: Counter[int] = Counter()  # by label x classes + answer
         self._samples: list[tuple[Array, Array, Array]] = []  # label, answer and its probability
 
     def add(self, outputs: Array, targets: Array) -> None:
@@ -23,20 +25,28 @@ class Confusion:
         chances = self._task.probabilities(outputs)
         answers = chances.argmax(-1).ravel()
         labels = (targets.argmax(-1) if targets.shape[-1] > 1 else targets > 0.5).ravel()
-        np.add.at(self._counts, (labels.astype(np.intp), answers), 1)
+        pairs = labels.astype(np.int64) * len(self._task.classes) + answers
+        found, counts = np.unique(pairs, return_counts=True)
+        self._counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
         if not self._task.per_position:
             self._samples.append((labels.astype(np.intp), answers, chances.max(-1).ravel()))
 
     @property
     def accuracy(self) -> float:
-        return float(self._counts.trace() / self._counts.sum())
+        labels, answers, counts = self._pairs().T
+        return float(counts[labels == answers].sum() / counts.sum())
+
+    def _pairs(self) -> Array:
+        rows = sorted(self._counts.items())
+        classes = len(self._task.classes)
+        return np.array([(*divmod(at, classes), n) for at, n in rows], np.int64).reshape(-1, 3)
 
     def added_to(self, result: Evaluation, data: Dataset) -> Evaluation:
         return replace(
             result,
             accuracy=self.accuracy,
             classes=self._class_results(),
-            confusion=self._counts,
+            confusion_pairs=self._pairs(),
             mistakes=self._mistakes(data) if self._samples else (),
         )
 
@@ -53,8 +63,10 @@ class Confusion:
         def share(part: int, whole: int) -> float | None:
             return part / whole if whole else None
 
-        counts = (self._counts.diagonal(), self._counts.sum(1), self._counts.sum(0))
-        rows = zip(self._task.classes, *(each.tolist() for each in counts), strict=True)
+        labels, answers, counts = self._pairs().T
+        tallies = ((labels, counts * (labels == answers)), (labels, counts), (answers, counts))
+        sums = (np.bincount(*each, len(self._task.classes)).astype(int) for each in tallies)
+        rows = zip(self._task.classes, *(each.tolist() for each in sums), strict=True)
         return tuple(
             ClassResult(
                 name, true, share(hits, true), share(hits, said), share(hits, true + said - hits)

@@ -20,7 +20,7 @@ from cnndsl.training.moving import movable_size, moved_inputs
 from cnndsl.training.objective import Objective
 from cnndsl.training.progress import Watcher
 from cnndsl.training.results import Evaluation, Measures, combined
-from cnndsl.training.sampling import check_ranges
+from cnndsl.training.sampling import check_rows
 from cnndsl.training.settings import AUTO, Settings, checked_value, require_known
 from cnndsl.training.sources import Reader
 from cnndsl.weights import Weights
@@ -60,19 +60,18 @@ def evaluate(
     else:
         tasks = choose_tasks(installed, network, metadata, data, Settings(task=task))
         objective, data = Objective.of(tasks, data)
-    check_ranges(data, metadata)
     first, *others = objective.tasks
     if shift and (others or first.per_position or not first.classifies):
         raise Error("a shift is measured only for a network that gives one class for each sample")
     size = movable_size(data, shift) if shift else ()
     scorer = Scorer(runner, runner.weights, objective, data)
-    result = scorer.evaluate(watcher)
+    result = scorer.evaluate(watcher, check_scale=runner.options.check_scale)
     if isnan(result.loss):
         raise Error(f"the network gives NaN on {data.source}", "look for NaN in its weights")
     if not shift:
         return result
     assert result.accuracy is not None
-    moved = (scorer.shifted_accuracy(size, by, watcher) for by in range(1, shift + 1))
+    moved = (scorer.shifted_accuracy(size, by, shift, watcher) for by in range(1, shift + 1))
     return replace(result, shifts=(result.accuracy, *moved))
 
 
@@ -83,6 +82,7 @@ class Scorer:
         self, runner: Runner, weights: Weights, objective: Objective, data: Dataset
     ) -> None:
         self.objective, self.data, network = objective, data, runner.network
+        self._metadata = weights.metadata
         traced = trace(network, weights.metadata.standardizations)
         self._measuring = objective.measuring(traced)
         self._classifiers = [at for at, task in enumerate(objective.tasks) if task.classifies]
@@ -100,18 +100,25 @@ class Scorer:
         self._size = max(1, min(_LARGEST_BATCH, len(data), _VALUES_PER_BATCH // largest))
         self._run, self._count = runner.compile(program, weights, self._size), len(measures)
 
-    def _batches(self, watcher: Watcher, title: str) -> Iterator[tuple[list[Array], list[Array]]]:
+    def _batches(
+        self, watcher: Watcher, title: str, check_scale: bool = False
+    ) -> Iterator[tuple[list[Array], list[Array]]]:
         with watcher.working(len(self.data), title) as advance:
             for start in range(0, len(self.data), self._size):
-                xs, ys = self.data.arrays(np.arange(start, min(start + self._size, len(self.data))))
+                rows = np.arange(start, min(start + self._size, len(self.data)))
+                xs, ys = self.data.arrays(rows)
+                if check_scale:
+                    check_rows(self.data, self._metadata, rows, xs)
                 yield xs, self.objective.encode(ys)
                 advance(len(xs[0]))
 
-    def evaluate(self, watcher: Watcher, title: str = "evaluating") -> Evaluation:
+    def evaluate(
+        self, watcher: Watcher, title: str = "evaluating", check_scale: bool = False
+    ) -> Evaluation:
         tasks, samples = self.objective.tasks, len(self.data)
         confusions = {at: Confusion(tasks[at]) for at in self._classifiers}
         sums = np.zeros(self._count)
-        for xs, targets in self._batches(watcher, title):
+        for xs, targets in self._batches(watcher, title, check_scale):
             results = self._run(*xs, *targets)
             sums += [each.sum(dtype=np.float64) for each in results[len(confusions) :]]
             for (at, confusion), outputs in zip(confusions.items(), results, strict=False):
@@ -130,8 +137,11 @@ class Scorer:
             return replace(results_of[name], loss=whole.loss)
         return replace(whole, outputs=results_of)
 
-    def shifted_accuracy(self, size: tuple[int, ...], distance: int, watcher: Watcher) -> float:
-        steps = np.eye(len(size), dtype=int)[np.greater(size, 1)] * distance
+    def shifted_accuracy(
+        self, size: tuple[int, ...], distance: int, reach: int, watcher: Watcher
+    ) -> float:
+        """Only the axes that are longer than `reach`, the largest distance, are moved along."""
+        steps = np.eye(len(size), dtype=int)[np.greater(size, reach)] * distance
         confusion = Confusion(self.objective.tasks[0])
         for xs, targets in self._batches(watcher, f"shift {distance}"):
             for step in (*steps, *-steps):

@@ -3,12 +3,19 @@
 import csv
 import io
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from cnndsl.files import PathLike, write_text
 from cnndsl.training.results import Evaluation, Measures
 
 _HELD = "validation_"
+
+
+def is_history(path: Path) -> bool:
+    """Whether a file starts as `History.save` starts one."""
+    with path.open("rb") as file:
+        return file.read(64).startswith(b"epoch,loss,accuracy,validation_loss,")
 
 
 @dataclass(frozen=True)

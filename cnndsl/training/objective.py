@@ -8,7 +8,8 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.targets import Targets
+from cnndsl.data.folders import natural_order
+from cnndsl.data.targets import Targets, listed
 from cnndsl.errors import DataError, Error, PluginError
 from cnndsl.network.network import Network
 from cnndsl.network.trace import Trace
@@ -101,6 +102,28 @@ def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | N
             f"{data.source} has no labels for {task.output.title}",
             "give a folder with a folder per class, or give targets",
         )
-    targets = task.prepare(targets)
-    task.classes = targets.classes
+    if task.classes and not targets.shape:
+        _require_known_numbering(task, targets)
+    is_new, targets = not task.classes, task.prepare(targets)
+    task.classes = targets.classes or targets.names
+    if is_new and targets.names and _are_sorted_words(task.classes):
+        task.settings["numbered"] = True
     return targets
+
+
+def _require_known_numbering(task: Task, targets: Targets) -> None:
+    """Words that training put in order itself have no numbers: the data may count otherwise."""
+    strangers = set(targets.classes) - set(task.classes)
+    are_numbers = strangers and all(name.isdecimal() for name in strangers)
+    if are_numbers and _are_sorted_words(task.classes) and not task.settings.get("numbered"):
+        raise DataError(
+            f"the labels of {targets.source} are numbers, and {task.output.title} was trained on "
+            f"words: {listed(task.classes)}",
+            "say which word each number stands for with `--classes FILE`, a file with a name on "
+            "each line from 0 up; in Python, `classes=` also takes a list",
+        )
+
+
+def _are_sorted_words(classes: Sequence[str]) -> bool:
+    has_words = not all(name.isdecimal() for name in classes)
+    return has_words and list(classes) == sorted(classes, key=natural_order)

@@ -1,13 +1,10 @@
 """Setting training up: what is stored with the weights, and the settings that were left open."""
 
-import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil, prod
-from typing import Any
 
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.targets import Targets, listed
+from cnndsl.data.targets import Targets
 from cnndsl.errors import DataError, Error
 from cnndsl.network.network import Network
 from cnndsl.plugging.task import Task
@@ -22,18 +19,26 @@ from cnndsl.training.state import TrainingState, digest
 from cnndsl.weights import Weights
 
 _VALUES_PER_BATCH = 1 << 28
-_MAY_CHANGE_ON_RESUME = ("epochs", "lr")
 
 
 def planned(
-    installed: Tasks, network: Network, stored: Weights, data: Dataset, settings: Settings
+    installed: Tasks,
+    network: Network,
+    stored: Weights,
+    data: Dataset,
+    settings: Settings,
+    learned_here: tuple[str, ...] = (),
+    check_scale: bool = True,
 ) -> tuple[TrainingState, Objective, Dataset]:
-    """The state before the first step. `stored` may have had another head."""
+    """The state before the first step. `stored` may have had another head.
+
+    `learned_here` are the layers that an earlier `fit` of this model took from initial values.
+    """
     weights, new = transfer.with_new_head(network, stored, settings.seed)
     trained = weights.metadata.trained
     if settings.freeze and not trained:
         raise Error("there are no trained weights to freeze", "name them with --weights")
-    metadata = with_measured_inputs(weights.metadata, network, data)
+    metadata = with_measured_inputs(weights, network, data, check_scale)
     tasks = choose_tasks(installed, network, metadata, data, settings)
     shares = for_each_output("loss_weights", settings.loss_weights, network.outputs, None)
     for task, targets, share in zip(tasks, data.targets, shares, strict=True):
@@ -55,12 +60,15 @@ def planned(
             for task, y in zip(tasks, objective.encode(sample(data)[1]), strict=True)
         ]
     frozen = transfer.frozen_layers(network, settings.freeze, new)
-    retunes = trained and any(it.params and it.name not in (*frozen, *new) for it in network)
+    own = (*new, *learned_here) if trained else tuple(network.nodes)
+    retunes = any(it.params and it.name not in (*frozen, *own) for it in network)
     state = TrainingState(
         _completed(settings, network, len(data), retunes and settings.freeze is not True),
         weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records())),
         frozen=frozen,
         scales=tuple(scales),
+        began_with=digest(stored),
+        fresh=own,
     )
     return state, objective, data
 
@@ -87,10 +95,6 @@ def _needs_new_head(task: Task, targets: Targets, data: Dataset) -> bool:
             f"{len(known)}; the layers before it keep their weights"
         )
         raise
-    logging.getLogger("cnndsl").info(
-        "the labels 0, 1… stand for the weights' classes, %s; --classes gives others",
-        listed(known, 3),
-    )
     return False
 
 
@@ -105,20 +109,4 @@ def _completed(settings: Settings, network: Network, samples: int, retunes: bool
         epochs=settings.epochs or min(30, max(5, ceil(500 * batch_size / samples))),
         # Full-sized steps would undo what trained layers have learned.
         lr=settings.lr or OPTIMIZERS[settings.optimizer].default_lr / (10 if retunes else 1),
-    )
-
-
-def resumed(state: TrainingState, network: Network, given: Mapping[str, Any]) -> TrainingState:
-    """It goes on with its own settings. Those that are given again must be the same."""
-    for name, value in given.items():
-        if name not in _MAY_CHANGE_ON_RESUME and value != (stored := getattr(state.settings, name)):
-            raise Error(
-                f"{state.weights.origin} was made with {name}={stored}, not {value}",
-                "leave the setting out to continue that run, or start a new one",
-            )
-    return replace(
-        state,
-        settings=replace(state.settings, **given),
-        weights=state.weights.matched_to(network),
-        earlier=(*state.earlier, digest(state.result)),
     )

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
+
+from cnndsl.memory import require_memory
 from cnndsl.ops import Array
 
 Measures = Mapping[str, float]
@@ -41,10 +45,30 @@ class Evaluation:
     loss_name: str | None = field(default=None, repr=False)
     per_position: bool = field(default=False, repr=False)
     classes: tuple[ClassResult, ...] = field(default=(), repr=False)
-    confusion: Array | None = field(default=None, repr=False)  # [true class, predicted class]
+    # A row of true class, predicted class and count, for each pair that occurred.
+    confusion_pairs: Array | None = field(default=None, repr=False)
     mistakes: tuple[Mistake, ...] = field(default=(), repr=False)  # the most confident first
     shifts: tuple[float, ...] = ()  # the accuracy with inputs moved by 0, 1, 2… positions
     outputs: Mapping[str, Evaluation] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def confusion(self) -> Array | None:
+        """[true class, predicted class]. It grows with the square of the classes, so it waits."""
+        return None if self.confusion_pairs is None else self.confusion_of(range(len(self.classes)))
+
+    @property
+    def classes_in_use(self) -> list[int]:
+        """The places of those that a sample had or was given."""
+        return [at for at, it in enumerate(self.classes) if it.samples or it.precision is not None]
+
+    def confusion_of(self, places: Sequence[int]) -> Array:
+        """The matrix of some classes, which are in order and include all those in use."""
+        assert self.confusion_pairs is not None
+        what = f"a confusion matrix of {len(places):,} classes"
+        require_memory(8 * len(places) ** 2, what, "`confusion_pairs` holds the same counts")
+        matrix = np.zeros((len(places),) * 2, np.int64)
+        matrix[*np.searchsorted(places, self.confusion_pairs[:, :2].T)] = self.confusion_pairs[:, 2]
+        return matrix
 
     @property
     def measures(self) -> dict[str, float]:

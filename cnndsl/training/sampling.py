@@ -1,18 +1,22 @@
-"""What a few of a data set's samples tell about all of it."""
+"""What is measured on a data set's inputs before training."""
 
-import hashlib
-from math import prod
+from collections.abc import Iterator
+from math import inf, prod
 
 import networkx
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.ranges import check_range
-from cnndsl.network.network import Network
+from cnndsl.data.ranges import Extremes, ScaleCheck
+from cnndsl.data.targets import kept_rows
+from cnndsl.errors import SCALING_ADVICE, WeightsError
+from cnndsl.network.network import Network, Node
 from cnndsl.network.trace import index_counts
 from cnndsl.ops import Array
-from cnndsl.weights import Metadata
+from cnndsl.weights import Metadata, Weights
+from cnndsl.weights.weights import UNNAMED
 
+_LARGEST_UNSCALED = 32  # well above standardised values, and well below a photo's
 _SAMPLED_VALUES = 400_000
 
 
@@ -23,32 +27,63 @@ def sample(data: Dataset) -> tuple[list[Array], list[Array]]:
     return data.arrays(np.sort(np.random.default_rng(0).choice(len(data), count, replace=False)))
 
 
-def check_ranges(data: Dataset, metadata: Metadata) -> list[Array]:
-    """Stop on data of another scale than the weights know. Gives the sample of each input."""
-    xs, _ = sample(data)
+def stretches(data: Dataset) -> Iterator[Array]:
+    """Every sample's place, a few at a time."""
+    count = max(8, _SAMPLED_VALUES // sum(prod(each.shape[1:]) for each in data.inputs))
+    return (np.arange(at, min(at + count, len(data))) for at in range(0, len(data), count))
+
+
+def check_rows(data: Dataset, metadata: Metadata, rows: Array, xs: list[Array]) -> None:
+    """Stop on a sample of another scale than the weights know. `xs` are the inputs at `rows`."""
     for place, (x, stored) in enumerate(zip(xs, metadata.inputs, strict=True), 1):
-        source = f"input {place} of {data.source}" if xs[1:] else data.source
-        check_range(x, stored.value_range, source)
-    return xs
+        check, start = ScaleCheck(stored.value_range, stored.least_peak), f"input {place} of "
+        if not check.passes(x):
+            check.require(x, [start * (len(xs) > 1) + data.name(row) for row in rows])
 
 
-def with_measured_inputs(metadata: Metadata, network: Network, data: Dataset) -> Metadata:
-    """With each input's range of values and, for new weights, its standardisation."""
-    samples = check_ranges(data, metadata)
+def check_scales(data: Dataset, metadata: Metadata) -> None:
+    for rows in stretches(data):
+        check_rows(data, metadata, rows, _inputs(data, rows))
+
+
+def _inputs(data: Dataset, rows: Array) -> list[Array]:
+    return [each[kept_rows(data.rows, rows)] for each in data.inputs]
+
+
+def with_measured_inputs(
+    weights: Weights, network: Network, data: Dataset, check_scale: bool
+) -> Metadata:
+    """With the range of all that each input has seen and, for new weights, its standardisation."""
+    metadata = weights.metadata
+    seen = [
+        Extremes(
+            *each.value_range or (inf, -inf), inf if each.least_peak is None else each.least_peak
+        )
+        for each in metadata.inputs
+    ]
+    for rows in stretches(data):
+        xs = _inputs(data, rows)
+        if check_scale:
+            check_rows(data, metadata, rows, xs)
+        for extremes, x in zip(seen, xs, strict=True):
+            extremes.add(x)
+    samples = sample(data)[0]
     readers = [_first_reader(network, name) for name in network.inputs]
     indices = index_counts(network)
-    for at, (x, node) in enumerate(zip(samples, network.inputs.values(), strict=True)):
+    for at, (node, extremes) in enumerate(zip(network.inputs.values(), seen, strict=True)):
         if node.name in indices:  # they name things, and so have no scale
             continue
-        if not metadata.inputs[at].value_range:
-            metadata = metadata.with_input(at, value_range=(float(x.min()), float(x.max())))
+        if check_scale and extremes.high > _LARGEST_UNSCALED:
+            _require_known_scaling(weights, at, node, extremes.high)
+        value_range = (extremes.low, extremes.high)
+        metadata = metadata.with_input(at, value_range=value_range, least_peak=extremes.faint_peak)
         # Trained weights expect the standardisation that they had, even if it is none.
         if not metadata.trained and not node.arguments.keys() & {"mean", "std"}:
             # A shared block must give one answer for a sample, whichever input it comes by.
             alike = (
                 it for it, reader in zip(samples, readers, strict=True) if reader == readers[at]
             )
-            rows = np.concatenate([each.reshape(-1, x.shape[-1]) for each in alike])
+            rows = np.concatenate([each.reshape(-1, node.shape[-1]) for each in alike])
             channels = np.ascontiguousarray(rows.T, np.float64)
             mean, std = channels.mean(1), channels.std(1)
             std[std < 1e-30] = std.max() if std.max() >= 1e-30 else 1
@@ -66,11 +101,13 @@ def _first_reader(network: Network, input: str) -> tuple[str, int]:
     return next(owners, input), network.inputs[input].shape[-1]
 
 
-def fingerprint(data: Dataset) -> str:
-    """Checkpoints store it, so it rests on nothing that may change, such as NumPy's generator."""
-    classes = tuple(name for each in data.targets if each is not None for name in each.classes)
-    whole = hashlib.sha256(repr((len(data), classes)).encode())
-    xs, ys = data.arrays(range(0, len(data), len(data) // 32 + 1))
-    for part in (*xs, *ys, *([] if (labels := data.labels) is None else [labels])):
-        whole.update(part.tobytes())
-    return whole.hexdigest()[:16]
+def _require_known_scaling(weights: Weights, at: int, node: Node, high: float) -> None:
+    """An imported file rarely says how its images were scaled, and they rarely were not."""
+    stored = weights.metadata.inputs[at]
+    is_known = node.arguments or stored.mean or stored.std or stored.value_range
+    if weights.metadata.trained and weights.origin != UNNAMED and node.dims == 2 and not is_known:
+        raise WeightsError(
+            f"{weights.origin} does not say how to scale the input, and the data goes up to "
+            f"{high:.3g}",
+            SCALING_ADVICE,
+        )

@@ -4,12 +4,10 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-_HANDLERS: dict[int, Any] = {
-    signal.SIGINT: signal.default_int_handler,
-    signal.SIGTERM: signal.SIG_DFL,
-}
+from cnndsl.files.temporary import remove_and_end
+
+_USUAL = (signal.default_int_handler, signal.SIG_DFL, remove_and_end)
 
 
 @contextmanager
@@ -19,12 +17,13 @@ def deferred_signals() -> Iterator[list[int]]:
     A second one acts at once. A program that has its own handlers keeps them.
     """
     is_main = threading.current_thread() is threading.main_thread()
-    taken = [it for it, usual in _HANDLERS.items() if is_main and signal.getsignal(it) == usual]
+    handlers = {int(it): signal.getsignal(it) for it in (signal.SIGINT, signal.SIGTERM)}
+    taken = [it for it, handler in handlers.items() if is_main and handler in _USUAL]
     received: list[int] = []
 
     def note(number: int, _: object) -> None:
         received.append(number)
-        signal.signal(number, _HANDLERS[number])
+        signal.signal(number, handlers[number])
 
     for each in taken:
         signal.signal(each, note)
@@ -32,6 +31,6 @@ def deferred_signals() -> Iterator[list[int]]:
         yield received
     finally:
         for each in taken:
-            signal.signal(each, _HANDLERS[each])
+            signal.signal(each, handlers[each])
         if signal.SIGTERM in received:
             signal.raise_signal(signal.SIGTERM)

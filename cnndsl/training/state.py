@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from cnndsl.errors import WeightsError
@@ -24,6 +25,12 @@ def digest(weights: Weights) -> str:
     for name in sorted(weights):
         whole.update(weights[name].data)
     return whole.hexdigest()[:16]
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether it was written as one, even if it has been damaged since."""
+    with reading(path, "checkpoint") as file, file.open("rb") as stream:
+        return _HEADER.encode() in stream.read(256)
 
 
 @dataclass
@@ -48,6 +55,8 @@ class TrainingState:
     optimizer: dict[str, Array] = field(default_factory=dict)
     best: dict[str, Array] = field(default_factory=dict)  # weights, kept for early stopping
     earlier: tuple[str, ...] = ()  # the `digest` of the result each time that the run was resumed
+    began_with: str | None = None  # the `digest` of the weights that it started from, if known
+    fresh: tuple[str, ...] = ()  # the layers that began at initial values; not saved
 
     @property
     def started(self) -> bool:
@@ -87,17 +96,18 @@ class TrainingState:
             "epochs": [asdict(each) for each in self.epochs],
             "position": asdict(self.position),
             "earlier": self.earlier,
+            "began_with": self.began_with,
         }
         groups = {"weights": self.weights, "optimizer": self.optimizer, "best": self.best}
         arrays = {f"{group}/{name}": held[name] for group, held in groups.items() for name in held}
-        write_bytes(path, save(arrays, {_HEADER: json.dumps(header)}))
+        write_bytes(path, save(arrays, {_HEADER: json.dumps(header)}), "checkpoint")
 
     @staticmethod
     def read(path: PathLike) -> TrainingState:
         from safetensors import SafetensorError, safe_open
 
         try:
-            with reading(path) as file, safe_open(file, "numpy") as stored:
+            with reading(path, "checkpoint") as file, safe_open(file, "numpy") as stored:
                 header = json.loads(stored.metadata()[_HEADER])
                 metadata, network = from_header(header, path)
                 if header["format_version"] == 1:
@@ -122,6 +132,7 @@ class TrainingState:
                 groups["optimizer"],
                 groups["best"],
                 tuple(header["earlier"]),
+                header.get("began_with"),
             )
         except (SafetensorError, *DAMAGE) as error:
             raise WeightsError(

@@ -3,13 +3,15 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cnndsl.data.dataset import Dataset
-from cnndsl.errors import DataError, Error
+from cnndsl.errors import Error
 from cnndsl.files import PathLike
+from cnndsl.files.temporary import locked
 from cnndsl.network.network import Network
 from cnndsl.ops import show_shape
 from cnndsl.plugging.named_weights import named_weights
@@ -20,9 +22,11 @@ from cnndsl.training.held_out import held_out_sets
 from cnndsl.training.history import History
 from cnndsl.training.loop import Trainer
 from cnndsl.training.objective import Objective
-from cnndsl.training.planning import planned, resumed
+from cnndsl.training.planning import planned
 from cnndsl.training.progress import Watcher
-from cnndsl.training.sampling import check_ranges, fingerprint
+from cnndsl.training.report import report
+from cnndsl.training.resuming import require_same_data, require_same_start, resumed
+from cnndsl.training.sampling import check_scales
 from cnndsl.training.settings import HELD_OUT, NAMES, Settings, checked, require_known
 from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState
@@ -70,11 +74,13 @@ def fit(
     watcher, installed = watcher or Watcher(), runner.registry.tasks
 
     state, start = None, runner.weights
+    if weights is not None:
+        start = named_weights(weights, runner.network, runner.registry)
     if resume and checkpoint and Path(checkpoint).exists():
         state = TrainingState.read(checkpoint)
+        if weights is not None:
+            require_same_start(state, start)
         start = state.weights
-    elif weights is not None:
-        start = named_weights(weights, runner.network, runner.registry)
     changes: dict[str, Any] = {"mode": fit, "sample_rate": sample_rate}
     if columns:
         changes["columns"] = (columns,) if isinstance(columns, str) else tuple(columns)
@@ -104,29 +110,30 @@ def fit(
     else:
         if validation is True and testing is None and held is None:
             settings = replace(settings, validation=HELD_OUT)
-        state, objective, data = planned(installed, network, start, data, settings)
+        own = runner.learned_here if weights is None else ()
+        scaled = runner.options.check_scale
+        state, objective, data = planned(installed, network, start, data, settings, own, scaled)
     if checkpoint:
-        if state.data not in ("", digest := fingerprint(data)):
-            raise DataError(
-                f"{data.source} is not the data that {checkpoint} was trained on",
-                "to train further on other data, start a new run with --weights",
-            )
-        state.data = digest
+        require_same_data(state, data)
     if held is not None:
         held = Objective.of(objective.tasks, held)[1]
-        check_ranges(held, state.weights.metadata)
     exam = None
     if testing is not None:  # checked before training, and not after it
         exam = Objective.stored(installed, network, state.weights.metadata, testing)
-        check_ranges(testing, state.weights.metadata)
+    for part in (held, testing) if runner.options.check_scale else ():
+        if part is not None:
+            check_scales(part, state.weights.metadata)
 
     learner = Runner(network, state.weights, runner.registry, runner.backend.name, runner.options)
     trainer = Trainer(learner, state, objective, data, held, checkpoint, watcher)
+    report(state, objective, network, (trainer.data, trainer.held, exam and exam[1]))
     try:
-        trainer.train()
+        with locked(Path(trainer.checkpoint)) if trainer.checkpoint else nullcontext():
+            trainer.train()
     finally:
         if state.started:
             runner.adopt(state.result, network)
+            runner.learned_here = state.fresh
     history = History(state.epochs, state.best_epoch)
     if exam:
         history.test = Scorer(runner, runner.weights, *exam).evaluate(trainer.watcher, "testing")

@@ -1,9 +1,12 @@
 """Fine-tuning: putting trained weights under a new head, and freezing layers."""
 
 import logging
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from cnndsl.data.targets import listed
 from cnndsl.errors import Error, nearest
@@ -47,7 +50,9 @@ def restarted(network: Network, stored: Weights, layers: tuple[str, ...], seed: 
         OutputMetadata() if name in changed or len(records) != len(network.outputs) else records[at]
         for at, name in enumerate(network.outputs)
     )
-    return Weights(arrays, replace(stored.metadata, outputs=outputs)).matched_to(network)
+    return Weights(
+        arrays, replace(stored.metadata, outputs=outputs), origin=stored.origin
+    ).matched_to(network)
 
 
 def resized_head(network: Network, layers: Mapping[str, Layer], output: str, count: int) -> Network:
@@ -77,6 +82,25 @@ def rebuilt(network: Network, source: Source, layers: Mapping[str, Layer]) -> Ne
     """Another text at the network's input shapes. The default gives an unwritten input's rank."""
     shapes = network.input_shapes
     return build(source, layers, shapes, (next(iter(shapes.values())), "the model"))
+
+
+def moved(source: Source, path: Path) -> Source:
+    """The source as it must read at `path`, to name the same other files from there."""
+    old, new = (source.path or Path("_")).parent, os.path.realpath(path.parent)
+
+    def from_there(quoted: re.Match[str]) -> str:
+        named = old / quoted[1]
+        if Path(quoted[1]).is_absolute() or not os.path.isfile(named):  # noqa: PTH113
+            return quoted[0]
+        named = named.parent.resolve() / named.name
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            named = Path(os.path.relpath(named, new))
+        return f'"{named.as_posix()}"'
+
+    text = source.text
+    if os.path.realpath(old) != new:
+        text = re.sub(r'"([^"\n]+\.cnn)"', from_there, text, flags=re.IGNORECASE)
+    return replace(source, name=str(path), path=path, text=text)
 
 
 def weights_of(network: Network, layers: Iterable[str]) -> set[str]:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnndsl.errors import Error
+from cnndsl import limits
+from cnndsl.errors import Error, LimitError
 from cnndsl.files import PathLike, writing
 from cnndsl.language.diagnostics import printable
 from cnndsl.training import Evaluation, History
@@ -77,17 +78,21 @@ def plot_history(history: History, path: PathLike) -> None:
 
 def plot_confusion(result: Evaluation, path: PathLike) -> None:
     """Counts by true and predicted class, shaded by their share of the true class."""
-    classifiers = {name: it for name, it in result.outputs.items() if it.confusion is not None}
+    classifiers = {name: it for name, it in result.outputs.items() if it.classes}
     if len(classifiers) > 1:
         raise Error(
             f"{len(classifiers)} outputs have classes, and a plot holds one confusion matrix",
             "in Python, pass one of `result.outputs`; --json has them all",
         )
     result = next(iter(classifiers.values()), result)
-    if result.confusion is None:
-        raise Error("a confusion matrix needs classes, and this network predicts values")
-    used = np.flatnonzero(result.confusion.sum(0) + result.confusion.sum(1))
-    counts = result.confusion[np.ix_(used, used)]
+    if not result.classes:
+        raise Error("a confusion matrix needs classes, and this network has another task")
+    if len(used := result.classes_in_use) > limits.MATRIX_CLASSES:
+        raise LimitError(
+            f"the data has {len(used):,} classes, and a plot holds {limits.MATRIX_CLASSES:,}",
+            "--json gives the counts as `confusion_pairs`",
+        )
+    counts = result.confusion_of(used)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     side = min(13, 3.2 + 0.36 * len(used))
     with _figure(path, side + 1, side) as figure:

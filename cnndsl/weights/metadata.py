@@ -22,6 +22,7 @@ class InputMetadata:
     std: tuple[float, ...] | None = None
     value_range: tuple[float, float] | None = None  # the least and greatest training value
     fitting: Fitting = field(default_factory=Fitting)
+    least_peak: float | None = None  # of the training samples, if one was unusually faint
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ _SOUND: dict[str, Callable[[Any], Any]] = {
     "mean": _is_list_of(isfinite),
     "std": _is_list_of(lambda each: 0 < each < inf),
     "value_range": lambda ends: _is_list_of(isfinite)(ends) and len(ends) == 2,
+    "least_peak": isfinite,
     "task": lambda name: isinstance(name, str),
     "classes": lambda names: names == () or _is_list_of(lambda it: isinstance(it, str))(names),
     "settings": lambda settings: isinstance(settings, dict),

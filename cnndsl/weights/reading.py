@@ -19,7 +19,7 @@ def read_weights(path: PathLike, arrays: bool = True) -> Weights:
     from safetensors import SafetensorError, safe_open
 
     try:
-        with reading(path) as file:
+        with reading(path, "weights") as file:
             file.open("rb").close()  # for the operating system's own words if it is missing
             require_room(file.stat().st_size // 4 * arrays, f"reading {path}")
             with safe_open(file, "numpy") as stored:

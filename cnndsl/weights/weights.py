@@ -24,6 +24,8 @@ from cnndsl.weights.matching import Match, match
 from cnndsl.weights.metadata import Metadata
 from cnndsl.weights.resizing import flattened_otherwise
 
+UNNAMED = "the weights"  # the origin of those that came from no file
+
 
 class Weights(Mapping[str, Array]):
     """A read-only mapping of name to float32 array.
@@ -36,7 +38,7 @@ class Weights(Mapping[str, Array]):
         arrays: Mapping[str, ArrayLike],
         metadata: Metadata | None = None,
         description: StoredNetwork | None = None,
-        origin: str = "the weights",
+        origin: str = UNNAMED,
     ) -> None:
         if not isinstance(arrays, Mapping) or not all(isinstance(name, str) for name in arrays):
             raise WeightsError(f"weights must map names to arrays, but are {arrays!r:.60}")
@@ -125,7 +127,7 @@ class Weights(Mapping[str, Array]):
             )
         header = json.dumps(to_header(self.metadata, self.description))
         # One key: safetensors orders several at random, and equal weights should be equal files.
-        write_bytes(path, save(self._arrays, {"cnndsl": header}))
+        write_bytes(path, save(self._arrays, {"cnndsl": header}), "weights")
 
 
 def _sized_for(metadata: Metadata, network: Network) -> Metadata:

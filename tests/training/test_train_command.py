@@ -136,7 +136,11 @@ def test_fine_tuning_on_class_folders(cli, here):
     in_place = cli("train", "net.cnn", "pictures", "--freeze", "--overwrite")
     assert "name the new model with -o" in in_place.stderr
 
-    assert "new head: `dense1`" in cli("train", "net.cnn", *tune, "--overwrite").stderr
+    assert "two.cnn already exists" in cli("train", "net.cnn", *tune, "--overwrite").stderr
+    assert (here / "two.cnn").read_text() == "# precious"
+
+    (here / "two.cnn").unlink()
+    assert "new head: `dense1`" in cli("train", "net.cnn", *tune).stderr
     assert (here / "two.cnn").read_text() == NOISY.replace("dense 3", "dense 2")
     assert (here / "net.cnn").read_text() == NOISY
     assert cli("train", "net.cnn", *tune, "--resume", "--epochs", 31).exit_code == 0

@@ -99,7 +99,7 @@ def test_a_file_from_pytorch_is_read_at_any_precision(tmp_path, dtype):
     arrays = load_file(STORED).items()
     tensors = {name: torch.tensor(each).to(getattr(torch, dtype)) for name, each in arrays}
     save_file(tensors, tmp_path / "w.safetensors", {"format": "pt"})
-    for name, array in load(tmp_path / "w.safetensors").weights.items():
+    for name, array in cnndsl.read_weights(tmp_path / "w.safetensors").items():
         assert array.dtype == np.float32
         np.testing.assert_array_equal(array, tensors[name].float().numpy())
 

@@ -1,12 +1,13 @@
 """Writing predictions to a file as they come. Each writer passes them on, for `--json`."""
 
 import csv
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -35,10 +36,9 @@ def save_npz(predictions: Predictions, path: Path) -> Iterator[Prediction]:
     """An array per output, by the layer's name, and `sources`, which names the rows."""
     with writing(path) as draft, ExitStack() as stack:
         # A zip file takes one member at a time, so the outputs wait in files of their own.
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=draft.parent)))
         files = {}
-        for number, (name, shape) in enumerate(predictions.shapes.items()):
-            files[name] = stack.enter_context((folder / str(number)).open("wb"))
+        for name, shape in predictions.shapes.items():
+            files[name] = stack.enter_context(tempfile.TemporaryFile(dir=draft.parent))
             _start_array(files[name], (len(predictions), *shape))
         sources = []
         for each in predictions:
@@ -48,14 +48,15 @@ def save_npz(predictions: Predictions, path: Path) -> Iterator[Prediction]:
             yield each
         with zipfile.ZipFile(draft, "w") as archive:
             for name, file in files.items():
-                file.flush()
-                archive.write(file.name, f"{name}.npy")
+                file.seek(0)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    shutil.copyfileobj(file, member)
             key = "sample-sources" if "sources" in files else "sources"
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 np.save(member, np.array(sources))
 
 
-def _start_array(file: BinaryIO, shape: Shape) -> None:
+def _start_array(file: IO[bytes], shape: Shape) -> None:
     header = {"descr": np.dtype(np.float32).str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
 

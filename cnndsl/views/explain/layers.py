@@ -76,7 +76,7 @@ def _activations(
     wholes = {name: traced.activations[name] for name in read}
     tensors = list(dict.fromkeys([*held.values(), *wholes.values()]))
     run = runner.compile(traced.program(tensors))
-    results = dict(zip(tensors, run(*runner.as_batches(batches)), strict=True))
+    results = dict(zip(tensors, run(*runner.as_batches(batches, check_scale=False)), strict=True))
     first, second = ({name: results[it[name]][0] for name in it} for it in (held, wholes))
     return first, second
 

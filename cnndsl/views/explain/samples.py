@@ -13,7 +13,6 @@ from PIL import Image
 from cnndsl.data.batches import Batches
 from cnndsl.data.formats import is_sample_name
 from cnndsl.data.inputs import Data, Input, Labelled, find_inputs, input_files
-from cnndsl.data.ranges import check_range
 from cnndsl.errors import DataError
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
@@ -51,8 +50,7 @@ def read_sample(runner: Runner, given: Given) -> Sample:
     if all_batches.count > 1:
         logging.getLogger("cnndsl").info("the page shows the first sample, %s", first.sources[0])
     name = " + ".join(Path(each).name for each in first.sources[0].split(" + "))
-    for batch, record in zip(first.values, records, strict=True):
-        check_range(batch, record.value_range, name)
+    runner.check_scale(first.values, first.sources)
     files = [
         input_files(it for it in inputs if not isinstance(it, Labelled) or it.input_name == label)[
             0

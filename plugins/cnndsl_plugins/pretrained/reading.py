@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cnndsl import Network, Weights, read_weights
-from cnndsl.errors import WeightsError
+from cnndsl.errors import SCALING_ADVICE, WeightsError
 from cnndsl_plugins.pretrained import hub
 from cnndsl_plugins.pretrained.config import Config, read_config
 from cnndsl_plugins.pretrained.names import NameTable, table_beside
@@ -37,12 +37,10 @@ def read_pretrained(given: str, network: Network) -> Weights | None:
         return stored  # cnndsl saved it
     arrays = table.renamed(stored, network, given)
     unscaled = any(each.dims == 2 and not each.arguments for each in network.inputs.values())
-    if unscaled and not (config and config.preprocessing) and arrays.keys() != stored.keys():
+    if unscaled and not (config and config.preprocessing):
         raise WeightsError(
             f"{given} does not say how to scale the input, and images go in as 0 to 255",
-            "add the scaling of its training to the `input` stage: `std=255` for ToTensor(), "
-            "`mean=[123.675, 116.28, 103.53] std=[58.395, 57.12, 57.375]` for ImageNet's, "
-            "or `std=1` for none",
+            SCALING_ADVICE,
         )
     metadata = config.metadata(len(network.inputs)) if config else stored.metadata
     return Weights(arrays, metadata, origin=given)

@@ -1,13 +1,20 @@
 """A class for each sample, or for each position of a signal, an image or a volume."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from cnndsl import Move, Targets, Task, Tensor, ops
-from cnndsl.errors import DataError, Error
+from cnndsl.errors import DataError
 from cnndsl.ops import Array, show_shape
 from cnndsl_plugins.tasks.cross_entropy import SigmoidCrossEntropy, SoftmaxCrossEntropy
+from cnndsl_plugins.tasks.probabilities import (
+    add_up_to_one,
+    as_probabilities,
+    is_smoothed,
+    names_of,
+)
 
 _LOWEST = -3e38
 
@@ -26,11 +33,6 @@ class Classification(Task):
         if self.suits(targets) < 0:
             raise DataError(
                 f"{output.title} gives {self.summary}, but {targets.source} has other targets"
-            )
-        if count == 1 and output.activation == "softmax":
-            raise Error(
-                f"{output.title} ends in a softmax of one score, which is always 1",
-                "end it in `sigmoid`, or give it a score for each of the two classes",
             )
         if self.classes:
             return targets.with_classes(self.classes)
@@ -64,8 +66,22 @@ class Classification(Task):
 class Classes(Classification):
     name = "classes"
     summary = "a class for each sample"
+    _is_soft = False  # whether it has met targets that are probabilities
+
+    def suits(self, targets: Targets | None) -> int:
+        """Rows that add up to 1 may as well be proportions to predict, so they tie with those."""
+        if targets is None or (rows := as_probabilities(targets, self.output)) is None:
+            return super().suits(targets)
+        if rows.shape[1] == 1:  # the probability of the second of two classes
+            return 2 if is_smoothed(rows) and add_up_to_one(np.unique(rows)[None]) else 0
+        if not add_up_to_one(rows):
+            return -1
+        return 2 if is_smoothed(rows) or self.output.activation == "softmax" else 1
 
     def prepare(self, targets: Targets) -> Targets:
+        if not targets.classes and self.suits(targets) >= 0:
+            self._is_soft = True
+            return replace(targets, names=names_of(self, targets, max(self.output.shape[-1], 2)))
         if self.suits(targets) > 0 and not self.output.is_list:
             raise DataError(
                 f"{targets.source} has one class for each sample, but {self.output.title} gives "
@@ -73,6 +89,17 @@ class Classes(Classification):
                 f"end {self.output.title} with `dense {len(targets.classes)}`",
             )
         return super().prepare(targets)
+
+    def encode(self, y: Array) -> Array:
+        return super().encode(y) if y.ndim == 1 else y.reshape(len(y), -1)
+
+    def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:
+        if self._is_soft and target.channels == 1:
+            target = ops.where(target - 0.5, 1, 0)
+        elif self._is_soft:  # The likeliest class is the true one, and of equals the first.
+            ranks = ops.where(ops.amax(target, "c") - target, 0, np.arange(target.channels, 0, -1))
+            target = ops.where(ops.amax(ranks, "c") - ranks, 0, 1)
+        return super().metrics(output, target)
 
     def move(self, y: Array, move: Move) -> Array:
         return y

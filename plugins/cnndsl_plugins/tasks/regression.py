@@ -82,7 +82,10 @@ class Autoencoder(Regression):
             return 4
         shape, labelled = self.output.shape, targets.classes and not targets.shape
         redraws = prod(shape) == prod(self.output.input_shape) > 1
-        return 4 if labelled and redraws and shape != (len(targets.classes),) else -1
+        if not (labelled and redraws) or shape == (len(targets.classes),):
+            return -1
+        # A few more scores than classes may be a slip, so then it ties with classification.
+        return 2 if self.output.is_list and shape[-1] <= 2 * len(targets.classes) else 4
 
     def prepare(self, targets: Targets) -> Targets:
         if self._rescaling():

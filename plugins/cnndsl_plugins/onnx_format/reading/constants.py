@@ -9,6 +9,7 @@ from onnx import NodeProto, TensorProto, checker, defs, helper, numpy_helper, sh
 from onnx.external_data_helper import uses_external_data
 
 from cnndsl.errors import Error
+from cnndsl.files import note_read
 from cnndsl.memory import require_memory
 from cnndsl.ops import Array
 
@@ -41,6 +42,7 @@ class Constants:
     def stored(self, tensor: TensorProto) -> Array:
         self.reserve(prod(tensor.dims))
         if uses_external_data(tensor):
+            note_read(self.folder / it.value for it in tensor.external_data if it.key == "location")
             # A copy, since `onnx` would keep a second set of the bytes in the model.
             tensor = TensorProto.FromString(tensor.SerializeToString())
         try:

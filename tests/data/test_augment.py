@@ -5,8 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cnndsl.data.augment import Move, shifted
-from cnndsl.data.ranges import check_range
-from cnndsl.errors import DataError
 
 
 @given(st.lists(st.integers(-8, 8), min_size=1, max_size=3))
@@ -51,26 +49,3 @@ def test_masks_move_with_their_inputs(scale, size):
     move = Move.drawn(np.random.default_rng(0), len(x), size, True, 2, repeat_edge=True)
     assert np.array_equal(move.apply(mask_of(x)), mask_of(move.apply(x)))
     assert not np.array_equal(move.apply(x), x)
-
-
-@pytest.mark.parametrize(
-    ("values", "trained", "advice"),
-    [
-        ([0, 0.5, 1], (0, 255), "multiply the data by 255"),
-        ([0, 200], (0, 1), "divide the data by 255"),
-        ([-2.1, 2.6], (0, 255), "before it is standardised"),
-        ([0, 65535], (0, 255), "scale the data"),
-        ([np.nan, 200], (0, 1), "divide the data by 255"),
-    ],
-)
-def test_another_scale_is_named(values, trained, advice):
-    with pytest.raises(DataError, match=f"(?s)a.npy has values from .*{advice}"):
-        check_range(np.float32(values), trained, "a.npy")
-
-
-@pytest.mark.parametrize(
-    ("values", "trained"),
-    [([0, 0], (0, 255)), ([0, 1, 2], (0, 255)), ([0.5, 300], (16, 235)), ([0, 255], None)],
-)
-def test_dark_or_bright_data_passes(values, trained):
-    assert check_range(np.float32(values), trained, "a.npy") is None

@@ -1,0 +1,74 @@
+"""What was found and decided, said once before the first step."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cnndsl.data.dataset import Dataset
+from cnndsl.data.targets import Targets
+from cnndsl.network.network import Network
+from cnndsl.plugging.task import Task
+from cnndsl.training.objective import Objective
+from cnndsl.training.state import TrainingState
+
+_PARTS = ("training", "validation", "test")
+_CLASSES_SHOWN = 12
+
+
+def report(
+    state: TrainingState, objective: Objective, network: Network, parts: Sequence[Dataset | None]
+) -> None:
+    """`parts` are the training, validation and test sets."""
+    logger = logging.getLogger("cnndsl")
+    if logger.isEnabledFor(logging.INFO):
+        logger.info("%s", "\n".join(_lines(state, objective, network, parts)))
+
+
+def _lines(
+    state: TrainingState, objective: Objective, network: Network, parts: Sequence[Dataset | None]
+) -> Iterator[str]:
+    data, settings = parts[0], state.settings
+    assert data
+    sizes = []
+    for name, part in zip(_PARTS, parts, strict=True):
+        if part:
+            is_share = name == "validation" and settings.validation
+            origin = "held out from those" if is_share else part.source
+            sizes.append(f"{len(part):,} for {name} ({origin})")
+    yield f"samples: {', '.join(sizes)}"
+    yield from (f"  {note}" for note in data.notes)
+    for task, targets in zip(objective.tasks, data.targets, strict=True):
+        whose = f" of `{task.output.name}`" if len(objective.tasks) > 1 else ""
+        by = f", by {task.loss_name}" if task.loss_name else ""
+        yield f"task{whose}: {task.name} ({task.summary}){by}"
+        if task.classes:
+            yield f"  {_classes(task, targets)}"
+        if (ignored := task.settings.get("ignore")) not in (None, [], ()):
+            values = ignored if isinstance(ignored, list | tuple) else [ignored]
+            yield f"  left out of the loss and the scores: {', '.join(map(str, values))}"
+    params = sum(node.params for node in network if node.name not in state.frozen)
+    yield (
+        f"{params:,} parameters learn: {settings.optimizer}, lr {settings.lr:g} "
+        f"({settings.schedule}), batches of {settings.batch_size}"
+    )
+    if state.started:
+        yield f"resuming after epoch {len(state.epochs)}, batch {state.position.batch}"
+
+
+def _classes(task: Task, targets: Targets | None) -> str:
+    """With each one's count of training samples, unless that would mean reading every mask."""
+    names, rest = [f"`{name}`" for name in task.classes], task.classes[_CLASSES_SHOWN:]
+    more = f" and {len(rest):,} more" if rest else ""
+    if targets is not None and len(targets.shape) <= (0 if targets.classes else 1):
+        y = targets.batch(np.arange(len(targets)))
+        if targets.classes or (task.classifies and y.shape[1] > 1):
+            labels = y if targets.classes else y.argmax(1)
+            counts = np.bincount(labels[labels >= 0], minlength=len(names))
+        else:
+            yes = (y > 0.5).sum(0)
+            counts = np.array([len(y) - yes[0], yes[0]]) if task.classifies else yes
+        names = [f"{name} {count:,}" for name, count in zip(names, counts.tolist(), strict=True)]
+        if rest:
+            more += f", with {counts[-len(rest) :].min():,} to {counts[-len(rest) :].max():,} each"
+    return f"{len(names):,} classes: {', '.join(names[:_CLASSES_SHOWN])}{more}"

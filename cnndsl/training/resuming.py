@@ -1,0 +1,71 @@
+"""A run is continued only with the settings, the data and the weights that it began with."""
+
+import hashlib
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from cnndsl.data.dataset import Dataset
+from cnndsl.errors import DataError, Error
+from cnndsl.network.network import Network
+from cnndsl.training.sampling import stretches
+from cnndsl.training.state import TrainingState, digest
+from cnndsl.weights import Weights
+
+_MAY_CHANGE_ON_RESUME = ("epochs", "lr")
+
+
+def resumed(state: TrainingState, network: Network, given: Mapping[str, Any]) -> TrainingState:
+    """It goes on with its own settings. Those that are given again must be the same."""
+    for name, value in given.items():
+        if name not in _MAY_CHANGE_ON_RESUME and value != (stored := getattr(state.settings, name)):
+            raise Error(
+                f"{state.weights.origin} was made with {name}={stored}, not {value}",
+                "leave the setting out to continue that run, or start a new one",
+            )
+    return replace(
+        state,
+        settings=replace(state.settings, **given),
+        weights=state.weights.matched_to(network),
+        earlier=(*state.earlier, digest(state.result)),
+    )
+
+
+def require_same_start(state: TrainingState, named: Weights) -> None:
+    if state.began_with not in (None, digest(named)) and not state.made(named):
+        raise Error(
+            f"the run in {state.weights.origin} did not start from {named.origin}",
+            "leave the weights out to continue that run, or start a new one",
+        )
+
+
+def require_same_data(state: TrainingState, data: Dataset) -> None:
+    """A new run takes this data as its own. A checkpoint of format 1 knows only a sample of it."""
+    sampled = _fingerprint(data)
+    whole = f"{sampled}-{_checksum(data):08x}"
+    if state.data not in ("", sampled, whole):
+        raise DataError(
+            f"{data.source} is not the data that {state.weights.origin} was trained on",
+            "to train further on other data, start a new run with --weights",
+        )
+    state.data = whole
+
+
+def _checksum(data: Dataset) -> int:
+    checksum = 0
+    for rows in stretches(data):
+        xs, ys = data.arrays(rows)
+        for part in (*xs, *ys):
+            checksum = zlib.crc32(part.data, checksum)
+    return checksum
+
+
+def _fingerprint(data: Dataset) -> str:
+    """Checkpoints store it, so it rests on nothing that may change, such as NumPy's generator."""
+    classes = tuple(name for each in data.targets if each is not None for name in each.classes)
+    whole = hashlib.sha256(repr((len(data), classes)).encode())
+    xs, ys = data.arrays(range(0, len(data), len(data) // 32 + 1))
+    for part in (*xs, *ys, *([] if (labels := data.labels) is None else [labels])):
+        whole.update(part.tobytes())
+    return whole.hexdigest()[:16]
