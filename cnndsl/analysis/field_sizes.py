@@ -7,7 +7,7 @@ from cnndsl.ops import Shape, Sides, show_shape
 
 
 class Field(NamedTuple):
-    """`sides` counts padding, so it may pass the input's. A vector has none."""
+    """`sides` counts padding, so it may pass the input's. A vector has none, but for tokens."""
 
     sides: Sides
     input: Shape
@@ -19,7 +19,7 @@ class Field(NamedTuple):
     @property
     def covers(self) -> bool:
         """Whether it is as large as the input along every axis."""
-        return self.seen == self.input[:-1]
+        return self.seen == self.input[: len(self.sides)]
 
 
 def in_inputs(sides: Mapping[str, Sides], shapes: Mapping[str, Shape]) -> dict[str, Field]:

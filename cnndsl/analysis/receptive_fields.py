@@ -26,17 +26,21 @@ _WHOLE_AXIS, _SHORTEST_RUN, _LONGEST_RUN = 2048, 256, 2**16
 
 
 def receptive_fields(network: Network) -> dict[str, dict[str, Sides]]:
-    """For each layer, its largest field in each input that reaches it. A vector has no sides.
+    """For each layer, its largest field in each input that reaches it.
 
-    Padding counts, so a field may be larger than its input.
+    A vector has no sides, unless it is a row of tokens, which has one. Padding counts, so a field
+    may be larger than its input.
     """
     fields: dict[str, dict[str, Sides]] = {name: {} for name in network.nodes}
     for name, node in network.inputs.items():
         layers = _reached_by(network, name)
         for layer in layers:
             fields[layer][name] = ()
-        for axis in range(node.dims):
-            for layer, extent in _Axis(axis, node.dims).extents(network, layers):
+        axes = [_Axis(axis, node.dims) for axis in range(node.dims)]
+        if not axes and _is_row_of_tokens(network, name):
+            axes = [_Axis(0, 1, tokens=True)]
+        for axis in axes:
+            for layer, extent in axis.extents(network, layers):
                 fields[layer][name] += (extent.widest,)
     return fields
 
@@ -49,6 +53,14 @@ def cell_extents(network: Network, input: str) -> dict[str, tuple[Extent, ...]]:
     layers, dims = _reached_by(network, input), network.inputs[input].dims
     axes = [dict(_Axis(axis, dims, cells=True).extents(network, layers)) for axis in range(dims)]
     return {layer: tuple(extents[layer] for extents in axes) for layer in layers}
+
+
+def _is_row_of_tokens(network: Network, input: str) -> bool:
+    """Whether all that reads a vector turns each of its values into a position of a signal."""
+    results = [network.nodes[name].program.outputs[0] for name in network.graph.successors(input)]
+    return bool(results) and all(
+        each.op.index_count(each) and each.shape[:-1] == each.inputs[0].shape for each in results
+    )
 
 
 def _reached_by(network: Network, input: str) -> list[str]:
@@ -64,10 +76,13 @@ class _Axis:
     index: int
     dims: int
     cells: bool = False
+    tokens: bool = False  # whether the input is a vector, whose values become positions
 
     def extents(self, network: Network, layers: list[str]) -> Iterator[tuple[str, Extent]]:
         graph = network.graph
-        positions = self._run(network.nodes[layers[0]].program.inputs[0], period=1)
+        start = network.nodes[layers[0]]
+        shape = start.shape if start.dims else (*start.shape, 1)
+        positions = self._run(ops.Input(start.name, (ops.BATCH, *shape))(), period=1)
         live = {layers[0]: Extent(positions.astype(float), positions.astype(float), positions[0])}
         yield layers[0], live[layers[0]]
         consumers = dict(graph.out_degree(layers))
@@ -102,6 +117,8 @@ class _Axis:
         op, alike = out.op, self._has_axis(out) and self._has_axis(source)
         rearranges = alike and isinstance(op, _REARRANGING)
         reaches = alike and _has_reach(op) and source is out.inputs[0]
+        if self.tokens and op.index_count(out) and self._has_axis(out):
+            return extent
         ratio, gap = Fraction(self._length(source), self._length(out)), 1
         if ratio == 1 and not (rearranges or reaches or op.mixes(out, source, self.index)):
             return extent

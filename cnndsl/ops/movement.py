@@ -8,6 +8,7 @@ import numpy as np
 
 from cnndsl.errors import ShapeError
 from cnndsl.ops.composite import Composite
+from cnndsl.ops.embedding import Embedding
 from cnndsl.ops.tensor import (
     BATCH,
     Array,
@@ -187,7 +188,7 @@ def is_feature_map(x: Tensor) -> bool:
     while pending:
         tensor = pending.pop()
         op = tensor.op
-        if isinstance(op, Sliding) or (isinstance(op, Input) and not op.plain):
+        if isinstance(op, Sliding | Embedding) or (isinstance(op, Input) and not op.plain):
             return True
         if not isinstance(op, Reshape):
             sources = {

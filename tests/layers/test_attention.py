@@ -54,10 +54,10 @@ def test_values_and_gradients_are_pytorchs(shape, heads, backend, torch, gradien
 @pytest.mark.parametrize(
     "text",
     [
-        "input 20x6 dims=1 | attention 3 qkv_bias=false",
-        "input 3x2x3x4 | attention 2",
-        "input 9x11x16 | concat { id, attention 2, id } | add { id, layernorm | attention 3 }",
-        "shared block a { attention 2 }\ninput 4x5x6 | a | tanh | a",
+        "input 20x6 dims=1 | attention heads=3 qkv_bias=false",
+        "input 3x2x3x4 | attention heads=2",
+        "input 9x11x16 | concat { id, attention heads=2, id } | add { id, attention }",
+        "shared block a { attention heads=2 }\ninput 4x5x6 | a | tanh | a",
     ],
 )
 def test_it_conforms(text):
@@ -72,7 +72,7 @@ def test_onnx_runtime_agrees(shape, heads, on_onnx_runtime):
 
 
 def test_large_scores_do_not_overflow_and_nan_stays_in_its_sample():
-    text = "input 300x8 dims=1 | attention 2"
+    text = "input 300x8 dims=1 | attention heads=2"
     model, reference = cnndsl.parse(text), cnndsl.parse(text, backend="numpy")
     x = 20 * batch_for(model)
     x[1, 250, 3] = np.nan
@@ -102,7 +102,7 @@ def test_memory_does_not_grow_with_the_square_of_the_positions(name):
 
 
 def test_weights_are_stored_and_go_to_torch(tmp_path, torch):
-    text = "input 4x5x6 | attention 2 as mix"
+    text = "input 4x5x6 | attention heads=2 as mix"
     model = cnndsl.parse(text, seed=3)
     model.save(tmp_path / "w.safetensors")
     module = cnndsl.parse(text, tmp_path / "w.safetensors").to_torch()
@@ -122,3 +122,16 @@ def test_weights_are_stored_and_go_to_torch(tmp_path, torch):
 def test_mistakes(text, words):
     with pytest.raises(cnndsl.Error, match="(?s)" + words):
         cnndsl.parse(text)
+
+
+@pytest.mark.parametrize("channels", [1, 5, 16, 17, 200])
+def test_the_softmax_of_a_map_meets_extreme_values_as_the_reference_does(channels):
+    text = f"input 6x{channels} dims=1 | softmax"
+    model = cnndsl.parse(text)
+    x = 50 * batch_for(model)
+    x[0, 0], x[0, 1:4, -1], x[1, :3, 0] = (
+        -np.inf,
+        [-np.inf, np.inf, np.nan],
+        [-np.inf, np.inf, np.nan],
+    )
+    np.testing.assert_allclose(model(x), cnndsl.parse(text, backend="numpy")(x), atol=1e-6)

@@ -115,3 +115,12 @@ def test_training_stops_on_a_token_past_the_table():
     x[50, 3] = 700
     with pytest.raises(DataError, match="was given 700"):
         cnndsl.parse(TEXT_CNN).fit(x, y, epochs=1)
+
+
+@pytest.mark.parametrize("shape", ["30", "30 dims=1"])
+def test_receptive_fields_count_tokens(shape):
+    model = cnndsl.parse(TEXT_CNN.replace("30", shape))
+    rows = {row.name: row for row in model.summary().layers}
+    names = ("embedding1", "conv1", "maxpool1")
+    assert [rows[name].receptive_field for name in names] == [(1,), (3,), (30,)]
+    assert [rows[name].covers_input for name in names] == [False, False, True]

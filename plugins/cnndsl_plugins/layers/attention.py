@@ -13,7 +13,7 @@ def _projected(scope: Scope, name: str, x: Tensor, n: int, bias: bool) -> Tensor
 
 @layer_in("dense")
 def attention(
-    scope: Scope, x: Tensor, /, heads: Count = 1, *, bias: bool = True, qkv_bias: bool | None = None
+    scope: Scope, x: Tensor, /, *, heads: Count = 1, bias: bool = True, qkv_bias: bool | None = None
 ) -> Tensor:
     """Let each position read all the others, by multi-head self-attention. It keeps the shape.
 

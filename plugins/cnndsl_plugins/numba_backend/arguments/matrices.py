@@ -60,6 +60,18 @@ class Heads:
 
 
 @dataclass(kw_only=True)
+class Rows:
+    """Pixels that are each worked on alone."""
+
+    source: Address
+    source_stride: int
+    out: Address
+    out_stride: int
+    pixels: int
+    channels: int
+
+
+@dataclass(kw_only=True)
 class Lookup(Callback):
     """A pixel of `values` for each index, and a row of `table` for each number that it may be."""
 

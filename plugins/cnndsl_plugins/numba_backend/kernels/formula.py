@@ -4,11 +4,10 @@ It interprets: each instruction runs over a block that is small enough to stay i
 cache, and long enough to hide the cost of choosing it. So no network needs new machine code.
 """
 
+from functools import partial
 from inspect import signature
 from math import inf
 from typing import Any
-
-from llvmlite import ir
 
 from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.formulas import (
@@ -21,12 +20,9 @@ from cnndsl_plugins.numba_backend.arguments.formulas import (
 from cnndsl_plugins.numba_backend.kernels.functions import VECTOR_FUNCTIONS
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     INT,
-    INTEGERS,
     Fields,
-    Value,
     Variable,
     Vector,
-    builder,
     choose,
     kernel,
     loop,
@@ -35,6 +31,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
 )
 from cnndsl_plugins.numba_backend.kernels.vector import (
     Pointer,
+    across_lanes,
     ceil_divide,
     first_lanes,
     list_of,
@@ -93,11 +90,7 @@ def _reduce_row(p: Formula, source: int, target: int, column: int, vectors: int)
                 total.value = _combine(
                     largest, total.value, choose(real, load(source + i * LANES), nothing)
                 )
-            distance = LANES
-            while distance := distance // 2:
-                partners = ir.Constant(INTEGERS, [lane ^ distance for lane in range(LANES)])
-                swapped = builder().shuffle_vector(total.value.raw, total.value.raw, partners)
-                total.value = _combine(largest, total.value, Value(swapped))
+            total.value = across_lanes(partial(_combine, largest), total.value)
             with when(column > 0):
                 total.value = _combine(largest, total.value, load(target))
             store(target, total.value)

@@ -129,6 +129,15 @@ def maximum(a: Vector, b: Vector) -> Vector:
     return choose(is_nan(a), a, choose(a > b, a, b))
 
 
+def across_lanes(combine: Callable[[Vector, Vector], Vector], x: Vector) -> Vector:
+    """All the lanes combined, in every lane."""
+    distance = LANES
+    while distance := distance // 2:
+        partners = ir.Constant(INTEGERS, [lane ^ distance for lane in range(LANES)])
+        x = combine(x, Value(builder().shuffle_vector(x.raw, x.raw, partners)))
+    return x
+
+
 def first_equal(values: Sequence[Vector], largest: Vector) -> Vector:
     """In each lane, the index of the first of `values` that equals `largest`."""
     index = len(values) - 1

@@ -1,12 +1,12 @@
-"""Plans attention and its gradient, each as one step."""
+"""Plans attention and its gradient, and the softmax of attention that is spelled out."""
 
 import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Tensor
-from cnndsl_plugins.numba_backend.arguments.matrices import KEY_BLOCK, PANEL, Heads
+from cnndsl_plugins.numba_backend.arguments.matrices import KEY_BLOCK, PANEL, Heads, Rows
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
+from cnndsl_plugins.numba_backend.machine import LANES, vectors_in, whole_vectors
 
 
 def lower_attention(
@@ -43,3 +43,19 @@ def lower_attention(
     macs = op.macs(tensor)
     tasks = builder.tasks(builder.capacity * macs / LANES, builder.capacity * jobs)
     builder.add(kernel, arguments, tasks, kernel.replace("_", " "), macs, scratch)
+
+
+def lower_softmax(builder: Builder, tensor: Tensor, op: ops.Softmax) -> None:
+    source, out = builder.view(*tensor.inputs), builder.output(tensor)
+    arguments = Rows(
+        source=source.address,
+        source_stride=source.stride,
+        out=out.address,
+        out_stride=out.stride,
+        pixels=out.pixels,
+        channels=out.channels,
+    )
+    rows = builder.capacity * out.pixels
+    builder.add(
+        "softmax", arguments, builder.tasks(rows * (40 + 12 * vectors_in(out.channels)), rows)
+    )

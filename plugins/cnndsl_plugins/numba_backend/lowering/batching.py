@@ -31,6 +31,7 @@ _TREAT_IMAGES_APART = (
     ops.Concat,
     ops.MatMul,
     ops.Attention,
+    ops.Softmax,
     ops.Embedding,
     ops.MaxPool,
     ops.MaxPoolGradient,

@@ -11,7 +11,7 @@ from cnndsl.ops import Array, Program, Tensor
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View, is_thin
 from cnndsl_plugins.numba_backend.machine import LANES
-from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
+from cnndsl_plugins.numba_backend.passes.fused_ops import Moved, Repeated
 
 
 def gather_into(
@@ -42,6 +42,15 @@ def lower_moved(builder: Builder, tensor: Tensor, op: Moved) -> None:
     else:
         target = builder.placement.put(tensor, builder.temporary(tensor.shape, is_thin(tensor)))
         gather_into(builder, source.address, source.image, offsets, target)
+
+
+def repeats_whole_images(tensor: Tensor, op: Repeated) -> bool:
+    return tensor.dims > 0 and tensor.inputs[0].shape == tensor.shape[1:]
+
+
+def lower_repeated(builder: Builder, tensor: Tensor, op: Repeated) -> None:
+    image = View.of(tensor.shape, builder.view(*tensor.inputs).address, dense=True)
+    builder.copy(replace(image, batched=False), builder.output(tensor))
 
 
 def joins_natively(tensor: Tensor, op: ops.Concat) -> bool:

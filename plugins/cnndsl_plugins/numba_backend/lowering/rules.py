@@ -7,7 +7,7 @@ from cnndsl import ops
 from cnndsl.ops import Op, Tensor
 from cnndsl.passes import Pattern, matches
 from cnndsl_plugins.numba_backend.lowering import lookup, movement
-from cnndsl_plugins.numba_backend.lowering.attention import lower_attention
+from cnndsl_plugins.numba_backend.lowering.attention import lower_attention, lower_softmax
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
 from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_map
@@ -20,6 +20,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     Convolution,
     FilterGradient,
     Moved,
+    Repeated,
     Unpooled,
     is_float32,
 )
@@ -36,6 +37,7 @@ LOWERINGS = (
     Lowering(Convolution, lower_convolution),
     Lowering(FilterGradient, lower_filter_gradient),
     Lowering(Moved, movement.lower_moved),
+    Lowering(Repeated, movement.lower_repeated, movement.repeats_whole_images),
     Lowering(Op, lower_map, lambda tensor, _: is_map(tensor)),
     Lowering((ops.Sum, ops.Max), lower_reduction, lambda tensor, _: reach_of(tensor)),
     Lowering(
@@ -46,6 +48,7 @@ LOWERINGS = (
     Lowering(Op, lower_fallback, lambda tensor, _: not tensor.batched),
     Lowering(ops.MatMul, lower_matmul),
     Lowering((ops.Attention, ops.AttentionGradient), lower_attention),
+    Lowering(ops.Softmax, lower_softmax),
     Lowering(ops.Embedding, lookup.lower_embedding),
     Lowering(ops.Concat, movement.lower_concat, movement.joins_natively),
     Lowering(ops.MaxPool, windows.lower_max_pool, windows.always_sees_a_pixel),

@@ -44,6 +44,10 @@ def _if_it_changes_nothing(tensor: Tensor) -> Tensor | None:
     return tensor.inputs[0] if tensor.shape == tensor.inputs[0].shape else None
 
 
+def _if_over_channels(tensor: Tensor) -> Tensor | None:
+    return tensor if tensor.dims and tensor.op == ops.Softmax((tensor.dims + 1,)) else None
+
+
 def _axis_by_axis(tensor: Tensor) -> Tensor | None:
     """One long sum would round too much."""
     op = tensor.op
@@ -153,6 +157,7 @@ CANONICAL = (
     OTHER_DTYPES_STAY,
     Rule((multiply_add, *WHOLE_ACTIVATIONS), lambda tensor: tensor),
     Rule((ops.Attention, ops.AttentionGradient), lambda tensor: tensor),
+    _on_batches(ops.Softmax, _if_over_channels),
     Rule(ops.Composite, _spelled_out),
     Rule((ops.stop_gradient, ops.Sum, ops.Max), _if_it_changes_nothing),
     Rule(ops.Sum, partial_sum_as_product),
