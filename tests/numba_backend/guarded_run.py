@@ -11,6 +11,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+from attention_cases import check_attention_kernels
 from networks import generate
 from numba_cases import compare, gradient_program, tuned_path
 from rank_cases import signal, volume
@@ -71,6 +72,8 @@ for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     for source in (signal(seed), volume(seed)):
         print(source, flush=True)
         compare(source, 1 + seed % 2, threads=1 + seed % 3)
+    print("attention", seed, flush=True)
+    check_attention_kernels(seed)
     small = generate(seed)
     print(small, flush=True)
     model = cnndsl.parse(small.source)
