@@ -60,7 +60,7 @@ def from_table(
     if labels:
         y, notes = targets_of(table, labels)
         targets = as_targets(y, samples.shape, output, source)
-        if labels[1:] and targets.classes:  # one-hot
+        if labels[1:]:
             targets = targets.named([table.name(at) for at in labels], table.source)
         notes.insert(0, f"the label is in {_columns(table, labels)}")
     stored = tuple(map(table.name, labels)) or ("none",)

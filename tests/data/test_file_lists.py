@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from data_files import everything, flat, label_names, noise, save_image
 
+import cnndsl
 from cnndsl.data.inputs import find_inputs
 from cnndsl.data.loading import load_dataset, parts_of
 from cnndsl.errors import DataError
@@ -52,6 +53,16 @@ def test_a_column_for_each_label(tmp_path):
     assert data.fitting.label_columns == ("rust", "scab")
     path.write_text("image_id,scab,rust\n1,1,0\n2,0,1\n3,0,1")
     assert label_names(load_dataset(path, SHAPE)) == ["scab", "rust", "rust"]
+
+
+def test_several_labels_keep_their_names_in_any_order(tmp_path):
+    path = write(tmp_path, "train.csv", "id,rust,scab\n1,1,1\n2,0,0\n3,0,1")
+    model = cnndsl.parse("input 4x6x1\ndense 2")
+    model.fit(path, epochs=1)
+    assert (model.metadata.task, model.metadata.classes) == ("labels", ("rust", "scab"))
+    loss = model.evaluate(path).loss
+    path.write_text("scab,id,rust\n1,1,1\n0,2,0\n1,3,0")
+    assert model.evaluate(path).loss == loss
 
 
 def test_files_with_no_row_are_counted(tmp_path):
