@@ -49,7 +49,14 @@ classes_option = per_output_option(
     "--classes", "A text file that names classes 0, 1, 2…, one a line.", "FILE"
 )
 label_option = click.option(
-    "--label", metavar="COLUMN", help="A table's label: a column, several, first, last or none."
+    "--label",
+    metavar="COLUMN",
+    help="A table's label: a column, several, first, last or none. A folder's: name or folder.",
+)
+ignore_option = click.option(
+    "--ignore",
+    metavar="VALUE",
+    help="A value of masks to leave out, or none. Default: 255, if void.",
 )
 cache_option = click.option(
     "--cache-mb",

@@ -11,6 +11,7 @@ import click
 from cnndsl import limits
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input, wrong_call
 from cnndsl.cli.data_options import Bars, cache_option, classes_option, label_option, task_option
+from cnndsl.cli.data_options import Bars, cache_option, ignore_option, label_option, task_option
 from cnndsl.cli.terminal import note, show, show_json
 from cnndsl.errors import Error
 from cnndsl.files import require_writable
@@ -36,6 +37,7 @@ _LOSSES = {"mse": "mean squared error", "l1": "mean absolute error"}
 @task_option
 @classes_option
 @label_option
+@ignore_option
 @cache_option
 @click.option(
     "--plot", type=FILE, help="Draw the confusion matrix, or the --shift curve: .png, .svg or .pdf."
@@ -48,6 +50,7 @@ def command(
     task: Any,
     classes: Any,
     label: str | None,
+    ignore: str | None,
     cache_mb: int,
     plot: Path | None,
     as_json: bool,
@@ -71,6 +74,7 @@ def command(
         task=task,
         classes=classes,
         label=label,
+        ignore=ignore,
         cache_mb=cache_mb,
         watcher=Bars(),
     )

@@ -12,6 +12,7 @@ from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, wr
 from cnndsl.cli.data_options import (
     cache_option,
     classes_option,
+    ignore_option,
     label_option,
     per_output_option,
     task_option,
@@ -77,6 +78,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @click.option("--sample-rate", type=int, metavar="HZ", help="Resample sound to this rate.")
 @classes_option
 @label_option
+@ignore_option
 @click.option("--columns", metavar="A,B,C..F", help="A table's input columns, in order.")
 @cache_option
 @click.option("--plot", type=FILE, help="Draw the curves as .png, .svg or .pdf.")

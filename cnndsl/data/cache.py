@@ -36,6 +36,7 @@ class CachedFiles:
         capacity = min(len(paths), cache_bytes // first.nbytes)
         self._cache = np.empty((capacity, *first.shape), first.dtype)
         self._held = np.zeros(len(paths), bool)
+        self.digests = np.zeros(len(paths), np.int64)
         faults: list[str] = []
         starts = range(0, len(paths), _FILES_PER_TASK)
         for start, found in zip(starts, map_ahead(self._fill, starts, self._workers), strict=True):
@@ -53,6 +54,7 @@ class CachedFiles:
             except Error as error:
                 faults.append(error_line(error))
                 continue
+            self.digests[index] = digest(sample)
             if index < len(self._cache) and np.can_cast(sample.dtype, self._cache.dtype):
                 self._cache[index], self._held[index] = sample, True
         return faults
@@ -71,6 +73,11 @@ class CachedFiles:
         shares = np.array_split(np.flatnonzero(~held), self._workers)
         list(map_ahead(read_into_batch, shares, self._workers))
         return batch
+
+
+def digest(sample: Array) -> int:
+    """Equal samples of one type have the same, within this process."""
+    return hash(sample.tobytes())
 
 
 def _first_readable(paths: Sequence[str], read: Callable[[str], Array]) -> Array:

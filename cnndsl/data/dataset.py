@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import reversed_colours
 from cnndsl.data.targets import Samples, Targets, kept_rows
 from cnndsl.errors import DataError
 
@@ -91,6 +92,13 @@ class Dataset:
         held[order[(2 * np.arange(count) + 1) * len(self) // (2 * count or 1)]] = True
         return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
 
+    def in_order(self, order: str | None) -> "Dataset":
+        """With the colours of its files in another order than they were read in."""
+        if not (self.fitting and self.fitting.order and order) or order == self.fitting.order:
+            return self
+        inputs = tuple(map(_ReversedColours, self.inputs))
+        return replace(self, inputs=inputs, fitting=replace(self.fitting, order=order))
+
     def named(self, names: Mapping[int | None, Sequence[str]], source: str) -> "Dataset":
         """Name the classes of outputs, by place. None stands for the only one with classes."""
         targets = list(self.targets)
@@ -107,3 +115,11 @@ class Dataset:
                 raise DataError(f"{self.source} has no classes for {source} to name")
             targets[at] = found.named(classes, source)
         return replace(self, targets=tuple(targets))
+
+
+class _ReversedColours:
+    def __init__(self, samples: Samples) -> None:
+        self._samples, self.shape = samples, samples.shape
+
+    def __getitem__(self, indices: Array) -> Array:
+        return reversed_colours(self._samples[indices])

@@ -27,6 +27,9 @@ class Fitting:
     `stretch`. Transparent pixels lie on the grey level `background`: 0 is black, 255 white.
     Sound is resampled to `sample_rate`, in hertz; with none, it keeps the rate of its file.
     A table with a header gives its `columns` in that order, and its labels from `label_columns`.
+    Colours come in the `order` `rgb` or `bgr`; with none, it is `rgb` until `input` names one.
+    `lossy_images` reads images as for weights of format 1: 8 bits of a colour, one page of a TIFF,
+    and colours weighted by alpha when they are resized.
     """
 
     mode: str = "stretch"
@@ -36,8 +39,12 @@ class Fitting:
     sample_rate: int | None = None
     columns: tuple[str, ...] | None = None
     label_columns: tuple[str, ...] | None = None
+    order: str | None = None
+    lossy_images: bool = False
 
     def __post_init__(self) -> None:
+        if self.order not in (None, "rgb", "bgr"):
+            raise DataError(f"the order {self.order!r} is not rgb or bgr")
         for name, known in (("mode", MODES), ("interpolation", INTERPOLATIONS)):
             if (value := getattr(self, name)) not in known:
                 raise DataError(f"the fitting {name} {value!r} is not one of {', '.join(known)}")

@@ -50,6 +50,25 @@ def require_aligned(volumes: Sequence[str], masks: Sequence[str]) -> None:
             )
 
 
+def require_same_view(image: str, mask: str, photo: Header, drawn: Header) -> None:
+    """A mask may be a smaller or larger copy, but a turned or cropped one would lie elsewhere."""
+    (height, width), (rows, columns) = photo.shape[:2], drawn.shape[:2]
+    # A pixel of the smaller of the two may have been lost to rounding.
+    is_alike = abs(height * columns - width * rows) <= max(height, width, rows, columns)
+    is_turned = photo.orientation != drawn.orientation
+    if is_turned and not (is_alike and photo.orientation > 4 and abs(height - width) > 1):
+        raise DataError(
+            f"{image} is turned by its EXIF orientation, and {mask} may have been drawn before "
+            "or after that turn",
+            "save both upright, as `mogrify -auto-orient` does; or give the mask the same tag",
+        )
+    if not is_alike:
+        raise DataError(
+            f"{image} is {height}x{width} and {mask} is {rows}x{columns}, so they may not line up",
+            "give each mask the proportions of its image",
+        )
+
+
 def _headers(paths: Sequence[str]) -> Iterator[tuple[str, Header]]:
     faults = []
     for path in paths:

@@ -44,8 +44,10 @@ class Place:
         return bool(self.folder_called(IMAGE_FOLDERS) and self.folder_called(MASK_FOLDERS))
 
 
-def folder_parts(folder: Path) -> dict[str, Place]:
-    """A folder that names no parts is all for training."""
+def folder_parts(folder: Path, label: str | None = None) -> dict[str, Place]:
+    """A folder that names no parts is all for training, as is any with the label `folder`."""
+    if label == "folder":
+        return {"train": Place(str(folder), subfolders(folder), folder)}
     place = _place(folder)
     parts = _side_by_side(place) or _inside_each(place) or _in_lists(place)
     if not parts and len(place.folders) == 1 and not loose_samples(folder):
@@ -56,6 +58,12 @@ def folder_parts(folder: Path) -> dict[str, Place]:
         ):
             return found
     return parts or {"train": place}
+
+
+def is_held_out_name(name: str) -> bool:
+    part, rest = part_and_rest(name)
+    is_everyday_word = name.lower() in ("valid", "dev")
+    return part not in (None, "train") and rest in _PLAIN and not is_everyday_word
 
 
 def _place(folder: Path) -> Place:
@@ -92,15 +100,15 @@ def _side_by_side(place: Place) -> dict[str, Place]:
     if others and not ("train" in found and len(found) > 1):
         # A train is also a class, and so is what is `valid`; but a class holds its samples.
         for path in (Path(place.folders[name]) for name in names):
-            if subfolders(path) and not loose_samples(path):
+            if is_held_out_name(path.name) or (subfolders(path) and not loose_samples(path)):
                 raise DataError(
                     f"cannot tell whether {path} is a class or a part, beside {listed(others)}",
                     "name the parts `train`, `val` and `test`, or give each by itself, with "
-                    "--validation and --test; if it is a class, rename it",
+                    "--validation and --test; if it is a class, pass `--label folder`",
                 )
         return {}
     unused = [*(f"{name}/" for name in others), *loose_samples(place.source)]
-    notes = (f"{place.source}: {listed(unused, 3)} in no part, and left out",) if unused else ()
+    notes = _in_no_part(place, unused)
     return {part: replace(_gathered(place, each), notes=notes) for part, each in found.items()}
 
 
@@ -132,9 +140,9 @@ def _inside_each(place: Place) -> dict[str, Place]:
         unused += [f"{name}/{it}/" for it in inside if it not in found.values()] + (
             loose_samples(folder) if found else [] if inside else [f"{name}/"]
         )
-    if len(parts.get("train", ())) < 2 or len(parts) < 2:
+    if len(parts.get("train", ())) < 2 or not (len(parts) > 1 or place.has_masks):
         return {}
-    notes = (f"{place.source}: {listed(unused, 3)} in no part, and left out",) if unused else ()
+    notes = _in_no_part(place, unused)
     return {
         part: Place(f"the {part} part of {place.source}", folders, notes=notes)
         for part, folders in parts.items()
@@ -157,3 +165,7 @@ def _in_lists(place: Place) -> dict[str, Place]:
                 for part, file in lists.items()
             }
     return {}
+
+
+def _in_no_part(place: Place, names: list[str]) -> tuple[str, ...]:
+    return (f"left out of {place.source}, as in no part: {listed(names, 3)}",) if names else ()

@@ -27,6 +27,10 @@ class Header:
     sample_rate: int | None = None
     corners: Array | None = None
     """Where a scan's first and last corners lie in the scanner, in millimetres."""
+    orientation: int = 1
+    """The EXIF orientation that turns a photo upright."""
+    palette: tuple[int, ...] | None = None
+    """The colour behind each index, as a mask's label."""
 
 
 class Reader(Protocol):
@@ -51,6 +55,10 @@ class Format:
     has_masks: bool = True
     written: tuple[str, ...] = ()
 
+    @property
+    def is_visual(self) -> bool:
+        return 2 in self.spatial_axes
+
     @cached_property
     def reader(self) -> Reader:
         """Imported on first use, since each stands on a library that is slow to load."""
@@ -59,7 +67,7 @@ class Format:
 
 _PICTURES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".jpx", ".apng", ".dib"),
     # These cannot be read, but must be named as unreadable, not left out in silence.
     *(".heic", ".heif"),
 )
@@ -105,6 +113,12 @@ def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:
     return format_of(path).reader.read_mask(path, size, fitting)
 
 
+def reversed_colours(values: Array) -> Array:
+    """From RGB to BGR, or back. Alpha and other bands stay behind them."""
+    channels = values.shape[-1]
+    return values[..., [2, 1, 0, *range(3, channels)]] if channels > 2 else values
+
+
 @dataclass(frozen=True)
 class SampleReader:
     """Reads files of any format at one shape, on any thread, and tells what it had to change."""
@@ -117,7 +131,11 @@ class SampleReader:
         def note(level: int, change: str) -> None:
             self._noted[level, change].add(os.fspath(path))
 
-        return format_of(path).reader.read(path, self.shape, self.fitting, note)
+        kind = format_of(path)
+        sample = kind.reader.read(path, self.shape, self.fitting, note)
+        return (
+            reversed_colours(sample) if self.fitting.order == "bgr" and kind.is_visual else sample
+        )
 
     def report(self) -> None:
         """Log one line for each kind of change, however many files it was made to."""
@@ -146,7 +164,9 @@ def write_sample(
         result = f"{axes}-D {'mask' if is_mask else 'result'}" if axes else "vector"
         raise DataError(f"{path} cannot hold a {result}", "write it to a .npy file")
     if is_mask:
-        sample = values[..., None].astype(np.min_scalar_type(values.max()))
+        sample = values[..., None].astype(
+            np.min_scalar_type(values.max()) if values.min() >= 0 else np.float32
+        )
     else:
         sample = values.astype(np.float32)
     like = like if like and is_sample_name(like) and format_of(like) is kind else None

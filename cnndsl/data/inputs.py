@@ -14,6 +14,7 @@ from cnndsl.data.arrays import Array, Shape, as_batch, npz_names, read_npy, read
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import find_samples
 from cnndsl.data.formats import is_sample_name, read_header
+from cnndsl.data.signatures import is_picture, refuse_unread_format
 from cnndsl.data.table_text import read_text
 from cnndsl.data.text_samples import text_samples
 from cnndsl.errors import DataError
@@ -138,7 +139,7 @@ def _found(data: Data, label: str | None, array_name: str = "batch") -> list[str
                     raise DataError(f"{path} holds no images, sounds or volumes")
                 note_read(files)
                 found += files
-            elif is_sample_name(path) or _is_unnamed_image(place):
+            elif is_sample_name(path) or is_picture(place):
                 found.append(os.fspath(path))
             else:
                 found.append(Numbers(os.fspath(path), _read_numbers(place), label))
@@ -160,15 +161,8 @@ def built_in_sample(shape: Shape, value_range: Sequence[float] | None = None) ->
     return np.where(lit[..., None], levels, np.float32(low))
 
 
-def _is_unnamed_image(path: Path) -> bool:
-    """Whether a download with no suffix, or an odd one, is a PNG or a JPEG."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))
-
-
 def _read_numbers(path: Path) -> Array | str | Path:
+    refuse_unread_format(path)
     if path.suffix.lower() == ".npy":
         return read_npy(path)
     if path.suffix.lower() == ".npz":

@@ -14,6 +14,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_parts import folder_parts
 from cnndsl.data.formats import is_sample_name
 from cnndsl.data.parts import chosen_part
+from cnndsl.data.signatures import refuse_unread_format
 from cnndsl.data.table_parts import table_parts
 from cnndsl.data.table_sets import from_table
 from cnndsl.data.targets import listed
@@ -35,7 +36,8 @@ def load_dataset(
     """Read a folder, or an IDX, .npz, .npy or CSV file. Without `input_shape`, the data's applies.
 
     `part` chooses `train`, `validation` or `test` where the data has several. `label` is a table's
-    label column: a name, `first`, `last` or `none`. `progress` is told the files read and in all.
+    label column: a name, `first`, `last` or `none`; for a folder it is `name` or `folder`.
+    `progress` is told the files read and in all.
     A network's `outputs`, and its input shapes if they are by label, choose a .npz file's arrays.
     """
     with reading(path) as place:
@@ -51,12 +53,15 @@ def load_dataset(
         elif place.is_dir():
             from cnndsl.data.folder_sets import from_folder
 
-            parts = folder_parts(place)
+            parts = folder_parts(place, label)
             folder = parts[chosen_part(parts, part, path)]
-            data = from_folder(folder, input_shape, fitting or Fitting(), cache_bytes, progress)
+            data = from_folder(
+                folder, input_shape, fitting or Fitting(), label, cache_bytes, progress
+            )
             return replace(data, path=place)
         if is_sample_name(place):
             raise DataError(f"{path} is one sample", "give a folder with a folder for each class")
+        refuse_unread_format(table)
         if place.suffix.lower() == ".npy":
             return array_sets.from_npy(place, input_shape, outputs)
         if idx.is_idx(table):
@@ -76,13 +81,13 @@ def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape
     return next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
 
 
-def parts_of(path: PathLike, inputs: Sequence[str] = ()) -> set[str]:
+def parts_of(path: PathLike, inputs: Sequence[str] = (), label: str | None = None) -> set[str]:
     """Which of `train`, `validation` and `test` a path holds. `inputs` are the network's labels."""
     with reading(path) as place:
         if place.is_dir() and (tables := tables_in(place)):
             return set(tables) | (table_parts(tables["train"]) if "train" in tables else set())
         if place.is_dir():
-            return set(folder_parts(place))
+            return set(folder_parts(place, label))
         if place.suffix.lower() == ".npz":
             return set(array_sets.npz_parts(place, inputs))
         is_table = place.suffix.lower() != ".npy" and not idx.is_idx(place)

@@ -1,9 +1,9 @@
 """What one output of a network should give, for every sample of a data set."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike
 from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.folders import class_name
 from cnndsl.errors import DataError
+
+NEEDS_LABELS = (
+    "give a folder with a folder per class, or give targets; or, if the files are named by "
+    "class as cat.1.jpg is, pass `--label name`"
+)
 
 
 class Samples(Protocol):
@@ -24,7 +29,10 @@ class Samples(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """Labels, as int64 places in `classes`; or float32 values, where there are no classes."""
+    """Labels, as int64 places in `classes`; or float32 values, where there are no classes.
+
+    A position of a mask that is ignored has the label -1.
+    """
 
     source: str
     stored: Samples
@@ -35,6 +43,12 @@ class Targets:
     """What each stored label stands for, once classes have been matched or turned to values."""
     names: tuple[str, ...] = ()
     """The list that numbered the classes, if one did; for rows of values, the columns' names."""
+    coding: Mapping[str, Any] = field(default_factory=dict)
+    """What the values of masks stand for; see `mask_values`."""
+    is_soft: bool = False
+    """Whether they are black and white masks with grey edges."""
+    amounts: Array | None = None
+    """Each stored label as a number, once some have been merged or left out."""
 
     def __len__(self) -> int:
         return self.stored.shape[0] if self.rows is None else len(self.rows)
@@ -70,7 +84,7 @@ class Targets:
                 f"{self.source} has classes that the network was not trained on: {listed(unknown)}",
                 f"its classes are {listed(known)}",
             )
-        return self._relabelled(np.array([places[name] for name in self.classes]), tuple(known))
+        return self.relabelled(np.array([places[name] for name in self.classes]), tuple(known))
 
     def named(self, names: Sequence[str], source: str) -> "Targets":
         """Give the labels 0, 1, 2 and so on their names, or put named classes in this order."""
@@ -81,8 +95,14 @@ class Targets:
             raise DataError(f"{source} names two classes `{repeated[0]}`")
         if not self.classes:
             return replace(self, names=tuple(names))
-        if set(self.classes) <= set(numbers := [str(place) for place in range(len(names))]):
-            return replace(self.with_classes(numbers), classes=tuple(names), names=tuple(names))
+        numbers = [str(place) for place in range(len(names))]
+        is_whole_set = len(self.classes) == len(names) and not set(self.classes) & set(names)
+        if self.shape and is_whole_set and all(name.isdecimal() for name in self.classes):
+            numbers = sorted(self.classes, key=int)  # Masks of 1, 2, 3 are named in that order.
+        if set(self.classes) <= set(numbers):
+            coding = {"values": numbers, **self.coding} if self.shape else self.coding
+            found = self.with_classes(numbers)
+            return replace(found, classes=tuple(names), names=tuple(names), coding=coding)
         if unknown := [name for name in self.classes if name not in names]:
             raise DataError(
                 f"{source} names {len(names):,} classes, but not all those of {self.source}: "
@@ -100,8 +120,15 @@ class Targets:
             return self.with_classes(numbers)
         ending = "conv 1 n=" if self.shape else "dense "
         advice = f"end the network with `{ending}{len(self.classes)}`"
-        if self.shape and len(self.classes) > 2 * count + 8:
-            advice += "; or, if the masks have soft edges, save them with one level for each class"
+        if self.shape and len(self.classes) > count + 2:
+            advice = (
+                "if the masks have soft edges or were resized smoothly, save them with one level "
+                f"or colour for each class; if these are all classes, {advice}"
+            )
+        elif self.shape and len(self.classes) == count + 1:
+            advice += f", or leave a value out, as with `--ignore {self.classes[-1]}`"
+        elif self.shape and "ignore" in self.coding:
+            advice += f"; {self.coding['ignore']} is ignored, and `--ignore none` makes it a class"
         elif count > 1 and all(name.isdecimal() for name in self.classes):
             advice += f", or with `{ending}1` if they are amounts to predict"
         raise DataError(
@@ -114,16 +141,20 @@ class Targets:
         """Take numbered classes as amounts to predict, such as ages or grey levels."""
         if not self.classes:
             return self
+        if self.amounts is not None:
+            return replace(self, lookup=self.amounts, classes=())
         try:
             amounts = np.array([float(name) for name in self.classes], np.float32)
         except ValueError:
             raise DataError(
                 f"the labels of {self.source} are not numbers: {listed(self.classes)}"
             ) from None
-        return self._relabelled(amounts, ())
+        return self.relabelled(amounts, ())
 
-    def _relabelled(self, lookup: Array, classes: tuple[str, ...]) -> "Targets":
-        lookup = lookup if self.lookup is None else lookup[self.lookup]
+    def relabelled(self, lookup: Array, classes: tuple[str, ...]) -> "Targets":
+        """`lookup` has a new label for each class. What was ignored stays so."""
+        if self.lookup is not None:
+            lookup = np.where(self.lookup < 0, -1, lookup[self.lookup])
         return replace(self, lookup=lookup, classes=classes)
 
 

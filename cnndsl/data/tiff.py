@@ -1,18 +1,21 @@
 """TIFF images and stacks as values from 0 to 255. Every page and band is used, or none is."""
 
+import logging
+
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, imwrite
 
 from cnndsl.data import images
 from cnndsl.data.arrays import Array, Shape, shape_text
+from cnndsl.data.deep_images import LUMA
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import Header, Note
+from cnndsl.data.image_masks import colour_labels
 from cnndsl.data.resizing import fitted, fitted_mask, restored
 from cnndsl.data.tiff_layout import NAME_THE_AXES, Stack, opened
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, writing
 
-_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _MOST_COLOURS = 4
 
 
@@ -33,6 +36,10 @@ def read_header(path: PathLike) -> Header:
 
 def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
     with opened(path) as stack:
+        if fitting.lossy_images:
+            if not stack.is_picture or stack.page.bitspersample == 12:
+                note(logging.WARNING, images.AS_TRAINED)
+            return images.read(path, shape, fitting, note)
         # Programs mark a fourth band as alpha whatever it holds, so no colour is weighted by it.
         keeps_last_band = stack.has_alpha and stack.page.samplesperpixel == shape[-1]
         if stack.is_picture and not keeps_last_band:
@@ -66,7 +73,7 @@ def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:
     if stack.page.photometric != PHOTOMETRIC.RGB or labels.dtype != np.uint8:
         return fitted_mask(labels, size, fitting, path)
     colours = [fitted_mask(labels[..., [band]], size, fitting, path) for band in range(3)]
-    return images.colour_labels(*colours)
+    return colour_labels(*colours)
 
 
 def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting) -> None:
@@ -111,5 +118,5 @@ def _with_channels(values: Array, channels: int, stack: Stack, fitting: Fitting)
             colours = colours * opacity
         values = colours + fitting.background * (1 - opacity)
     if (values.shape[-1], channels, stack.page.photometric) == (3, 1, PHOTOMETRIC.RGB):
-        return values @ _LUMA
+        return values @ LUMA
     return values.repeat(channels, -1) if values.shape[-1] == 1 else values

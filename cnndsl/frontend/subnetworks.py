@@ -111,9 +111,17 @@ def enter(stage: syntax.Stage | None, current: str, place: Place, progress: Prog
         scaling = call.values(progress.evaluator(place, current), 2)
         scaling.pop("dims", None)
         fed = nodes.by_name[current]
-        if scaling and (fed.inputs or not fed.arguments or current in nodes.unscaled):
+        theirs = scaling.pop("order", None)
+        ordered = {"order": order} if (order := fed.arguments.get("order", theirs)) else {}
+        if not fed.inputs:
+            fed = nodes.by_name[current] = replace(fed, arguments={**fed.arguments, **ordered})
+        if scaling and (
+            fed.inputs or not fed.arguments.keys() - {"order"} or current in nodes.unscaled
+        ):
             if not fed.inputs:
-                raw = Node.traced(current, input_, {"std": np.ones((), np.float32)}, [fed.shape])
+                raw = Node.traced(
+                    current, input_, {"std": np.ones((), np.float32), **ordered}, [fed.shape]
+                )
                 nodes.by_name[current] = replace(raw, span=fed.span, caption=fed.caption)
                 nodes.unscaled.add(current)
             call = replace(call, layer=_STANDARDIZE)

@@ -1,10 +1,10 @@
 """The stage that each input of a network starts with. The frontend settles its shape."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
-from cnndsl.network.layer import Between, Numbers, layer
+from cnndsl.network.layer import TRAINING_ONLY, Between, Numbers, layer
 from cnndsl.network.scope import Scope
 from cnndsl.ops import Tensor
 
@@ -18,14 +18,20 @@ def input_(
     dims: Annotated[int, Between(1, 3)] | None = None,
     mean: Numbers | None = None,
     std: Numbers | None = None,
+    # It changes no op, so weights hold it in their Fitting and not among the layers.
+    order: Annotated[Literal["rgb", "bgr"] | None, TRAINING_ONLY] = None,
 ) -> Tensor:
     """Give the input's shape, channels last, and standardise it as (x - mean) / std.
 
     `100` is a vector, `28x28` or `28x28x1` an image, and `64x64x64x1` a volume. `dims` says how
     many of the sizes are spatial, so `1000x12 dims=1` is a signal of 12 channels.
     `mean` and `std` are one number, or one per channel. Without them, the values that training
-    measured are used.
+    measured are used. With `order=bgr`, image files arrive with blue first, and `mean` and `std`
+    are in that order. Arrays arrive as they are.
     """
+    scope.require(
+        order is None or x.channels > 2, "`order` needs an input of 3 colours", at="order"
+    )
     for name, values in (("mean", mean), ("std", std)):
         scope.require(
             values is None or np.shape(values) in {(), (1,), (x.channels,)},

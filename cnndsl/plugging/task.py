@@ -70,6 +70,10 @@ class Task(ABC):
         """Other measures with a row per sample, whose means are reported."""
         return {}
 
+    def counted(self, target: Tensor) -> Tensor | None:
+        """1 where the loss and the metrics count, and 0 where not, in their shape. None is all."""
+        return None
+
     def move(self, y: Array, move: Move) -> Array | None:
         """Prepared targets after their inputs were flipped and shifted. None if that is unknown."""
         return move.apply(y) if self.per_position else None

@@ -25,6 +25,8 @@ class Confusion:
         chances = self._task.probabilities(outputs)
         answers = chances.argmax(-1).ravel()
         labels = (targets.argmax(-1) if targets.shape[-1] > 1 else targets > 0.5).ravel()
+        if self._task.per_position:  # An ignored position has scores below 0.
+            labels, answers = (it[targets[..., 0].ravel() >= 0] for it in (labels, answers))
         pairs = labels.astype(np.int64) * len(self._task.classes) + answers
         found, counts = np.unique(pairs, return_counts=True)
         self._counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
@@ -34,7 +36,7 @@ class Confusion:
     @property
     def accuracy(self) -> float:
         labels, answers, counts = self._pairs().T
-        return float(counts[labels == answers].sum() / counts.sum())
+        return float(counts[labels == answers].sum() / max(counts.sum(), 1))
 
     def _pairs(self) -> Array:
         rows = sorted(self._counts.items())

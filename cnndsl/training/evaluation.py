@@ -38,6 +38,7 @@ def evaluate(
     task: Any = AUTO,
     label: str | None = None,
     classes: Any = None,
+    ignore: int | str | None = None,
     cache_mb: int | None = None,
     watcher: Watcher | None = None,
     **unknown: Any,
@@ -46,12 +47,13 @@ def evaluate(
 
     `task` is for weights that name none, as imported ones do.
     """
-    require_known(unknown, ("shift", "task", "label", "classes", "cache_mb", "watcher"))
+    require_known(unknown, ("shift", "task", "label", "classes", "ignore", "cache_mb", "watcher"))
     shift, task = checked_value("shift", shift), checked_value("task", task or AUTO)
     network, metadata, watcher = runner.network, runner.metadata, watcher or Watcher()
     if not metadata.trained:
         logging.getLogger("cnndsl").warning("the network is untrained")
-    data = Reader(network, metadata.fitting, watcher, label, classes, cache_mb).read(x, y, "test")
+    how = (label, classes, cache_mb, ignore, metadata.outputs)
+    data = Reader(network, metadata.fitting, watcher, *how).read(x, y, "test")
     for note in data.notes:
         logging.getLogger("cnndsl").info(note)
     installed = runner.registry.tasks

@@ -1,8 +1,10 @@
 """The validation and test sets of a run, which are never trained on."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
+from cnndsl.data.copies import copies_in
 from cnndsl.data.dataset import Dataset
 from cnndsl.training.sources import Reader
 
@@ -27,5 +29,11 @@ def held_out_sets(
         for part in sorted(reader.parts_beside(data).intersection(unused) if unused else ()):
             notes.append(f"the {part} part of {data.path} is not used")
     others = [each for each in dict.fromkeys((held, testing)) if each is not None]
+    for each in others:
+        if copies := copies_in(each, data):
+            logging.getLogger("cnndsl").warning(
+                f"{len(copies):,} of the {len(each):,} held-out samples, such as "
+                f"{each.name(copies[0])}, are copies of training samples, so the scores flatter"
+            )
     notes = [*data.notes, *(note for each in others for note in each.notes), *notes]
     return replace(data, notes=tuple(dict.fromkeys(notes))), held, testing

@@ -10,6 +10,7 @@ from cnndsl import ops
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.folders import natural_order
 from cnndsl.data.targets import Targets, listed
+from cnndsl.data.targets import NEEDS_LABELS, Targets
 from cnndsl.errors import DataError, Error, PluginError
 from cnndsl.network.network import Network
 from cnndsl.network.trace import Trace
@@ -17,6 +18,8 @@ from cnndsl.ops import BATCH, Array, Input, Shape, Tensor
 from cnndsl.plugging.output import Output
 from cnndsl.plugging.task import Task, stored_task
 from cnndsl.weights import Metadata, OutputMetadata
+
+COUNTED = ""  # among the measures: 1 for each position that counts in the others
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,12 @@ class Measuring:
     def means(self, sums: Sequence[float], samples: int) -> dict[str, dict[str, float]]:
         """From the values of `sums`, added up over batches."""
         left = iter(sums)
-        return {
-            output: {name: next(left) / samples / prod(it.shape[1:]) for name, it in each.items()}
-            for output, each in self.measures.items()
-        }
+        found = {}
+        for output, each in self.measures.items():
+            means = {name: next(left) / samples / prod(it.shape[1:]) for name, it in each.items()}
+            share = means.pop(COUNTED, 1) or 1
+            found[output] = {name: mean / share for name, mean in means.items()}
+        return found
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ class Objective:
                         f"sample, not {tensor!r:.60}",
                         "leave out the mean over the batch; training takes it",
                     )
+            if (counted := task.counted(target)) is not None:
+                found = {name: it * counted for name, it in found.items()} | {COUNTED: counted}
             measures[task.output.name] = found
         if len(measures) < len(targets):
             raise Error("one layer is listed twice among the outputs", "list it once to train it")
@@ -100,7 +107,7 @@ def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | N
     if targets is None:
         raise DataError(
             f"{data.source} has no labels for {task.output.title}",
-            "give a folder with a folder per class, or give targets",
+            NEEDS_LABELS,
         )
     if task.classes and not targets.shape:
         _require_known_numbering(task, targets)

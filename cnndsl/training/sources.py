@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cnndsl.data.array_sets import as_names, from_arrays
@@ -12,11 +12,13 @@ from cnndsl.data.class_lists import read_class_list
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.loading import load_dataset, parts_of
+from cnndsl.data.mask_values import as_taught, ignored_name, require_same_colours
 from cnndsl.errors import DataError
 from cnndsl.network.network import Network
 from cnndsl.ops import show_shape
 from cnndsl.training.progress import Watcher
 from cnndsl.training.settings import checked_value, for_each_output
+from cnndsl.weights import OutputMetadata
 
 
 @dataclass(frozen=True)
@@ -29,27 +31,34 @@ class Reader:
     label: str | None = None
     classes: Any = None  # names or a file of them; for several outputs, those by output
     cache_mb: int | None = None
+    ignore: Any = None  # a value of masks, or "none"
+    taught: Sequence[OutputMetadata] = ()  # what each output has learned so far
 
     def read(self, x: Any, y: Any, part: str) -> Dataset:
         """`x` is arrays with their targets in `y`, a path, or a Dataset."""
-        return self._named(self._unnamed(x, y, part))
+        return self._named(self._with_masks_as_taught(self._unnamed(x, y, part), part))
 
     def held_out(self, given: Any, training: Dataset, part: str) -> Dataset | None:
         """`given` is an (x, y) pair, what `read` takes, or True for `part` beside `training`."""
+        taught = [
+            OutputMetadata(None, it.classes, it.coding) if it else OutputMetadata()
+            for it in training.targets
+        ]
+        reader = replace(self, taught=taught)
         if given is not True:
             x, y = given if isinstance(given, tuple | list) and len(given) == 2 else (given, None)
-            return None if given is None or given is False else self.read(x, y, part)
+            return None if given is None or given is False else reader.read(x, y, part)
         if not (training.path and {"train", part} <= self.parts_beside(training)):
             return None
         data = self._unnamed(training.path, None, part)
         if any(training.targets) and not any(data.targets):  # as in a competition's data
             logging.getLogger("cnndsl").info("%s has no labels, so it is left out", data.source)
             return None
-        return self._named(data)
+        return reader.read(data, None, part)
 
     def parts_beside(self, training: Dataset) -> set[str]:
         inputs = tuple(self.network.inputs) if self.network else ()
-        return parts_of(training.path, inputs) if training.path else set()
+        return parts_of(training.path, inputs, self.label) if training.path else set()
 
     def _unnamed(self, x: Any, y: Any, part: str) -> Dataset:
         network = self.network
@@ -60,7 +69,7 @@ class Reader:
         if y is not None:
             raise DataError("a data set holds its own targets, so give no `y`")
         if isinstance(x, Dataset):
-            return _checked(x, network) if network else x
+            return _checked(x.in_order(self.fitting.order), network) if network else x
         mb = (
             CACHE_BYTES >> 20 if self.cache_mb is None else checked_value("cache_mb", self.cache_mb)
         )
@@ -83,6 +92,21 @@ class Reader:
                 progress=progress,
             )
         return _checked(data, network) if network else data
+
+    def _with_masks_as_taught(self, data: Dataset, part: str) -> Dataset:
+        if not self.network:
+            return data
+        targets, ignore = list(data.targets), ignored_name(self.ignore)
+        masks = {at: it for at, it in enumerate(targets) if it and it.classes and it.shape}
+        if ignore not in (None, "none") and not masks:
+            raise DataError(f"`ignore` is for masks, and {data.source} has none")
+        for at, each in masks.items():
+            record = next(iter(self.taught[at:]), OutputMetadata())
+            if part != "train":
+                require_same_colours(each, record.settings)
+            scores = self.network.output_shapes[at][-1]
+            targets[at] = as_taught(each, record.classes or (), record.settings, ignore, scores)
+        return replace(data, targets=tuple(targets))
 
     def _named(self, data: Dataset) -> Dataset:
         given: Mapping[int | None, Any] = {None: self.classes}

@@ -10,7 +10,7 @@ from cnndsl import ops
 from cnndsl.errors import Error
 from cnndsl.network.trace import Trace
 from cnndsl.ops import Array, Program, Tensor, Weight
-from cnndsl.training.objective import Measuring, Objective
+from cnndsl.training.objective import COUNTED, Measuring, Objective
 from cnndsl.training.optimizers import Optimizer
 from cnndsl.training.scaling import Scale
 
@@ -83,5 +83,8 @@ def _total_loss(
             per_unit = 1 / np.array(scale.units)
             errors = task.loss(traced.outputs[at] * per_unit, measuring.targets[at] * per_unit)
         share = objective.loss_weights[at] / ops.count(errors)
+        if (counted := measuring.measures[task.output.name].get(COUNTED)) is not None:
+            count = ops.reshape(ops.sum(counted), ())
+            share = objective.loss_weights[at] / ops.where(count, count, 1)
         losses.append(ops.reshape(ops.sum(errors), ()) * share)
     return reduce(ops.add, losses)

@@ -32,10 +32,11 @@ from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState
 from cnndsl.training.transfer import resized_head
 from cnndsl.weights import Weights
+from cnndsl.weights.weights import with_written_orders
 
 _OTHER_NAMES = (
     *("test", "weights", "classes", "label", "columns", "fit", "sample_rate", "cache_mb"),
-    *("checkpoint", "resume", "watcher"),
+    *("ignore", "checkpoint", "resume", "watcher"),
 )
 
 
@@ -50,6 +51,7 @@ def fit(
     classes: Any = None,
     label: str | None = None,
     columns: str | Sequence[str] | None = None,
+    ignore: int | str | None = None,
     fit: str | None = None,
     sample_rate: int | None = None,
     cache_mb: int | None = None,
@@ -82,15 +84,18 @@ def fit(
             require_same_start(state, start)
         start = state.weights
     changes: dict[str, Any] = {"mode": fit, "sample_rate": sample_rate}
+    changes["lossy_images"] = None if state else False  # New training reads images in full.
+    start = start.changed(metadata=with_written_orders(start.metadata, runner.network))
     if columns:
         changes["columns"] = (columns,) if isinstance(columns, str) else tuple(columns)
     fitting = replace(start.metadata.fitting, **{k: v for k, v in changes.items() if v is not None})
-    reader = Reader(runner.network, fitting, watcher, label, classes, cache_mb)
+    taught = start.metadata.outputs
+    reader = Reader(runner.network, fitting, watcher, label, classes, cache_mb, ignore, taught)
     data = reader.read(x, y, "train")
     if found := data.fitting:  # Sounds settle their rate, and a table its columns.
         fitting = replace(fitting, columns=found.columns, label_columns=found.label_columns)
         fitting = replace(fitting, sample_rate=found.sample_rate or fitting.sample_rate)
-        reader = replace(reader, fitting=fitting)
+        reader = replace(reader, fitting=replace(fitting, order=found.order or fitting.order))
     start = start.changed(metadata=start.metadata.with_input(fitting=reader.fitting))
     settings = state.settings if state else Settings.of(given)
     takes_share = "validation" in given or (state and settings.validation)

@@ -50,6 +50,7 @@ def read_header(header: Mapping[str, Any]) -> tuple[Metadata, Lines | None]:
     fingerprint = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
     if lines and header.get("fingerprint", fingerprint) != fingerprint:
         raise ValueError("its fingerprint does not match its list of layers")
+    old = {**old, "fitting": {**old.get("fitting", {}), "lossy_images": True}}
     parts = {"inputs": [{**old, "shape": old.get("input_shape")}], "outputs": [old]}
     return Metadata.from_json({**old, **parts}), Lines(lines) if lines else None
 

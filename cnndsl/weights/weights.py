@@ -134,9 +134,26 @@ def _sized_for(metadata: Metadata, network: Network) -> Metadata:
     """With a record for each of the network's inputs and outputs, its shapes and its values."""
     for index, shape in enumerate(network.input_shapes.values()):
         metadata = metadata.with_input(index, shape=shape)
+    metadata = with_written_orders(metadata, network)
     outputs = metadata.with_output(len(network.outputs) - 1).outputs[: len(network.outputs)]
     inputs = metadata.inputs[: len(network.inputs)]
     return replace(metadata, inputs=inputs, outputs=outputs, values=dict(network.source.values))
+
+
+def with_written_orders(metadata: Metadata, network: Network) -> Metadata:
+    """An `input` may name the order of colours, unless training has settled another."""
+    for index, (node, stored) in enumerate(
+        zip(network.inputs.values(), metadata.inputs, strict=False)
+    ):
+        if written := node.arguments.get("order"):
+            if metadata.trained and stored.fitting.order not in (None, written):
+                raise WeightsError(
+                    f"{network.source.name} has `order={written}`, but the weights were trained "
+                    f"on colours in the order {stored.fitting.order}",
+                    "take `order=` out, or train the network from the start",
+                )
+            metadata = metadata.with_input(index, fitting=replace(stored.fitting, order=written))
+    return metadata
 
 
 def _frozen(name: str, values: ArrayLike) -> Array:

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from cnndsl import limits
+from cnndsl.cli.results.sample_files import taught_mask
+from cnndsl.data.mask_values import written_colours, written_values
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import writing
 from cnndsl.ops import Array, Shape, show_shape
@@ -58,21 +60,29 @@ def save_maps(predictions: Predictions, path: Path) -> Iterator[Prediction]:
 
 
 def save_masks(predictions: Predictions, task: Task, path: Path) -> Iterator[Prediction]:
-    """Each pixel's class as a palette index, so that the file can be a mask in a data set."""
+    """In the values and colours that were taught, so that it can be a mask in that data set."""
     name, shape = task.output.name, task.output.shape
     _require_image(name, shape)
-    height, width, classes = shape
+    height, width, _ = shape
+    values = written_values(task.classes, task.settings) if task.classes else np.arange(shape[2])
+    if values.min() < 0 or values.max() >= 2**16:
+        raise Error(f"a PNG file cannot hold the classes of `{name}`", "write a .tif or .npy file")
+    kind = np.min_scalar_type(values.max())
     _require_drawable((width, height * len(predictions)))
     masks = []
     for each in predictions:
-        chances = task.probabilities(each.outputs[name][None])[0]
-        masks.append(chances.argmax(-1).astype(np.uint8 if classes <= 256 else np.uint16))
+        masks.append(taught_mask(task, each.outputs[name]).astype(kind))
         yield each
     image = Image.fromarray(np.concatenate(masks))
-    if classes <= 256:
+    colours = written_colours(task.classes, task.settings)
+    is_grey = colours and all(it == "#" + f"{at:02x}" * 3 for at, it in colours.items())
+    if kind == np.uint8 and not is_grey:
         # Steps of the golden ratio keep neighbouring classes far apart in hue.
-        hues = [colorsys.hsv_to_rgb(at * 0.618 % 1, 0.7, 255) for at in range(1, 256)]
-        image.putpalette([0, 0, 0, *(round(level) for colour in hues for level in colour)])
+        hues = [(0, 0, 0), *(colorsys.hsv_to_rgb(at * 0.618 % 1, 0.7, 255) for at in range(1, 256))]
+        palette = [
+            ImageColor.getrgb(colours[at]) if at in colours else it for at, it in enumerate(hues)
+        ]
+        image.putpalette([round(level) for colour in palette for level in colour])
     with writing(path) as draft:
         image.save(draft)
 

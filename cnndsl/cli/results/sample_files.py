@@ -4,9 +4,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cnndsl.data.formats import write_sample
+from cnndsl.data.mask_values import written_values
 from cnndsl.errors import Error
+from cnndsl.ops import Array
+from cnndsl.plugging.task import Task
 from cnndsl.prediction import Prediction, Predictions
 from cnndsl.runtime.runner import Runner
+
+
+def taught_mask(task: Task, scores: Array) -> Array:
+    """One sample's mask, in the values that the training masks had."""
+    places = task.probabilities(scores[None])[0].argmax(-1)
+    return written_values(task.classes, task.settings)[places] if task.classes else places
 
 
 def save_sample(
@@ -25,7 +34,7 @@ def save_sample(
     like = next((file for file in files if result.source.startswith(file)), None)
     fitting = model.metadata.fitting
     if task and task.classifies and task.per_position:
-        write_sample(path, task.probabilities(values[None])[0].argmax(-1), like, fitting, True)
+        write_sample(path, taught_mask(task, values), like, fitting, True)
     else:
         # An image or a volume that the network made larger or smaller keeps its new size.
         is_resized = values.shape[:-1] != next(iter(model.input_shapes.values()))[:-1]

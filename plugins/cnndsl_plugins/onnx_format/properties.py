@@ -8,6 +8,7 @@ from cnndsl import Metadata
 from cnndsl.errors import DataError, Error
 
 VERSION = 2
+PIXEL_FORMAT = "Image.BitmapPixelFormat"
 _DAMAGED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
@@ -28,7 +29,15 @@ def to_properties(metadata: Metadata, channels_first: Sequence[bool]) -> dict[st
     properties = {"cnndsl": json.dumps({"version": VERSION, **fields})}
     if metadata.classes:
         properties["classes"] = json.dumps(metadata.classes)
+    if metadata.fitting.order == "bgr":
+        properties[PIXEL_FORMAT] = "Bgr8"
     return properties
+
+
+def takes_bgr(properties: Mapping[str, str]) -> bool:
+    """ONNX's keys and values for images are in any letter case."""
+    named = {key.lower(): value.lower() for key, value in properties.items()}
+    return named.get(PIXEL_FORMAT.lower()) in ("bgr8", "bgra8")
 
 
 def from_properties(properties: Mapping[str, str]) -> Exported | None:
@@ -39,6 +48,7 @@ def from_properties(properties: Mapping[str, str]) -> Exported | None:
         if fields["version"] > VERSION:
             raise Error("its metadata comes from a later cnndsl", "upgrade cnndsl")
         if fields["version"] == 1:  # one input's fields and one output's, side by side
+            fields["fitting"] = {**fields.get("fitting", {}), "lossy_images": True}
             fields = {**fields, "inputs": [dict(fields)], "outputs": [dict(fields)]}
         if "classes" in properties:
             fields["outputs"][0]["classes"] = json.loads(properties["classes"]) or None

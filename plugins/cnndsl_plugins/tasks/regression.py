@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from cnndsl import Targets, Task, Tensor, ops
+from cnndsl.data.targets import NEEDS_LABELS
 from cnndsl.errors import DataError
 from cnndsl.ops import Array, Shape, show_shape
 
@@ -111,7 +112,7 @@ class Autoencoder(Regression):
         return DataError(
             f"{source} has no labels, and {self.output.title}'s {show_shape(self.output.shape)} "
             f"output cannot redraw its {show_shape(given)} input",
-            "give a folder with a folder per class, or give targets",
+            NEEDS_LABELS,
         )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cnndsl import Error, Weights
 from cnndsl.importing import GivenShapes, simplify, write_network
-from cnndsl_plugins.onnx_format.properties import from_properties
+from cnndsl_plugins.onnx_format.properties import from_properties, takes_bgr
 from cnndsl_plugins.onnx_format.reading.file import open_model
 from cnndsl_plugins.onnx_format.reading.translate import translate
 
@@ -16,11 +16,15 @@ _UNSCALED = (
 def read_model(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weights]:
     model = open_model(path)
     try:
-        exported = from_properties({each.key: each.value for each in model.metadata_props})
+        properties = {each.key: each.value for each in model.metadata_props}
+        exported = from_properties(properties)
         stages = translate(model, path.parent, input_shape, exported)
         simplify(stages)
         if not exported and any(it.dims == 2 and not it.arguments for it in stages.inputs.values()):
             stages.notes.append(_UNSCALED)
+        for stage in stages.inputs.values():
+            if takes_bgr(properties) and stage.dims == 2 and stage.shape[-1] in (3, 4):
+                stage.arguments["order"] = "bgr"
         return write_network(stages, str(path), exported.metadata if exported else None)
     except Error as error:
         raise Error(f"cannot import {path}: {error.message}", error.help) from error

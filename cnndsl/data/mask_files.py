@@ -1,0 +1,103 @@
+"""A folder's masks as targets, in which one colour is one class in every file."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cnndsl.data.arrays import Array, Shape
+from cnndsl.data.cache import CachedFiles, Progress
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.folder_headers import require_aligned, require_same_view
+from cnndsl.data.formats import Header, read_header, read_mask
+from cnndsl.data.image_masks import label_name
+from cnndsl.data.targets import Targets
+from cnndsl.errors import Error
+
+_MASKS_TO_JUDGE_EDGES_BY = 16
+
+
+def read_masks(
+    source: str,
+    images: Sequence[str],
+    masks: Sequence[str],
+    size: Shape,
+    fitting: Fitting,
+    cache_bytes: int,
+    progress: Progress | None,
+) -> Targets:
+    headers = _headers(images, masks) if len(size) == 2 else {}
+    palettes = {header.palette for header in headers.values()}
+    longest = max(filter(None, palettes), key=len, default=())
+    agree = not longest or all(it and it == longest[: len(it)] for it in palettes)
+    if not agree:
+        logging.getLogger("cnndsl").info(
+            "the masks of %s differ in palette, so their colours are the classes", source
+        )
+    reader = _MaskReader(size, fitting, {} if agree else headers)
+    files = CachedFiles(masks, reader, cache_bytes, progress)
+    if len(size) == 3:
+        require_aligned(images, masks)
+    labels = sorted(reader.seen, key=abs)
+    colours = {
+        str(it): label_name(longest[it]) for it in labels if agree and 0 <= it < len(longest)
+    }
+    is_soft = not longest and _has_soft_edges(labels, headers)
+    stored = _Places(files, np.array(labels))
+    coding = {"palette": colours} if colours else {}
+    return Targets(source, stored, tuple(map(label_name, labels)), coding=coding, is_soft=is_soft)
+
+
+def _headers(images: Sequence[str], masks: Sequence[str]) -> dict[str, Header]:
+    headers, shared = {}, dict[Header, Header]()
+    for image, mask in zip(images, masks, strict=True):
+        pair = None
+        with suppress(Error):  # Reading the file names its fault, with those of the others.
+            pair = read_header(image), read_header(mask)
+        if pair and pair[1].corners is None:
+            require_same_view(image, mask, *pair)
+            headers[mask] = shared.setdefault(pair[1], pair[1])
+    return headers
+
+
+def _has_soft_edges(labels: Sequence[int], headers: Mapping[str, Header]) -> bool:
+    """Whether black and white fill areas, and the levels between them only line those."""
+    if not (len(labels) > 3 and min(labels) == 0 and max(labels) == 255 and labels[-2] > 127):
+        return False
+    counts = np.zeros((2, 2))  # pixels, by whether they are grey and whether they lie in an area
+    for path in list(headers)[:: len(headers) // _MASKS_TO_JUDGE_EDGES_BY + 1]:
+        mask = read_mask(path, headers[path].shape[:2], Fitting())
+        middle = mask[1:-1, 1:-1]
+        around = (mask[:-2, 1:-1], mask[2:, 1:-1], mask[1:-1, :-2], mask[1:-1, 2:])
+        in_area = np.all([middle == each for each in around], 0)
+        counts += np.bincount((2 * (middle % 255 > 0) + in_area).ravel(), None, 4).reshape(2, 2)
+    (plain_edge, plain_area), (grey_edge, grey_area) = counts
+    return bool(plain_area > plain_edge and grey_area < 0.1 * grey_edge)
+
+
+@dataclass
+class _MaskReader:
+    size: Shape
+    fitting: Fitting
+    by_colour: Mapping[str, Header]
+    seen: set[int] = field(default_factory=set)
+
+    def __call__(self, path: str) -> Array:
+        mask = read_mask(path, self.size, self.fitting)
+        if path in self.by_colour and (palette := self.by_colour[path].palette):
+            mask = np.array([*palette, *[0] * (256 - len(palette))], np.int32)[mask]
+        self.seen.update(np.unique(mask).tolist())
+        return mask
+
+
+class _Places:
+    """Masks as places among all the labels that they hold."""
+
+    def __init__(self, files: CachedFiles, labels: Array) -> None:
+        self._files, self._labels, self._order = files, labels, np.argsort(labels)
+        self.shape = files.shape
+
+    def __getitem__(self, indices: Array) -> Array:
+        return self._order[np.searchsorted(self._labels, self._files[indices], sorter=self._order)]
