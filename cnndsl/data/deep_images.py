@@ -16,7 +16,13 @@ def is_deep_colour(image: Any) -> bool:
     """Only an image that is not yet loaded can tell."""
     if image.format == "PPM" and image.mode == "RGB":
         return image.tile[0].codec_name == "ppm" and image.tile[0].args[-1] > 255
-    return image.format == "PNG" and bool(image.tile) and image.tile[0].args in _DEEP_PNG
+    return image.format == "PNG" and bool(image.tile) and _arguments(image)[0] in _DEEP_PNG
+
+
+def _arguments(image: Any) -> tuple[Any, ...]:
+    """Those of its decoder. The first is the layout of a pixel's bytes."""
+    given = image.tile[0].args
+    return given if isinstance(given, tuple) else (given,)
 
 
 def deep_colour(image: Any) -> tuple[Array, int]:
@@ -27,15 +33,17 @@ def deep_colour(image: Any) -> tuple[Array, int]:
         levels = np.frombuffer(stream.read(6 * image.height * image.width), ">u2")
         return levels.reshape(image.height, image.width, 3), tile.args[-1]
 
+    stored, *others = _arguments(image)
+
     def decoded(layout: str) -> Array:
         again = Image.open(stream, formats=["PNG"])
-        again.tile = [tile._replace(args=layout)]
+        again.tile = [tile._replace(args=(layout, *others))]
         return np.asarray(again)
 
-    if tile.args == "LA;16B":  # Its four bytes pass as four colours.
+    if stored == "LA;16B":  # Its four bytes pass as four colours.
         return decoded("RGBA").view(">u2"), 65535
     # Told that the bytes are in the other order, Pillow keeps the low one.
-    high, low = decoded(tile.args), decoded(tile.args.replace(";16B", ";16L"))
+    high, low = decoded(stored), decoded(stored.replace(";16B", ";16L"))
     return high.astype(np.uint16) << 8 | low, 65535
 
 

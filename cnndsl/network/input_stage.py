@@ -29,9 +29,6 @@ def input_(
     measured are used. With `order=bgr`, image files arrive with blue first, and `mean` and `std`
     are in that order. Arrays arrive as they are.
     """
-    scope.require(
-        order is None or x.channels > 2, "`order` needs an input of 3 colours", at="order"
-    )
     for name, values in (("mean", mean), ("std", std)):
         scope.require(
             values is None or np.shape(values) in {(), (1,), (x.channels,)},

@@ -102,11 +102,13 @@ def test_the_rate_travels_with_the_weights(tmp_path, caplog):
     np.testing.assert_allclose(result.outputs["y"][300:], expected[300:], atol=1e-3)
 
 
-def test_a_mixed_folder_gives_the_kind_that_suits_the_network(tmp_path, caplog):
+def test_a_mixed_folder_gives_the_kind_that_suits_the_network(tmp_path):
     save(tmp_path / "a" / "1.wav", tone(440))
     save_image(tmp_path / "a" / "1.png", flat(9))
-    assert [len(load_dataset(tmp_path, shape)) for shape in ((4000, 1), (4, 6, 1))] == [1, 1]
-    assert caplog.text.count("are left out") == 2
+    for shape, other in (((4000, 1), "1.png"), ((4, 6, 1), "1.wav")):
+        data = load_dataset(tmp_path, shape)
+        assert len(data) == 1
+        assert f"{other} is of another kind, and left out" in data.notes[0]
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg"])
