@@ -10,8 +10,14 @@ import click
 
 from cnndsl import limits
 from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input, wrong_call
-from cnndsl.cli.data_options import Bars, cache_option, classes_option, label_option, task_option
-from cnndsl.cli.data_options import Bars, cache_option, ignore_option, label_option, task_option
+from cnndsl.cli.data_options import (
+    Bars,
+    cache_option,
+    classes_option,
+    ignore_option,
+    label_option,
+    task_option,
+)
 from cnndsl.cli.terminal import note, show, show_json
 from cnndsl.errors import Error
 from cnndsl.files import require_writable

@@ -12,11 +12,6 @@ from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.folders import class_name
 from cnndsl.errors import DataError
 
-NEEDS_LABELS = (
-    "give a folder with a folder per class, or give targets; or, if the files are named by "
-    "class as cat.1.jpg is, pass `--label name`"
-)
-
 
 class Samples(Protocol):
     """An array, or anything that gives rows like one."""

@@ -10,7 +10,6 @@ from cnndsl import ops
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.folders import natural_order
 from cnndsl.data.targets import Targets, listed
-from cnndsl.data.targets import NEEDS_LABELS, Targets
 from cnndsl.errors import DataError, Error, PluginError
 from cnndsl.network.network import Network
 from cnndsl.network.trace import Trace
@@ -107,7 +106,8 @@ def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | N
     if targets is None:
         raise DataError(
             f"{data.source} has no labels for {task.output.title}",
-            NEEDS_LABELS,
+            "give a folder with a folder per class, or give targets; for files named as cat.1.jpg "
+            "is, pass `--label name`",
         )
     if task.classes and not targets.shape:
         _require_known_numbering(task, targets)

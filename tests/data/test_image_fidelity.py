@@ -9,7 +9,6 @@ from data_files import noise, read, save_image
 from PIL import Image
 
 import cnndsl
-from cnndsl.cli.main import main
 from cnndsl.data.inputs import find_inputs
 from cnndsl.data.loading import load_dataset
 from cnndsl.errors import DataError, WeightsError
@@ -108,7 +107,7 @@ def red_and_blue(folder):
 def test_the_order_of_colours_travels_with_the_weights(tmp_path, cli):
     data, photo = red_and_blue(tmp_path / "d"), tmp_path / "d" / "red" / "0.png"
     (tmp_path / "m.cnn").write_text("input order=bgr\ndense 2")
-    assert cli("train", tmp_path / "m.cnn", data, "--backend", "numpy").exit_code == 0
+    assert cli("train", tmp_path / "m.cnn", data, "--lr", 0.1, "--backend", "numpy").exit_code == 0
     for text in ("input 2x2x3 order=bgr", "input 2x2x3"):
         (tmp_path / "m.cnn").write_text(f"{text}\ndense 2")
         model = cnndsl.load(tmp_path / "m.cnn", backend="numpy")

@@ -36,7 +36,7 @@ def with_header(path, change, original=STORED):
 
 def test_format_version_1_always_opens():
     model = load(None)
-    fitting, classes = Fitting("crop", 0.9, "bicubic", 0), ("a", "b", "猫")
+    fitting, classes = Fitting("crop", 0.9, "bicubic", 0, lossy_images=True), ("a", "b", "猫")
     assert model.metadata == Metadata(
         True,
         (InputMetadata((6, 5, 2), (1, 2), (3, 4), (0, 59), fitting),),

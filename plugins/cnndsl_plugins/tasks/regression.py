@@ -6,7 +6,6 @@ from math import prod
 import numpy as np
 
 from cnndsl import Targets, Task, Tensor, ops
-from cnndsl.data.targets import NEEDS_LABELS
 from cnndsl.errors import DataError
 from cnndsl.ops import Array, Shape, show_shape
 
@@ -112,7 +111,8 @@ class Autoencoder(Regression):
         return DataError(
             f"{source} has no labels, and {self.output.title}'s {show_shape(self.output.shape)} "
             f"output cannot redraw its {show_shape(given)} input",
-            NEEDS_LABELS,
+            "give a folder with a folder per class, or give targets; for files named as cat.1.jpg "
+            "is, pass `--label name`",
         )
 
 
