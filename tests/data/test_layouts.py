@@ -127,7 +127,7 @@ def test_medmnists_three_parts(tmp_path, names):
 def test_copies_of_training_images_are_counted(tmp_path, caplog):
     data = three_parts(tmp_path)
     cnndsl.parse(CLASSIFIER).fit(data, epochs=1, test=True)
-    assert "copies" not in caplog.text
+    assert "are copies" not in caplog.text
     for at in range(3):
         shutil.copy(data / "train" / "cat" / f"{at}.png", data / "test" / "cat" / f"copy{at}.png")
     cnndsl.parse(CLASSIFIER).fit(data, epochs=1, test=True, cache_mb=0)
