@@ -26,7 +26,7 @@ def signal(seed):
     ]
     channels, body = bodies[seed % len(bodies)]
     scaling = pick(["", " mean=1 std=2"])
-    return f"input {pick([131, 427, 1000, 4099])}x{channels} dims=1{scaling} | {body}"
+    return f"input {pick([163, 427, 1000, 4099])}x{channels} dims=1{scaling} | {body}"
 
 
 def volume(seed):
