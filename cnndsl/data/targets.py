@@ -104,7 +104,7 @@ class Targets:
                 + listed([name for name in unknown if name not in numbers] or unknown),
                 "the first name is for the label 0, the second for 1, and so on",
             )
-        return self.with_classes(names)
+        return replace(self.with_classes(names), names=tuple(names))
 
     def with_class_count(self, count: int) -> "Targets":
         """Give each of an untrained network's outputs a class. Numbered classes may leave gaps."""

@@ -42,7 +42,7 @@ class Ledger:
         # A folder may hold a million files, so none is looked up until one could be replaced.
         while self._pending:
             kind, names = self._pending.popitem()
-            for name in names:
+            for name in list(names):  # another thread may be adding to it
                 if identity := _identity(name):
                     self._by_identity.setdefault(identity, set()).add((name, kind))
         identity = _identity(path)

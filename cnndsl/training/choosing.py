@@ -56,6 +56,8 @@ def require_known_loss(installed: Tasks, loss: str) -> None:
 
 def _started(kind: type[Task], output: Output, stored: OutputMetadata) -> Task:
     """What another task decided means nothing to this one, but for the classes."""
+    if stored.task is None and stored.classes:  # Another program's list gives them their numbers.
+        return kind(output, stored.classes, {"numbered": True})
     return kind(output, stored.classes, stored.settings if stored.task == kind.name else None)
 
 

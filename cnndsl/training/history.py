@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cnndsl.files import PathLike, write_text
+from cnndsl.files import Ledger, PathLike, write_text
 from cnndsl.training.results import Evaluation, Measures
 
 _HELD = "validation_"
@@ -65,6 +65,7 @@ class History:
     epochs: list[Epoch] = field(default_factory=list)
     best_epoch: int | None = None  # with `patience`, the epoch whose weights were kept
     test: Evaluation | None = None
+    ledger = Ledger()  # of the model that was trained, so that saving spares its files
 
     def __len__(self) -> int:
         return len(self.epochs)
@@ -81,4 +82,5 @@ class History:
         writer = csv.DictWriter(text, list(names), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-        write_text(path, text.getvalue())
+        with self.ledger.open():
+            write_text(path, text.getvalue())

@@ -115,6 +115,8 @@ def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | N
     task.classes = targets.classes or targets.names
     if is_new and targets.names and _are_sorted_words(task.classes):
         task.settings["numbered"] = True
+    elif is_new:
+        task.settings.pop("numbered", None)
     return targets
 
 

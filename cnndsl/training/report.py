@@ -34,7 +34,7 @@ def _lines(
     for name, part in zip(_PARTS, parts, strict=True):
         if part:
             is_share = name == "validation" and settings.validation
-            origin = "held out from those" if is_share else part.source
+            origin = "held out" if is_share else part.source
             sizes.append(f"{len(part):,} for {name} ({origin})")
     yield f"samples: {', '.join(sizes)}"
     yield from (f"  {note}" for note in data.notes)

@@ -140,6 +140,7 @@ def fit(
             runner.adopt(state.result, network)
             runner.learned_here = state.fresh
     history = History(state.epochs, state.best_epoch)
+    history.ledger = runner.ledger
     if exam:
         history.test = Scorer(runner, runner.weights, *exam).evaluate(trainer.watcher, "testing")
     return history

@@ -62,7 +62,7 @@ def plot_history(history: History, path: PathLike) -> None:
     measures = list(without_repeats(history.epochs[0].training)) if history.epochs else ["loss"]
     columns = len(measures) if len(measures) < 4 else 2
     rows = -(-len(measures) // columns)
-    with _figure(path, 4.5 * columns, 3.4 * rows) as figure:
+    with history.ledger.open(), _figure(path, 4.5 * columns, 3.4 * rows) as figure:
         for place, measure in enumerate(measures, 1):
             axes = figure.add_subplot(rows, columns, place)
             for name, column in (("training", measure), ("validation", f"validation_{measure}")):

@@ -33,7 +33,8 @@ class Config:
     classes: tuple[str, ...] | None
 
     def metadata(self, inputs: int) -> Metadata:
-        metadata = Metadata().with_output(task="classes", classes=self.classes)
+        settings = {"numbered": True} if self.classes else {}  # by the config, not by sorting
+        metadata = Metadata().with_output(task="classes", classes=self.classes, settings=settings)
         for index in range(inputs):
             metadata = metadata.with_input(index, **self.preprocessing)
         return metadata
