@@ -6,8 +6,9 @@ import click
 
 from cnndsl.cli import terminal
 from cnndsl.cli.common import FILE, plugin_option, shape_option
+from cnndsl.data.class_lists import read_class_list
 from cnndsl.errors import Error
-from cnndsl.files import require_writable, writing
+from cnndsl.files import require_writable, write_text, writing
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.plugging.registry import Registry
 
@@ -21,20 +22,24 @@ from cnndsl.plugging.registry import Registry
     metavar="MODEL",
     help="The .cnn file to write. Default: FILE's name, in the current folder.",
 )
+@click.option("--weights", type=FILE, metavar="FILE", help="Darknet's .weights for a .cfg.")
+@click.option("--classes", type=FILE, metavar="FILE", help="For a .cfg: a class name on each line.")
 @shape_option
 @click.option("--overwrite", is_flag=True, help="Replace MODEL and its weights if they exist.")
 @plugin_option
 def command(
     path: Path,
     output: Path | None,
+    weights: Path | None,
+    classes: Path | None,
     input_shape: GivenShapes | None,
     overwrite: bool,
     registry: Registry,
 ) -> None:
-    """Turn an ONNX model into a .cnn file, with its weights beside it."""
+    """Turn an ONNX or Darknet model into a .cnn file, with its weights beside it."""
     formats = [each for each in registry.formats.values() if each.read_model]
-    read = next((each.read_model for each in formats if path.suffix.lower() in each.suffixes), None)
-    if read is None:
+    reader = next((each for each in formats if path.suffix.lower() in each.suffixes), None)
+    if not (reader and reader.read_model):
         suffixes = ", ".join(suffix for each in formats for suffix in each.suffixes)
         raise Error(f"no installed format reads {path}", f"these suffixes are read: {suffixes}")
     output = output or Path(path.name).with_suffix(".cnn")
@@ -44,10 +49,20 @@ def command(
     for target in (output, beside):
         require_writable(target, overwrite=overwrite)
 
-    text, weights = read(path, input_shape)
+    given = {"weights": weights, "classes": classes and read_class_list(classes)}
+    options = {name: value for name, value in given.items() if value}
+    for name in options.keys() - set(reader.import_options):
+        raise click.BadParameter(f"a {path.suffix} file does not take it", param_hint=f"--{name}")
+
+    text, imported = reader.read_model(path, input_shape, **options)
+    if imported is None:
+        write_text(output, text)
+        unsaved = ", so the class names are not kept" * bool(classes)
+        terminal.note(f"wrote {output}, with no weights{unsaved}; `--weights` brings them in")
+        return
     require_writable(beside)  # they are no update of any weights that were just read
     # The text waits in its draft until the weights are in place, so a full disk changes neither.
     with writing(output) as draft:
         draft.write_text(text, encoding="utf-8")
-        weights.save(beside)
+        imported.save(beside)
     terminal.note(f"wrote {output} and {beside}")

@@ -8,7 +8,7 @@ from cnndsl.frontend.input_shapes import GivenShapes, whole_shape
 from cnndsl.importing.axes import Order, Value, channels_first, inverse, permuted, unchanged
 from cnndsl.importing.simplifying import simplify
 from cnndsl.importing.stages import Stage, Stages
-from cnndsl.importing.writing import write_network
+from cnndsl.importing.writing import write_network, write_source
 
 __all__ = [
     "GivenShapes",
@@ -23,4 +23,5 @@ __all__ = [
     "unchanged",
     "whole_shape",
     "write_network",
+    "write_source",
 ]

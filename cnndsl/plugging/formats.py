@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.network.network import Network
 from cnndsl.weights import Weights
 
@@ -17,11 +16,13 @@ class Format:
     name: str
     summary: str
     suffixes: tuple[str, ...] = ()
-    # (file, input shape or shapes by name) → the text of a `.cnn` file, and its weights
-    read_model: Callable[[Path, GivenShapes | None], tuple[str, Weights]] | None = None
+    # (file, input shape or shapes by name) → the text of a `.cnn` file, and its weights if any
+    read_model: Callable[..., tuple[str, Weights | None]] | None = None
     # (a `cnndsl.Model`, the file)
     write_model: Callable[[Any, Path], None] | None = None
     # (what the user gave as weights, the network) → None if this format does not read it
     read_weights: Callable[[str, Network], Weights | None] | None = None
     # The model as another library's object
     convert: Callable[[Any], Any] | None = None
+    # The keywords that `read_model` also takes: `weights` (a path) and `classes` (their names)
+    import_options: tuple[str, ...] = ()

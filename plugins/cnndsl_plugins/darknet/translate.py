@@ -1,0 +1,126 @@
+"""Walks the sections in order, and gives the network's text with its weights."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cnndsl import Metadata, Registry, Weights
+from cnndsl.errors import Error, LimitError, ShapeError, nearest
+from cnndsl.importing import (
+    GivenShapes,
+    Stage,
+    Stages,
+    simplify,
+    whole_shape,
+    write_network,
+    write_source,
+)
+from cnndsl.ops import Shape
+from cnndsl_plugins.darknet.config import Section, read_sections
+from cnndsl_plugins.darknet.heads import HEADS, described, head_settings
+from cnndsl_plugins.darknet.layers import LAYERS
+from cnndsl_plugins.darknet.net import Net
+from cnndsl_plugins.darknet.weights_file import WeightsFile
+
+# Options that act only in training, or only on how Darknet itself runs.
+_OF_ANY_SECTION = """burnin_update clip dont_update dontsave learning_rate onlyforward smooth
+    stopbackward stream train_only_bn wait_stream"""
+_OF_A_HEAD = """absolute bias_match class_scale cls_normalizer coord_scale
+    counters_per_class delta_normalizer focal_loss ignore_thresh iou_loss iou_normalizer iou_thresh
+    iou_thresh_kind jitter label_smooth_eps mask_scale max max_delta noobject_scale obj_normalizer
+    object_scale objectness_smooth random rescore resize show_details thresh truth_thresh"""
+_HARMLESS = {
+    **dict.fromkeys(HEADS, _OF_A_HEAD),
+    "convolutional": "assisted_excitation dot grad_centr",
+    "softmax": "noloss",
+    "dropout": "dropblock dropblock_size_abs dropblock_size_rel",
+    "cost": "noobj ratio scale thresh type",
+}
+
+Settings = dict[str, Any]
+
+
+def read_model(
+    path: Path, input_shape: GivenShapes | None, weights: Path | None, classes: Sequence[str]
+) -> tuple[str, Weights | None]:
+    sections = read_sections(path)
+    if len(sections) < 2 or sections[0].kind != "net":
+        raise Error(f"{path} is not a Darknet network, which has `[net]` and then its layers")
+    top, *layers = sections
+    top.only(time_steps=1)
+    stages = Stages(Registry().layers)
+    # Darknet's pixels run from 0 to 1.
+    image = stages.add_input("input", _input_shape(top, input_shape), std=255.0)
+    net = Net(stages, WeightsFile(weights), image)
+    heads = [head for section in layers if (head := _add(net, section))]
+    net.weights.check(path)
+
+    letter_box = top.flag("letter_box")
+    metadata = Metadata()
+    for index, (stage, settings) in enumerate(heads):
+        name = f"{settings['head']}{index + 1}"
+        settings["letter_box"] = letter_box
+        stages.add_output(name, stage)
+        stages.notes.append(described(name, settings))
+        names = _names(classes, settings["classes"], path)
+        metadata = metadata.with_output(index, settings=settings, classes=names)
+    if last := net.outputs[-1]:
+        stages.add_output("output", last)
+        metadata = metadata.with_output(len(heads), classes=_names(classes, last.shape[-1], path))
+    if letter_box:
+        stages.notes.append("It was trained on letterboxed images, and is given stretched ones.")
+    _note_unused(net, layers)
+    try:
+        simplify(stages)
+        if weights is None:
+            return write_source(stages, str(path)), None
+        return write_network(stages, str(path), metadata)
+    except Error as error:
+        raise Error(f"cannot import {path}: {error.message}", error.help) from error
+
+
+def _input_shape(top: Section, given: GivenShapes | None) -> Shape:
+    if isinstance(given, Mapping):
+        raise Error("a Darknet network's one input has no name", "write `--input-shape HxWxC`")
+    if given is None:
+        return top.whole("height"), top.whole("width"), top.whole("channels")
+    return whole_shape((*given, top.whole("channels")) if len(given) == 2 else given, 2)
+
+
+def _add(net: Net, section: Section) -> tuple[Stage, Settings] | None:
+    """Add a section's stages. A head gives the map that it reads, and its settings."""
+    head, output = None, None
+    if section.kind not in (*LAYERS, *HEADS):
+        known = sorted((*LAYERS, *HEADS))
+        guess = nearest(section.kind[:60], known)
+        help = f"did you mean `[{guess}]`?" if guess else f"these are read: {', '.join(known)}"
+        raise section.error("is not supported", help=help)
+    section.only(dontload=0, dontloadscales=0, numload=0)
+    try:
+        if section.kind in HEADS:
+            stage = net.last_map(section)
+            head = stage, head_settings(section, stage.shape)
+        else:
+            output = LAYERS[section.kind](net, section)
+    except (ShapeError, LimitError) as error:
+        raise section.error(f"does not fit: {error.message}") from error
+    section.finish(f"{_OF_ANY_SECTION} {_HARMLESS.get(section.kind, '')}".split())
+    net.outputs.append(output)
+    return head
+
+
+def _names(classes: Sequence[str], count: int, path: Path) -> tuple[str, ...] | None:
+    if classes and len(classes) != count:
+        raise Error(
+            f"`--classes` gives {len(classes):,} names, but {path} has {count:,} classes",
+            "give one name on each line, in the order of the classes",
+        )
+    return tuple(classes) or None
+
+
+def _note_unused(net: Net, layers: list[Section]) -> None:
+    used = {None, net.input, *net.stages.live()}
+    unused = (each for each, stage in zip(layers, net.outputs, strict=True) if stage not in used)
+    if lines := [str(each.line) for each in unused]:
+        listed = ", ".join(lines[:8]) + ", …" * (len(lines) > 8)
+        net.stages.notes.append(f"Sections that no output reads are left out: see line {listed}.")
