@@ -20,7 +20,7 @@ from cnndsl.data.arrays import (
 )
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.labels import as_targets, require_finite
-from cnndsl.data.parts import PART_NAMES, chosen_part
+from cnndsl.data.parts import PART_NAMES, chosen_part, stand_in_notes
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 
@@ -166,12 +166,13 @@ def from_npz(path: Path, input_shape: InputShapes, outputs: OutputShapes, part: 
     for at, name in enumerate(wanted):
         if name and ys[at] and (key := npz_key(names, (f"{name}_classes",))):
             dataset = dataset.named({at: as_names(read_npz(path, key))}, f"`{key}`")
-    known = (*inputs, *wanted, *(f"{name}_classes" for name in wanted), *_CLASS_NAMES)
-    words = set(npz_parts(path, inputs).values()) - {""}
-    roles = [(name,) for name in known if name] + [_INPUT_NAMES, _TARGET_NAMES]
-    used = {*xs, *ys, *(npz_key(names, role, word) for role in roles for word in ("", *words))}
+    parts = npz_parts(path, inputs)
+    roles = [*((name,) for name in (*inputs, *wanted) if name), _INPUT_NAMES, _TARGET_NAMES]
+    used = {npz_key(names, role, word) for role in roles for word in parts.values()}
+    used |= {*xs, *ys, classes, *(npz_key(names, (f"{name}_classes",)) for name in wanted)}
     unused = [name for name in names if name not in used]
-    return replace(dataset, notes=(f"{path}: {listed(unused)} not used",) if unused else ())
+    notes = (f"{path}: {listed(unused)} not used",) if unused else ()
+    return replace(dataset, notes=notes + stand_in_notes(parts, part, path))
 
 
 def from_npy(path: Path, input_shape: Shape | None, outputs: OutputShapes) -> Dataset:

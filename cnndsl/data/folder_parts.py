@@ -10,7 +10,7 @@ from cnndsl.data.parts import part_and_rest
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 
-IMAGE_FOLDERS = ("images", "imgs", "image", "img", "volumes", "imagestr", "jpegimages")
+IMAGE_FOLDERS = ("images", "imgs", "image", "img", "photos", "volumes", "imagestr", "jpegimages")
 MASK_FOLDERS = (
     *("masks", "mask", "segmentationclass", "trimaps", "segmentations", "groundtruth", "gt"),
     *("labels", "label", "annotations", "annot", "labelstr"),
@@ -45,16 +45,15 @@ class Place:
 
 
 def folder_parts(folder: Path, label: str | None = None) -> dict[str, Place]:
-    """A folder that names no parts is all for training, as is any with the label `folder`."""
-    if label == "folder":
-        return {"train": Place(str(folder), subfolders(folder), folder)}
+    """A folder that names no parts is all for training. The label `folder` settles any doubt."""
     place = _place(folder)
-    parts = _side_by_side(place) or _inside_each(place) or _in_lists(place)
+    parts = _side_by_side(place, label) or _inside_each(place) or _in_lists(place)
     if not parts and len(place.folders) == 1 and not loose_samples(folder):
         (inner,) = map(Path, place.folders.values())
         # An archive's wrapper, unless it may be the one class of a test set.
         if not inner.is_symlink() and (
-            len(found := folder_parts(inner)) > 1 or any(it.has_masks for it in found.values())
+            len(found := folder_parts(inner, label)) > 1
+            or any(it.has_masks for it in found.values())
         ):
             return found
     return parts or {"train": place}
@@ -90,7 +89,7 @@ def _part_folders(folders: Mapping[str, str]) -> dict[str, list[str]]:
     return found
 
 
-def _side_by_side(place: Place) -> dict[str, Place]:
+def _side_by_side(place: Place, label: str | None) -> dict[str, Place]:
     """`train/` and `test/`, or `train_images/`, `train_masks/` and so on."""
     found = _part_folders(place.folders)
     names = [name for each in found.values() for name in each]
@@ -99,7 +98,7 @@ def _side_by_side(place: Place) -> dict[str, Place]:
         return {}
     if others and not ("train" in found and len(found) > 1):
         # A train is also a class, and so is what is `valid`; but a class holds its samples.
-        for path in (Path(place.folders[name]) for name in names):
+        for path in (Path(place.folders[name]) for name in names if label != "folder"):
             if is_held_out_name(path.name) or (subfolders(path) and not loose_samples(path)):
                 raise DataError(
                     f"cannot tell whether {path} is a class or a part, beside {listed(others)}",

@@ -31,6 +31,8 @@ class Header:
     """The EXIF orientation that turns a photo upright."""
     palette: tuple[int, ...] | None = None
     """The colour behind each index, as a mask's label."""
+    least_alpha: int | None = None
+    """For an image of one colour that has an alpha channel, the lowest level in that."""
 
 
 class Reader(Protocol):

@@ -25,6 +25,13 @@ def palette_labels(image: Image.Image) -> tuple[int, ...] | None:
     return tuple(colour_labels(*colours.T).tolist())
 
 
+def least_alpha(image: Image.Image) -> int | None:
+    if image.mode not in ("LA", "RGBA"):
+        return None
+    *colours, alpha = (np.asarray(band) for band in image.split())
+    return None if any(map(np.ptp, colours)) else int(alpha.min())
+
+
 def labels_of(image: Image.Image, path: PathLike) -> Array:
     """Its palette indices, grey levels or colours; or its alpha, if it is drawn in nothing else."""
     if image.format in ("JPEG", "MPO"):

@@ -20,7 +20,7 @@ from cnndsl.data.deep_images import (
 )
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import Header, Note
-from cnndsl.data.image_masks import labels_of, palette_labels
+from cnndsl.data.image_masks import labels_of, least_alpha, palette_labels
 from cnndsl.data.signatures import refuse_unread_format
 from cnndsl.data.unpacking import damaged
 from cnndsl.errors import DataError, Error, LimitError
@@ -88,7 +88,8 @@ def read_header(path: PathLike) -> Header:
         channels = 1 if image.mode != "P" and Image.getmodebase(image.mode) == "L" else 3
         turn = _orientation(image)
         size = image.size if turn > 4 else image.size[::-1]
-        return Header((*size, channels), orientation=turn, palette=palette_labels(image))
+        palette, alpha = palette_labels(image), least_alpha(image)
+        return Header((*size, channels), orientation=turn, palette=palette, least_alpha=alpha)
 
 
 @contextmanager

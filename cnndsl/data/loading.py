@@ -13,7 +13,7 @@ from cnndsl.data.file_lists import tables_in
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_parts import folder_parts
 from cnndsl.data.formats import is_sample_name
-from cnndsl.data.parts import chosen_part
+from cnndsl.data.parts import chosen_part, stand_in_notes
 from cnndsl.data.signatures import refuse_unread_format
 from cnndsl.data.table_parts import table_parts
 from cnndsl.data.table_sets import from_table
@@ -58,7 +58,7 @@ def load_dataset(
             data = from_folder(
                 folder, input_shape, fitting or Fitting(), label, cache_bytes, progress
             )
-            return replace(data, path=place)
+            return replace(data, path=place, notes=data.notes + stand_in_notes(parts, part, path))
         if is_sample_name(place):
             raise DataError(f"{path} is one sample", "give a folder with a folder for each class")
         refuse_unread_format(table)

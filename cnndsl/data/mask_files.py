@@ -1,7 +1,7 @@
 """A folder's masks as targets, in which one colour is one class in every file."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_headers import require_aligned, require_same_view
 from cnndsl.data.formats import Header, read_header, read_mask
 from cnndsl.data.image_masks import label_name
+from cnndsl.data.parallel import map_ahead, worker_count
 from cnndsl.data.targets import Targets
 from cnndsl.errors import Error
 
@@ -36,7 +37,7 @@ def read_masks(
         logging.getLogger("cnndsl").info(
             "the masks of %s differ in palette, so their colours are the classes", source
         )
-    reader = _MaskReader(size, fitting, {} if agree else headers)
+    reader = _MaskReader(size, fitting, {} if agree else headers, _filled(headers))
     files = CachedFiles(masks, reader, cache_bytes, progress)
     if len(size) == 3:
         require_aligned(images, masks)
@@ -51,15 +52,26 @@ def read_masks(
 
 
 def _headers(images: Sequence[str], masks: Sequence[str]) -> dict[str, Header]:
-    headers, shared = {}, dict[Header, Header]()
-    for image, mask in zip(images, masks, strict=True):
-        pair = None
+    def both(paths: tuple[str, str]) -> tuple[Header, Header] | None:
         with suppress(Error):  # Reading the file names its fault, with those of the others.
-            pair = read_header(image), read_header(mask)
+            return read_header(paths[0]), read_header(paths[1])
+        return None
+
+    headers, shared = {}, dict[Header, Header]()
+    pairs = map_ahead(both, zip(images, masks, strict=True), worker_count(images))
+    for image, mask, pair in zip(images, masks, pairs, strict=True):
         if pair and pair[1].corners is None:
             require_same_view(image, mask, *pair)
             headers[mask] = shared.setdefault(pair[1], pair[1])
     return headers
+
+
+def _filled(headers: Mapping[str, Header]) -> set[str]:
+    """Among masks that are all drawn in alpha, an opaque one is full, even if it is black."""
+    levels = {header.least_alpha for header in headers.values()}
+    if None in levels or levels == {255}:
+        return set()
+    return {path for path, header in headers.items() if header.least_alpha == 255}
 
 
 def _has_soft_edges(labels: Sequence[int], headers: Mapping[str, Header]) -> bool:
@@ -82,12 +94,15 @@ class _MaskReader:
     size: Shape
     fitting: Fitting
     by_colour: Mapping[str, Header]
+    filled: Container[str]
     seen: set[int] = field(default_factory=set)
 
     def __call__(self, path: str) -> Array:
         mask = read_mask(path, self.size, self.fitting)
         if path in self.by_colour and (palette := self.by_colour[path].palette):
             mask = np.array([*palette, *[0] * (256 - len(palette))], np.int32)[mask]
+        if path in self.filled:
+            mask = np.full_like(mask, 255)
         self.seen.update(np.unique(mask).tolist())
         return mask
 

@@ -39,3 +39,11 @@ def chosen_part(held: Collection[str], wanted: str, source: object) -> str:
         f"{source} has a validation part and a test part, but none to train on",
         "name the training part `train`",
     )
+
+
+def stand_in_notes(held: Collection[str], wanted: str, source: object) -> tuple[str, ...]:
+    if wanted in held or set(held) <= {"train"}:
+        return ()
+    return (
+        f"{source} has no {wanted} part, so its {chosen_part(held, wanted, source)} part is used",
+    )

@@ -25,15 +25,15 @@ def held_out_sets(
             notes.append(f"there is no test set, so the result is measured on {testing.source}")
     else:
         given = {"validation": validation, "test": test}
-        unused = [part for part in given if given[part] is not True]
-        for part in sorted(reader.parts_beside(data).intersection(unused) if unused else ()):
-            notes.append(f"the {part} part of {data.path} is not used")
+        parts = reader.parts_beside(data)
+        unused = [it for it in given if given[it] is not True and {"train", it} <= parts]
+        notes += [f"the {part} part of {data.path} is not used" for part in unused]
     others = [each for each in dict.fromkeys((held, testing)) if each is not None]
     for each in others:
         if copies := copies_in(each, data):
             logging.getLogger("cnndsl").warning(
                 f"{len(copies):,} of the {len(each):,} held-out samples, such as "
-                f"{each.name(copies[0])}, are copies of training samples, so the scores flatter"
+                f"{each.name(copies[0])}, are copies of training samples, which inflates scores"
             )
     notes = [*data.notes, *(note for each in others for note in each.notes), *notes]
     return replace(data, notes=tuple(dict.fromkeys(notes))), held, testing

@@ -79,7 +79,13 @@ def test_classes_that_sound_like_parts(tmp_path, names):
 
 
 @pytest.mark.parametrize(
-    "homes", [["cat", "dog", "test"], ["cat", "cat/val", "dog"], ["train/cat", "unseen/cat"]]
+    "homes",
+    [
+        ["cat", "dog", "test"],
+        ["cat", "cat/val", "dog"],
+        ["train/cat", "unseen/cat"],
+        ["a/cat", "a/dog", "b/cat", "b/dog"],
+    ],
 )
 def test_what_may_be_held_out_is_trained_on_only_when_asked(tmp_path, homes):
     fill(tmp_path, *(f"{home}/{{}}.png" for home in homes))
@@ -87,6 +93,16 @@ def test_what_may_be_held_out_is_trained_on_only_when_asked(tmp_path, homes):
         load_dataset(tmp_path)
     assert "--label folder" in caught.value.help
     assert len(load_dataset(tmp_path, label="folder")) == 2 * len(homes)
+
+
+def test_the_label_folder_leaves_parts_apart(tmp_path):
+    data = load_dataset(fill(three_parts(tmp_path), "train/cat/val/{}.png"), label="folder")
+    assert (len(data), data.classes) == (14, ("cat", "dog"))
+
+
+def test_a_part_that_stands_in_for_another_is_named(tmp_path):
+    fill(tmp_path, "train/a/{}.png", "val/a/{}.png")
+    assert "its validation part is used" in load_dataset(tmp_path, part="test").notes[0]
 
 
 def test_held_out_parts_alone_are_not_trained_on(tmp_path):

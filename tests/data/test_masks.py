@@ -210,14 +210,12 @@ def test_grey_areas_are_classes_and_not_soft_edges(tmp_path):
 
 @pytest.mark.parametrize("ink", [[0], [255], [0, 0, 0], [255, 0, 0]])
 def test_a_mask_drawn_only_in_alpha(tmp_path, ink):
-    def drawn(places, at):
-        return np.dstack(
-            [np.full((8, 8, len(ink)), ink, np.uint8), places * np.uint8(255 * (at > 0))]
-        )
-
-    data = load_dataset(pairs(tmp_path, drawn, 2, files=2))
+    expected = np.uint8([0 * blocks(0), blocks(1, 2), 0 * blocks(0) + 1])
+    colour = np.full((8, 8, len(ink)), ink, np.uint8)
+    pairs(tmp_path, lambda _, at: np.dstack([colour, 255 * expected[at]]), files=3)
+    data = load_dataset(tmp_path)
     assert data.classes == ("0", "255")
-    assert np.array_equal(everything(data)[1], [0 * blocks(0), blocks(1, 2)])
+    assert np.array_equal(everything(data)[1], expected)
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,10 @@ def read_model(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weight
         simplify(stages)
         if not exported and any(it.dims == 2 and not it.arguments for it in stages.inputs.values()):
             stages.notes.append(_UNSCALED)
-        for stage in stages.inputs.values():
-            if takes_bgr(properties) and stage.dims == 2 and stage.shape[-1] in (3, 4):
+        orders = [it.fitting.order for it in exported.metadata.inputs] if exported else []
+        for at, stage in enumerate(stages.inputs.values()):
+            is_bgr = orders[at : at + 1] == ["bgr"] if exported else takes_bgr(properties)
+            if is_bgr and stage.dims == 2 and stage.shape[-1] in (3, 4):
                 stage.arguments["order"] = "bgr"
         return write_network(stages, str(path), exported.metadata if exported else None)
     except Error as error:
