@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cnndsl import ops
 from cnndsl.errors import ShapeError
 from cnndsl.importing.stages import Stage
 from cnndsl.network.layer import Layer
@@ -26,6 +27,7 @@ _ACTIVATIONS: list[Candidate] = [
     ("gelu", {"approximate": True}),
     ("hardsigmoid", {"slope": 0.2}),
 ]
+_POINTWISE = (ops.Input, ops.Elementwise, ops.Clip)
 _MOVEMENTS = ("reshape", "transpose", "flatten", "channelshuffle", "pixelshuffle", "pixelunshuffle")
 # Fine steps where activations bend, and then every magnitude.
 _FAR = np.geomspace(1e-6, 1e30, 400)
@@ -43,11 +45,17 @@ def _curve(layer: Layer, *arguments: tuple[str, Any]) -> Array:
 
 
 def _is_pointwise(stage: Stage) -> bool:
-    return (
-        bool(stage.inputs)
-        and stage.layer.family in ("activation", "merge")
-        and stage.kind not in ("concat", "softmax", "logsoftmax", "prelu")
+    """Whether it does the same to every value. Its ops say so, whoever wrote the layer."""
+    if not (stage.node and stage.layer.family in ("activation", "merge")):
+        return False
+    return all(
+        isinstance(each.op, _POINTWISE) if each.batched else _is_one_number(each)
+        for each in ops.expanded(stage.node.program).tensors
     )
+
+
+def _is_one_number(tensor: ops.Tensor) -> bool:
+    return prod(tensor.shape) == 1 and not isinstance(tensor.op, ops.Weight)
 
 
 def _pointwise_runs(last: Stage) -> Iterator[tuple[Stage, list[Stage]]]:

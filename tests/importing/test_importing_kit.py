@@ -64,3 +64,11 @@ def test_a_value_is_transposed_only_where_its_order_matters(stages):
 def test_weights_that_do_not_fit_are_refused(stages):
     with pytest.raises(cnndsl.Error, match="2x3x3, where 2x1x3 is needed"):
         conv(stages, stages.add_input("x", (9, 1)), RANDOM((2, 3, 3)))
+
+
+def test_a_merge_that_mixes_values_is_not_taken_for_an_activation(stages):
+    x = stages.add_input("x", (4, 4))
+    lines, model = written(stages, stages.add("matmul", x, stages.add("sigmoid", x)))
+    assert lines[-1] == "matmul { id, sigmoid }"
+    batch = RANDOM((2, 4, 4), np.float32)
+    np.testing.assert_allclose(model(batch), batch @ (1 / (1 + np.exp(-batch))), atol=1e-5)
