@@ -50,13 +50,13 @@ def peak_bytes(program: Program, batch: int, scratch: bool = False, weights: boo
             return 0
         return tensor.dtype.itemsize * abs(prod(tensor.shape)) * (batch if tensor.batched else 1)
 
-    readers = program.reader_counts()
+    consumers = program.consumer_counts()
     alive = peak = 0
     for tensor in program.tensors:
         alive += size(tensor)
         peak = max(peak, alive + (4 * batch * tensor.op.scratch(tensor) if scratch else 0))
         for each in tensor.inputs:
-            readers[each] -= 1
-            if each.inputs and not readers[each]:
+            consumers[each] -= 1
+            if each.inputs and not consumers[each]:
                 alive -= size(each)
     return peak

@@ -59,11 +59,11 @@ class Program:
         """The number of values in all the weights."""
         return sum(prod(weight.dims) for weight in self.weights.values())
 
-    def reader_counts(self) -> Counter[Tensor]:
+    def consumer_counts(self) -> Counter[Tensor]:
         """How often each tensor is read, by an op or as a result."""
-        readers = Counter(each for tensor in self.tensors for each in tensor.inputs)
-        readers.update(self.results)
-        return readers
+        consumers = Counter(each for tensor in self.tensors for each in tensor.inputs)
+        consumers.update(self.results)
+        return consumers
 
     def rewritten(
         self,
@@ -105,7 +105,7 @@ class Program:
     def evaluate(self, inputs: Sequence[Array], weights: Mapping[str, Array]) -> list[Array]:
         """The outputs, then the updates, by each op's NumPy rule."""
         values = dict(zip(self.inputs, inputs, strict=True))
-        readers = self.reader_counts()
+        consumers = self.consumer_counts()
         with np.errstate(all="ignore"):
             for tensor in self.tensors:
                 if isinstance(tensor.op, Weight):
@@ -113,7 +113,7 @@ class Program:
                 elif tensor not in values:
                     values[tensor] = tensor.op.evaluate(*(values[each] for each in tensor.inputs))
                 for each in tensor.inputs:
-                    readers[each] -= 1
-                    if not readers[each]:
+                    consumers[each] -= 1
+                    if not consumers[each]:
                         del values[each]
         return [values[each] for each in self.results]

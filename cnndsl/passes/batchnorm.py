@@ -87,5 +87,5 @@ def fold_batchnorm(program: Program, fixed: FixedValues) -> Program:
     A convolution or dense layer is then followed by one `add`, and anything else by one
     `MultiplyAdd`. The result holds only for the weights in `fixed`.
     """
-    uses = Uses(program.reader_counts())
+    uses = Uses(program.consumer_counts())
     return rewrite(program, Folding(fixed, uses).rules, uses)

@@ -25,7 +25,7 @@ def test_a_rule_can_tell_what_it_may_absorb():
     shared, private = ops.exp(X), ops.exp(ops.tanh(X))
     labels = {private: "grow", (shrunk := ops.log(private)): "shrink"}
     program = ops.Program([X], [ops.log(shared), shared, shrunk * 2], labels=labels)
-    uses = Uses(program.reader_counts())
+    uses = Uses(program.consumer_counts())
 
     def cancelled(tensor):
         (x,) = tensor.inputs

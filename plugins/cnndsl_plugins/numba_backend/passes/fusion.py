@@ -39,7 +39,7 @@ def fuse(program: Program, fixed: FixedValues) -> Program:
 
 def _reads_of_values(program: Program) -> Counter[Tensor]:
     """The gradient of a fused pool needs only its argmax, so it does not count as a consumer."""
-    counts, pooled = program.reader_counts(), set[Tensor]()
+    counts, pooled = program.consumer_counts(), set[Tensor]()
     pool, gradient = ops.MaxPool(HALVING), ops.MaxPoolGradient(HALVING)
     for tensor in program.tensors:
         if tensor.op == pool and not any(size % 2 for size in tensor.inputs[0].size):

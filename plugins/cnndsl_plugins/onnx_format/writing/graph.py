@@ -43,7 +43,7 @@ class Graph:
             for each in program.inputs
         }
         self.values = dict(self.inputs)
-        self.readers = program.reader_counts()
+        self.consumers = program.consumer_counts()
         # All that does not depend on an input is worked out now and stored.
         self.varying = set(program.inputs)
         for tensor in program.tensors:

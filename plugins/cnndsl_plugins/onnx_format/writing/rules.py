@@ -73,7 +73,7 @@ def _join_bias(graph: Graph, x: Tensor, bias: Tensor) -> bool:
         type(x.op) in (ops.Conv, ops.ConvTranspose, ops.Linear)
         and maker
         and maker.op_type != "MatMul"
-        and graph.readers[x] == 1
+        and graph.consumers[x] == 1
         and bias.shape == (x.channels,)
         and bias not in graph.varying
     ):
