@@ -106,7 +106,7 @@ def test_fine_tuning_a_new_head_keeps_the_rest(project, cli, tmp_path):
     tuned = cnndsl.load(project.network)
     assert tuned.metadata.classes == ("blue", "green", "red")
     assert tuned.metadata.mean == pytest.approx((51, 102, 255))
-    assert tuned.metadata.fitting == Fitting("crop", 0.9, "bicubic")
+    assert tuned.metadata.fitting == Fitting("crop", 0.9, "bicubic", order="rgb")
     for name, values in project.ours.items():
         assert np.array_equal(tuned.weights[name], values) != name.startswith("dense1")
 
