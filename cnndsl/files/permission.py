@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -78,7 +79,7 @@ def require_writable(
     """
     target, help = Path(path), "choose another name with -o"
     if os.path.isdir(target):  # noqa: PTH112 (the method raises on a very long name)
-        raise FileError(f"cannot write {path}: it is a folder", "name a file")
+        raise FileError(f"cannot write {path}: {os.strerror(errno.EISDIR)}", "name a file")
     if os.path.isfile(target):  # noqa: PTH113
         for name, used_as in (use for each in _open.get() for use in each.uses_of(target)):
             if used_as == "data" or used_as != kind:
