@@ -31,6 +31,36 @@ def inverse(order: Order) -> Order:
     return tuple(order.index(axis) for axis in range(len(order)))
 
 
+def _transposed(stage: Stage, axes: Order) -> Stage:
+    """Two transposes become one, even with a slice or a factor between them."""
+    if stage.kind == "transpose":
+        stage, axes = stage.source, permuted((0, *(a + 1 for a in stage["order"])), axes)
+    if axes == unchanged(len(axes)):
+        return stage
+    order = [axis - 1 for axis in axes[1:]]
+    cut = stage.source if stage.kind == "rescale" else stage
+    if not ((span := _span(cut)) and cut.source.kind == "transpose"):
+        return stage.graph.add("transpose", stage, order=order)
+    if stage is not cut:
+        return stage.graph.add("rescale", _transposed(cut, axes), **stage.arguments)
+    axis, start, stop = span
+    moved = -1 if axis == order[-1] else order.index(axis)
+    source = _transposed(stage.source, axes)
+    return stage.graph.add("slice", source, start=start, stop=stop, axis=moved)
+
+
+def _span(stage: Stage) -> tuple[int, int, int] | None:
+    """The axis, start and stop of a stage that keeps a part of one axis."""
+    if stage.kind == "slice":
+        return stage["axis"] % len(stage.shape), stage["start"], stage["stop"]
+    if stage.kind == "crop":
+        cut = [axis for axis, size in enumerate(stage.shape) if size != stage.source.shape[axis]]
+        if len(cut) == 1:
+            start = stage["size"][cut[0]]
+            return cut[0], start, start + stage.shape[cut[0]]
+    return None
+
+
 @dataclass(frozen=True)
 class Value:
     """A tensor of the format that is being read: a stage's output, transposed by `order`."""
@@ -60,13 +90,7 @@ class Value:
 
     def in_order(self, order: Order | None = None) -> Stage:
         """The stage which, transposed by `order`, is this value."""
-        axes = permuted(self.order, inverse(order or unchanged(self.rank)))
-        stage = self.stage
-        if stage.kind == "transpose":
-            stage, axes = stage.source, permuted((0, *(a + 1 for a in stage["order"])), axes)
-        if axes == unchanged(self.rank):
-            return stage
-        return stage.graph.add("transpose", stage, order=[axis - 1 for axis in axes[1:]])
+        return _transposed(self.stage, permuted(self.order, inverse(order or unchanged(self.rank))))
 
     def reshaped(self, sizes: Shape) -> Value:
         """With the values in the order that the other format has them. A reshape undoes one."""

@@ -1,8 +1,9 @@
 """Chooses the labels: of several inputs or outputs, and of stages that are read later on."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import count
+from math import log2
 
 from cnndsl.importing.nesting import Line
 from cnndsl.importing.stages import Stage, Stages
@@ -13,9 +14,11 @@ def choose_labels(stages: Stages, lines: list[Line], blocks: Collection[str]) ->
     """Inputs and outputs keep their names where those are plain words."""
     labels: dict[Stage, str] = {}
     taken = {*stages.inputs, *stages.output_names}
+    counters: dict[tuple[str, int], Iterator[int]] = {}
 
     def numbered(stem: str, start: int) -> str:
-        label = next(f"{stem}{n}" for n in count(start) if f"{stem}{n}" not in taken)
+        numbers = counters.setdefault((stem, start), count(start))
+        label = next(f"{stem}{n}" for n in numbers if f"{stem}{n}" not in taken)
         taken.add(label)
         return label
 
@@ -41,7 +44,25 @@ def choose_labels(stages: Stages, lines: list[Line], blocks: Collection[str]) ->
         wanted.update(start for start in starts if start is not current)
         current = line.end
     unnamed = [line.end for line in lines if line.end in wanted and line.end not in labels]
-    return labels | {stage: numbered("skip", n) for n, stage in enumerate(unnamed, 1)}
+    for stage in unnamed:
+        stem = _stride_name(stage)
+        if stem and stem not in taken:
+            taken.add(stem)
+            labels[stage] = stem
+        else:
+            labels[stage] = numbered(f"{stem}_", 2) if stem else numbered("skip", 1)
+    return labels
+
+
+def _stride_name(stage: Stage) -> str | None:
+    """The levels of a pyramid are known by how many input pixels lie between their cells."""
+    first = next(iter(stage.graph.inputs.values()))
+    if stage.dims != first.dims or not stage.is_feature_map:
+        return None
+    stride = 2 ** round(log2(first.shape[0] / stage.shape[0]))
+    sides = zip(first.shape[:-1], stage.shape[:-1], strict=True)
+    is_level = all(side > 1 and abs(whole / stride - side) <= 1 for whole, side in sides)
+    return f"stride{stride}" if is_level and stride > 1 else None
 
 
 def _is_plain(name: str) -> bool:

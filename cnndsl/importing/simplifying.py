@@ -4,7 +4,6 @@ The rules are about the standard layers, which they name, as an importer does.
 """
 
 from collections.abc import Callable
-from functools import partial
 from operator import add, mul
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from cnndsl.errors import Error
 from cnndsl.importing.affine import fold_affine
 from cnndsl.importing.recognize import recognize_activation, recognize_layernorm, recognize_movement
+from cnndsl.importing.regrouping import regroup
 from cnndsl.importing.stages import Stage, Stages, past_id
 from cnndsl.ops import Window
 
@@ -23,10 +23,12 @@ def simplify(stages: Stages) -> None:
         for rule in (_name_shuffle, recognize_layernorm, recognize_activation):
             _everywhere(stages, rule)
         fold_affine(stages)
+        _everywhere(stages, _drop_neutral)
         for rule in (_join_trims, _take_padding, _take_stretch, _name_padding, _name_flatten):
             _everywhere(stages, rule)
     _everywhere(stages, _take_flatten)
-    _everywhere(stages, partial(_extend_concat, {}))
+    _everywhere(stages, _free_reshape)
+    regroup(stages)
     if any(stage.kind == "pad" and stage["value"] == -np.inf for stage in stages.live()):
         raise Error("it pads with minus infinity, and not as the padding of a max pool")
 
@@ -105,10 +107,19 @@ def _name_padding(stage: Stage) -> None:
             stage.arguments["pad"] = "same"
 
 
-def _extend_concat(earlier: dict[tuple[object, ...], Stage], stage: Stage) -> None:
-    """A DenseNet joins (a, b), then (a, b, c). As ((a, b), c), its branches nest."""
-    if stage.kind == "concat":
-        parts = (stage["axis"], *stage.inputs)
-        earlier[parts] = stage
-        if start := earlier.get(parts[:-1]):
-            stage.inputs = [start, stage.inputs[-1]]
+def _drop_neutral(stage: Stage) -> None:
+    """As the 0 that a Python sum starts from."""
+    if stage.kind == "rescale" and (stage["factor"], stage["offset"]) == (1, 0):
+        stage.become("id", stage.source)
+
+
+def _free_reshape(stage: Stage) -> None:
+    """A size of -1 lets one block serve maps of any size, and the network any input."""
+    if stage.kind != "reshape":
+        return
+    shape, source = stage.shape, stage.source
+    lists_pixels = len(shape) == 2 and source.dims > 1 and source.shape[-1] % shape[1] == 0
+    if len(shape) > 1 and sum(size > 1 for size in shape) == 1:
+        stage.arguments["shape"] = [-1 if size > 1 else 1 for size in shape]
+    elif lists_pixels and source.is_feature_map:
+        stage.arguments["shape"] = [-1, shape[1]]

@@ -79,7 +79,7 @@ pad 2 mode=edge
 pad 1 mode=wrap
 crop [1, 2, 0, 0]
 slice 1 3
-reshape [42, 4]
+reshape [-1, 4]
 transpose [1, 0, 2]
 mul { id, avgpool global | sigmoid }
 sub { id, tanh | reduce mean }

@@ -13,7 +13,7 @@ from PIL import Image
 import cnndsl
 
 # These need the network, a GPU, the full data set or the reader's own module.
-OUT_OF_REACH = re.compile(r"hf:|cuda|\$DATA|MODEL|save_file|\"old.safetensors\"")
+OUT_OF_REACH = re.compile(r"hf:|\.cfg|cuda|\$DATA|MODEL|save_file|\"old.safetensors\"")
 # The plugin guide has a test of its own.
 MANUAL = [name for name in PAGES if re.fullmatch(r"README.md|docs/(?!plugins|speed).*", name)]
 NETWORK = "input 8x8x3 | conv 3 n=4 | relu | maxpool 2 | dense 2"

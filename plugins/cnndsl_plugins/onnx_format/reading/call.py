@@ -1,7 +1,7 @@
 """One ONNX node, as the function that translates it sees it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,9 @@ class Context:
     map_ranks: frozenset[int]
     # The constants that change with a dynamic batch, as they are for one more sample.
     with_larger_batch: dict[str, Array]
+    only_gathered: set[str]  # the tensors that nothing but a Gather picks from
+    # Those of them that ONNX has as one row for the whole batch. Their values keep their shape.
+    unravelled: set[str] = field(default_factory=set)
 
     @property
     def batch(self) -> int:

@@ -1,10 +1,10 @@
 """What the ONNX graph tells of its shapes, before any node is translated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 import onnx
-from onnx import GraphProto, ModelProto, checker, shape_inference
+from onnx import GraphProto, ModelProto, NodeProto, checker, shape_inference
 
 from cnndsl.ops import Shape
 from cnndsl_plugins.onnx_format.reading.constants import MALFORMED
@@ -28,6 +28,23 @@ def shape_matters(graph: GraphProto) -> set[str]:
 
     walk(graph)
     return names
+
+
+def only_gathered(graph: GraphProto) -> set[str]:
+    """The values that are read by nothing but Gather nodes, as their data."""
+    gathered, others = set[str](), {each.name for each in graph.output}
+    for node in graph.node:
+        first = node.input[:1] if node.op_type == "Gather" else []
+        gathered.update(first)
+        others.update(node.input[len(first) :], _read_within(node))
+    return gathered - others
+
+
+def _read_within(node: NodeProto) -> Iterator[str]:
+    for branch in (each.g for each in node.attribute):
+        yield from (each.name for each in branch.output)
+        for inner in branch.node:
+            yield from (*inner.input, *_read_within(inner))
 
 
 def inferred_shapes(given: ModelProto, sizes: Mapping[str, Shape], batch: int) -> dict[str, Shape]:

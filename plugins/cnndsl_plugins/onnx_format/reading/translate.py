@@ -27,7 +27,12 @@ from cnndsl_plugins.onnx_format.reading.constants import FOLDED, MALFORMED, Cons
 from cnndsl_plugins.onnx_format.reading.file import STANDARD_DOMAINS, opset_of
 from cnndsl_plugins.onnx_format.reading.inputs import Input, find_inputs
 from cnndsl_plugins.onnx_format.reading.operators import OPERATORS
-from cnndsl_plugins.onnx_format.reading.shapes import REJECTED, inferred_shapes, shape_matters
+from cnndsl_plugins.onnx_format.reading.shapes import (
+    REJECTED,
+    inferred_shapes,
+    only_gathered,
+    shape_matters,
+)
 
 _registry = cache(Registry)
 
@@ -66,6 +71,7 @@ class _Walk:
                 {4, *(len(it.order) for it in inputs if len(it.sizes) == len(it.shape))} - {2}
             ),
             self.with_larger_batch,
+            only_gathered(model.graph),
         )
         # None marks the output of a node that was refused.
         self.values: dict[str, Value | Array | None] = {}
@@ -131,7 +137,7 @@ class _Walk:
             Call(node, padded, self.context, self.inner.isdisjoint(node.output))
         )
         constants = [name for name in names if not isinstance(self.values[name], Value)]
-        for stage in (each for each in self.stages.inner[count:] if each.weights):
+        for stage in (each for each in self.stages.inner[count:] if each.weights and constants):
             stage.origin = self.origins.get(constants[0], constants[0])
         return list(results) if isinstance(results, list) else [results]
 

@@ -158,6 +158,11 @@ def cast(call: Call) -> Value:
     return call.x
 
 
+def image_scaler(call: Call) -> Value:
+    y = call.apply("rescale", factor=call.get("scale", 1.0))
+    return shifted(call, y, np.reshape(call.get("bias") or 0.0, (-1, 1, 1)))
+
+
 def _plain(kind: str, **arguments: Any) -> Translator:
     return lambda call: call.apply(kind, **arguments)
 
@@ -198,6 +203,10 @@ OPERATORS: dict[str, Translator] = {name: _plain(name.lower()) for name in _SAME
     "Gelu": gelu,
     "HardSigmoid": lambda call: call.apply(
         "hardsigmoid", slope=call.get("alpha", 0.2), offset=call.get("beta", 0.5)
+    ),
+    "ImageScaler": image_scaler,
+    "Affine": lambda call: call.apply(
+        "rescale", factor=call.get("alpha", 1.0), offset=call.get("beta", 0.0)
     ),
     "Cast": cast,
     "CastLike": cast,

@@ -12,7 +12,7 @@ from cnndsl.importing import (
     permuted,
 )
 from cnndsl.ops import Coordinates, Interpolate, Resize, Rounding, Sides
-from cnndsl_plugins.onnx_format.reading.call import Call, Translator, require
+from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, require
 from cnndsl_plugins.onnx_format.reading.operators.arithmetic import merged
 
 # Picking parts is written as a `concat`, which stays readable only so far.
@@ -33,6 +33,9 @@ def _reshaped(call: Call, shape: Sequence[int]) -> Value:
 
 def reshape(call: Call) -> Value:
     old, shape = _full_shape(call), call.sizes(1)
+    if shape == [-1] and call.node.output[0] in call.context.only_gathered:
+        call.context.unravelled.add(call.node.output[0])
+        return call.x
     if not call.context.fixed_batch and call.node.input[1] not in call.context.with_larger_batch:
         require(shape[:1] != [1] or -1 not in shape, _NOT_FIRST)  # the -1 would take it in
     if not call.get("allowzero"):
@@ -150,7 +153,21 @@ def split(call: Call) -> list[Value]:
     return [_part(call, call.x, axis, start, stop) for start, stop in bounds]
 
 
+def _as_strided(call: Call) -> Value:
+    """PyTorch writes `as_strided` as a Gather from the whole batch, laid out in one row."""
+    indices, size = np.asarray(call.inputs[1]), prod(call.x.sizes)
+    batches = {call.context.batch: indices}
+    if not call.context.fixed_batch:
+        batches[2] = call.context.with_larger_batch.get(call.node.input[1], indices)
+    for batch, each in batches.items():
+        fits = each.shape == (batch, *indices.shape[1:]) and each.size == batch * size
+        require(fits and np.array_equal(each.ravel(), np.arange(each.size)), MIXES_SAMPLES)
+    return call.reshape(call.x, indices.shape[1:])
+
+
 def gather(call: Call) -> Value:
+    if call.node.input[0] in call.context.unravelled:
+        return _as_strided(call)
     axis, indices = call.axis(call.get("axis", 0)), call.constant(1)
     sizes = call.x.sizes
     positions = [range(sizes[axis - 1])[index] for index in indices.ravel().tolist()]

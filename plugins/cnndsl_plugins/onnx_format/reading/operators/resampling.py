@@ -64,6 +64,17 @@ def pad(call: Call) -> Value:
     return call.apply("pad", y, size=border, mode=mode, value=value, channels=channels)
 
 
+def crop(call: Call) -> Value:
+    """Core ML's. `scale` is the height and width to keep, in place of the far borders."""
+    image = call.feature_map()
+    require(image.dims == 2, "its input is not an image")
+    left, top, right, bottom = call.get("border")
+    if kept := call.get("scale"):
+        bottom, right = image.shape[0] - top - kept[0], image.shape[1] - left - kept[1]
+    require(min(top, left, bottom, right) >= 0, "it reaches outside its input")
+    return Value.feature_map(call.add("crop", image, size=(top, left, bottom, right)))
+
+
 def _target(call: Call) -> tuple[list[int], list[float]]:
     """The new size and the factor for each ONNX axis."""
     old, axes = (call.context.batch, *call.x.sizes), call.get("axes")
@@ -174,4 +185,4 @@ def resize(call: Call) -> Value:
     return Value(stage, x.order)
 
 
-OPERATORS: dict[str, Translator] = {"Pad": pad, "Resize": resize, "Upsample": resize}
+OPERATORS: dict[str, Translator] = {"Crop": crop, "Pad": pad, "Resize": resize, "Upsample": resize}

@@ -8,7 +8,7 @@ from cnndsl.importing import (
     Value,
 )
 from cnndsl.ops import Array, Edges, Sides, Slide, Window
-from cnndsl_plugins.onnx_format.reading.call import Call, Translator, require
+from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, require
 from cnndsl_plugins.onnx_format.reading.operators.arithmetic import shifted
 
 
@@ -156,6 +156,14 @@ def _times_matrix(call: Call, weight: Array) -> Value:
     return Value.of(Value.of(stage).reshaped((*x.sizes[:-1], count)).stage)
 
 
+def matmul(call: Call) -> Value:
+    if not isinstance(other := call.inputs[1], Value):
+        return _times_matrix(call, call.floats(1).T)
+    # With fewer axes, or with unlike numbers of them, one's batch would meet another axis.
+    require(call.x.rank == other.rank > 2, MIXES_SAMPLES)
+    return Value.of(call.add("matmul", call.x.in_order(), other.in_order()))
+
+
 def gemm(call: Call) -> Value:
     require(not call.get("transA"), "`transA` is not supported")
     weight = call.floats(1) if call.get("transB") else call.floats(1).T
@@ -168,5 +176,5 @@ OPERATORS: dict[str, Translator] = {
     "Conv": conv,
     "ConvTranspose": conv_transpose,
     "Gemm": gemm,
-    "MatMul": lambda call: _times_matrix(call, call.floats(1).T),
+    "MatMul": matmul,
 } | dict.fromkeys(("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"), pool)
