@@ -23,8 +23,11 @@ def read_model(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weight
         if not exported and any(it.dims == 2 and not it.arguments for it in stages.inputs.values()):
             stages.notes.append(_UNSCALED)
         orders = [it.fitting.order for it in exported.metadata.inputs] if exported else []
-        for at, stage in enumerate(stages.inputs.values()):
-            is_bgr = orders[at : at + 1] == ["bgr"] if exported else takes_bgr(properties)
+        # A model that was converted from Core ML says so in its input's description.
+        described = {it.name for it in model.graph.input if "in BGR format" in str(it.doc_string)}
+        for at, (name, stage) in enumerate(stages.inputs.items()):
+            is_declared = takes_bgr(properties) or name in described
+            is_bgr = orders[at : at + 1] == ["bgr"] if exported else is_declared
             if is_bgr and stage.dims == 2 and stage.shape[-1] in (3, 4):
                 stage.arguments["order"] = "bgr"
         return write_network(stages, str(path), exported.metadata if exported else None)
