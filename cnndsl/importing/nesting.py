@@ -72,8 +72,7 @@ def nest(stages: Stages) -> list[Line]:
         return Chain(list(chain), stage)
 
     for stage in stages.inner:
-        arguments = spelled_arguments(stage) | _halves(stage)
-        item = Item(stage.kind, arguments, [], stage, stage.source.shape[-1])
+        item = Item(stage.kind, spelled_arguments(stage), [], stage, stage.source.shape[-1])
         start = stage.source
         if len(stage.inputs) > 1:
             item.branches = [chain_to(each) for each in stage.inputs]
@@ -99,15 +98,6 @@ def nest(stages: Stages) -> list[Line]:
         elif stage in knots:
             lines.append(Line(Chain([knots[stage]]), stage))
     return lines[::-1]
-
-
-def _halves(stage: Stage) -> dict[str, str]:
-    """Half of the channels is written as that, so that it reads alike at every width."""
-    channels = stage.source.shape[-1]
-    words = {0: "0", channels / 2: "here.c//2", channels: "here.c"}
-    ends = {key: words.get(stage[key], "") for key in ("start", "stop")}
-    is_half = stage.kind == "slice" and stage["axis"] == -1 and all(ends.values())
-    return ends if is_half and stage.source.is_feature_map else {}
 
 
 def every_chain(chain: Chain) -> Iterator[Chain]:

@@ -138,11 +138,7 @@ CASES = [
     (13, stretch(scale_factor=1.6, mode="bilinear"), "resize 12x9 mode=bilinear scale=[1.6, 1.6]"),
     (11, Net(lambda x, dense: dense(x.view(x.size(0), -1)), nn.Linear(192, 3)), "dense 3"),
     (13, Net(lambda x: x.mean((2, 3), True).squeeze(3).squeeze(2)), "avgpool global | flatten"),
-    (
-        13,
-        Net(lambda x: torch.mul(*x.chunk(2, 1))),
-        "mul { slice 0 (here.c//2), slice (here.c//2) here.c }",
-    ),
+    (13, Net(lambda x: torch.mul(*x.chunk(2, 1))), "mul { slice 0 2, slice 2 4 }"),
     (
         13,
         Net(excite, nn.Linear(4, 4)),
