@@ -283,3 +283,37 @@ def test_a_weight_that_cannot_be_shared_is_said_to_be_copied(tmp_path):
     nodes = [node("Conv", "x,w", "a"), node("ConvTranspose", "a,w", "y")]
     agree(make_model(nodes, w=RANDOM((2, 3, 3, 3))), tmp_path)
     assert "'w' is used in ways that cannot share it" in imported(tmp_path / "model.onnx")[0]
+
+
+@pytest.mark.parametrize(
+    ("kept", "crop"), [({}, "[2, 1, 1, 0]"), ({"scale": [3, 2]}, "[2, 1, 2, 3]")]
+)
+def test_a_core_ml_model(kept, crop, tmp_path):
+    nodes = [
+        node("ImageScaler", "x", "a", scale=0.5, bias=[-1.0, -2.0, -3.0]),
+        node("Crop", "a", "b", border=[1, 2, 0, 1], **kept),
+        node("Affine", "b", "y", alpha=3.0, beta=1.0),
+    ]
+    model = make_model(nodes, opset=7)
+    model.graph.input[0].doc_string = "Image(s) in BGR format. It is a [N, C, H, W]-tensor."
+    assert agree(model, tmp_path).splitlines() == [
+        "input 7x6x3 mean=[2, 4, 6] std=2 order=bgr",
+        f"crop {crop} | rescale 3 offset=1",
+    ]
+
+
+def as_strided(indices, batch=2):
+    nodes = [node("Reshape", "x,row", "a"), node("Gather", "a,indices", "y")]
+    return make_model(nodes, (batch, 3, 1, 1), row=[-1], indices=indices)
+
+
+def test_as_strided_that_moves_nothing(tmp_path):
+    assert agree(as_strided(np.arange(6).reshape(2, 3)), tmp_path) == "input 1x1x3\nflatten"
+
+
+@pytest.mark.parametrize(
+    "model", [as_strided(np.arange(6).reshape(3, 2).T), as_strided([[0, 1, 2]], "N")]
+)
+def test_as_strided_across_the_batch_is_refused(model, tmp_path):
+    with pytest.raises(cnndsl.Error, match=r"Gather .* across the samples"):
+        agree(model, tmp_path)

@@ -68,6 +68,14 @@ def test_light_architecture(name, tmp_path):
     assert_agrees(tmp_path / "light.onnx", model, tmp_path, "numba")
 
 
+def test_a_style_network_from_core_ml(shared_data):
+    path = shared_data / "onnx" / "candy.onnx"
+    text, model = imported(path, backend="numba")
+    assert "order=bgr" in text
+    batch = np.random.default_rng(0).integers(0, 256, (1, 720, 720, 3)).astype("f")
+    assert_same(outputs_of(model, batch), run_onnx(path, nchw(batch)))
+
+
 def test_weights_that_nodes_compute_are_folded():
     text, model = imported(LIGHT / "light_shufflenet.onnx")
     assert "channelshuffle 4" in text
