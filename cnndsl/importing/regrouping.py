@@ -30,7 +30,7 @@ def regroup(stages: Stages) -> None:
 def _sealed(ends: list[Stage], consumers: Counter[Stage]) -> _Region | None:
     """What `ends` fan out from, if only they depend on it and on the stages between."""
     reads, frontier, inner = Counter(ends), set(ends), list[Stage]()
-    while len(inner) <= _LARGEST_REGION:
+    while len(inner) + len(frontier) <= _LARGEST_REGION:
         latest = max(frontier, key=lambda each: each.position)
         if reads[latest] != consumers[latest]:
             break

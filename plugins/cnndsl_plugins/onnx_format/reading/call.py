@@ -163,6 +163,9 @@ class Call:
         sizes = sizes or (1,)  # one score for each sample, as `squeeze` leaves it
         if sizes == x.sizes:
             return x
+        if _lists_pixels(x, sizes):
+            rows = Value.of(x.stage).reshaped(sizes[::-1])
+            return Value(rows.stage, channels_first(3), x.reshaped_from or x)
         y, order = x.reshaped(tuple(sizes)), self.context.usual_order(len(sizes) + 1)
         return Value(y.in_order(order), order, y.reshaped_from)
 
@@ -181,6 +184,12 @@ class Call:
         fits = all(size in (1, full) for size, full in zip(shape[1:], x.sizes, strict=True))
         require(fits, f"a constant of {show_shape(values.shape)} does not stretch to the input")
         return np.asarray(values.reshape(shape).transpose(inverse(x.order))[0])
+
+
+def _lists_pixels(x: Value, sizes: Shape) -> bool:
+    """Whether a map's pixels go into one row for each channel, which needs no transpose."""
+    is_map = x.rank > 3 and x.order == channels_first(x.rank)
+    return is_map and len(sizes) == 2 and sizes[0] == x.sizes[0] and min(sizes) > 1
 
 
 MIXES_SAMPLES = "it works across the samples of a batch"
