@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cnndsl.data.targets import Targets as Targets
     from cnndsl.errors import Error as Error
     from cnndsl.model import Model as Model
+    from cnndsl.model import from_torch as from_torch
     from cnndsl.model import load as load
     from cnndsl.model import parse as parse
     from cnndsl.network.layer import TRAINING_ONLY as TRAINING_ONLY
@@ -51,7 +52,7 @@ _EXPORTS = {
     "errors": "Error",
     "plugging.formats": "Format",
     "plugging.hookspecs": "hookimpl",
-    "model": "Model load parse",
+    "model": "Model from_torch load parse",
     "network.layer": "Between Border Branches Count Layer Margin Numbers Padding Positive "
     "Proportion Size TRAINING_ONLY layer layer_in",
     "network.network": "Network",

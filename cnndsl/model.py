@@ -197,6 +197,28 @@ def parse(
     return assemble(source, weights, backend, options, input_shape, seed, registry)
 
 
+def from_torch(
+    module: Any,
+    input_shape: ShapeArgument | Sequence[Sequence[int]],
+    backend: str = DEFAULT_BACKEND,
+    threads: int | None = None,
+    *,
+    preprocess: bool = False,
+    device: str = "cpu",
+    registry: Registry | None = None,
+) -> Model:
+    """A model that computes what a `torch.nn.Module` does. Its `source` is the network's text.
+
+    A shape is channels last, with no batch. With `preprocess`, a timm model takes images from 0
+    to 255, and scales them as it was trained.
+    """
+    registry = _checked(registry)
+    read = registry.formats.named("module").read_object
+    assert read
+    text, weights = read(module, input_shape, preprocess=preprocess)
+    return parse(text, weights, backend, threads, device=device, registry=registry)
+
+
 def weights_beside(source: Source) -> Path | None:
     """The weights that are picked up by default."""
     beside = Path(source.path).with_suffix(".safetensors") if source.path else None
@@ -214,9 +236,7 @@ def assemble(
     data_shape: Shape | None = None,
 ) -> Model:
     """Build a model. `data_shape` applies if nothing else gives an input shape."""
-    registry = installed() if registry is None else registry
-    if not isinstance(registry, Registry):
-        raise Error(f"`registry` must be a cnndsl.Registry, not {registry!r:.60}")
+    registry = _checked(registry)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise Error(f"the seed must be a whole number from 0 up, not {seed!r}")
     with (ledger := Ledger()).open():
@@ -266,6 +286,12 @@ def network_and_weights(
     if isinstance(named, Mapping) or not named:
         return network, stored
     return network, named_weights(named, network, registry, stored)
+
+
+def _checked(registry: Registry | None) -> Registry:
+    if not isinstance(registry, Registry | None):
+        raise Error(f"`registry` must be a cnndsl.Registry, not {registry!r:.60}")
+    return installed() if registry is None else registry
 
 
 def _as_shape(shape: ShapeArgument) -> GivenShapes | None:

@@ -36,9 +36,12 @@ def command(
     overwrite: bool,
     registry: Registry,
 ) -> None:
-    """Turn an ONNX or Darknet model into a .cnn file, with its weights beside it."""
+    """Turn an ONNX, Darknet or timm model into a .cnn file, with its weights beside it.
+
+    FILE may be hf:timm/NAME, or a folder that holds a copy of such a model.
+    """
     formats = [each for each in registry.formats.values() if each.read_model]
-    reader = next((each for each in formats if path.suffix.lower() in each.suffixes), None)
+    reader = next((each for each in formats if each.reads(path)), None)
     if not (reader and reader.read_model):
         suffixes = ", ".join(suffix for each in formats for suffix in each.suffixes)
         raise Error(f"no installed format reads {path}", f"these suffixes are read: {suffixes}")
@@ -52,7 +55,7 @@ def command(
     given = {"weights": weights, "classes": classes and read_class_list(classes)}
     options = {name: value for name, value in given.items() if value}
     for name in options.keys() - set(reader.import_options):
-        raise click.BadParameter(f"a {path.suffix} file does not take it", param_hint=f"--{name}")
+        raise click.BadParameter(f"{path} does not take it", param_hint=f"--{name}")
 
     text, imported = reader.read_model(path, input_shape, **options)
     if imported is None:

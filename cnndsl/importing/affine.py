@@ -38,7 +38,8 @@ def _absorb(source: Stage, stage: Stage) -> bool:
         if fits := all(abs(each) < 1e15 for each in merged.values()):
             source.arguments = merged
         return fits
-    if stage["shape"]:
+    is_kept = stage.graph.keeps_parameters and stage.origin is not None
+    if stage["shape"] or (is_kept and (source.kind == "input" or source["affine"])):
         return False
     if source.kind == "input":
         return _standardise(source, np.asarray(factor), np.asarray(offset))

@@ -1,16 +1,17 @@
 """Gives structure that repeats a `block`, with a parameter for whatever differs between uses."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from cnndsl import ops
-from cnndsl.importing.nesting import Chain, Item, Run, every_chain, every_item
-from cnndsl.importing.parameters import Parameters
+from cnndsl.importing.nesting import Chain, Item, Run, every_chain, every_item, layers_in, outline
 from cnndsl.importing.spelling import spelled_defaults
+from cnndsl.importing.variants import Template
+from cnndsl.language.parser import KEYWORDS
 
 _MOST_PARAMETERS = 8
-_LONGEST_PERIOD = 6
+_SPECIAL_WORDS = {*KEYWORDS, "input", "outputs", "network", "each", "shared", "here", "act"}
 _MERGE_NAMES: dict[ops.Op, str] = {ops.add: "residual", ops.multiply: "gate"}
 
 
@@ -20,13 +21,6 @@ class Block:
     parameters: dict[str, str | None]  # each with its default
     body: Chain
     shared: bool
-
-
-def _outline(items: list[Item]) -> Hashable:
-    return tuple(
-        (item.kind, *((each.start, _outline(each.items)) for each in item.branches))
-        for item in items
-    )
 
 
 def _runs(chain: Chain, height: int) -> Iterator[Run]:
@@ -45,7 +39,7 @@ def _runs(chain: Chain, height: int) -> Iterator[Run]:
 def _stem(items: list[Item], shared: bool) -> str:
     """A name for a block of these items."""
     if shared:
-        holders = [each for each in every_item(items) if each.stage and each.stage.weights]
+        holders = [each for each in layers_in(items) if each.weights]
         return "tower" if len(holders) > 1 else f"tied_{holders[0].kind}"
     first = items[0]
     if not (first.branches and first.stage):
@@ -61,7 +55,7 @@ class Blocks:
 
     def __init__(self, taken: Collection[str]) -> None:
         self.made: dict[str, Block] = {}
-        self._taken = taken
+        self._taken = {*taken, *_SPECIAL_WORDS}
 
     def find(self, chains: list[Chain]) -> None:
         """Make a block of whatever repeats, from the innermost structure outwards."""
@@ -70,7 +64,11 @@ class Blocks:
             alike = defaultdict(list)
             for chain in (each for top in chains for each in every_chain(top)):
                 for use in _runs(chain, height):
-                    alike[_outline(use.items)].append(use)
+                    inner = every_item(use.items)
+                    # A merge around one module's block is as short as a call would be.
+                    is_wrapper = len(inner) == 2 and inner[0].held
+                    if not (is_wrapper or any(each.is_label for each in inner)):
+                        alike[outline(use.items)].append(use)
             self.make([uses for uses in alike.values() if len(uses) >= (2 if height else 3)])
 
     def make(self, blocks: list[list[Run]], shared: bool = False) -> None:
@@ -82,69 +80,37 @@ class Blocks:
             use.chain.items[use.at : use.at + len(use.items)] = [call]
 
     def _define(self, uses: list[Run], shared: bool) -> list[Item]:
-        """Make the first use's items the body of a block, and give a call for each use."""
-        copies = [every_item(use.items) for use in uses]
-        parameters = Parameters(tuple(str(use.items[0].channels) for use in uses))
-        bodies = []
-        for items in zip(*copies, strict=True):
-            bodies.append(
-                {
-                    key: parameters.expression(
-                        key,
-                        tuple(item.arguments[key] for item in items),
-                        self._defaults(items[0])[key],
-                    )
-                    for key in items[0].arguments
-                }
-            )
-            if len(parameters.columns) > _MOST_PARAMETERS and not shared:
-                return []
+        """Give a call for each use, or none if they differ too much."""
+        channels = [use.items[0].channels for use in uses]
+        template = Template([use.items for use in uses], self, channels)
+        if len(template.parameters.columns) > _MOST_PARAMETERS and not shared:
+            return []
+        return self.add(_stem(uses[0].items, shared), template, shared)
 
-        for item, body in zip(copies[0], bodies, strict=True):
-            item.arguments = body
-        name = self._name(_stem(uses[0].items, shared))
-        block = Block(name, parameters.defaults, Chain(uses[0].items), shared)
-        self.made[block.name] = block
+    def add(self, stem: str, template: Template, shared: bool = False) -> list[Item]:
+        """Define a block, and give a call for each of the template's uses."""
+        name, parameters = self._name(stem), template.parameters
+        body = Chain(template.body)
+        self.made[name] = Block(name, parameters.defaults, body, shared)
         return [
-            Item(
-                name,
-                {key: parameters.columns[key][index] for key in block.parameters},
-                channels=use.items[0].channels,
-            )
-            for index, use in enumerate(uses)
+            Item(name, parameters.arguments(use), channels=channels)
+            for use, channels in enumerate(template.inputs)
         ]
 
-    def _defaults(self, item: Item) -> dict[str, str | None]:
-        return spelled_defaults(item.stage.layer) if item.stage else self.made[item.kind].parameters
+    def defaults(self, item: Item) -> Mapping[str, str | None]:
+        if item.stage:
+            return spelled_defaults(item.stage.layer)
+        return self.made[item.kind].parameters if item.kind in self.made else {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.made or name in self._taken
 
     def _name(self, name: str) -> str:
         # Letters, since the stages of a block are numbered after its name.
         endings = (
             "",
+            *(["_module"] if name in self._taken else []),
             *(f"_{letter}" for letter in "bcdefghijklmnopqrstuvwxyz"),
             f"_{len(self.made)}",
         )
-        return next(name + end for end in endings if name + end not in {*self.made, *self._taken})
-
-
-def fold_repeats(chain: Chain) -> None:
-    """Put runs that follow themselves into a `repeat`."""
-    keys = []
-    for item in chain.items:
-        for branch in item.branches:
-            fold_repeats(branch)
-        inner = every_item([item])
-        keys.append((_outline([item]), [each.arguments for each in inner]))
-    folded, at = [], 0
-    while at < len(keys):
-        saving: Counter[tuple[int, int]] = Counter()
-        for period in range(1, _LONGEST_PERIOD + 1):
-            times, first = 1, keys[at : at + period]
-            while keys[at + times * period : at + (times + 1) * period] == first:
-                times += 1
-            saving[period, times] = period * (times - 1)
-        period, times = saving.most_common(1)[0][0]
-        items = chain.items[at : at + period]
-        folded += [Item("repeat", {"times": str(times)}, [Chain(items)])] if times > 1 else items
-        at += period * times
-    chain.items = folded
+        return next(name + end for end in endings if name + end not in self)

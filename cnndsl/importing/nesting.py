@@ -7,11 +7,11 @@ stage becomes a link of that stage's chain. What is left over gets a line and a 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from cnndsl import limits
-from cnndsl.importing.spelling import spelled_arguments
+from cnndsl.importing.spelling import spelled_arguments, spelled_defaults
 from cnndsl.importing.stages import Stage, Stages
 from cnndsl.network.layer import Family
 
@@ -21,7 +21,7 @@ _DEEPEST = limits.NESTING // 3
 
 @dataclass(eq=False)
 class Item:
-    """A statement: a layer, or later a block call or a `repeat`."""
+    """A statement: a layer, or later a block call, a loop, an `if`, or a label in a block."""
 
     kind: str
     arguments: dict[str, str]  # as they are written
@@ -29,6 +29,22 @@ class Item:
     stage: Stage | None = None
     channels: int = 0  # of its input
     height: int = 0  # how many levels of branches it holds
+    role: str = ""  # what the module around it calls it
+    held: list[Stage] = field(default_factory=list)  # the layers behind a call of a module's block
+
+    @property
+    def is_label(self) -> bool:
+        return self.kind.startswith(("@", "as "))
+
+    @property
+    def form(self) -> str:
+        """Its kind, or `act` for an activation with no arguments, which any other could replace."""
+        is_bare = self.stage and self.arguments == spelled_defaults(self.stage.layer)
+        return "act" if is_bare and self.family == "activation" else self.kind
+
+    def measure(self) -> None:
+        inner = (each.height for branch in self.branches for each in branch.items)
+        self.height = 1 + max(inner, default=0) if self.branches else 0
 
     @property
     def family(self) -> Family | None:
@@ -76,8 +92,7 @@ def nest(stages: Stages) -> list[Line]:
         start = stage.source
         if len(stage.inputs) > 1:
             item.branches = [chain_to(each) for each in stage.inputs]
-            inner = (each.height for branch in item.branches for each in branch.items)
-            item.height = 1 + max(inner, default=0)
+            item.measure()
             start, *others = {each.start for each in item.branches if each.start}
             if others or item.height > _DEEPEST:
                 knots[stage] = item
@@ -98,6 +113,19 @@ def nest(stages: Stages) -> list[Line]:
         elif stage in knots:
             lines.append(Line(Chain([knots[stage]]), stage))
     return lines[::-1]
+
+
+def outline(items: list[Item]) -> Hashable:
+    """Equal for runs that differ in nothing but their arguments."""
+    return tuple(
+        (item.kind, item.form, *((each.start, outline(each.items)) for each in item.branches))
+        for item in items
+    )
+
+
+def layers_in(items: list[Item]) -> list[Stage]:
+    """In running order, with those behind the calls of modules."""
+    return [it for each in every_item(items) for it in ([each.stage] if each.stage else each.held)]
 
 
 def every_chain(chain: Chain) -> Iterator[Chain]:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from cnndsl.importing.nesting import Chain, Item, Run, every_chain, every_item
+from cnndsl.importing.nesting import Chain, Item, Run, every_chain, every_item, layers_in
 from cnndsl.importing.stages import Stage, Stages
 
 
@@ -31,7 +31,7 @@ class Ties:
 
     def within(self, item: Item) -> list[Stage]:
         """The first stage with each set of weights that `item` is sure to share."""
-        found = (self.first.get(each.stage) for each in every_item([item]) if each.stage)
+        found = map(self.first.get, layers_in([item]))
         return [
             each for each in found if each and self._uses[each] > 1 and each not in self._doubtful
         ]
@@ -54,8 +54,8 @@ class Ties:
                 found.append(runs)
         return found
 
-    def _weights(self, item: Item) -> Stage | None:
-        return self.first.get(item.stage) if item.stage else None
+    def _weights(self, item: Item) -> Hashable:
+        return tuple(map(self.first.get, [item.stage] if item.stage else item.held))
 
     def _outline(self, item: Item) -> Hashable:
         if any(branch.start for branch in item.branches):

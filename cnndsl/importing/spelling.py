@@ -10,6 +10,8 @@ from cnndsl.network.layer import Layer
 
 def spell(value: Any, dims: int = 2) -> str:
     """Tuples are sizes and edges on `dims` spatial axes, and lists are lists."""
+    if isinstance(value, np.ndarray):
+        return spell(value.tolist())
     if isinstance(value, list):
         return f"[{', '.join(map(spell, value))}]"
     if isinstance(value, tuple):
@@ -48,4 +50,5 @@ def spell_stage(layer: Layer, arguments: dict[str, str]) -> str:
 
 
 def positional(text: str) -> str:
-    return f"({text})" if "*" in text or "/" in text else text
+    is_arithmetic = ("*" in text or "/" in text) and not text.startswith("[")
+    return f"({text})" if is_arithmetic else text

@@ -21,6 +21,16 @@ from cnndsl.ops import Array, Shape, show_shape, spatial_dims
 _LARGEST = float(np.finfo(np.float32).max)
 
 
+@dataclass(frozen=True)
+class ModuleCall:
+    """One call of a module, in a source that has classes of modules."""
+
+    key: Hashable  # tells the call from all others
+    role: str  # what the module around it calls it
+    kind: str  # its class
+    is_container: bool = False  # a mere list of modules, whose class says nothing
+
+
 @dataclass(eq=False)
 class Stage:
     """One layer. Its arguments are as the layer's function takes them: a size is a tuple."""
@@ -35,6 +45,7 @@ class Stage:
     origin: Hashable = None
     position: int = 0  # a stage comes after its inputs
     node: Node | None = field(default=None, repr=False)  # as it was last traced
+    within: tuple[ModuleCall, ...] = field(default=(), repr=False)  # from the outermost inwards
 
     def __getitem__(self, name: str) -> Any:
         """An argument, or its default; None if the layer has no such argument."""
@@ -87,6 +98,9 @@ class Stages:
         self.notes: list[str] = []  # on how the network differs from its source; they head the text
         # Whether the source may store equal arrays once, though their layers do not share them.
         self.deduplicated = False
+        # Whether a learned scale stays apart from the layer before it, so that both still train.
+        self.keeps_parameters = False
+        self.within: tuple[ModuleCall, ...] = ()  # where the stages that are added next lie
 
     def add_input(self, name: str, shape: Shape, **arguments: Any) -> Stage:
         """`shape` is channels last. `arguments` are the `input` stage's, such as `mean`."""
@@ -111,7 +125,7 @@ class Stages:
             if isinstance(value, float) and not abs(value) <= _LARGEST and name != "value":
                 raise ShapeError(f"it gives `{kind}` a `{name}` that is not a finite float32")
         stage = Stage(self, kind, list(inputs), (), given, weights or {}, origin, len(self.inner))
-        node = stage.traced()
+        stage.within, node = self.within, stage.traced()
         stage.shape = node.shape
         check_size((prod(node.shape),))
         # A long axis may lie between two movements that cancel.

@@ -1,9 +1,14 @@
 """Lays the nested stages out as the text of a `.cnn` file."""
 
+from itertools import takewhile
+
 from cnndsl.frontend.input_shapes import probably_meant
 from cnndsl.importing import blocks
+from cnndsl.importing.classes import Classes
 from cnndsl.importing.labels import choose_labels
-from cnndsl.importing.nesting import Chain, Item, Line
+from cnndsl.importing.loops import with_loops, with_repeats
+from cnndsl.importing.modules import gather_modules
+from cnndsl.importing.nesting import Chain, Item, Line, layers_in, nest
 from cnndsl.importing.parameters import is_positional
 from cnndsl.importing.sharing import Ties
 from cnndsl.importing.spelling import positional, spell, spell_stage
@@ -13,12 +18,21 @@ from cnndsl.language.format import format_source
 from cnndsl.ops import show_shape
 
 _WIDTH = 96
-# At the top level, layers of these families stay on the line of the layer before them.
+# In a long chain, layers of these families stay on the line of the layer before them.
 _TRAILING = ("activation", "normalization", "pooling", "shape")
+_CONTROL = ("repeat", "for", "if")
 
 
-def write_text(stages: Stages, lines: list[Line], origin: str) -> str:
-    made = _shorten(stages, lines)
+def write_text(stages: Stages, origin: str) -> tuple[str, list[Stage]]:
+    """Also gives the stages in the order that the text runs them."""
+    ties, found = Ties(stages), blocks.Blocks(stages.layers)
+    classes = Classes(gather_modules(stages), found)
+    lines = nest(stages)
+    for line in lines:
+        classes.resolve(line.chain)
+    layers = layers_in([item for line in lines for item in line.chain.items])
+    _shorten(stages, lines, ties, found)
+    made = found.made
     writer = _Writer(made, choose_labels(stages, lines, made))
     notes = [f"Imported from {origin!a}.", *stages.notes]
     shared_last = sorted(made.values(), key=lambda block: block.shared)
@@ -34,12 +48,12 @@ def write_text(stages: Stages, lines: list[Line], origin: str) -> str:
     if stages.outputs != [current]:
         references = ", ".join(f"@{writer.labels[each]}" for each in stages.outputs)
         body.append(f"outputs {{ {references} }}")
-    return format_source(Source(origin, "\n\n".join([*parts, "\n".join(body)])))
+    return format_source(Source(origin, "\n\n".join([*parts, "\n".join(body)]))), layers
 
 
-def _shorten(stages: Stages, lines: list[Line]) -> dict[str, blocks.Block]:
-    """Bring in shared blocks, then other blocks and repeats."""
-    chains, ties, found = [line.chain for line in lines], Ties(stages), blocks.Blocks(stages.layers)
+def _shorten(stages: Stages, lines: list[Line], ties: Ties, found: blocks.Blocks) -> None:
+    """Bring in shared blocks, then other blocks and loops."""
+    chains = [line.chain for line in lines]
     stages.notes += ties.notes
     found.make(ties.runs(chains), shared=True)
     # An output's last layer stays outside blocks, so that the output's label is its name.
@@ -47,12 +61,14 @@ def _shorten(stages: Stages, lines: list[Line]) -> dict[str, blocks.Block]:
     ends = [line.chain for line in lines if line.end in named]
     held = [chain.items.pop() if chain.items[-1].stage else Item("id", {}) for chain in ends]
     chains += [branch for item in held for branch in item.branches]
-    found.find(chains + [each.body for each in found.made.values() if not each.parameters])
+    literal = [each.body for each in found.made.values() if each.shared and not each.parameters]
+    found.find(chains + literal)
     for chain in (*chains, *(each.body for each in found.made.values())):
-        blocks.fold_repeats(chain)
+        chain.items = with_repeats(chain.items)
+    for chain in (*(line.chain for line in lines), *literal):
+        chain.items = with_loops(chain.items, found)
     for chain, item in zip(ends, held, strict=True):
         chain.items.append(item)
-    return found.made
 
 
 def _input(stage: Stage, label: str | None) -> str:
@@ -79,28 +95,44 @@ class _Writer:
         if chain.start and (chain.start is not current or (branch and current in self.labels)):
             lines.append(f"@{self.labels[chain.start]}")
         room, joinable, in_head = _WIDTH - 2 * depth, True, False
+        is_short = sum(len(self._head(each)) + 3 for each in chain.items) <= room
         for index, item in enumerate(chain.items):
             first, *rest = self._item(item, current, depth)
-            if depth:
+            if item.kind.startswith("as "):
+                lines[-1], joinable = f"{lines[-1]} {first}", False
+                continue
+            if item.kind.startswith("@") or (item.kind in _CONTROL and not branch):
+                trails = index == 0
+            elif branch or (depth and is_short) or (index and chain.items[index - 1].is_label):
                 trails = index == 0 or branch or not item.branches
             elif item.arguments.get("size") == "global":
                 trails, in_head = False, True  # a classifier's head gets a line of its own
             else:
-                light = item.family in _TRAILING or item.kind == "id"
+                light = self._is_light(item)
                 trails = index == 0 or light or (in_head and item.family == "dense")
                 in_head = in_head and light
-            if lines and joinable and trails and not rest and len(lines[-1] + first) + 3 <= room:
+            # A layer moves to the next line along with those that trail it.
+            after = takewhile(self._is_light, chain.items[index + 1 :])
+            length = len(first) + 3 + sum(len(self._head(each)) + 3 for each in after)
+            length = len(first) + 3 if self._is_light(item) or length > room else length
+            if lines and joinable and trails and not rest and len(lines[-1]) + length <= room:
                 lines[-1] += f" | {first}"
             else:
                 lines += [f"| {first}" if branch and lines else first, *rest]
-            joinable = not rest
+            joinable = not rest and (branch or item.kind not in _CONTROL)
         return lines or ["id"]
+
+    def _is_light(self, item: Item) -> bool:
+        """A layer that stays with the one before it, as do `id` and a parameter's activation."""
+        return item.family in _TRAILING or not (
+            item.stage or item.branches or item.kind in self.made
+        )
 
     def _item(self, item: Item, current: Stage | None, depth: int) -> list[str]:
         head, room = self._head(item), _WIDTH - 2 * depth
         if not item.branches:
             return [head]
-        merges = item.kind != "repeat"
+        merges = item.kind not in _CONTROL
         branches = [self.chain(each, current, depth + 1, merges) for each in item.branches]
         short = f"{head} {{ {', '.join(lines[0] for lines in branches)} }}"
         if len(short) <= room and all(len(lines) == 1 for lines in branches):
@@ -110,8 +142,8 @@ class _Writer:
         return [f"{head} {{", *(line for lines in branches for line in lines), "}"]
 
     def _head(self, item: Item) -> str:
-        if item.kind == "repeat":
-            return f"repeat {item.arguments['times']}"
+        if item.kind in _CONTROL:
+            return " ".join([item.kind, *item.arguments.values()])
         if item.stage:
             return spell_stage(item.stage.layer, item.arguments)
         words = [

@@ -7,8 +7,7 @@ from cnndsl.errors import Error
 from cnndsl.frontend import endings
 from cnndsl.frontend.build import build, examine
 from cnndsl.frontend.input_shapes import ShapeChoice
-from cnndsl.importing.nesting import Line, every_item, nest
-from cnndsl.importing.stages import Stages
+from cnndsl.importing.stages import Stage, Stages
 from cnndsl.importing.text import write_text
 from cnndsl.language.diagnostics import Source, SourceError
 from cnndsl.network.network import Network
@@ -19,10 +18,8 @@ def write_network(
     stages: Stages, origin: str, metadata: Metadata | None = None
 ) -> tuple[str, Weights]:
     """What a format's `read_model` returns. `origin` is the file or model that was read."""
-    lines = nest(stages)
-    items = every_item([item for line in lines for item in line.chain.items])
-    holders = [item.stage for item in items if item.stage and item.stage.weights]
-    text, network = _written(stages, lines, origin)
+    text, network, layers = _written(stages, origin)
+    holders = [stage for stage in layers if stage.weights]
     nodes = [node for node in network if node.weights]
     arrays = {
         f"{node.owner}.{name}": values
@@ -34,18 +31,19 @@ def write_network(
 
 def write_source(stages: Stages, origin: str) -> str:
     """The text alone, for a design that comes without weights."""
-    return _written(stages, nest(stages), origin)[0]
+    return _written(stages, origin)[0]
 
 
-def _written(stages: Stages, lines: list[Line], origin: str) -> tuple[str, Network]:
+def _written(stages: Stages, origin: str) -> tuple[str, Network, list[Stage]]:
     try:
-        text = _with_allowances(write_text(stages, lines, Path(origin).name), stages)
+        text, layers = write_text(stages, Path(origin).name)
+        text = _with_allowances(text, stages)
         network = build(Source(f"{Path(origin).stem}.cnn", text), stages.layers)
     except SourceError as error:
         raise Error(error.diagnostics[0].message) from error
     for note in stages.notes:
         logging.getLogger("cnndsl").info(note)
-    return text, network
+    return text, network, layers
 
 
 def _with_allowances(text: str, stages: Stages) -> str:

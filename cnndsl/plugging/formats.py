@@ -11,7 +11,7 @@ from cnndsl.weights import Weights
 
 @dataclass(frozen=True)
 class Format:
-    """A format gives whichever of the four functions make sense for it."""
+    """A format gives whichever of these functions make sense for it."""
 
     name: str
     summary: str
@@ -26,3 +26,13 @@ class Format:
     convert: Callable[[Any], Any] | None = None
     # The keywords that `read_model` also takes: `weights` (a path) and `classes` (their names)
     import_options: tuple[str, ...] = ()
+    # Whether `read_model` takes this, where no suffix tells: a folder, or a name on a hub
+    recognizes: Callable[[Path], bool] | None = None
+    # (another library's object, input shapes, options by name) → as `read_model`
+    read_object: Callable[..., tuple[str, Weights]] | None = None
+
+    def reads(self, path: Path) -> bool:
+        is_known = path.suffix.lower() in self.suffixes or (
+            self.recognizes and self.recognizes(path)
+        )
+        return bool(self.read_model and is_known)

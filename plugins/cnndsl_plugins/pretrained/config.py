@@ -50,13 +50,17 @@ def read_config(path: Path) -> Config | None:
         is_flat = "architecture" in config and not _DEFAULTS.keys().isdisjoint(config)
         if "pretrained_cfg" not in config and not is_flat:
             return Config(None, {}, _classes(config)) if "id2label" in config else None
-        published = config.get("pretrained_cfg", config)
-        classes = _classes(published | config)
-        return Config(str(config["architecture"]), _preprocessing(published), classes)
+        return timm_config(config)
     except KeyError as error:
         raise WeightsError(f"{path} does not give {error}") from error
     except (ValueError, TypeError, AttributeError, RecursionError, DataError) as error:
         raise WeightsError(f"cannot use {path}: {error}") from error
+
+
+def timm_config(config: dict[str, Any]) -> Config:
+    published = config.get("pretrained_cfg", config)
+    classes = _classes(published | config)
+    return Config(str(config["architecture"]), _preprocessing(published), classes)
 
 
 def _preprocessing(published: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,126 @@
+"""Makes a block of each class of module, under the class's name."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from cnndsl.importing.blocks import Blocks
+from cnndsl.importing.labels import choose_labels
+from cnndsl.importing.loops import with_repeats
+from cnndsl.importing.modules import ModuleStage
+from cnndsl.importing.nesting import Chain, Item, Line, every_chain, every_item, layers_in, nest
+from cnndsl.importing.stages import Stage
+from cnndsl.importing.variants import Template, families
+
+_MOST_PARAMETERS = 10
+_MOST_PASSED_ON = 4  # by a block that only calls others
+
+
+def snake_case(name: str) -> str:
+    """`ConvBNAct2d` is conv_bn_act2d."""
+    name = re.sub("NeXt|NeSt|ReLU|ViT", lambda word: word[0].title(), name)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", name).lower()
+    return re.sub(r"^[^a-z]+|[^a-z0-9_]", "", words)[:40] or "module"
+
+
+class Classes:
+    """Defines blocks in `blocks`, and knows the items that stand for each module."""
+
+    def __init__(self, modules: list[ModuleStage], blocks: Blocks) -> None:
+        self._blocks = blocks
+        self._items: dict[Stage | None, list[Item]] = {}
+        while waiting := [each for each in modules if each not in self._items]:
+            for alike in self._next_classes(waiting):
+                self._define(alike)
+
+    def resolve(self, chain: Chain, depth: int = 0) -> None:
+        """Put those items in the place of the modules in a chain that lies `depth` modules deep."""
+        for each in list(every_chain(chain))[::-1]:
+            for item in each.items:
+                within = item.stage.within[depth:] if item.stage else ()
+                role = snake_case(within[0].role) if within and within[0].role[:1].isalpha() else ""
+                for part in every_item(self._items.get(item.stage, [])) or [item]:
+                    part.role = role
+                item.measure()
+            each.items = [it for item in each.items for it in self._items.get(item.stage, [item])]
+
+    def _next_classes(self, waiting: list[ModuleStage]) -> list[list[ModuleStage]]:
+        """Whole classes whose inner modules are done, or else the innermost of one that nests."""
+        every, ready, undone = defaultdict(list), defaultdict(list), set(waiting)
+        for each in waiting:
+            every[each.module.kind].append(each)
+            if undone.isdisjoint(each.graph.inner):
+                ready[each.module.kind].append(each)
+        return [each for kind, each in ready.items() if each == every[kind]] or [*ready.values()]
+
+    def _define(self, modules: list[ModuleStage]) -> None:
+        bodies = {each: self._body(each) for each in modules}
+        skips = _optional_skips(bodies)
+        for module, (_, branch) in skips.items():
+            bodies[module] = branch.items
+        folded = [with_repeats(bodies[each]) for each in modules]
+        for family in families(folded):
+            members = [modules[at] for at in family]
+            inputs = [each.source.shape[-1] for each in members]
+            outputs = [each.shape[-1] for each in members]
+            template = Template([folded[at] for at in family], self._blocks, inputs, outputs)
+            if _is_worth_a_block(template, members):
+                name = snake_case(members[0].module.kind)
+                for module, call in zip(members, self._blocks.add(name, template), strict=True):
+                    bodies[module] = [replace(call, held=layers_in(bodies[module]))]
+        for module, (merge, branch) in skips.items():
+            branch.items, bodies[module] = bodies[module], [merge]
+            merge.measure()
+        self._items.update(bodies.items())
+
+    def _body(self, module: ModuleStage) -> list[Item]:
+        lines, (start,) = nest(module.graph), module.graph.inputs.values()
+        labels = choose_labels(module.graph, lines, self._blocks.made) | {start: "x"}
+        for line in lines:
+            self.resolve(line.chain, len(module.within))
+        return _joined(lines, labels, start)
+
+
+def _joined(lines: list[Line], labels: dict[Stage, str], start: Stage) -> list[Item]:
+    """The lines as one run of items, in which `@label` and `as label` are items too."""
+    read, parts, current = set(), [], start
+    for line in lines:
+        flowing = [line.chain, *(() if line.chain.start else line.chain.items[0].branches)]
+        for chain in list(every_chain(line.chain)):
+            if chain.start and not (chain.start is current and any(chain is it for it in flowing)):
+                read.add(chain.start)
+                chain.items.insert(0, Item(f"@{labels[chain.start]}", {}))
+            chain.start = None
+        parts.append((line.chain.items, current := line.end))
+    items = [Item("id", {}), Item(f"as {labels[start]}", {})] if start in read else []
+    for part, end in parts:
+        items += [*part, Item(f"as {labels[end]}", {})] if end in read else part
+    return items
+
+
+def _optional_skips(bodies: dict[ModuleStage, list[Item]]) -> dict[ModuleStage, tuple[Item, Chain]]:
+    """Where only some of a class add their input, the `add` goes around the block's call."""
+    found = {}
+    for module, (first, *rest) in bodies.items():
+        filled = [each for each in first.branches if each.items]
+        if first.kind == "add" and not rest and len(first.branches) == 2 == len(filled) + 1:
+            found[module] = (first, filled[0])
+    plain = any(all(item.kind != "add" for item in body) for body in bodies.values())
+    return found if plain else {}
+
+
+def _is_worth_a_block(template: Template, members: list[ModuleStage]) -> bool:
+    items, count = every_item(template.body), len(template.parameters.columns)
+    if any(each.is_label for each in items):
+        return True
+    layers = [each for each in items if each.stage and each.kind != "add"]
+    has_options = any(each.kind == "if" for each in items)
+    # The calls of a shared module count once.
+    uses = len(
+        {tuple(it.origin or id(it) for it in each.held if it.weights) or each for each in members}
+    )
+    if uses == 1:
+        return bool(layers) and any(each.stage and each.branches for each in items)
+    return len(items) >= 3 and count <= (
+        _MOST_PARAMETERS if layers or has_options else _MOST_PASSED_ON
+    )
