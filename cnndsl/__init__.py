@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from cnndsl.network.layer import Size as Size
     from cnndsl.network.layer import layer as layer
     from cnndsl.network.layer import layer_in as layer_in
+    from cnndsl.network.network import Frame as Frame
     from cnndsl.network.network import Network as Network
+    from cnndsl.network.network import Node as Node
     from cnndsl.network.scope import Scope as Scope
     from cnndsl.network.scope import Uniform as Uniform
     from cnndsl.ops import Tensor as Tensor
@@ -55,7 +57,7 @@ _EXPORTS = {
     "model": "Model from_torch load parse",
     "network.layer": "Between Border Branches Count Layer Margin Numbers Padding Positive "
     "Proportion Size TRAINING_ONLY layer layer_in",
-    "network.network": "Network",
+    "network.network": "Frame Network Node",
     "network.scope": "Scope Uniform",
     "ops": "Tensor",
     "runtime.tracer": "Tracer",

@@ -20,7 +20,11 @@ from cnndsl.plugging.registry import Registry
 @click.command()
 @click.argument("path", metavar="MODEL", type=FILE)
 @click.option(
-    "-o", "--output", type=FILE, required=True, help="The file to write, such as model.onnx."
+    "-o",
+    "--output",
+    type=FILE,
+    required=True,
+    help="The file to write, such as net.onnx or net.py.",
 )
 @weights_option
 @shape_option
@@ -34,7 +38,7 @@ def command(
     seed: int,
     registry: Registry,
 ) -> None:
-    """Write a network and its weights in another format."""
+    """Write a model as ONNX (.onnx), as PyTorch source (.py), or its weights (.safetensors)."""
     suffixes = [
         it for each in registry.formats.values() if each.write_model for it in each.suffixes
     ]

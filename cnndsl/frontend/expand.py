@@ -5,6 +5,7 @@ Each step takes the name of the node that flows into it, and returns the one tha
 
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 
 from cnndsl.frontend import calls, subnetworks
@@ -198,6 +199,7 @@ class Expansion:
         shared = place.space.shared_name(block.name.text) if block.shared else None
         caption = calls.caption(arguments, evaluator)
         frame = Frame("block", name, _title(block, values), stage.span, 0, 1, shared, caption)
+        frame = replace(frame, values=values, given=frozenset(values))  # defaults are added below
         inner = place._replace(
             callees=calls.Callees(definition.module, self._layers),
             names=ChainMap(values, self.progress.file_values(definition.module, place)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -38,6 +38,9 @@ class Frame:
     shared: str | None = None  # the name of the block, if all its calls use one set of weights
     caption: str | None = None  # text for figures
     is_network: bool = False
+    # Each of a block's parameters with its value, and those of them that the call gave.
+    values: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    given: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,113 @@
+"""The whole file: a docstring, imports, helpers, classes and the names of the classes."""
+
+import logging
+import re
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from cnndsl import Model, read_weights
+from cnndsl.errors import Error
+from cnndsl.files import write_text
+from cnndsl.ops import Shape, index_inputs
+from cnndsl_plugins.torch_source.classes import class_texts
+from cnndsl_plugins.torch_source.formatting import WIDTH, formatted
+from cnndsl_plugins.torch_source.forward import argument_names
+from cnndsl_plugins.torch_source.helpers import HELPERS
+from cnndsl_plugins.torch_source.templates import escaped, literal
+from cnndsl_plugins.torch_source.unit import Member, Unit
+from cnndsl_plugins.torch_source.units import unit_tree
+
+_IMPORTS = {
+    r"\btorch\.": "import torch",
+    r"\bF\.": "import torch.nn.functional as F",
+    r"\bnn\.": "from torch import nn",
+}
+
+
+def write_source(model: Model, path: Path) -> None:
+    weights = _file_of_weights(model)
+    write_text(path, source_text(model, weights, path.with_suffix(".safetensors").name))
+    if model.weights and not weights:
+        logging.getLogger("cnndsl").info(
+            "no file holds these weights under their names; export again with -o %s for one",
+            path.with_suffix(".safetensors"),
+        )
+
+
+def _file_of_weights(model: Model) -> str | None:
+    """The file that they came from, if it still holds just them."""
+    origin = Path(model.weights.origin)
+    with suppress(Error, OSError):
+        if origin.suffix == ".safetensors" and origin.is_file():
+            stored = read_weights(origin)
+            if stored.keys() == model.weights.keys() and all(
+                np.array_equal(stored[key], each) for key, each in model.weights.items()
+            ):
+                return origin.name
+    return None
+
+
+def source_text(model: Model, weights: str | None, suggested: str) -> str:
+    """`weights` names the file that holds them. Without one, the docstring suggests a name."""
+    root = unit_tree(model)
+    tables = []
+    if renamed := tuple((path, key) for key, path in root.weights.items() if path != key):
+        root.members[""] = Member("use_stored_names(self)")
+        comment = "# Weights whose stored names cannot be attributes: (here, in the file).\n"
+        tables.append(comment + formatted(f"STORED_AS = {literal(renamed)}"))
+    if classes := model.metadata.classes:
+        tables.append(formatted(f"CLASSES = {literal(tuple(classes))}"))
+    parts = list(map(formatted, class_texts(root)))
+    code = "\n".join(parts)
+    parts = [it.strip() for name, it in HELPERS.items() if re.search(rf"\b{name}\(", code)] + parts
+    imports = [line for use, line in _IMPORTS.items() if re.search(use, "\n".join(parts))]
+    head = f'"""{_docstring(model, root, weights, suggested)}\n"""\n\n' + "\n".join(imports)
+    return "\n\n\n".join([head, *parts, *tables]) + "\n"
+
+
+def _channels_first(shape: Shape) -> str:
+    return f"({', '.join(map(str, ('N', shape[-1], *shape[:-1])))})"
+
+
+def _scale(model: Model, index: int, name: str) -> str:
+    stored, trace = model.metadata.inputs[index], model.trace()
+    words = " values"
+    if stored.value_range:
+        words = " values from {:g} to {:g} as in training".format(*stored.value_range)
+    elif trace.inputs[name] in index_inputs(trace.program()):
+        words = " whole numbers"
+    elif trace.inputs[name].is_image and trace.inputs[name].channels <= 4:
+        words = " values, from 0 to 255 if they come from image files"
+    if stored.fitting.order == "bgr":
+        words += ", blue first"
+    scaled = trace.activations[name] is not trace.inputs[name]
+    return words + (". It standardises them itself" if scaled else ". It does not rescale them")
+
+
+def _docstring(model: Model, root: Unit, weights: str | None, suggested: str) -> str:
+    network = model.network
+    inputs = [
+        f"`{argument}` holds {_channels_first(node.shape)}{_scale(model, index, node.name)}."
+        for index, (argument, node) in enumerate(
+            zip(argument_names(root).values(), network.inputs.values(), strict=True)
+        )
+    ]
+    outputs = " and ".join(map(_channels_first, network.output_shapes))
+    text = f"`Net` takes float batches, channels first. {' '.join(inputs)}"
+    text += f" It returns {outputs}." + " CLASSES names the classes." * bool(model.metadata.classes)
+    paragraphs = [
+        f"The network {escaped(Path(network.source.name).name)} in PyTorch, written by cnndsl.",
+        textwrap.fill(text, WIDTH),
+    ]
+    if model.weights:
+        paragraphs += [
+            "    from safetensors.torch import load_file",
+            "    net = Net().eval()\n"
+            f'    net.load_state_dict(load_file("{escaped(escaped(weights or suggested))}"))',
+        ]
+        if not weights:
+            paragraphs.append("`cnndsl export` writes that file too, if it is named with -o.")
+    return "\n\n".join(paragraphs)
