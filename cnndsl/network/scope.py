@@ -7,7 +7,7 @@ from operator import index
 import numpy as np
 
 from cnndsl.errors import ShapeError
-from cnndsl.ops import Array, Noise, Shape, Tensor, Weight
+from cnndsl.ops import Array, Noise, Shape, Tensor, Weight, show_shape
 from cnndsl.ops.tensor import Initializer, Operand, as_tensor
 
 
@@ -66,9 +66,11 @@ class Scope:
         elif not callable(initial):
             initial = Fill(initial)
         key = f"{self.owner}.{name}"
-        if key in self._earlier_updates:
-            return self._earlier_updates[key]
-        return self.weights.setdefault(key, Weight(key, shape, trainable, initial)())
+        weight = self.weights.setdefault(key, Weight(key, shape, trainable, initial)())
+        if weight.shape != shape:
+            shapes = f"{show_shape(weight.shape)} and as {show_shape(shape)}"
+            raise ShapeError(f"it asks for its `{name}` as {shapes}", code="bad-argument")
+        return self._earlier_updates.get(key, weight)
 
     def update(self, name: str, value: Operand) -> None:
         """Give a weight that is not trainable a new value after each training step."""

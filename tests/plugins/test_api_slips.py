@@ -42,6 +42,7 @@ def model_of(body):
         (lambda scope, x, p: ops.Resize((2.5, 2))(x), "whole numbers"),
         (lambda scope, x, p: ops.Resize((2, 2), "cubic")(x), "nearest, bilinear"),
         (lambda scope, x, p: ops.Pad((1, 1, 1, 1), "mirror")(x), "reflect"),
+        (lambda scope, x, p: x * scope.weight("p", (1,)), "its `p` as 2 and as 1"),
         (lambda scope, x, p: x * scope.weight("a", (2.0,)), "integer"),
         (lambda scope, x, p: x * scope.weight("a", (2,), "zeros"), "initial values of `mine1.a`"),
         (lambda scope, x, p: x * scope.weight("a", (2,), lambda: 1), "initial values"),
