@@ -64,10 +64,14 @@ def as_channels(levels: Array, white: int, clear: Any, channels: int, fitting: F
     return values if channels in (1, 3) else np.concatenate([values, alpha], -1)
 
 
-def has_deep_jpeg2000_colour(image: Any) -> bool:
-    """Pillow does not tell its depth, which lies 42 bytes into the code stream."""
-    if image.format != "JPEG2000" or image.mode.startswith("I"):
+def is_cut_to_8_bits(image: Any) -> bool:
+    """Pillow does not tell the depth of AVIF or colour JPEG 2000, so their headers are read."""
+    if image.format not in ("AVIF", "JPEG2000") or image.mode.startswith("I"):
         return False
     image.fp.seek(0)
-    stream = image.fp.read(1 << 16).partition(b"\xff\x4f\xff\x51")[2]
+    start = image.fp.read(1 << 16)
+    if image.format == "AVIF":
+        settings = start.partition(b"av1C")[2]
+        return len(settings) > 2 and bool(settings[2] & 64)  # `high_bitdepth`
+    stream = start.partition(b"\xff\x4f\xff\x51")[2]
     return len(stream) > 38 and stream[38] & 127 >= 8

@@ -15,7 +15,7 @@ from cnndsl.data.arrays import Array, Shape, shape_text
 from cnndsl.data.deep_images import (
     as_channels,
     deep_colour,
-    has_deep_jpeg2000_colour,
+    is_cut_to_8_bits,
     is_deep_colour,
 )
 from cnndsl.data.fitting import Fitting
@@ -57,7 +57,7 @@ def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
     with _opened(path) as image:
         if image.format not in ("JPEG", "MPO") and getattr(image, "is_animated", False):
             note(logging.WARNING, "read only as far as the first of several frames")
-        if has_deep_jpeg2000_colour(image):
+        if is_cut_to_8_bits(image):
             note(logging.WARNING, "cut to 8 bits a colour; a 16-bit PNG or TIFF keeps them all")
         if is_deep_colour(image) and fitting.lossy_images:
             note(logging.WARNING, AS_TRAINED)

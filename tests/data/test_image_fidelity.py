@@ -1,5 +1,8 @@
 """No level, channel or frame is lost unsaid, and weights keep the reading that they learned by."""
 
+import base64
+import io
+import re
 import struct
 
 import numpy as np
@@ -84,6 +87,33 @@ def test_the_frames_that_are_left_out_are_said(tmp_path, caplog):
     assert "first of several frames" in caplog.text
 
 
+# Two pixels a side, written by libavif at 10 bits and by OpenJPEG at 16.
+DEEP = {
+    "a.avif": (
+        "AAAAIGZ0eXBhdmlmAAAAAGF2aWZtaWYxbWlhZk1BMUEAAADrbWV0YQAAAAAAAAAhaGRscgAAAAAAAAAAcGljdAAA"
+        "AAAAAAAAAAAAAAAAAAAOcGl0bQAAAAAAAQAAAB5pbG9jAAAAAEQAAAEAAQAAAAEAAAETAAAAIQAAAChpaW5mAAAA"
+        "AAABAAAAGmluZmUCAAAAAAEAAGF2MDFDb2xvcgAAAABqaXBycAAAAEtpcGNvAAAAFGlzcGUAAAAAAAAAAgAAAAIA"
+        "AAAQcGl4aQAAAAADCgoKAAAADGF2MUOBIEAAAAAAE2NvbHJuY2x4AAIAAgAAgAAAABdpcG1hAAAAAAAAAAEAAQQB"
+        "AoMEAAAAKW1kYXQSAAoHOAA+cCAgCTIUEAAAAA/4jl4NEuWKjP7IOeUP+MA="
+    ),
+    "a.jp2": (
+        "AAAADGpQICANCocKAAAAFGZ0eXBqcDIgAAAAAGpwMiAAAAAtanAyaAAAABZpaGRyAAAAAgAAAAIAAw8HAAAAAAAP"
+        "Y29scgEAAAAAABAAAACUanAyY/9P/1EALwAAAAAAAgAAAAIAAAAAAAAAAAAAAAIAAAACAAAAAAAAAAAAAw8BAQ8B"
+        "AQ8BAf9SAAwAAAABAQAEBAAB/1wABECA/2QAJQABQ3JlYXRlZCBieSBPcGVuSlBFRyB2ZXJzaW9uIDIuNS40/5AA"
+        "CgAAAAAAHAAB/5PP/DAgCIJPR4PuGHaAgP/Z"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DEEP)
+def test_bits_that_are_cut_are_said(tmp_path, caplog, name):
+    read(save_image(tmp_path / name, noise(2, 2, 3)))
+    assert not caplog.text
+    (tmp_path / name).write_bytes(base64.b64decode(DEEP[name]))
+    assert read(tmp_path / name).shape == (2, 2, 3)
+    assert "cut to 8 bits" in caplog.text
+
+
 def test_weights_of_format_1_get_images_as_they_did(tmp_path, caplog, request):
     file = request.config.rootpath / "tests/released/format1/tasks/classes.safetensors"
     assert cnndsl.read_weights(file).metadata.fitting.lossy_images
@@ -138,3 +168,12 @@ def test_onnxs_pixel_format_is_the_order(tmp_path, cli):
     assert cli("import", tmp_path / "a.onnx", "-o", tmp_path / "b.cnn").exit_code == 0
     assert "order=bgr" in (tmp_path / "b.cnn").read_text()
     assert cnndsl.load(tmp_path / "b.cnn").metadata.fitting.order == "bgr"
+
+
+@pytest.mark.parametrize("order", ["rgb", "bgr"])
+def test_the_explain_page_shows_a_photo_in_its_own_colours(tmp_path, order):
+    photo = save_image(tmp_path / "a.png", noise(4, 4, 3))
+    model = cnndsl.parse(f"input 4x4x3 order={order} | dense 2", backend="numpy")
+    model.explain(tmp_path / "a.html", photo)
+    (shown,) = re.findall(r"image/png;base64,([\w+/=]+)", (tmp_path / "a.html").read_text())
+    assert np.array_equal(Image.open(io.BytesIO(base64.b64decode(shown))), noise(4, 4, 3))

@@ -45,14 +45,15 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
     parts = choose_parts(network, at)
     sample = read_sample(runner, data)
     store, listing = Store(), Listing(network)
-    given = zip(network.inputs.items(), sample.batches, sample.files, strict=True)
+    orders = [each.fitting.order for each in runner.metadata.inputs]
+    given = zip(network.inputs.items(), sample.batches, sample.files, orders, strict=True)
     content = {
         "layers": describe_layers(runner, sample.batches, parts, listing, store),
         "classes": top_classes(runner, sample, parts, store),
         "inputs": [
-            describe_input(node, batch[0], file, parts[name], store)
+            describe_input(node, batch[0], file, order, parts[name], store)
             | {"layer": list(network.nodes).index(name)}
-            for (name, node), batch, file in given
+            for (name, node), batch, file, order in given
         ],
     }
     if is_untrained(runner):

@@ -73,13 +73,17 @@ def _by_label(groups: Sequence[Sequence[Input]], labels: Sequence[str]) -> list[
     return list(map(Labelled, labels, plain))
 
 
-def describe_input(node: Node, sample: Array, file: str, part: Part, store: Store) -> Json:
+def describe_input(
+    node: Node, sample: Array, file: str, order: str | None, part: Part, store: Store
+) -> Json:
     """Lines for a signal or a vector, and a photo for an image or each slice of a volume."""
     shown, note = part.of_array(sample), ""
     entry: Json = {"source": printable(Path(file).name)}
     if node.dims > 1:
         value_range = (0, 255) if node.dims == 2 and is_sample_name(file) else None
         slices = shown.reshape(*as_volume(part.held), -1)
+        if order == "bgr" and slices.shape[-1] >= 3:
+            slices = slices[..., 2::-1]
         return entry | {"photos": _photos(slices, value_range), "note": note}
     if not node.dims:
         shown = shown.reshape(-1, 1)[:LONGEST_STRETCH]
