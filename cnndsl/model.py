@@ -70,19 +70,18 @@ class Model(Runner):
         """A model with these weights. A plain mapping keeps this model's preprocessing."""
         if not isinstance(weights, Weights):
             weights = Weights(weights, replace(self.metadata, trained=True))
-        model = Model(self.network, weights, self.registry, self.backend.name, self.options)
-        model.ledger = self.ledger
-        return model
+        backend = self.backend.name
+        return Model(self.network, weights, self.registry, backend, self.options, self.ledger)
 
     def save(self, path: PathLike) -> None:
-        with self.ledger.open():
-            self.weights.save(path)
+        self.weights.save(path)
 
     def predict(self, paths: Any, top: int = 5) -> list[Prediction]:
         """Each sample's answer, such as its likeliest classes, for files, folders or arrays."""
         from cnndsl.prediction import predict
 
-        return predict(self, paths, top)
+        with self.ledger.open():
+            return predict(self, paths, top)
 
     def fit(self, x: Any, y: Any = None, **settings: Any) -> History:
         """Train on arrays, or on the data set at the path `x`. Changes this model's weights."""
@@ -246,9 +245,7 @@ def assemble(
         note_read(registry.files)
         note_read([*filter(None, [source.path]), *network.source.used], "network")
     stored = initial_weights(network, seed) if found is None else found
-    model = Model(network, stored, registry, backend, options)
-    model.ledger = ledger
-    return model
+    return Model(network, stored, registry, backend, options, ledger)
 
 
 def network_and_weights(

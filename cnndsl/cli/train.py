@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -141,18 +142,21 @@ def command(
         settings["validation"] = True
 
     try:
-        history = fit(
-            runner,
-            training,
-            test=test or True,
-            weights=request.weights if resume else stored,
-            checkpoint=files.checkpoint,
-            resume=resume,
-            watcher=reporter,
-            **settings,
-        )
+        with nullcontext() if resume or rank else files.restored_on_divergence():
+            history = fit(
+                runner,
+                training,
+                test=test or True,
+                weights=request.weights if resume else stored,
+                checkpoint=files.checkpoint,
+                resume=resume,
+                watcher=reporter,
+                **settings,
+            )
     except Diverged as error:
-        if error.epochs and files.weights.exists():
+        if files.weights.exists() and not resume:
+            error.message = f"{error.cause}; {files.weights} is left as it was"
+        elif error.epochs and files.weights.exists():
             error.message += f" in {files.checkpoint}, and {files.weights} is left as it was"
         elif error.epochs and not rank:
             files.save(runner)

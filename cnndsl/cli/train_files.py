@@ -2,8 +2,9 @@
 
 import logging
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +15,11 @@ from cnndsl.cli.data_options import Bars
 from cnndsl.cli.terminal import note
 from cnndsl.errors import Error, FileError
 from cnndsl.files import require_writable, writing
-from cnndsl.files.temporary import locked
+from cnndsl.files.temporary import locked, temporary
 from cnndsl.language.diagnostics import Source
 from cnndsl.network.network import Network
 from cnndsl.runtime.runner import Runner
-from cnndsl.training import History
+from cnndsl.training import Diverged, History
 from cnndsl.training.history import is_history
 from cnndsl.training.objective import Objective
 from cnndsl.training.results import without_repeats
@@ -83,6 +84,25 @@ class Destination:
         if resume:
             logging.getLogger("cnndsl").info("there is no %s, so a new run starts", self.checkpoint)
         return False
+
+    @contextmanager
+    def restored_on_divergence(self) -> Iterator[None]:
+        """Weights that a failed run leaves as they were keep their history and checkpoint too."""
+        old = [self.history, self.checkpoint] if self.weights.exists() else []
+        spares = {path: path.with_name(f".{path.name}.old") for path in old}
+        with ExitStack() as stack:
+            for path, spare in spares.items():
+                stack.enter_context(temporary(spare))
+                if path.exists():
+                    with writing(spare) as draft:
+                        shutil.copy2(path, draft)
+            try:
+                yield
+            except Diverged:
+                for path, spare in spares.items():
+                    with suppress(OSError):
+                        spare.replace(path) if spare.exists() else path.unlink()
+                raise
 
     def claim_network(self, changed: Source, original: Source) -> None:
         """An earlier run's network differs from this one's only in the size of its head."""

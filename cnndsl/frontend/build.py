@@ -121,6 +121,7 @@ def _examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -
                 outputs,
                 expansion.inputs.origin,
                 tuple(expansion.subnetworks),
+                expansion.inputs.overridden,
             )
             analysis.diagnostics += constant_outputs(analysis.file, analysis.network)
     analysis.shapes = dict(expansion.shapes)

@@ -20,6 +20,7 @@ class Inputs:
 
     def __init__(self, choice: ShapeChoice, progress: Progress) -> None:
         self.origin = ""
+        self.overridden: dict[str, Shape] = {}
         self._choice, self._progress = choice, progress
         self._overrides: Mapping[str, Shape] = {}
         self._literal_lines: set[int] = set()  # where a shape may look channels-first
@@ -54,6 +55,8 @@ class Inputs:
             if dims is None:
                 raise
             raise mistake(error.code, error.message, call.span_of("dims"), error.help) from None
+        if written and written != shape:
+            self.overridden[name] = written
         if self.origin in ("", FROM_FILE):
             self.origin = origin
         caption = calls.caption(call.arguments, evaluator)

@@ -158,6 +158,8 @@ class Network:
     outputs: tuple[str, ...]
     shape_origin: str  # where the input shape came from, in words: "the file's input stage"
     subnetworks: tuple[Subnetwork, ...] = ()  # one inside another comes before it
+    # What the `input` stages say, for those that were given another shape.
+    overridden: Mapping[str, Shape] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())

@@ -39,18 +39,20 @@ class Runner:
         registry: Registry,
         backend: str = DEFAULT_BACKEND,
         options: Options | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         self.network = network
         self.registry = registry
         self.backend = registry.backends.named(backend)
         self.options = options or Options()
         self.input_shapes = network.input_shapes
-        self.ledger = Ledger()  # the files that it was made from, which its writers spare
+        self.ledger = ledger or Ledger()  # the files that it has read, which its writers spare
         self.adopt(weights)
 
     def adopt(self, weights: Weights, network: Network | None = None) -> None:
         """Use other weights from now on, and perhaps another head, as training does at its end."""
         self._weights = weights.matched_to(network or self.network)
+        self._weights.ledger = self.ledger
         self.network = network or self.network
         self._shapes_in = tuple(self.input_shapes.values())
         self._scale_checks = [

@@ -1,4 +1,4 @@
-"""Weights run at the input size that they were trained at, unless the caller gives another."""
+"""A size that overrode the `input` stage in training goes on doing so, until that is edited."""
 
 import logging
 from collections.abc import Mapping
@@ -21,25 +21,29 @@ def at_trained_size(
     source: Source, layers: Mapping[str, Layer], given: GivenShapes | None, weights: Weights
 ) -> Network:
     """If the file cannot take that size, the weights are another network's, as matching says."""
-    trained = [each.shape for each in weights.metadata.inputs]
-    default = (trained[0], _ORIGIN) if trained[0] else None
+    records = weights.metadata.inputs
+    default = (records[0].shape, _ORIGIN) if records[0].shape else None
     analysis = examine(source, layers, ShapeChoice(given, default))
     written = {name: node.shape for name, node in analysis.nodes.items() if not node.inputs}
     if given is None or isinstance(given, Mapping):
+        free = {n: it for n, it in zip(written, records, strict=False) if n not in (given or {})}
+        trained = {n: it.shape for n, it in free.items() if it.shape and it.shape != written[n]}
         wanted = {
-            name: shape
-            for (name, now), shape in zip(written.items(), trained, strict=False)
-            if shape and shape != now and len(shape) == len(now) and name not in (given or {})
+            name: it for name, it in trained.items() if free[name].overridden == written[name]
         }
+        log = logging.getLogger("cnndsl").info
         with suppress(Error):
             if wanted:
                 network = build(source, layers, {**wanted, **(given or {})}, default)
-                logging.getLogger("cnndsl").info(
+                log(
                     "%s was trained at %s, so that applies, and not the %s of %s; --input-shape "
                     "(`input_shape=`) gives another size",
                     *(weights.origin, _shown(network.input_shapes), _shown(written), source.name),
                 )
                 return network if given else replace(network, shape_origin=_ORIGIN)
+        if trained:
+            then, now = _shown(written | trained), _shown(written)
+            log("%s was trained at %s, and %s says %s", weights.origin, then, source.name, now)
     if analysis.network and not analysis.errors:
         return analysis.network
     return build(source, layers, given, default)  # which raises

@@ -100,6 +100,7 @@ class Scorer:
         inputs = 8 * sum(map(prod, network.input_shapes.values()))
         largest = max(inputs, *(prod(node.shape) for node in network))
         self._size = max(1, min(_LARGEST_BATCH, len(data), _VALUES_PER_BATCH // largest))
+        self._ledger = runner.ledger
         self._run, self._count = runner.compile(program, weights, self._size), len(measures)
 
     def _batches(
@@ -128,13 +129,13 @@ class Scorer:
         results_of = {}
         for at, (name, means) in enumerate(self._measuring.means(sums.tolist(), samples).items()):
             task = tasks[at]
-            result = _evaluation(task.name, samples, means)
+            result = self._result(task.name, means)
             result = replace(result, loss_name=task.loss_name, per_position=task.per_position)
             results_of[name] = (
                 confusions[at].added_to(result, self.data) if task.classifies else result
             )
         each = {name: it.measures for name, it in results_of.items()}
-        whole = _evaluation(None, samples, combined(each, self.objective.loss_weights))
+        whole = self._result(None, combined(each, self.objective.loss_weights))
         if len(tasks) == 1:
             return replace(results_of[name], loss=whole.loss)
         return replace(whole, outputs=results_of)
@@ -151,7 +152,7 @@ class Scorer:
                 confusion.add(self._run(*moved_inputs(xs, move), *targets)[0], targets[0])
         return confusion.accuracy
 
-
-def _evaluation(task: str | None, samples: int, measures: Measures) -> Evaluation:
-    others = dict(measures)
-    return Evaluation(task, samples, others.pop("loss"), others.pop("accuracy", None), others)
+    def _result(self, task: str | None, measures: Measures) -> Evaluation:
+        others = dict(measures)
+        loss, accuracy = others.pop("loss"), others.pop("accuracy", None)
+        return Evaluation(task, len(self.data), loss, accuracy, others, ledger=self._ledger)

@@ -31,7 +31,7 @@ _SECONDS_PER_REPORT = 0.1
 class Diverged(Error):
     """The loss or the weights stopped being numbers. `epochs` were finished before that."""
 
-    epochs = 0
+    epochs, cause = 0, ""
 
 
 class Trainer:
@@ -184,9 +184,10 @@ class Trainer:
     def _diverged(self, what: str) -> Diverged:
         done = len(self.state.epochs)
         kept = f"; the weights from epoch {self.state.best_epoch or done} are kept" if done else ""
+        cause = f"{what} in epoch {done + 1}"
         error = Diverged(
-            f"{what} in epoch {done + 1}{kept}",
+            cause + kept,
             f"lower the learning rate from {self.state.settings.lr:g}; ten times less often works",
         )
-        error.epochs = done
+        error.epochs, error.cause = done, cause
         return error

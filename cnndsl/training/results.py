@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cnndsl.files import Ledger
 from cnndsl.memory import require_memory
 from cnndsl.ops import Array
 
@@ -50,6 +51,7 @@ class Evaluation:
     mistakes: tuple[Mistake, ...] = field(default=(), repr=False)  # the most confident first
     shifts: tuple[float, ...] = ()  # the accuracy with inputs moved by 0, 1, 2… positions
     outputs: Mapping[str, Evaluation] = field(default_factory=dict, repr=False)
+    ledger: Ledger = field(default_factory=Ledger, repr=False)  # the files that its plots spare
 
     @cached_property
     def confusion(self) -> Array | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from cnndsl import limits
 from cnndsl.errors import Error, LimitError
-from cnndsl.files import PathLike, writing
+from cnndsl.files import PathLike, require_writable, writing
 from cnndsl.language.diagnostics import printable
 from cnndsl.training import Evaluation, History
 from cnndsl.training.results import without_repeats
@@ -95,7 +95,7 @@ def plot_confusion(result: Evaluation, path: PathLike) -> None:
     counts = result.confusion_of(used)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     side = min(13, 3.2 + 0.36 * len(used))
-    with _figure(path, side + 1, side) as figure:
+    with result.ledger.open(), _figure(path, side + 1, side) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         figure.colorbar(image, shrink=0.7, label="share of the true class")
@@ -120,6 +120,9 @@ def _shortened(name: str) -> str:
 
 def plot_shifts(results: Mapping[str, Evaluation], path: PathLike) -> None:
     """A line for each named result of `evaluate(shift=N)`."""
+    for result in results.values():
+        with result.ledger.open():
+            require_writable(path)
     with _figure(path, 5.5, 3.6) as figure:
         axes = figure.subplots()
         for name, result in results.items():

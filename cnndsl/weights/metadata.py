@@ -23,6 +23,7 @@ class InputMetadata:
     value_range: tuple[float, float] | None = None  # the least and greatest training value
     fitting: Fitting = field(default_factory=Fitting)
     least_peak: float | None = None  # of the training samples, if one was unusually faint
+    overridden: Shape | None = None  # what the `input` stage said, if `shape` was given instead
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,13 @@ def _is_list_of(is_sound: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda values: isinstance(values, tuple) and values and all(map(is_sound, values))
 
 
+def _is_shape(sizes: Any) -> Any:
+    return _is_list_of(lambda n: type(n) is int and n > 0)(sizes) and len(sizes) < 5
+
+
 _SOUND: dict[str, Callable[[Any], Any]] = {
-    "shape": lambda sizes: (
-        _is_list_of(lambda n: type(n) is int and n > 0)(sizes) and len(sizes) < 5
-    ),
+    "shape": _is_shape,
+    "overridden": _is_shape,
     "mean": _is_list_of(isfinite),
     "std": _is_list_of(lambda each: 0 < each < inf),
     "value_range": lambda ends: _is_list_of(isfinite)(ends) and len(ends) == 2,

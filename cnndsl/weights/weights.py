@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnndsl.errors import PluginError, WeightsError, nearest
-from cnndsl.files import PathLike, as_path, write_bytes
+from cnndsl.files import Ledger, PathLike, as_path, write_bytes
 from cnndsl.memory import require_memory
 from cnndsl.network.network import Network
 from cnndsl.ops import Array, show_shape
@@ -32,6 +32,8 @@ class Weights(Mapping[str, Array]):
 
     `description` is of the network that they were saved from, where that is known.
     """
+
+    ledger = Ledger()  # of the model that holds them, so that saving spares its files
 
     def __init__(
         self,
@@ -127,13 +129,14 @@ class Weights(Mapping[str, Array]):
             )
         header = json.dumps(to_header(self.metadata, self.description))
         # One key: safetensors orders several at random, and equal weights should be equal files.
-        write_bytes(path, save(self._arrays, {"cnndsl": header}), "weights")
+        with self.ledger.open():
+            write_bytes(path, save(self._arrays, {"cnndsl": header}), "weights")
 
 
 def _sized_for(metadata: Metadata, network: Network) -> Metadata:
     """With a record for each of the network's inputs and outputs, its shapes and its values."""
-    for index, shape in enumerate(network.input_shapes.values()):
-        metadata = metadata.with_input(index, shape=shape)
+    for index, (name, shape) in enumerate(network.input_shapes.items()):
+        metadata = metadata.with_input(index, shape=shape, overridden=network.overridden.get(name))
     metadata = with_written_orders(metadata, network)
     outputs = metadata.with_output(len(network.outputs) - 1).outputs[: len(network.outputs)]
     inputs = metadata.inputs[: len(network.inputs)]

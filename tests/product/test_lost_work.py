@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 
 import cnndsl
 from cnndsl.training import loop
+from cnndsl.views import plots
 
 NET = 'use "blocks.cnn"\ninput 8x8x1 | unit | dense 3\n'
 TRAIN = ("train", "net.cnn", "data.npz", "--epochs", 2, "--backend", "numpy")
@@ -163,6 +165,21 @@ def test_a_model_spares_what_it_was_made_from():
     cnndsl.load("net.cnn").save("net.safetensors")
 
 
+@pytest.mark.parametrize("reader", ["predict", "evaluate"])
+def test_weights_and_plots_spare_what_the_model_read(reader):
+    model = cnndsl.load("net.cnn", backend="numpy")
+    result, before = model.evaluate("data.npz", shift=1), contents()
+    getattr(model, reader)("photos")
+    for write in (
+        model.weights.save,
+        partial(plots.plot_confusion, result),
+        partial(plots.plot_shifts, {"net": result}),
+    ):
+        with pytest.raises(cnndsl.Error, match="one of the inputs"):
+            write("photos/a/0.png")
+    assert contents() == before
+
+
 def during_training(monkeypatch, step, action):
     scheduled = loop.scheduled_lr
     monkeypatch.setattr(
@@ -181,14 +198,18 @@ def test_a_second_run_with_the_same_name_is_refused_at_its_start(monkeypatch, cl
     assert not hidden()
 
 
-def test_a_run_that_diverges_leaves_the_old_weights(cli, monkeypatch):
+@pytest.mark.parametrize("step", [0, 4])
+@pytest.mark.parametrize("deleted", [None, "net.checkpoint"])
+def test_a_run_that_diverges_leaves_the_old_files(cli, monkeypatch, step, deleted):
     cli(*TRAIN)
-    good = Path("net.safetensors").read_bytes()
-    during_training(monkeypatch, 4, lambda: float("nan"))
+    if deleted:
+        Path(deleted).unlink()
+    before = contents()
+    during_training(monkeypatch, step, lambda: float("nan"))
     result = cli(*TRAIN, "--overwrite", "--seed", 1)
     assert result.exit_code == 1
-    assert "epoch 1 are kept in net.checkpoint" in result.stderr
-    assert Path("net.safetensors").read_bytes() == good
+    assert "net.safetensors is left as it was" in result.stderr
+    assert contents() == before
 
 
 def test_training_goes_on_while_the_history_is_open_elsewhere(cli, monkeypatch):

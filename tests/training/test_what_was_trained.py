@@ -48,6 +48,23 @@ def test_every_command_runs_at_the_trained_size(cli):
     assert [each.dim_value for each in sizes[1:]] == [1, 8, 8]
 
 
+@pytest.mark.parametrize("flags", [(), ("--input-shape", "8x8x1")])
+def test_an_input_stage_that_is_edited_after_training_applies(cli, flags):
+    Path("net.cnn").write_text(POOLED if flags else POOLED.replace("32", "8"))
+    cli("train", "net.cnn", "data.npz", *QUICK, *flags)
+    Path("net.cnn").write_text(POOLED.replace("32", "20"))
+    assert cnndsl.load("net.cnn").input_shape == (20, 20, 1)
+    said = cli("run", "net.cnn", "--backend", "numpy").stderr
+    assert "trained at 8x8x1, and net.cnn says 20x20x1" in said
+
+
+def test_a_size_that_is_set_after_training_applies():
+    text = "let side = 8\n" + POOLED.replace("32x32x1", "[side, side, 1]")
+    model = cnndsl.parse(text, backend="numpy")
+    model.fit(X, Y, epochs=1)
+    assert cnndsl.parse(text, model.weights, values={"side": 12}).input_shape == (12, 12, 1)
+
+
 @settings(max_examples=12)
 @given(st.integers(1, 3), st.integers(2, 9), st.integers(3, 9), st.booleans())
 def test_loading_gives_the_model_that_was_trained(dims, written, side, pooled):
