@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from cnndsl.language import syntax
 from cnndsl.language.diagnostics import SourceError, Span, mistake
 from cnndsl.language.expressions import Evaluator
 from cnndsl.language.modules import Definition, Module
-from cnndsl.language.values import BareWord
+from cnndsl.language.values import BareWord, Value
 from cnndsl.network.arguments import choices
 from cnndsl.network.layer import Layer
 
@@ -39,6 +40,22 @@ class Callees(NamedTuple):
     def has(self, name: str) -> bool:
         lower = name.lower()
         return lower in self.module.blocks or name in self.layers or lower in self.layers
+
+    def yields(self, name: str) -> bool:
+        """Whether a value of this name, as in `act=relu`, can stand for a stage."""
+        if name.lower() in self.module.blocks:
+            return False
+        with suppress(Error):  # two plugins claim it, which `find` reports
+            layer = self.layers.get(name) or self.layers.get(name.lower())
+            return layer is None or "yields" in layer.traits
+        return False
+
+    def called(self, name: str, values: Mapping[str, Value]) -> str:
+        """The name of the layer or block that a stage stands for."""
+        passed = values.get(name)
+        if isinstance(passed, str) and self.yields(name) and (self.has(passed) or not self.has(name)):
+            return passed
+        return name
 
     def is_network(self, name: str) -> bool:
         """Whether a stage of this name brings in another file's network."""

@@ -157,9 +157,7 @@ class Expansion:
 
     def _stage(self, stage: syntax.Stage, current: str, place: Place) -> _Added:
         check_place(stage)
-        called = stage.name.text
-        if not place.callees.has(called) and isinstance(passed := place.names.get(called), str):
-            called = passed  # a layer that was passed in, as in `act=relu`
+        called = place.callees.called(stage.name.text, place.names)
         self._budget.spend(len(place.space.prefix) // _CHARACTERS_PER_STEP, stage.head)
         if place.callees.is_network(called):
             return self._network(stage, current, place)

@@ -56,7 +56,7 @@ def check_statically(callees: calls.Callees) -> list[Diagnostic]:
 
 def _check(stage: syntax.Stage, callees: calls.Callees, values: Container[str]) -> None:
     check_place(stage)
-    if stage.name.text in values and not callees.has(stage.name.text):
+    if stage.name.text in values and callees.yields(stage.name.text):
         return  # a layer that is passed in, as in `act=relu`
     if callees.is_network(stage.name.text):
         return  # its arguments depend on the file that it names

@@ -49,7 +49,8 @@ Family = Literal[
 
 # What a layer may promise, so that stored weights outlive edits that change no result:
 # the order of its branches does not matter; it starts with `ops.flatten`.
-Trait = Literal["commutative", "flattens"]
+# One that "yields" leaves its name to a value or a plugin's layer, which files may have had first.
+Trait = Literal["commutative", "flattens", "yields"]
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,8 @@ class Registry:
                 claims = getattr(self, kind).claims.setdefault(item.name, [])
                 if all(item is not earlier for earlier, _ in claims):
                     claims.append((item, plugin))
+                if kind == "layers":
+                    claims[:] = [it for it in claims if "yields" not in it[0].traits] or claims
         return plugin
 
 

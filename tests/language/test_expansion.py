@@ -258,3 +258,14 @@ def test_a_signal_can_insist_on_its_shape():
 def test_a_given_shape_that_looks_channels_first_is_pointed_out(caplog):
     network_of("relu", (3, 224, 224))
     assert "is 224x224x3 meant?" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["attention", "coords", "embedding", "matmul", "noise"])
+def test_a_passed_stage_hides_a_layer_that_yields(name):
+    network = network_of(f"block se n {{ dense n }}\nblock unit {name}=se {{ {name} 3 }}\nunit")
+    assert list(network.nodes) == ["input", "unit1.se1.dense1"]
+
+
+def test_other_values_hide_no_layer():
+    text = 'let noise = "mild"\nblock unit relu=tanh { relu | noise 0.1 }\nunit'
+    assert [node.kind for node in network_of(text)] == ["input", "relu", "noise"]

@@ -163,3 +163,18 @@ def test_the_layer_reference_is_current(cli, examples):
     built_in = [each for each in layers if each.function.__module__.startswith("cnndsl_plugins.")]
     written = (examples.parent / "docs" / "layers.md").read_text(encoding="utf-8")
     assert written == page(built_in) + "\n", "run `cnndsl layers --markdown > docs/layers.md`"
+
+
+def test_a_plugin_keeps_the_name_of_a_layer_that_yields():
+    @cnndsl.layer
+    def attention(scope, x, /):
+        return 2 * x
+
+    class Own:
+        @cnndsl.hookimpl
+        def cnndsl_layers(self):
+            return [attention]
+
+    registry = cnndsl.Registry()
+    registry.register(Own())
+    assert registry.layers["attention"] is attention

@@ -11,7 +11,7 @@ def _projected(scope: Scope, name: str, x: Tensor, n: int, bias: bool) -> Tensor
     return y + scope.weight(f"{name}.bias", (n,), Uniform(x.channels)) if bias else y
 
 
-@layer_in("dense")
+@layer_in("dense", "yields")
 def attention(
     scope: Scope, x: Tensor, /, *, heads: Count = 1, bias: bool = True, qkv_bias: bool | None = None
 ) -> Tensor:
@@ -33,7 +33,7 @@ def attention(
     return _projected(scope, "proj", ops.Attention(heads)(qkv), x.channels, bias)
 
 
-@layer_in("shape")
+@layer_in("shape", "yields")
 def coords(scope: Scope, x: Tensor, /, *, radius: bool = False) -> Tensor:
     """Add a channel for each spatial axis, which runs from -1 to 1 along it, as CoordConv does.
 
@@ -57,7 +57,7 @@ def _standard_normal(random: "np.random.Generator", shape: Shape) -> Array:
     return random.standard_normal(shape, np.float32)
 
 
-@layer_in("dense")
+@layer_in("dense", "yields")
 def embedding(scope: Scope, x: Tensor, /, rows: Count, n: Count) -> Tensor:
     """Replace each whole number, from 0 to `rows` - 1, by its own `n` learned values.
 

@@ -116,7 +116,7 @@ def concat(scope: Scope, branches: Branches, /, *, axis: int = -1) -> Tensor:
     return ops.concat(*branches, axis=along)
 
 
-@merge
+@layer_in("merge", "yields")
 def matmul(scope: Scope, branches: Branches, /) -> Tensor:
     """Multiply two branches as matrices, over their last two axes: MxK by KxN gives MxN.
 

@@ -140,7 +140,7 @@ def dropout(scope: Scope, x: Tensor, /, p: Proportion = 0.5) -> Tensor:
     return ops.where(scope.noise(x.shape) - p, x * (1 / (1 - p)), 0)
 
 
-@normalization
+@layer_in("normalization", "yields")
 def noise(
     scope: Scope, x: Tensor, /, std: Annotated[float, Between(0), TRAINING_ONLY] = 0.1
 ) -> Tensor:
