@@ -1,6 +1,7 @@
 """The lints about forms that mean something else than they seem to."""
 
 from collections.abc import Iterator
+from math import prod
 
 from cnndsl.analysis import layer_facts as facts
 from cnndsl.frontend.build import Analysis
@@ -51,6 +52,7 @@ def _stale_channels(
 def _spans_that_restore(stages: list[syntax.Stage], network: Network) -> set[Span]:
     """Of the expressions in stages that return to an input's channels, as a decoder's last does."""
     channels = {(node.dims, node.shape[-1]) for node in network.inputs.values()}
+    channels |= {(0, prod(node.shape)) for node in network.inputs.values()}  # or all of it, flat
     restores: dict[str, bool] = {}  # whether its values end so, with no weights to mix them again
     last: dict[Span | None, Node] = {}
     for node in reversed(list(network)):

@@ -21,6 +21,12 @@ def _ending(network: Network, output: str) -> tuple[Node, list[Node]]:
     return node, after[::-1]
 
 
+def _upstream(network: Network, node: Node) -> Iterator[Node]:
+    while node.inputs:
+        node = network.nodes[node.inputs[0]]
+        yield node
+
+
 def _keeps_values(node: Node) -> bool:
     return node.passes_through or facts.only_flattens(node)
 
@@ -28,8 +34,10 @@ def _keeps_values(node: Node) -> bool:
 def _after_scores(network: Network) -> list[Node]:
     """The first output is taken for a classifier's if a linear layer gives it several numbers."""
     head, after = _ending(network, network.outputs[0])
-    gives_scores = facts.is_linear(head) and prod(head.shape) == head.shape[-1] > 1
-    return after if gives_scores else []
+    is_vector = prod(head.shape) == head.shape[-1] > 1
+    if facts.pools_globally(head):  # a map for each class, as in Network in Network
+        head = network.nodes[head.inputs[0]]
+    return after if is_vector and facts.is_linear(head) else []
 
 
 def final_relu(network: Network) -> Iterator[Finding]:
@@ -48,7 +56,7 @@ def final_dropout(network: Network) -> Iterator[Finding]:
             node,
             f"this `{node.kind}` comes after the network's last layer",
             "in training it spoils the scores themselves, the right class's too",
-            f"move it before `{_ending(network, network.outputs[0])[0].name}`",
+            f"move it before `{next(filter(facts.is_linear, _upstream(network, node))).name}`",
         )
 
 

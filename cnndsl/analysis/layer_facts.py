@@ -42,6 +42,10 @@ def only_flattens(node: Node) -> bool:
     return len(node.shape) == 1 and all(isinstance(it.op, _FLATTENING) for it in computed(node))
 
 
+def pools_globally(node: Node) -> bool:
+    return node.layer.family == "pooling" and not node.weights and set(node.shape[:-1]) <= {1}
+
+
 def ends_with_bias(node: Node) -> bool:
     out = node.program.outputs[0]
     return out.op == ops.add and any(

@@ -43,6 +43,8 @@ WARNED = [
     ("conv 3 n=8 | relu | add { id, conv 1 n=in.c }", "stale-channels"),
     ("conv 3 n=8 | if in.c > 4 { relu }", "stale-channels"),
     ("dense 10 | relu", "final-relu"),
+    ("conv 1 n=10 | avgpool global | flatten | relu", "final-relu"),
+    ("conv 1 n=10 | maxpool global | dropout 0.2", "final-dropout"),
     ("dense 10 | relu6 | softmax", "final-relu"),
     ("avgpool global | conv 1 n=10 | relu | flatten", "final-relu"),
     ("dense 10 | dropout 0.2 | softmax", "final-dropout"),
@@ -158,3 +160,7 @@ def whiten(scope, x, /):
 def test_a_plugins_layer_is_judged_by_its_ops(text, expected):
     found = analysis_of(text, project, bent, whiten).diagnostics
     assert [each.code for each in found] == expected
+
+
+def test_a_dense_autoencoder_may_count_its_input():
+    assert not lints_of("dense 32 | relu | dense (in.h*in.w*in.c) | sigmoid")
