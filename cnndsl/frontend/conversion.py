@@ -18,6 +18,14 @@ def convert(value: Value, parameter: Parameter, written: syntax.Expression, dims
         raise _error(value, parameter, written, dims) from None
 
 
+def fits(value: Value, parameter: Parameter, dims: int) -> bool:
+    try:
+        converted(value, parameter.annotation, dims)
+    except Unfit:
+        return False
+    return True
+
+
 def _error(
     value: Value, parameter: Parameter, written: syntax.Expression, dims: int
 ) -> SourceError:
@@ -35,6 +43,11 @@ def _error(
             return mistake("limit", message, written.span)
     if isinstance(value, float) and "/" in written.span.text:
         help = "`//` divides and rounds down"
+    if dims == 2 and len(items) == 3 and fits(value, parameter, dims=3):
+        help = (
+            "the input is an image, and a window covers all its channels; "
+            "a volume is written as in `input 32x32x32 dims=3`"
+        )
     message = f"`{parameter.name}` must be {describe(parameter.annotation, dims)}"
     if message.endswith("(from 0 to 1)") and isinstance(value, int | float) and 1 < value < 100:
         help = f"for {value:g}%, write `{value / 100:g}`"

@@ -2,15 +2,13 @@
 
 from collections import ChainMap
 from collections.abc import Container, Iterator
-from contextlib import suppress
 
 from cnndsl.frontend import calls
-from cnndsl.frontend.conversion import convert
+from cnndsl.frontend.conversion import convert, fits
 from cnndsl.frontend.habits import swapped_sizes
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Diagnostic, SourceError, mistake
 from cnndsl.language.modules import Definition
-from cnndsl.network.arguments import Unfit, converted
 from cnndsl.network.layer import Count, Parameter
 
 # Each report looks for the nearest name, which is slow, and nobody reads more than this many.
@@ -76,11 +74,8 @@ def _check(stage: syntax.Stage, callees: calls.Callees, values: Container[str]) 
 
 
 def _convert_at_any_rank(written: syntax.Literal, parameter: Parameter) -> None:
-    for dims in (1, 3):
-        with suppress(Unfit):
-            converted(written.value, parameter.annotation, dims)
-            return
-    convert(written.value, parameter, written, 2)
+    if not any(fits(written.value, parameter, dims) for dims in (1, 3)):
+        convert(written.value, parameter, written, 2)
 
 
 def _stages(file: syntax.File) -> Iterator[tuple[syntax.Stage, Container[str]]]:

@@ -83,7 +83,15 @@ _OUR_NAMES = {
 }
 _WORKED_OUT = {"_", "input", "in_channels", "in_features", "num_features", "num_channels"}
 _CHANGE_NOTHING = {"name", "inplace"}
-_OUR_ACTIVATIONS = {"swish": "silu", "linear": "", "none": "", "log_softmax": "logsoftmax"}
+_OUR_ACTIVATIONS = {
+    **{name: name for name in _ACTIVATIONS.split()},
+    **dict.fromkeys(("", "linear", "none"), ""),
+    "swish": "silu",
+    "log_softmax": "logsoftmax",
+    "leaky_relu": "leakyrelu 0.2",
+    "hard_silu": "hardswish",
+    "hard_swish": "hardswish",
+}
 GENERAL_ADVICE = "a stage is written `conv 3 n=16 stride=2`; `cnndsl layers` lists the layers"
 
 
@@ -108,6 +116,7 @@ def translated(call: ast.Call) -> tuple[str, list[str]]:
             if _is_shallow(value) and (text := _value(value, whole=key == "input_shape")):
                 given[key] = text
             else:
+                given.pop(key, None)  # their default is not what was asked for
                 left_out.append(key)
 
     if name.startswith("Adaptive") and given.pop("output_size", None) != "1":
@@ -125,15 +134,17 @@ def translated(call: ast.Call) -> tuple[str, list[str]]:
     for key in [key for key in given if key in _OUR_NAMES]:
         if (text := given.pop(key)) not in ("valid", "none"):
             stage += f" {_OUR_NAMES[key]}={text}"
+    if re.match(r"avgpool .* pad=same", stage):  # only Keras pads a pool so
+        stage += " count_pad=false"
+    if name == "Upsample" and given.get("align_corners") in ("true", "false"):
+        stage += " coordinates=align_corners" * (given.pop("align_corners") == "true")
     if given.get("dim") in ("1", "-1"):
         del given["dim"]
     shape, activation = given.pop("input_shape", ""), given.pop("activation", "")
+    if activation not in _OUR_ACTIVATIONS:
+        left_out.append(f"activation={activation}")
     signal = " dims=1" * (name.endswith("1D") and shape.count("x") == 1)
-    stages = [
-        shape and f"input {shape}{signal}",
-        stage,
-        _OUR_ACTIVATIONS.get(activation, activation),
-    ]
+    stages = [shape and f"input {shape}{signal}", stage, _OUR_ACTIVATIONS.get(activation)]
     return " | ".join(filter(None, stages)) or "id", [*left_out, *given]
 
 
@@ -151,6 +162,8 @@ def _value(node: ast.expr, whole: bool = False) -> str | None:
         case ast.Name(name) | ast.Attribute(attr=name):
             return name
         case ast.Tuple(items) | ast.List(items):
+            if any(isinstance(item, ast.Tuple | ast.List) for item in items):
+                return None  # Keras pairs the two ends of each axis, which is not the order here
             sizes = [_value(item) or "" for item in items]
             if len(set(sizes)) == 1 and not whole:
                 return sizes[0]

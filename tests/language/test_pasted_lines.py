@@ -21,6 +21,13 @@ PASTED = [
     ("DepthwiseConv2D(3)", "conv 3 n=here.c groups=here.c"),
     ("MaxPooling2D()", "maxpool 2"),
     ("AveragePooling2D(pool_size=(3, 3), strides=1)", "avgpool 3 stride=1"),
+    ("AveragePooling2D(3, 1, 'same')", "avgpool 3 stride=1 pad=same count_pad=false"),
+    ("Dense(4, activation='leaky_relu')", "dense 4 | leakyrelu 0.2"),
+    ("Dense(4, activation='softsign')", "dense 4"),
+    (
+        "nn.Upsample(scale_factor=2, mode='bilinear', align_corners=True)",
+        "upsample 2 mode=bilinear coordinates=align_corners",
+    ),
     ("GlobalAveragePooling2D()", "avgpool global | flatten"),
     ("Flatten(), Dense(10, activation=tf.nn.softmax)", "flatten | dense 10 | softmax"),
     ("Dropout(rate=0.25)", "dropout 0.25"),
@@ -84,6 +91,16 @@ def test_what_is_left_out_is_said_and_never_run(tmp_path, monkeypatch):
     assert (error.span.line, error.help) == (3, "write `dense 2`")
     assert "kernel_initializer" in error.notes[0]
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("call", ["ZeroPadding2D(((0, 1), (0, 1)))", "MaxPooling2D(size())"])
+def test_no_line_is_given_for_a_size_that_is_not_understood(call):
+    assert "`cnndsl layers`" in error_of(call).help
+
+
+def test_a_window_of_three_sizes_is_told_of_volumes():
+    volume = re.search("`(input .*)`", error_of("input 32x32x32 | conv 3x3x3").help)[1]
+    assert network_of(f"{volume} | conv 3x3x3 n=2").output_shapes == [(30, 30, 30, 2)]
 
 
 def test_other_python_is_called_that():
