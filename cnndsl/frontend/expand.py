@@ -131,8 +131,8 @@ class Expansion:
                     written = statement.label or statement.name
                     local = name.removeprefix(place.space.prefix)
                     place.space.stages[local] = Named(written, current, inside)
-                    if name == place.top.until:
-                        raise subnetworks.Reached(current, written.span)
+                    if name in place.top.until:
+                        raise subnetworks.Reached(name, current, written.span)
             case syntax.Reference():
                 current = self.progress.recall(statement.path, place)
                 self.progress.read_shapes[statement.span][self.nodes.shape(current)] = None
@@ -151,8 +151,8 @@ class Expansion:
                 return current
         if statement.label:
             place.space.remember(statement.label, current, inside)
-            if place.space.prefix + statement.label.text == place.top.until:
-                raise subnetworks.Reached(current, statement.label.span)
+            if (name := place.space.prefix + statement.label.text) in place.top.until:
+                raise subnetworks.Reached(name, current, statement.label.span)
         return current
 
     def _stage(self, stage: syntax.Stage, current: str, place: Place) -> _Added:
@@ -226,9 +226,14 @@ class Expansion:
             if others or request.until is not None:
                 raise subnetworks.unfinished(request, stage, inner)
         except subnetworks.Reached as reached:
-            output, self.progress.definitions[request.arguments["until"].value.span] = reached.args
-        added = islice(reversed(self.nodes.by_name), len(self.nodes.by_name) - before)
-        self.subnetworks.append(subnetworks.record(request, inner, current, tuple(added)[::-1]))
+            last, output, defined = reached.args
+            if last in place.top.until:  # a file around this one ends here
+                request = request._replace(until=last.removeprefix(inner.space.prefix))
+                raise
+            self.progress.definitions[request.arguments["until"].value.span] = defined
+        finally:
+            added = islice(reversed(self.nodes.by_name), len(self.nodes.by_name) - before)
+            self.subnetworks.append(subnetworks.record(request, inner, current, tuple(added)[::-1]))
         return name, output, inner.space
 
     def _declared(self, of: Definition | Module) -> frozenset[str]:

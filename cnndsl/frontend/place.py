@@ -24,7 +24,7 @@ class TopLevel:
 
     overrides: dict[str, Value]  # of the `let`s that have not run yet
     input: str | None = None  # the node that its first chain starts from
-    until: str | None = None  # the full name of the stage that ends it early
+    until: tuple[str, ...] = ()  # full names of the stages that end it, or a file around it, early
     values: dict[Module, dict[str, Value]] = field(default_factory=dict)  # each file's `let`s
 
 

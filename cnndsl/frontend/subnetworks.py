@@ -25,7 +25,7 @@ _STANDARDIZE = replace(input_, name="standardize", family="normalization")
 
 
 class Reached(Exception):
-    """The stage that `until` names has been added. It holds that stage's node and place."""
+    """The stage that `until` names has been added. It holds its full name, node and place."""
 
 
 class Request(NamedTuple):
@@ -88,7 +88,8 @@ def place_inside(
     frame = Frame("block", name, title, stage.span, caption=request.caption, is_network=True)
     space = replace(outer.space.inner(name, labels, None), top=None)
     inner = Place.at_top(calls.Callees(request.module, outer.callees.layers), space, request.values)
-    inner.top.until = None if request.until is None else space.prefix + request.until
+    own = () if request.until is None else (space.prefix + request.until,)
+    inner.top.until = (*outer.top.until, *own)
     return inner._replace(frames=(*outer.frames, frame), depth=outer.deeper(stage.head).depth)
 
 
@@ -139,7 +140,7 @@ def unfinished(request: Request, stage: syntax.Stage, inner: Place) -> SourceErr
     if request.until is None:
         help = "name the last stage that you need with `until=`, and read others as `@label.stage`"
         return mistake("bad-use", f"{path} has several outputs", stage.head, help)
-    meant = nearest(request.until, [*known, *space.labels])
+    meant = nearest(request.until, [it for it in (*known, *space.labels) if it != request.until])
     help = f"`cnndsl summary {path}` lists them"
     if meant:
         help = f"did you mean `{meant if meant.isidentifier() else show(meant)}`?"

@@ -144,3 +144,15 @@ def test_files_that_double_one_another_stop_at_the_limit():
     for level in range(1, 40):
         Path(f"f{level}.cnn").write_text(f'repeat 2 {{ network "f{level - 1}.cnn" }}')
     assert error_of('network "f39.cnn"').code == "limit"
+
+
+def test_until_reaches_into_a_network_inside(tmp_path):
+    (tmp_path / "inner.cnn").write_text("conv 3 n=4 as low | relu")
+    (tmp_path / "outer.cnn").write_text('network "inner.cnn" as encoder | dense 3')
+    (tmp_path / "top.cnn").write_text('network "outer.cnn" until="encoder.low" as base | tanh')
+    network = cnndsl.load(tmp_path / "top.cnn").network
+    assert list(network.nodes) == ["input", "base.encoder.low", "tanh1"]
+    assert [(each.name, each.until) for each in network.subnetworks] == [
+        ("base.encoder", "low"),
+        ("base", "encoder.low"),
+    ]
