@@ -87,6 +87,8 @@ def _show(path: Path, analysis: Analysis) -> None:
     if errors := analysis.errors:
         terminal.note(f"{path}: {number_of(len(errors), 'error')}")
         return
+    if analysis.network:
+        common.note_stored_values(analysis.network.source)
     verdict = number_of(len(analysis.diagnostics), "warning") if analysis.diagnostics else "ok"
     if network := analysis.network:
         size = number_of(costs.total(network, "params"), "parameter")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
@@ -18,7 +19,7 @@ from cnndsl.cli import terminal
 from cnndsl.errors import Error
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import Source, read_source
-from cnndsl.language.overrides import parsed_values, with_values
+from cnndsl.language.overrides import differing_from, parsed_values, show_values, with_values
 from cnndsl.language.values import Value
 from cnndsl.ops import Shape, show_shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
@@ -217,6 +218,23 @@ def stored_shape(path: Path) -> tuple[Shape, str] | None:
         logging.getLogger("cnndsl").warning("%s; no input shape is taken from it", error.message)
         return None
     return (shape, "the weights") if shape else None
+
+
+def note_stored_values(source: Source) -> None:
+    """For commands that describe the text, while `run` would use what the weights were set to."""
+    beside = source.path.with_suffix(".safetensors") if source.path else None
+    if not (beside and beside.is_file()):
+        return
+    from cnndsl.weights import read_weights
+
+    with suppress(Error):  # `stored_shape` reports damaged weights
+        stored = read_weights(beside, arrays=False).metadata.values
+        if stored and (values := differing_from(source, stored)):
+            flags = (f"--set {shlex.quote(show_values(dict([each])))}" for each in values.items())
+            terminal.note(
+                f"this is {source.name} as written; for the network that {beside.name} holds, "
+                f"add {' '.join(flags)}"
+            )
 
 
 def load_network(

@@ -39,6 +39,8 @@ def command(
         common.load_network(path, input_shape, registry, values) for path in (old, new)
     )
     common.note_input(after)
+    for network in (before, after):
+        common.note_stored_values(network.source)
     changes = diff(before, after)
     if as_json:
         totals = {"before": _totals(before), "after": _totals(after)}

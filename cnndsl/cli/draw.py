@@ -70,5 +70,6 @@ def command(
         check_settings(output, style, depth, direction)
     network = common.load_network(path, input_shape, registry, values)
     common.note_input(network)
+    common.note_stored_values(network.source)
     draw(network, output, style, depth, direction)
     terminal.note(f"wrote {output}")

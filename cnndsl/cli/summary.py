@@ -28,7 +28,9 @@ def command(
     """Show each layer's output shape, parameters, multiply-adds and receptive field."""
     from cnndsl.views.summary import summarize
 
-    summary = summarize(common.load_network(path, input_shape, registry, values), formulas)
+    network = common.load_network(path, input_shape, registry, values)
+    common.note_stored_values(network.source)
+    summary = summarize(network, formulas)
     if as_json:
         terminal.show_json(summary.to_json())
     else:

@@ -86,6 +86,18 @@ def defined_in(source: Source, values: Mapping[str, Value]) -> dict[str, Value]:
     return {name: value for name, value in values.items() if name in known}
 
 
+def differing_from(source: Source, values: Mapping[str, Value]) -> dict[str, Value]:
+    """Those of `values` that the file has a `let` for, written otherwise and not set."""
+    lets = (each for each in parse(source).statements if isinstance(each, syntax.Let))
+    written = {let.name.text: let.value.span.text for let in reversed(list(lets))}
+    return {
+        name: value
+        for name, value in values.items()
+        if name in written.keys() - source.values.keys()
+        and show_values({name: value}) != f"{name}={written[name]}"
+    }
+
+
 def show_values(values: Mapping[str, Value]) -> str:
     """As in `width=32 act=silu`."""
     return " ".join(

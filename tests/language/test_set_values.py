@@ -67,6 +67,13 @@ def test_a_stored_value_may_be_written_into_the_file():
     assert width_of(cnndsl.load("net.cnn")) == 5
 
 
+@pytest.mark.parametrize("command", ["check", "summary", "diff net.cnn", "draw -o a.svg"])
+def test_describing_the_text_names_the_flag_for_the_weights(command):
+    cnndsl.load("net.cnn", values={"width": 5, "act": "relu"}).save("net.safetensors")
+    assert "add --set width=5\n" in cli(*command.split(), "net.cnn").stderr
+    assert "--set" not in cli(*command.split(), "net.cnn", "--set", "width=3").stderr
+
+
 def test_a_torch_module_keeps_them():
     torch = pytest.importorskip("torch")
     module = cnndsl.parse(TEXT, values={"width": 5}).to_torch()
