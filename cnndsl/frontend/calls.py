@@ -53,7 +53,11 @@ class Callees(NamedTuple):
     def called(self, name: str, values: Mapping[str, Value]) -> str:
         """The name of the layer or block that a stage stands for."""
         passed = values.get(name)
-        if isinstance(passed, str) and self.yields(name) and (self.has(passed) or not self.has(name)):
+        if (
+            isinstance(passed, str)
+            and self.yields(name)
+            and (self.has(passed) or not self.has(name))
+        ):
             return passed
         return name
 

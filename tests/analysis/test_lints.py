@@ -163,4 +163,4 @@ def test_a_plugins_layer_is_judged_by_its_ops(text, expected):
 
 
 def test_a_dense_autoencoder_may_count_its_input():
-    assert not lints_of("dense 32 | relu | dense (in.h*in.w*in.c) | sigmoid")
+    assert not codes("dense 32 | relu | dense (in.h*in.w*in.c) | sigmoid")
