@@ -45,6 +45,8 @@ def _stem(items: list[Item], shared: bool) -> str:
     if not (first.branches and first.stage):
         return "_".join(item.kind for item in items).replace("batchnorm", "bn")
     op = first.stage.traced().program.outputs[0].op
+    if op == ops.add and len(first.branches) > 2:
+        return "parallel"
     if op == ops.add and all(branch.items for branch in first.branches):
         return "projected"
     return "fork" if isinstance(op, ops.Concat) else _MERGE_NAMES.get(op, "merge")

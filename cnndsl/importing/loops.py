@@ -36,6 +36,8 @@ def with_repeats(items: list[Item], is_repeated: bool = False) -> list[Item]:
     keys, folded, at = [_key(each, True) for each in items], [], 0
     while at < len(keys):
         period, times = next(_periods(keys, at))
+        if period > 1 and at and items[at].family in ("activation", "normalization"):
+            period, times = 1, 1  # it belongs with the layer before it
         run, again = [], is_repeated or times > 1
         for item in items[at : at + period]:
             branches = [Chain(with_repeats(it.items, again), it.start) for it in item.branches]

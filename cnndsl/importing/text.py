@@ -5,6 +5,7 @@ from itertools import takewhile
 from cnndsl.frontend.input_shapes import probably_meant
 from cnndsl.importing import blocks
 from cnndsl.importing.classes import Classes
+from cnndsl.importing.fans import with_each
 from cnndsl.importing.labels import choose_labels
 from cnndsl.importing.loops import with_loops, with_repeats
 from cnndsl.importing.modules import gather_modules
@@ -20,7 +21,7 @@ from cnndsl.ops import show_shape
 _WIDTH = 96
 # In a long chain, layers of these families stay on the line of the layer before them.
 _TRAILING = ("activation", "normalization", "pooling", "shape")
-_CONTROL = ("repeat", "for", "if")
+_CONTROL = ("repeat", "for", "each", "if")
 
 
 def write_text(stages: Stages, origin: str) -> tuple[str, list[Stage]]:
@@ -133,7 +134,8 @@ class _Writer:
         if not item.branches:
             return [head]
         merges = item.kind not in _CONTROL
-        branches = [self.chain(each, current, depth + 1, merges) for each in item.branches]
+        chains = with_each(item.branches)
+        branches = [self.chain(each, current, depth + 1, merges) for each in chains]
         short = f"{head} {{ {', '.join(lines[0] for lines in branches)} }}"
         if len(short) <= room and all(len(lines) == 1 for lines in branches):
             return [short]

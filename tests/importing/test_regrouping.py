@@ -134,3 +134,39 @@ def test_random_graphs_compute_what_they_did(seed):
         return list(dict.fromkeys([made[-1], chance.choice(made[1:])][: chance.randint(1, 2)]))
 
     assert text_of(build)
+
+
+def pool(x, size):
+    return merge("maxpool", x, size=(size, size), stride=(1, 1), pad=(size // 2,) * 4)
+
+
+@pytest.mark.parametrize(
+    ("branches", "written"),
+    [
+        (lambda x: [x, conv(x), conv(x), conv(x)], "id, each i in range(3) { conv 1 n=4 }"),
+        (
+            lambda x: [pool(x, 7), pool(x, 5), pool(x, 3), x],
+            "each k in [7, 5, 3] { maxpool k stride=1 pad=k//2 }, id",
+        ),
+        (
+            lambda x: [conv(x, 2), conv(x), conv(x), conv(x)],
+            "conv 1 n=2, each i in range(3) { conv 1 n=4 }",
+        ),
+        (lambda x: [conv(x), conv(x), x], "conv 1 n=4, conv 1 n=4, id"),
+        (
+            lambda x: [part(x, 0, 1), part(x, 2, 3), part(x, 1, 2)],
+            "slice 0 1, slice 2 3, slice 1 2",
+        ),
+    ],
+)
+def test_like_branches_are_written_once(branches, written):
+    assert text_of(lambda x: merge("concat", *branches(x))) == f"concat {{ {written} }}"
+
+
+def test_a_repeat_does_not_start_at_an_activation():
+    def build(x):
+        for n in (2, 4, 4):
+            x = conv(merge("relu", x) if x.inputs else x, n)
+        return merge("relu", x)
+
+    assert text_of(build) == "conv 1 n=2 | relu repeat 2 { conv 1 n=4 | relu }"
