@@ -36,6 +36,11 @@ class File:
         self.client, self.uri = client, path if isinstance(path, str) else path.as_uri()
         self.name = types.TextDocumentIdentifier(self.uri)
         self.text = None
+        # A queue, since `wait_for_notification` misses the second of two that arrive together.
+        if not hasattr(client, "published"):
+            client.published = asyncio.Queue()
+            handlers = client.protocol.fm.features
+            handlers[types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS] = client.published.put_nowait
 
     def send(self, text):
         opened = self.text is not None
@@ -51,8 +56,7 @@ class File:
 
     async def published(self):
         while True:
-            waiting = self.client.wait_for_notification(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
-            params = await asyncio.wait_for(waiting, 60)
+            params = await asyncio.wait_for(self.client.published.get(), 60)
             if params.uri == self.uri and params.version in (self.version, None):
                 return list(params.diagnostics)
 

@@ -30,7 +30,8 @@ def variables(tmp_path, monkeypatch):
         for index, (pixels, label) in enumerate(zip(x, y, strict=True)):
             (tmp_path / folder / str(label)).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(f"{folder}/{label}/{index}.png")
-    Image.fromarray(x[0]).save("cat.png")
+    for name, pixels in zip(("cat", "a", "b"), x, strict=False):
+        Image.fromarray(pixels).save(f"{name}.png")
     np.save("batch.npy", x)
     shutil.copy(ROOT / "examples/zoo/lenet5.cnn", "lenet5.cnn")
     return {"cnndsl": cnndsl, "x": x, "y": y, "x_test": x, "y_test": y}
