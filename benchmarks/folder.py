@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from cnndsl import zoo
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SMALL_NETWORK = """
 input 32x32x3
@@ -25,7 +27,7 @@ conv 3 n=32 pad=1 | relu | maxpool 2 | conv 3 n=64 pad=1 | relu | maxpool 2 | de
 CASES = {
     "small": ((64, 64), SMALL_NETWORK),
     "large": ((500, 375), SMALL_NETWORK),
-    "resnet18": ((500, 375), (EXAMPLES / "zoo" / "resnet18.cnn").read_text()),
+    "resnet18": ((500, 375), zoo.path_of("resnet18").read_text()),
 }
 SCRIPT = """
 import sys, numpy as np, onnxruntime

@@ -75,5 +75,5 @@ def import_extra(module: str, extra: str, job: str = "this") -> ModuleType:
     except ModuleNotFoundError as error:
         raise PluginError(
             f"{job} needs the `{error.name}` package, which is not installed",
-            f'run `pip install ".[{extra}]"` in your copy of cnndsl',
+            f'run `pip install "cnndsl[{extra}]"`',
         ) from error

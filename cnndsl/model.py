@@ -27,6 +27,7 @@ from cnndsl.plugging.registry import Registry, installed
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.trained_size import at_trained_size
 from cnndsl.weights import Weights, initial_weights, read_weights
+from cnndsl.zoo.published import PRETRAINED
 
 if TYPE_CHECKING:
     import networkx
@@ -69,7 +70,7 @@ class Model(Runner):
     def with_weights(self, weights: Mapping[str, ArrayLike]) -> Model:
         """A model with these weights. A plain mapping keeps this model's preprocessing."""
         if not isinstance(weights, Weights):
-            weights = Weights(weights, replace(self.metadata, trained=True))
+            weights = Weights(weights, replace(self.metadata, trained=True, pretrained=()))
         backend = self.backend.name
         return Model(self.network, weights, self.registry, backend, self.options, self.ledger)
 
@@ -160,6 +161,7 @@ def load(
     *,
     input_shape: ShapeArgument = None,
     values: Mapping[str, Any] | None = None,
+    pretrained: bool = False,
     seed: int = 0,
     device: str = "cpu",
     check_scale: bool = True,
@@ -168,10 +170,12 @@ def load(
     """Read a `.cnn` file, with `model.safetensors` beside it unless other weights are given.
 
     `values` overrides top-level `let`s, over those that are stored with the weights.
+    `pretrained` gives a zoo network its published weights, also as a `network` stage.
     `check_scale=False` accepts data on another scale than the training data.
     """
     options = Options(threads, device, check_scale)
     source = with_values(read_source(path), values)
+    weights = _or_pretrained(weights, pretrained)
     return assemble(source, weights, backend, options, input_shape, seed, registry)
 
 
@@ -183,6 +187,7 @@ def parse(
     *,
     input_shape: ShapeArgument = None,
     values: Mapping[str, Any] | None = None,
+    pretrained: bool = False,
     seed: int = 0,
     device: str = "cpu",
     check_scale: bool = True,
@@ -193,6 +198,7 @@ def parse(
         raise Error(f"`parse` takes a network's text, not {text!r:.60}", "`load` reads a file")
     options = Options(threads, device, check_scale)
     source = with_values(Source("<text>", text), values)
+    weights = _or_pretrained(weights, pretrained)
     return assemble(source, weights, backend, options, input_shape, seed, registry)
 
 
@@ -216,6 +222,12 @@ def from_torch(
     assert read
     text, weights = read(module, input_shape, preprocess=preprocess)
     return parse(text, weights, backend, threads, device=device, registry=registry)
+
+
+def _or_pretrained(weights: WeightsArgument, pretrained: bool) -> WeightsArgument:
+    if pretrained and weights is not None:
+        raise Error("give `weights` or `pretrained`, not both")
+    return PRETRAINED if pretrained else weights
 
 
 def weights_beside(source: Source) -> Path | None:
@@ -245,6 +257,8 @@ def assemble(
         note_read(registry.files)
         note_read([*filter(None, [source.path]), *network.source.used], "network")
     stored = initial_weights(network, seed) if found is None else found
+    if stored.metadata.pretrained and not stored.description:  # it holds only those parts
+        stored = Weights({**initial_weights(network, seed), **stored}, stored.metadata)
     return Model(network, stored, registry, backend, options, ledger)
 
 

@@ -9,17 +9,18 @@ import tempfile
 from pathlib import Path
 
 import cnndsl
+from cnndsl import zoo
 
 DOCS = Path(__file__).resolve().parent
 EXAMPLES, IMAGES = DOCS.parent / "examples", DOCS / "images"
 
 
 def draw_zoo() -> None:
-    for path in sorted((EXAMPLES / "zoo").glob("*.cnn")):
-        model = cnndsl.load(path, weights=False, backend="numpy")
+    for name in zoo.names():
+        model = cnndsl.load(zoo.PREFIX + name, backend="numpy")
         for style in ("graph", "volumes"):
-            model.draw(IMAGES / f"{path.stem}-{style}.svg", style=style)
-        if path.stem == "resnet18":
+            model.draw(IMAGES / f"{name}-{style}.svg", style=style)
+        if name == "resnet18":
             model.draw(IMAGES / "resnet18-graph-right.svg", direction="right")
 
 

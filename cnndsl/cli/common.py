@@ -24,6 +24,7 @@ from cnndsl.language.values import Value
 from cnndsl.ops import Shape, show_shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
 from cnndsl.plugging.registry import Registry, installed
+from cnndsl.zoo.published import PRETRAINED
 
 if TYPE_CHECKING:
     from cnndsl.model import Model
@@ -113,11 +114,6 @@ plugin_option = click.option(
     callback=lambda context, option, files: Registry(files) if files else installed(),
     help="Load a plugin from a Python file.",
 )
-weights_option = click.option(
-    "--weights",
-    metavar="FILE",
-    help="A safetensors file or hf:OWNER/NAME. Default: MODEL.safetensors, if it is there.",
-)
 backend_option = click.option(
     "--backend", default=DEFAULT_BACKEND, show_default=True, help="What runs the network."
 )
@@ -143,6 +139,21 @@ _RUNNING_OPTIONS = (
         help="Accept data on another scale than the training data.",
     ),
 )
+
+
+def weights_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --weights and --pretrained. The command gets either as `weights`."""
+
+    @wraps(command)
+    def choose(weights: str | None, pretrained: bool, **given: Any) -> None:
+        if weights and pretrained:
+            raise click.UsageError("give --weights or --pretrained, not both")
+        command(weights=PRETRAINED if pretrained else weights, **given)
+
+    help = "Use the published weights of zoo:NAME, or of the zoo networks in MODEL."
+    click.option("--pretrained", is_flag=True, help=help)(choose)
+    help = "A safetensors file or hf:OWNER/NAME. Default: MODEL.safetensors, if it is there."
+    return click.option("--weights", metavar="FILE", help=help)(choose)
 
 
 @dataclass(frozen=True)
@@ -199,11 +210,12 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
         command(request=request, **given)
 
     argument = click.argument("path", metavar="MODEL", type=FILE)
+    decorated: Callable[..., None] = gather
     for option in reversed(
         (argument, weights_option, shape_option, set_option, *_RUNNING_OPTIONS, plugin_option)
     ):
-        option(gather)
-    return gather
+        decorated = option(decorated)
+    return decorated
 
 
 def stored_shape(path: Path) -> tuple[Shape, str] | None:

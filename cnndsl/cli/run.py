@@ -68,7 +68,9 @@ def command(
     network = model.network
     note_input(network)
     if is_untrained(model):
-        note(f"untrained: the weights are random (seed {request.seed}); `cnndsl train` learns them")
+        parts = " and ".join(f"`{name}`" for name in model.metadata.pretrained)
+        which = f"the weights outside {parts}" if parts else "the weights"
+        note(f"untrained: {which} are random (seed {request.seed}); `cnndsl train` learns them")
     # A row of a saved array is known only by its place, so there no image may be left out.
     faults: list[Error] = []
     on_fault = None if output else faults.append

@@ -1,6 +1,5 @@
 """`cnndsl zoo`"""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,13 @@ from cnndsl.cli import common, terminal
 from cnndsl.files import note_read, require_writable, write_bytes
 from cnndsl.plugging.registry import installed
 from cnndsl.views.table import text_table
-
-_TABLE_SUFFIX = ".names.toml"
+from cnndsl.zoo.published import PUBLISHED
 
 
 @click.command("zoo")
 @click.argument("name", required=False)
 @click.option("-o", "--output", type=common.FILE, metavar="FILE.cnn", help="Copy NAME there.")
-@click.option("--overwrite", is_flag=True, help="Replace files that are there.")
+@click.option("--overwrite", is_flag=True, help="Replace a file that is there.")
 @common.json_option
 def command(name: str | None, output: Path | None, overwrite: bool, as_json: bool) -> None:
     """List the networks that come with cnndsl, or print or copy one.
@@ -47,39 +45,35 @@ def _list(as_json: bool) -> None:
         return
     header = ("name", "shapes", "parameters", "multiply-adds", "published weights")
     rows = [
-        (it["name"], it["shapes"], f"{it['params']:,}", f"{it['macs']:,}", it["pretrained"] or "")
+        (it["name"], it["shapes"], f"{it['params']:,}", f"{it['macs']:,}", _published(it))
         for it in networks
     ]
     terminal.show(text_table(header, rows, right=(2, 3)))
-    terminal.note("\nWrite zoo:NAME for a model's path; `cnndsl zoo NAME -o FILE` copies one out.")
+    terminal.note("\nWrite zoo:NAME for a model's path, and --pretrained for its weights.")
+    terminal.note("`cnndsl zoo NAME -o FILE` copies one out.")
 
 
 def _facts(name: str) -> dict[str, Any]:
     network = common.load_network(Path(zoo.PREFIX + name), None, installed())
     totals = {cost: costs.total(network, cost) for cost in costs.NOUNS}
-    return {"name": name, "shapes": costs.shapes(network), **totals, "pretrained": _published(name)}
+    weights = PUBLISHED[name].weights if name in PUBLISHED else None
+    parts = [it.name for it in network.subnetworks if zoo.name_at(it.source.path) in PUBLISHED]
+    facts = {"name": name, "shapes": costs.shapes(network), **totals}
+    return facts | {"pretrained": weights, "pretrained_parts": parts}
 
 
-def _published(name: str) -> str | None:
-    table = zoo.path_of(name).with_suffix(_TABLE_SUFFIX)
-    return tomllib.loads(table.read_text("utf-8")).get("pretrained") if table.exists() else None
+def _published(facts: dict[str, Any]) -> str:
+    return facts["pretrained"] or ", ".join(f"its {it}'s" for it in facts["pretrained_parts"])
 
 
 def _copy(path: Path, output: Path, overwrite: bool) -> None:
-    """With its table of names, so that published weights load into the copy."""
     if output.suffix.lower() != ".cnn":
         raise click.BadParameter("it must end in .cnn", param_hint="-o")
-    copies, table = {output: path.read_bytes()}, path.with_suffix(_TABLE_SUFFIX)
-    note_read([path, table])
-    require_writable(output, overwrite=overwrite or _is_copy(output, [path]))
-    if table.exists():
-        copies[beside := output.with_suffix(_TABLE_SUFFIX)] = table.read_bytes()
-        tables = list(table.parent.glob(f"*{_TABLE_SUFFIX}")) if overwrite else [table]
-        require_writable(beside, made_by_us=lambda found: _is_copy(found, tables))
-    for target, content in copies.items():
-        write_bytes(target, content)
-        terminal.note(f"wrote {target}")
-
-
-def _is_copy(path: Path, originals: list[Path]) -> bool:
-    return path.is_file() and any(path.read_bytes() == each.read_bytes() for each in originals)
+    content = path.read_bytes()
+    note_read([path])
+    is_copy = output.is_file() and output.read_bytes() == content
+    require_writable(output, overwrite=overwrite or is_copy)
+    write_bytes(output, content)
+    terminal.note(f"wrote {output}")
+    if path.stem in PUBLISHED:
+        terminal.note(f"--weights {PUBLISHED[path.stem].weights} gives it the published weights")

@@ -151,7 +151,7 @@ def _with_suited_heads(
 ) -> Network:
     """The network, or a copy with a score for each class if trained weights meet other classes."""
     network, registry = runner.network, runner.registry
-    if not start.metadata.trained:
+    if not (start.metadata.trained or start.metadata.pretrained):
         return network
     tasks = choose_tasks(registry.tasks, network, start.metadata, data, settings)
     for task, targets in zip(tasks, data.targets, strict=True):

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +13,8 @@ from cnndsl.errors import Error, nearest
 from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source, SourceError
 from cnndsl.network.layer import Layer
-from cnndsl.network.network import Network
-from cnndsl.weights import OutputMetadata, Weights, initial_weights
+from cnndsl.network.network import Network, Node
+from cnndsl.weights import Metadata, OutputMetadata, Weights, initial_weights
 
 
 def with_new_head(network: Network, stored: Weights, seed: int) -> tuple[Weights, tuple[str, ...]]:
@@ -22,6 +22,8 @@ def with_new_head(network: Network, stored: Weights, seed: int) -> tuple[Weights
 
     A head is dense layers, or one other layer for each output. Any other difference is an error.
     """
+    if stored.metadata.pretrained:
+        return _around_parts(network, stored, seed)
     known = set(stored.match(network).layers)
     unlike = [
         node.name
@@ -36,6 +38,16 @@ def with_new_head(network: Network, stored: Weights, seed: int) -> tuple[Weights
     if not (kept and new and (few_layers or all(stored[name].ndim <= 2 for name in dropped))):
         return stored.matched_to(network), ()
     return restarted(network, stored, new, seed), new
+
+
+def _around_parts(network: Network, stored: Weights, seed: int) -> tuple[Weights, tuple[str, ...]]:
+    """Only some parts are trained, and every layer before or after them is new."""
+    parts = tuple(f"{name}." for name in stored.metadata.pretrained)
+    kept = {name: stored[name] for name in stored if name.startswith(parts)}
+    new = tuple(it.name for it in network if it.weights and not f"{it.owner}.".startswith(parts))
+    initial, metadata = initial_weights(network, seed), Metadata(inputs=stored.metadata.inputs)
+    arrays = {name: initial[name] for name in weights_of(network, new)} | kept
+    return Weights(arrays, metadata, origin=stored.origin).matched_to(network), new
 
 
 def restarted(network: Network, stored: Weights, layers: tuple[str, ...], seed: int) -> Weights:
@@ -56,26 +68,32 @@ def restarted(network: Network, stored: Weights, layers: tuple[str, ...], seed: 
 
 
 def resized_head(network: Network, layers: Mapping[str, Layer], output: str, count: int) -> Network:
-    """A copy with `count` scores in `output`, if the last layer spells their number out."""
-    source, place = network.source, network.outputs.index(output)
+    """A copy with `count` scores in `output`, if the last layer has their number or a `let`."""
+    place = network.outputs.index(output)
     wanted = (*network.nodes[output].shape[:-1], count)
-    for node in (network.nodes[name] for name in head_of(network, output)[:1]):
-        if not (node.span and node.span.source is source):
-            continue
-        start = sum(len(it) + 1 for it in source.lines[: node.span.line - 1]) + node.span.column - 1
-        for number in re.finditer(rf"\b{node.shape[-1]}\b", node.span.text):
-            before, after = (
-                source.text[: start + number.start()],
-                source.text[start + number.end() :],
-            )
-            copy = replace(source, text=f"{before}{count}{after}")
+    for name in head_of(network, output)[:1]:
+        for copy in _with_count(network.source, network.nodes[name], count):
             try:
                 resized = rebuilt(network, copy, layers)
             except SourceError:
-                continue  # that number was another argument
+                continue  # that was another argument
             if resized.output_shapes[place] == wanted:
                 return resized
     return network
+
+
+def _with_count(source: Source, head: Node, count: int) -> Iterator[Source]:
+    """Copies of the source, each with `count` in one place that may give the head's width."""
+    if not (head.span and head.span.source is source):
+        return
+    start = sum(len(it) + 1 for it in source.lines[: head.span.line - 1]) + head.span.column - 1
+    for number in re.finditer(rf"\b{head.shape[-1]}\b", head.span.text):
+        before, after = source.text[: start + number.start()], source.text[start + number.end() :]
+        yield replace(source, text=f"{before}{count}{after}")
+    for name in re.findall(r"\w+", head.span.text):
+        if name not in source.values:
+            let = rf"(?m)^(let {name} *= *){head.shape[-1]}\b"
+            yield replace(source, text=re.sub(let, rf"\g<1>{count}", source.text, count=1))
 
 
 def rebuilt(network: Network, source: Source, layers: Mapping[str, Layer]) -> Network:
@@ -128,7 +146,7 @@ def frozen_layers(network: Network, freeze: bool | str, new: tuple[str, ...]) ->
         heads = [
             it for name in network.outputs if name not in served for it in head_of(network, name)
         ]
-        learning = _with_twins(network, _from(network, [*new, *heads]))
+        learning = _with_twins(network, {*new, *_from(network, heads)})
         return tuple(it.name for it in nodes if it.weights and it.name not in learning)
     places = [
         at

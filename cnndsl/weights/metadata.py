@@ -42,6 +42,7 @@ class Metadata:
     inputs: tuple[InputMetadata, ...] = (InputMetadata(),)
     outputs: tuple[OutputMetadata, ...] = (OutputMetadata(),)
     values: Mapping[str, Value] = field(default_factory=dict, hash=False)  # of `let`s that were set
+    pretrained: tuple[str, ...] = ()  # the parts of an untrained network that have trained weights
 
     def with_input(self, index: int = 0, /, **changes: Any) -> Metadata:
         return replace(self, inputs=_changed(self.inputs, index, changes))
@@ -95,7 +96,8 @@ class Metadata:
             values = {name: plain(each, name) for name, each in stored.get("values", {}).items()}
         except Error as error:
             raise ValueError(error.message) from None
-        return Metadata(bool(stored.get("trained", True)), inputs, outputs, values)
+        pretrained = tuple(map(str, stored.get("pretrained", ())))
+        return Metadata(bool(stored.get("trained", True)), inputs, outputs, values, pretrained)
 
 
 def _changed(records: tuple[Any, ...], index: int, changes: dict[str, Any]) -> tuple[Any, ...]:

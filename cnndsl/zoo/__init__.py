@@ -25,3 +25,9 @@ def path_of(name: str) -> Path:
         help = f"did you mean `{PREFIX}{meant}`?" if meant else "`cnndsl zoo` lists them"
         raise FileError(f"the zoo has no network `{name}`", help)
     return FOLDER / f"{name}.cnn"
+
+
+def name_at(path: Path | None) -> str | None:
+    """The NAME of the zoo's own file, by whichever path it is reached."""
+    real = path and path.resolve()
+    return real.stem if real and real.parent == FOLDER.resolve() else None

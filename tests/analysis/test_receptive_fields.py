@@ -4,7 +4,7 @@ from checked import analysis_of
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from cnndsl import ops
+from cnndsl import ops, zoo
 from cnndsl.analysis import receptive_fields as following
 from cnndsl.analysis.receptive_fields import cell_extents, receptive_fields
 from cnndsl.network.layer import layer
@@ -51,7 +51,7 @@ def assert_matches_gradient(network, *cell):
 
 
 def test_vgg16_pools_have_the_published_fields(examples):
-    network = network_of((examples / "zoo/vgg16.cnn").read_text(), None)
+    network = network_of(zoo.path_of("vgg16").read_text(), None)
     fields = fields_of(network)
     pools = [fields[node.name] for node in network if node.kind == "maxpool"]
     assert pools == [(size, size) for size in (6, 16, 44, 100, 212)]
@@ -59,7 +59,7 @@ def test_vgg16_pools_have_the_published_fields(examples):
 
 @pytest.mark.parametrize("side", [224, 32])
 def test_the_field_does_not_depend_on_the_input_size(examples, side):
-    network = network_of((examples / "zoo/resnet18.cnn").read_text(), (side, side, 3))
+    network = network_of(zoo.path_of("resnet18").read_text(), (side, side, 3))
     pool = next(node for node in network if node.kind == "avgpool")
     assert fields_of(network)[pool.inputs[0]] == (435, 435)
 

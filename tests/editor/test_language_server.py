@@ -13,6 +13,7 @@ from pygls.exceptions import JsonRpcException
 from pytest_lsp import ClientServerConfig, LanguageClient, client_capabilities
 
 import cnndsl
+from cnndsl import zoo
 
 pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
@@ -222,7 +223,7 @@ async def test_positions_count_utf16_units(file, start):
 
 
 async def test_a_half_typed_file_is_always_answered(file, client, examples):
-    text = (examples / "zoo" / "resnet50.cnn").read_text(encoding="utf-8")
+    text = zoo.path_of("resnet50").read_text(encoding="utf-8")
     for length in range(0, len(text), 29):
         file.send(text[:length] + "‸")
         # An exception in the server would come back from these as an error.

@@ -69,7 +69,7 @@ def test_check_loads_no_heavy_library(examples):
         "import sys; from cnndsl.cli.main import main;"
         "main(['check', sys.argv[1]], standalone_mode=False); print(*sys.modules)"
     )
-    command = [sys.executable, "-X", "utf8", "-c", script, examples / "zoo" / "resnet50.cnn"]
+    command = [sys.executable, "-X", "utf8", "-c", script, "zoo:resnet50"]
     loaded = subprocess.run(command, capture_output=True, check=True).stdout.decode().split()
     assert "lark" in loaded
     heavy = {

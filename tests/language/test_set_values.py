@@ -156,7 +156,6 @@ def test_the_zoo_is_listed_and_copied_out():
     assert {each["name"]: each["params"] for each in listed}["resnet18"] == 11_689_512
     cli("zoo", "resnet18", "-o", "mine.cnn")
     assert Path("mine.cnn").read_text() == cli("zoo", "resnet18").stdout
-    assert Path("mine.names.toml").is_file()
     assert "already exists" in cli("zoo", "lenet5", "-o", "net.cnn", status=1).stderr
     assert Path("net.cnn").read_text() == TEXT
 

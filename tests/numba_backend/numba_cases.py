@@ -30,7 +30,8 @@ def gradient_program(model):
     seed = ops.Input("seed", traced.outputs[0].shape)()
     inputs = list(traced.inputs.values())
     weights = [each for each in traced.weights.values() if each.op.trainable]
-    gradients = ops.backpropagate(traced.outputs[0], seed, inputs + weights)
+    found = ops.backpropagate(traced.outputs[0], seed, inputs + weights)
+    gradients = [each for each in found if each is not None]  # None: it serves another output
     # Weights that are updated are packed on every call, as in training.
     updates = {each.op.key: each * 1 for each in weights}
     return ops.Program([*inputs, seed, *traced.noises], gradients, updates | traced.updates)

@@ -99,7 +99,9 @@ def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
     model, reference = lively(source, input_shape=shape)
     generator, shapes = np.random.default_rng(0), model.network.input_shapes.values()
     inputs = [generator.standard_normal((2, *each), np.float32) for each in shapes]
-    assert error_of(model(*inputs), reference(*inputs)) < 1e-4
+    results = model(*inputs), reference(*inputs)
+    for pair in zip(*results, strict=True) if len(model.network.outputs) > 1 else [results]:
+        assert error_of(*pair) < 1e-4
     for program in (model.trace().program(), gradient_program(model)):
         plan = model.compile(program).plan_for(2)
         assert "numpy" not in {step.title for step in plan.steps}

@@ -92,7 +92,8 @@ def round_trip(model, folder, count=2):
     """The text that the exported file imports as, and its model, which gives the same outputs."""
     path, batches = exported(model, folder, count)
     text, again = imported(path)
-    assert again.input_shapes == model.input_shapes
+    assert [*again.input_shapes.values()] == [*model.input_shapes.values()]
+    assert len(model.input_shapes) == 1 or again.input_shapes == model.input_shapes
     assert_same(as_list(again(*batches)), as_list(model(*batches)))
     assert format_source(Source("model.cnn", text)) == text
     return text, again

@@ -1,7 +1,6 @@
 """Name tables, timm's config.json and the Hub's failures. Nothing here uses the network."""
 
 import json
-import tomllib
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from safetensors.numpy import save_file
 import cnndsl
 from cnndsl.data.fitting import Fitting
 from cnndsl_plugins.pretrained.config import read_config
-from cnndsl_plugins.pretrained.names import table_beside
 
 SOURCE = """
 block unit { conv 1 n=3 bias=false | batchnorm }
@@ -230,17 +228,6 @@ def test_imagenet_classes(project):
     classes = read_config(project.folder / "config.json").classes
     assert len(classes) == len(set(classes)) == 1000
     assert (classes[285], classes[967]) == ("Egyptian cat", "espresso")
-
-
-@pytest.mark.parametrize("name", ["resnet18", "resnet50", "mobilenetv2", "efficientnet_b0"])
-def test_a_zoo_table_covers_its_network(examples, name):
-    network = cnndsl.load(examples / "zoo" / f"{name}.cnn").network
-    table = table_beside(network)
-    theirs = {table.their_name(ours) for ours in network.weights}
-    assert len(theirs) == len(network.weights)
-    assert not [each for each in theirs if "conv_bn" in each or "dense" in each]
-    for key in tomllib.loads(table.path.read_text())["names"]:
-        assert "*" in key or any(ours.startswith(f"{key}.") for ours in network.weights)
 
 
 @pytest.fixture

@@ -11,9 +11,10 @@ from pages import BLOCK, PAGES, ROOT
 from PIL import Image
 
 import cnndsl
+from cnndsl import zoo
 
 # These need the network, a GPU, the full data set or the reader's own module.
-OUT_OF_REACH = re.compile(r"hf:|\.cfg|cuda|\$DATA|MODEL|save_file|\"old.safetensors\"")
+OUT_OF_REACH = re.compile(r"hf:|pretrained|\.cfg|cuda|\$DATA|MODEL|save_file|\"old.safetensors\"")
 # The plugin guide has a test of its own.
 MANUAL = [name for name in PAGES if re.fullmatch(r"README.md|docs/(?!plugins|speed).*", name)]
 NETWORK = "input 8x8x3 | conv 3 n=4 | relu | maxpool 2 | dense 2"
@@ -33,7 +34,7 @@ def variables(tmp_path, monkeypatch):
     for name, pixels in zip(("cat", "a", "b"), x, strict=False):
         Image.fromarray(pixels).save(f"{name}.png")
     np.save("batch.npy", x)
-    shutil.copy(ROOT / "examples/zoo/lenet5.cnn", "lenet5.cnn")
+    shutil.copy(zoo.path_of("lenet5"), "lenet5.cnn")
     return {"cnndsl": cnndsl, "x": x, "y": y, "x_test": x, "y_test": y}
 
 

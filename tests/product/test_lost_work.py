@@ -132,13 +132,6 @@ def test_an_earlier_runs_network_is_replaced_when_asked(cli):
     assert cnndsl.load("far/out.cnn").metadata.classes == tuple("wxyz")
 
 
-def test_a_copy_from_the_zoo_spares_a_hand_written_table(cli):
-    Path("my.names.toml").write_text("# mine")
-    assert "already exists" in cli("zoo", "resnet18", "-o", "my.cnn", "--overwrite").stderr
-    assert Path("my.names.toml").read_text() == "# mine"
-    assert not Path("my.cnn").exists()
-
-
 def test_import_spares_its_models_external_data(cli):
     onnx = pytest.importorskip("onnx")
     cli("export", "net.cnn", "-o", "m.onnx")

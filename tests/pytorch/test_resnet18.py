@@ -1,13 +1,12 @@
 """ResNet-18 on a real photo, against PyTorch with the same weights."""
 
-import shutil
-
 import numpy as np
 import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import cnndsl
+from cnndsl import zoo
 from cnndsl_plugins.pretrained import hub
 
 torch = pytest.importorskip("torch")
@@ -72,7 +71,7 @@ def published():
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numba", "torch"])
-def test_a_state_dict_of_ones_own(backend, cat, examples, tmp_path):
+def test_a_state_dict_of_ones_own(backend, cat, tmp_path):
     torch.manual_seed(0)
     module = resnet18()
     for each in module.modules():
@@ -85,9 +84,8 @@ def test_a_state_dict_of_ones_own(backend, cat, examples, tmp_path):
     save_file({name: each.numpy() for name, each in module.state_dict().items()}, path)
 
     # A state dict does not say how its input was scaled, so the file must.
-    source = (examples / "zoo" / "resnet18.cnn").read_text()
+    source = zoo.path_of("resnet18").read_text()
     (tmp_path / "mine.cnn").write_text(source.replace("input 224x224x3", "input 224x224x3 std=1"))
-    shutil.copy(examples / "zoo" / "resnet18.names.toml", tmp_path / "mine.names.toml")
     assert_agrees(cnndsl.load(tmp_path / "mine.cnn", path, backend)(cat), module, cat)
 
 
@@ -95,8 +93,8 @@ def test_a_state_dict_of_ones_own(backend, cat, examples, tmp_path):
 def test_the_published_weights(backend, published, cat, examples, cli, tmp_path):
     module = resnet18()
     module.load_state_dict({name: torch.tensor(it) for name, it in load_file(published).items()})
-    command = ("run", examples / "zoo" / "resnet18.cnn", examples / "data" / "chelsea.png")
-    command += ("--weights", PRETRAINED, "--backend", backend)
+    command = ("run", "zoo:resnet18", examples / "data" / "chelsea.png")
+    command += ("--pretrained", "--backend", backend)
 
     assert "Egyptian cat" in cli(*command, "--top", 1).stdout
     assert cli(*command, "-o", tmp_path / "scores.npy").exit_code == 0

@@ -132,7 +132,7 @@ def test_nothing_spills_off_a_narrow_screen(visit, explained):
 
 
 def test_resnet50_is_under_10_mb_and_every_layer_opens(visit, cli, examples, tmp_path):
-    model, photo = examples / "zoo/resnet50.cnn", examples / "data/chelsea.png"
+    model, photo = "zoo:resnet50", examples / "data/chelsea.png"
     result = cli("explain", model, photo, "-o", tmp_path / "page.html")
     assert result.exit_code == 0 and "untrained" in result.stderr
     assert (tmp_path / "page.html").stat().st_size < 10_000_000
@@ -176,7 +176,7 @@ def test_grad_cam_agrees_with_pytorch():
 
 def test_a_bad_image_is_named_and_no_page_is_written(cli, examples, tmp_path):
     (tmp_path / "cut.png").write_bytes((examples / "data/chelsea.png").read_bytes()[:200])
-    model = examples / "zoo/lenet5.cnn"
+    model = "zoo:lenet5"
     result = cli("explain", model, tmp_path / "cut.png", "-o", tmp_path / "page.html")
     assert result.exit_code == 1 and "cut.png" in result.stderr
     assert not (tmp_path / "page.html").exists()

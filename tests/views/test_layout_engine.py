@@ -3,14 +3,15 @@
 import sys
 import tempfile
 from importlib.metadata import files
-from pathlib import Path
 
 import pytest
 
 import cnndsl
+from cnndsl import zoo
+from cnndsl.frontend.build import build
+from cnndsl.language.diagnostics import read_source
+from cnndsl.plugging.registry import installed
 from cnndsl.views.drawing import layout_engine, to_svg
-
-ZOO = sorted((Path(__file__).parents[2] / "examples" / "zoo").glob("*.cnn"))
 
 needs_linux_wheel = pytest.mark.skipif(
     not any(each.name.startswith("libgvc-") for each in files("pygraphviz")),
@@ -19,9 +20,9 @@ needs_linux_wheel = pytest.mark.skipif(
 
 
 @needs_linux_wheel
-@pytest.mark.parametrize("path", ZOO, ids=lambda path: path.stem)
-def test_a_figure_is_the_same_when_pygraphviz_cannot_be_imported(path, monkeypatch):
-    network = cnndsl.load(path, backend="numpy").network
+@pytest.mark.parametrize("name", zoo.names())
+def test_a_figure_is_the_same_when_pygraphviz_cannot_be_imported(name, monkeypatch):
+    network = build(read_source(f"zoo:{name}"), installed().layers)
     usual = [to_svg(network, direction=each) for each in ("down", "right")]
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert [to_svg(network, direction=each) for each in ("down", "right")] == usual

@@ -71,6 +71,7 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
         params=costs.total(network, "params"),
         backend=runner.backend.name,
         untrained=is_untrained(runner),
+        pretrained=runner.metadata.pretrained,
         diagram=Markup(as_svg(diagram)),
         diagram_width=round(diagram.frame()[1].real),
         sources=listing.files(),

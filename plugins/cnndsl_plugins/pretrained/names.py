@@ -46,8 +46,7 @@ class NameTable:
         self, stored: Mapping[str, Array], network: Network, origin: str
     ) -> dict[str, Array]:
         """`stored` under our names. Whatever is left over keeps its own, to be reported later."""
-        # PyTorch counts batches only for batchnorm's `momentum=None`.
-        left = {name: stored[name] for name in stored if not name.endswith(".num_batches_tracked")}
+        left = dict(stored)
         theirs = {ours: self.their_name(ours) for ours in network.weights}
         if left.keys() <= theirs.keys() and not left.keys() <= set(theirs.values()):
             return left  # it has our names already
