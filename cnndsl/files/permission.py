@@ -36,7 +36,7 @@ class Ledger:
             _open.reset(token)
 
     def add(self, paths: Iterable[PathLike], kind: Kind) -> None:
-        self._pending.setdefault(kind, set()).update(map(os.path.abspath, paths))
+        self._pending.setdefault(kind, set()).update(map(_absolute, paths))
 
     def uses_of(self, path: Path) -> list[tuple[str, Kind]]:
         """The names that an existing file was read by: through any link, or in any spelling."""
@@ -49,6 +49,11 @@ class Ledger:
         identity = _identity(path)
         found = self._by_identity.get(identity, ()) if identity else ()
         return sorted(use for use in found if _identity(use[0]) == identity)  # inodes are reused
+
+
+def _absolute(path: PathLike) -> str:
+    """`link/..` is not the folder that holds the link, so only the system can resolve `..`."""
+    return os.path.realpath(path) if ".." in os.fspath(path) else os.path.abspath(path)  # noqa: PTH100
 
 
 def _identity(path: PathLike) -> tuple[int, int] | None:
@@ -77,13 +82,13 @@ def require_writable(
     An output that the user did not name is a side effect, and comes with `made_by_us`. It
     replaces only a file which that recognises, even with `overwrite`.
     """
-    target, help = Path(path), "choose another name with -o"
+    target, help = Path(_absolute(path)), "choose another name with -o"
     if os.path.isdir(target):  # noqa: PTH112 (the method raises on a very long name)
         raise FileError(f"cannot write {path}: {os.strerror(errno.EISDIR)}", "name a file")
     if os.path.isfile(target):  # noqa: PTH113
         for name, used_as in (use for each in _open.get() for use in each.uses_of(target)):
             if used_as == "data" or used_as != kind:
-                called = "" if name == os.path.abspath(target) else f", as {name}"  # noqa: PTH100
+                called = "" if name == str(target) else f", as {name}"
                 raise FileError(
                     f"{path} is one of the inputs{called}, and would be lost",
                     help if made_by_us else "choose another name",

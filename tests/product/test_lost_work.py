@@ -107,6 +107,20 @@ def test_the_history_and_the_plot_spare_the_data(cli):
     assert contents() == before
 
 
+@posix_only
+def test_dots_in_a_path_do_not_hide_an_input(cli):
+    Path("link").symlink_to("photos/a")
+    before = contents()
+    for data, output in (
+        ("data.npz", "missing/../data.npz"),
+        ("link/../b/1.png", "photos/b/1.png"),
+        ("photos/b/1.png", "link/../b/1.png"),
+    ):
+        result = cli("run", "net.cnn", data, "--layer", "unit1", "-o", output, "--backend", "numpy")
+        assert "is one of the inputs" in result.stderr
+    assert contents() == before
+
+
 def test_an_output_beside_the_data_can_be_written_again(cli):
     for _ in range(2):
         assert cli("run", "net.cnn", "photos", "-o", "photos/out.npy").exit_code == 0
