@@ -40,9 +40,9 @@ def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
             if not stack.is_picture or stack.page.bitspersample == 12:
                 note(logging.WARNING, images.AS_TRAINED)
             return images.read(path, shape, fitting, note)
-        # Programs mark a fourth band as alpha whatever it holds, so no colour is weighted by it.
-        keeps_last_band = stack.has_alpha and stack.page.samplesperpixel == shape[-1]
-        if stack.is_picture and not keeps_last_band:
+        # Programs mark a fourth band as alpha whatever it holds, and Pillow would divide by it.
+        is_weighted = stack.page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
+        if stack.is_picture and not (is_weighted and stack.page.samplesperpixel == shape[-1]):
             return images.read(path, shape, fitting, note)
         if "Q" in stack.axes and stack.stored_shape == shape:  # an array, saved as it was
             return _scaled(stack.stored(), stack, path)

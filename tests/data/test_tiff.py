@@ -185,3 +185,10 @@ def test_lzw_needs_an_extra_only_for_a_stack(tmp_path):
     else:
         with pytest.raises(PluginError, match=r"\[tiff\]"):
             read(path)
+
+
+def test_compressed_rgba_needs_no_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    pixels = noise(6, 8, 4)
+    Image.fromarray(pixels).save(tmp_path / "a.tif", compression="tiff_lzw")
+    np.testing.assert_array_equal(read(tmp_path / "a.tif", (6, 8, 4)), pixels)
