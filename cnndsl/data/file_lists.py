@@ -35,7 +35,8 @@ def tables_in(folder: Path) -> dict[str, Path]:
                 continue
             named = _named_files(table, path) if table.columns[1:] else None
             homes = {each[0].parent for each in named[1] if each} if named else set()
-            if homes and not _are_class_folders(table, homes):
+            inside = {it for it in folder.iterdir() if it.is_dir()} if homes else set()
+            if homes and not any(_are_class_folders(table, it) for it in (homes, inside)):
                 found.setdefault(part_called(path.stem) or "train", []).append(path)
     for paths in found.values():
         if paths[1:]:

@@ -86,6 +86,11 @@ def _refuse_two_levels(place: Place) -> None:
     inner = {tuple(subfolders(folder)) for folder in place.folders.values()}
     names = [name for name in inner.pop() if not name.isdecimal()] if len(inner) == 1 else []
     if len(names) > 1 and len(place.folders) > 1:
+        if Place(place.source, {name: name for name in names}).has_masks:
+            raise DataError(
+                f"{place.source} has {listed(names, 3)} in each of its folders",
+                "gather them in one `images` and one `masks` folder, with one mask for each image",
+            )
         raise DataError(
             f"the classes of {place.source} may be {listed(list(place.folders), 3)}"
             f", or {listed(names, 3)} in each of those",

@@ -45,7 +45,7 @@ def load_dataset(
             return replace(array_sets.from_npz(place, input_shape, outputs, part), path=place)
         input_shape = _only_shape(input_shape, outputs, place)
         table = place
-        if place.is_dir() and (tables := tables_in(place)):
+        if tables := _tables(place, label):
             is_in_rows = (
                 part not in tables and "train" in tables and part in table_parts(tables["train"])
             )
@@ -71,6 +71,10 @@ def load_dataset(
         return replace(from_table(table, input_shape, *how), path=place)
 
 
+def _tables(place: Path, label: str | None) -> dict[str, Path]:
+    return tables_in(place) if place.is_dir() and label != "folder" else {}
+
+
 def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape | None:
     for role, names in (("inputs", inputs), ("outputs", outputs)):
         if isinstance(names, Mapping) and len(names) > 1:
@@ -84,7 +88,7 @@ def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape
 def parts_of(path: PathLike, inputs: Sequence[str] = (), label: str | None = None) -> set[str]:
     """Which of `train`, `validation` and `test` a path holds. `inputs` are the network's labels."""
     with reading(path) as place:
-        if place.is_dir() and (tables := tables_in(place)):
+        if tables := _tables(place, label):
             return set(tables) | (table_parts(tables["train"]) if "train" in tables else set())
         if place.is_dir():
             return set(folder_parts(place, label))

@@ -1,5 +1,6 @@
 """Which mask belongs to which image, by their names."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,13 +11,13 @@ from cnndsl.data.formats import format_of, suffix_of
 from cnndsl.errors import DataError
 
 _MASK_WORDS = "masks?|segmentation|seg|labels?|gt|trimap|annotation|anno"
-_IMAGE_WORDS = "images?|img|volume|jpe?g|png"
+_IMAGE_WORDS = "images?|img|volume|jpe?g|png|sat|rgb"
 # `_L` ends the name of a mask in CamVid, and `_0000` that of a volume in nnU-Net.
 _ROLE = re.compile(
     rf"(?i)[-_. ]({_MASK_WORDS}|{_IMAGE_WORDS}|L)$|(?<=[0-9])_0000$"
     rf"|(?<![^/])({_MASK_WORDS}|{_IMAGE_WORDS})(?=[-_. 0-9])[-_. ]?"
 )
-_MASK_ENDING = re.compile(rf"(?i)[-_. ]({_MASK_WORDS})$")
+_MASK_NAME = re.compile(rf"(?i)[-_. ]({_MASK_WORDS})$|^({_MASK_WORDS})[-_. 0-9]")
 
 
 def masks_for(paths: Sequence[str], images: str, masks: Sequence[str], folder: str) -> list[str]:
@@ -45,14 +46,25 @@ def masks_for(paths: Sequence[str], images: str, masks: Sequence[str], folder: s
 
 
 def masks_among(paths: Sequence[str]) -> dict[str, str]:
-    """By image, the masks that lie beside them, as `a_mask.png` does beside `a.jpg`."""
-    stems = {stem_of(path): path for path in paths}
+    """By image, the masks that lie beside them, as `a_mask.png` does beside `a.jpg`.
+
+    So does `mask_1.png` beside `image_1.png`.
+    """
+    split = {path: os.path.split(stem_of(path)) for path in paths}
     masks = {
-        stem[: end.start()]: it for stem, it in stems.items() if (end := _MASK_ENDING.search(stem))
+        (home, _ROLE.sub("", name)): path
+        for path, (home, name) in split.items()
+        if _MASK_NAME.search(name)
     }
-    if 2 * len(masks.keys() & stems.keys()) <= len(stems) - len(masks):  # Most must have one.
+    taken = set(masks.values())
+    images = {path: it for path, it in split.items() if path not in taken} if masks else {}
+    meant = {
+        path: masks.get((home, name)) or masks.get((home, _ROLE.sub("", name)))
+        for path, (home, name) in images.items()
+    }
+    pairs = {path: mask for path, mask in meant.items() if mask}
+    if 2 * len(pairs) <= len(images):  # Most must have one.
         return {}
-    pairs = {stems[stem]: mask for stem, mask in masks.items() if stem in stems}
     if lone := sorted(set(paths).difference(pairs, pairs.values())):
         raise DataError(
             f"{lone[0]} is not one of a pair, as the other images and masks there are",

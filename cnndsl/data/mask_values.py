@@ -53,6 +53,7 @@ def as_taught(
     if ignore is None and "ignore" in taught:
         ignore = str(taught["ignore"])
     elif ignore is None and not is_known and _has_void(masks.classes, scores):
+        _refuse_two_whites(masks)
         ignore = _VOID
     if ignore not in (None, _NONE):
         kept = [None if name == ignore else name for name in masks.classes]
@@ -71,6 +72,19 @@ def _has_void(classes: Sequence[str], scores: int) -> bool:
     if len(others) < 2 or len(others) != len(classes) - 1 or _VOID not in classes:
         return False
     return max(others) < int(_VOID) and (max(others) < scores or 1 in np.diff(sorted(others)))
+
+
+def _refuse_two_whites(masks: Targets) -> None:
+    """One program saves a two-class mask as 0 and 1, and another as 0 and 255."""
+    if set(masks.classes) != {"0", "1", _VOID}:
+        return
+    both = [masks.classes.index(name) for name in ("1", _VOID)]
+    if not any(np.isin(both, masks.batch([at])).all() for at in range(len(masks))):
+        raise DataError(
+            f"some masks of {masks.source} hold 1 and others 255, and none holds both, so 255 may "
+            "be the object or may be void",
+            "save all the objects with one value; or if 255 is void, pass `--ignore 255`",
+        )
 
 
 def _are_colours(names: Sequence[str]) -> bool:

@@ -17,7 +17,7 @@ _STAND_INS = {"train": (), "validation": ("test", "train"), "test": ("validation
 
 def part_and_rest(name: str) -> tuple[str | None, str]:
     """The part that a word of `name` stands for, and its other words: `seg` for `seg_train`."""
-    words = [word.lower() for word in _WORDS.findall(re.sub("(?i)(set|annot)$", r"_\1", name))]
+    words = [word.lower() for word in _WORDS.findall(re.sub("(?i)(set|annot|data)$", r"_\1", name))]
     for at, word in enumerate(words):
         if word in _PART_BY_WORD:
             return _PART_BY_WORD[word], "".join(words[:at] + words[at + 1 :])

@@ -67,17 +67,22 @@ class Targets:
         """Number the classes as a trained network does, matching them by name.
 
         Where the network's classes include words and the data's are numbers, those are places,
-        unless a class is named as another's place.
+        unless a class is named as another's place. The other way round, `names` numbers the words.
         """
         places = {name: place for place, name in enumerate(known)}
         numbers = {str(place): place for place in range(len(known))}
         has_words = not all(name.isdecimal() for name in known)
         if has_words and all(numbers.get(name, place) == place for name, place in places.items()):
             places |= numbers
+        if not has_words and places.keys().isdisjoint(self.names):
+            numbered = {name: str(at) for at, name in enumerate(self.names)}
+            places |= {name: places[at] for name, at in numbered.items() if at in places}
         if unknown := [name for name in self.classes if name not in places]:
+            is_numbering = not (has_words or self.shape or self.names or unknown[0].isdecimal())
+            fix = "`--classes FILE` names those" if is_numbering else "give the data those names"
             raise DataError(
                 f"{self.source} has classes that the network was not trained on: {listed(unknown)}",
-                f"its classes are {listed(known)}",
+                f"its classes are {listed(known)}; {fix}",
             )
         return self.relabelled(np.array([places[name] for name in self.classes]), tuple(known))
 
@@ -121,7 +126,8 @@ class Targets:
                 f"or colour for each class; if these are all classes, {advice}"
             )
         elif self.shape and len(self.classes) == count + 1:
-            advice += f", or leave a value out, as with `--ignore {self.classes[-1]}`"
+            odd = self.classes[0 if self.classes[0].startswith("-") else -1]
+            advice += f", or leave a value out, as with `--ignore {odd}`"
         elif self.shape and "ignore" in self.coding:
             advice += f"; {self.coding['ignore']} is ignored, and `--ignore none` makes it a class"
         elif count > 1 and all(name.isdecimal() for name in self.classes):

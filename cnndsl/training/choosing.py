@@ -1,6 +1,10 @@
 """The one place that decides which task each output has."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
 
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.targets import Targets, listed
@@ -37,6 +41,8 @@ def choose_tasks(
             )
         else:
             task = _best(installed, output, stored, targets, loss, data.source)
+            if task.from_input:
+                _refuse_paired_folders(data)
         if loss != AUTO:
             _set_loss(task, loss)
         tasks.append(task)
@@ -105,6 +111,22 @@ def _volunteers(
         task = _started(kind, output, stored)
         if loss in (AUTO, *kind.losses) and (rank := task.suits(targets)) > 0:
             yield task, rank
+
+
+def _refuse_paired_folders(data: Dataset) -> None:
+    """`noisy/` and `clean/` are read as two classes, and an autoencoder would mix them."""
+    if len(data.classes) != 2 or not data.files or (labels := data.labels) is None:
+        return
+    stems = [Path(data.name(at)).stem for at in range(len(data))]
+    marks = [re.findall("[0-9]+", stem) or [stem] for stem in stems]
+    first, second = (sorted(marks[at] for at in np.flatnonzero(labels == it)) for it in (0, 1))
+    if first == second:
+        raise DataError(
+            f"the files of {listed(data.classes)} in {data.source} pair up by name, so one of "
+            "those may hold the targets",
+            "call the folders `images` and `masks`, or give `x` and `y` in a .npz file; to redraw "
+            "every image, pass `--task autoencoder`",
+        )
 
 
 def _set_loss(task: Task, loss: str) -> None:

@@ -86,7 +86,7 @@ def _needs_new_head(task: Task, targets: Targets, data: Dataset) -> bool:
     if not known or set(labels) <= set(known):
         return False
     try:
-        targets.with_classes(known)
+        replace(targets, names=()).with_classes(known)  # New names may be for new classes.
     except DataError as error:
         if len(known) == len(labels):
             return True

@@ -30,12 +30,12 @@ def _lines(
 ) -> Iterator[str]:
     data, settings = parts[0], state.settings
     assert data
-    sizes = []
+    uses: dict[tuple[int, str], list[str]] = {}  # One set may serve as two parts.
     for name, part in zip(_PARTS, parts, strict=True):
         if part:
             is_share = name == "validation" and settings.validation
-            origin = "held out" if is_share else part.source
-            sizes.append(f"{len(part):,} for {name} ({origin})")
+            uses.setdefault((len(part), "held out" if is_share else part.source), []).append(name)
+    sizes = (f"{size:,} for {' and '.join(it)} ({origin})" for (size, origin), it in uses.items())
     yield f"samples: {', '.join(sizes)}"
     yield from (f"  {note}" for note in data.notes)
     for task, targets in zip(objective.tasks, data.targets, strict=True):

@@ -230,3 +230,22 @@ def test_masks_in_parts(tmp_path, images, masks):
     fill(tmp_path, images.format("test") + "/0.jpg")
     assert [load_dataset(tmp_path, part=it).classes for it in SIZES] == [("0",), ("1",), ()]
     assert everything(load_dataset(tmp_path))[1].shape == (1, 4, 4)
+
+
+def test_a_list_of_the_classes_does_not_label_numbered_files(tmp_path):
+    fill(tmp_path, "cat/{}.png", "dog/1{}.png", count=3)
+    write(tmp_path / "labels.csv", "id,name\n0,cat\n1,dog\n")
+    assert label_names(load_dataset(tmp_path)) == ["cat"] * 3 + ["dog"] * 3
+
+
+def test_the_label_folder_passes_over_a_table_of_the_files(tmp_path):
+    fill(tmp_path, "cat/{}.png", "dog/1{}.png")
+    write(tmp_path / "credits.csv", "file,author\n0.png,Ada\n10.png,Bo\n")
+    assert label_names(load_dataset(tmp_path, label="folder")) == ["cat", "cat", "dog", "dog"]
+
+
+def test_a_set_that_serves_as_two_parts_is_counted_once(tmp_path, caplog):
+    fill(tmp_path, *(f"{part}data/{kind}/{{}}.png" for part in ("train", "val") for kind in "ab"))
+    with caplog.at_level("INFO", "cnndsl"):
+        cnndsl.parse(CLASSIFIER, backend="numpy").fit(tmp_path, epochs=1, test=True)
+    assert f"4 for validation and test ({tmp_path / 'valdata'})\n" in caplog.text

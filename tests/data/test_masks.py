@@ -263,3 +263,56 @@ def test_a_mask_may_be_smaller_but_not_of_other_proportions(tmp_path):
     save_image(tmp_path / "masks" / "a.png", noise(500, 375) % 2)
     with pytest.raises(DataError, match=r"375x500 and .* 500x375"):
         load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("{}_sat.png", "{}_mask.png"),
+        ("image_{}.png", "mask_{}.png"),
+        ("img{}.png", "img{}_gt.png"),
+        ("a{}-RGB.png", "a{}-Label.png"),
+    ],
+)
+def test_masks_beside_images_that_name_their_role_too(tmp_path, image, mask):
+    for at in range(3):
+        save_image(tmp_path / image.format(at), COLOURS[blocks(at)])
+        save_image(tmp_path / mask.format(at), blocks(at))
+    x, y = everything(load_dataset(tmp_path))
+    assert len(x) == 3
+    np.testing.assert_array_equal(x, COLOURS[y])
+
+
+def test_objects_saved_as_1_and_as_255_are_not_taken_for_void(tmp_path):
+    pairs(tmp_path, lambda places, at: places * (255 if at % 2 else 1), count=2)
+    with pytest.raises(DataError, match=r"(?s)none holds both.*--ignore 255"):
+        trained(tmp_path, 2)
+    assert trained(tmp_path, 2, ignore=255).weights.metadata.classes == ("0", "1")
+
+
+@pytest.mark.parametrize("void", [-1, -100, 65535])
+def test_the_value_to_ignore_is_advised_rightly(void):
+    x, y = noise(4, 8, 8, 3), np.array([0, 1, 2, void])[np.stack([blocks(0, 4)] * 4)]
+    with pytest.raises(DataError, match=f"--ignore {void}`"):
+        network(3).fit(x, y, epochs=1)
+    model = network(3)
+    model.fit(x, y, epochs=1, ignore=void)
+    assert model.weights.metadata.classes == ("0", "1", "2")
+
+
+def test_masks_in_a_folder_of_an_unknown_name_are_not_redrawn(tmp_path):
+    pairs(tmp_path, lambda places, at: places, name="{}_fine.png")
+    (tmp_path / "images").rename(tmp_path / "CameraRGB")
+    (tmp_path / "masks").rename(tmp_path / "CameraSeg")
+    with pytest.raises(DataError, match=r"(?s)pair up by name.*--task autoencoder"):
+        trained(tmp_path)
+    assert trained(tmp_path, task="autoencoder").weights.metadata.task == "autoencoder"
+    (tmp_path / "CameraSeg" / "0_fine.png").rename(tmp_path / "CameraSeg" / "77.png")
+    assert trained(tmp_path).weights.metadata.task == "autoencoder"
+
+
+def test_images_and_masks_in_a_folder_for_each_sample_are_not_offered_as_classes(tmp_path):
+    for name in "ab":
+        pairs(tmp_path / name, lambda places, at: places, files=1)
+    with pytest.raises(DataError, match="gather them"):
+        load_dataset(tmp_path)

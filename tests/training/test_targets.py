@@ -158,3 +158,20 @@ def test_evaluating_many_classes_takes_memory_by_the_samples(cli, tmp_path, monk
     assert peak < 200e6
     answers = model(POINTS[:20]).argmax(1)
     assert json.loads(result.stdout)["confusion_pairs"] == np.c_[y, answers, [1] * 20].tolist()
+
+
+def test_a_list_numbers_words_for_a_network_that_was_trained_on_numbers():
+    y, names = np.arange(60) % 3, ["tee", "bag", "coat"]
+    x = np.eye(3)[y]
+    model = cnndsl.parse("input 3 | dense 3", backend="numpy")
+    model.fit(x, y, epochs=30, lr=0.1)
+    with pytest.raises(cnndsl.Error, match="--classes FILE"):
+        model.evaluate(x, np.array(names)[y])
+    assert model.evaluate(x, np.array(names)[y], classes=names).accuracy == 1
+    assert model.evaluate(x, y, classes=names).accuracy == 1
+    model.fit(x, y, epochs=1, weights=model.weights, classes=names)
+    assert model.weights.metadata.classes == tuple(names)
+    model = cnndsl.parse("input 3 | dense 3", backend="numpy")
+    model.fit(x, y, epochs=1)
+    model.fit(x, y, epochs=1, classes=names)
+    assert model.weights.metadata.classes == tuple(names)
