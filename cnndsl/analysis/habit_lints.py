@@ -56,7 +56,7 @@ def _spans_that_restore(stages: list[syntax.Stage], network: Network) -> set[Spa
     restores: dict[str, bool] = {}  # whether its values end so, with no weights to mix them again
     last: dict[Span | None, Node] = {}
     for node in reversed(list(network)):
-        readers = network.consumers[node.name]
+        readers = [network.nodes[name] for name in network.graph.successors(node.name)]
         joins_an_input = len(node.inputs) > 1 and not network.inputs.keys().isdisjoint(node.inputs)
         if joins_an_input or not readers:
             restores[node.name] = (node.dims, node.shape[-1]) in channels

@@ -22,9 +22,9 @@ class Finding(NamedTuple):
 
 
 def _only_consumer(network: Network, node: Node) -> Node | None:
-    match network.consumers[node.name]:
+    match list(network.graph.successors(node.name)):
         case [consumer] if node.name not in network.outputs:
-            return consumer
+            return network.nodes[consumer]
     return None
 
 
@@ -42,7 +42,7 @@ def dropped_pixels(network: Network) -> Iterator[Finding]:
             unread = length + slide.before - ((outputs - 1) * slide.stride + slide.extent)
             if slide.stride > slide.extent and outputs > 1:
                 # A strided shortcut skips pixels on purpose: the branch beside it reads them.
-                if len(network.consumers[node.inputs[0]]) > 1:
+                if len(network.graph.succ[node.inputs[0]]) > 1:
                     continue
                 message = f"a stride of {slide.stride} steps over {noun}s that no window covers"
                 help = f"use a window of at least {slide.stride}, or pool first"
@@ -112,7 +112,7 @@ def _narrowest_fields(network: Network) -> Iterator[tuple[Node, dict[str, tuple[
     """What reaches each window, by input. A path ends where anything else changes the size."""
     fields = {name: {name: (_Field(),) * it.dims} for name, it in network.inputs.items() if it.dims}
     for node in network:
-        sources = node.inputs
+        sources = list(network.graph.predecessors(node.name))
         if not sources or not all(source in fields for source in sources):
             continue
         narrowest: dict[str, tuple[_Field, ...]] = {}
@@ -155,8 +155,8 @@ def input_covered(network: Network) -> Iterator[Finding]:
 
 
 def _dead_ends(network: Network) -> list[Node]:
-    outputs = set(network.outputs)
-    return [it for it in network if not network.consumers[it.name] and it.name not in outputs]
+    outputs, degrees = set(network.outputs), network.graph.out_degree()
+    return [network.nodes[name] for name, degree in degrees if not degree and name not in outputs]
 
 
 def unused_layer(network: Network) -> Iterator[Finding]:

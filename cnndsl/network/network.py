@@ -189,15 +189,6 @@ class Network:
         return {weight.key: weight for node in self for weight in node.weights}
 
     @cached_property
-    def consumers(self) -> dict[str, list[Node]]:
-        """By name, the nodes that read each node. Unlike `graph`, this needs no slow import."""
-        found: dict[str, list[Node]] = {name: [] for name in self.nodes}
-        for node in self:
-            for source in dict.fromkeys(node.inputs):
-                found[source].append(node)
-        return found
-
-    @cached_property
     def graph(self) -> networkx.DiGraph[str]:
         import networkx  # slow to import, and running a network does not need it
 

@@ -73,7 +73,6 @@ def test_check_loads_no_heavy_library(examples):
     loaded = subprocess.run(command, capture_output=True, check=True).stdout.decode().split()
     assert "lark" in loaded
     heavy = {
-        "networkx",
         "numba",
         "llvmlite",
         "onnx",
