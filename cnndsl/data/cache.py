@@ -1,5 +1,6 @@
 """Many files seen as one array, of which a bounded part is held in memory."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -76,8 +77,8 @@ class CachedFiles:
 
 
 def digest(sample: Array) -> int:
-    """Equal samples of one type have the same, within this process."""
-    return hash(sample.tobytes())
+    """Equal samples of one type have the same."""
+    return int.from_bytes(hashlib.sha256(sample.tobytes()).digest()[:8], signed=True)
 
 
 def _first_readable(paths: Sequence[str], read: Callable[[str], Array]) -> Array:

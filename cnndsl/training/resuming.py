@@ -6,7 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from cnndsl.data.cache import CachedFiles
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.targets import kept_rows
 from cnndsl.errors import DataError, Error
 from cnndsl.network.network import Network
 from cnndsl.training.sampling import stretches
@@ -55,8 +59,10 @@ def require_same_data(state: TrainingState, data: Dataset) -> None:
 def _checksum(data: Dataset) -> int:
     checksum = 0
     for rows in stretches(data):
-        xs, ys = data.arrays(rows)
-        for part in (*xs, *ys):
+        # Files need not be read again.
+        stored = [it.digests if isinstance(it, CachedFiles) else it for it in data.inputs]
+        xs = [np.ascontiguousarray(it[kept_rows(data.rows, rows)]) for it in stored]
+        for part in (*xs, *(it.batch(rows) for it in data.targets if it is not None)):
             checksum = zlib.crc32(part.data, checksum)
     return checksum
 

@@ -2,16 +2,21 @@
 
 import json
 import logging
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from safetensors.numpy import save_file
 from toy_data import SMALL, bars, write_folder
 
 import cnndsl
+from cnndsl.data import images
+from cnndsl.training import sampling
 
 POOLED = "input 32x32x1 | conv 3 n=6 pad=1 | relu | avgpool global | dense 3"
 QUICK = ("--epochs", 2, "--backend", "numpy")
@@ -154,6 +159,19 @@ def test_a_run_does_not_resume_after_any_one_value_changed(seed, changed):
     data[changed][random.integers(300), 1] /= 2
     with pytest.raises(cnndsl.Error, match="is not the data"):
         model.fit(**data, epochs=3, checkpoint="run", resume=True)
+
+
+def test_a_checkpoint_knows_every_file_without_reading_it_again(monkeypatch):
+    write_folder(Path("photos"), *bars(400), "abc")
+    reads, read = Counter(), images.read
+    monkeypatch.setattr(images, "read", lambda path, *it: reads.update([path]) or read(path, *it))
+    fit = partial(cnndsl.parse(SMALL, backend="numpy").fit, "photos", cache_mb=0, checkpoint="run")
+    monkeypatch.setattr(sampling, "_SAMPLED_VALUES", 1)
+    fit(epochs=1)
+    assert min(reads.values()) == 3  # to check it, for its range, and in the epoch
+    Image.new("L", (8, 8), 99).save(min(reads, key=reads.get))
+    with pytest.raises(cnndsl.Error, match="is not the data"):
+        fit(epochs=2, resume=True)
 
 
 def test_a_run_does_not_resume_with_other_weights(cli):
