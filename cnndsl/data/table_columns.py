@@ -64,8 +64,7 @@ def named_labels(table: Table, fitting: Fitting, label: str | None) -> list[int]
     """Those that the flag names, or that training used, or the one that is headed as a label."""
     if label:
         return named_columns(table, [label])
-    headings = set(map(table.heading, table.columns))
-    if fitting.label_columns and headings.issuperset(map(str.casefold, fitting.label_columns)):
+    if fitting.label_columns and _has(table, fitting.label_columns):
         return named_columns(table, fitting.label_columns)
     found = [at for at in table.columns if table.heading(at) in LABEL_NAMES]
     if found[1:]:
@@ -92,7 +91,10 @@ def divided(
     """The input columns, in the network's order, and the label columns."""
     size, labels = math.prod(shape) if shape else None, named_labels(table, fitting, label)
     free = [at for at in _without(table.columns, labels or ()) if not is_id(table, at)]
-    if fitting.columns and table.header:
+    # An image's pixels go by their order, whether a file numbers them from 0 or from 1.
+    is_image = len(shape or ()) > 2 and len(fitting.columns or ()) == len(free) == size
+    is_renumbered = is_image and _is_series(table, free) and not _has(table, fitting.columns)
+    if fitting.columns and table.header and not is_renumbered:
         advice = "columns are matched by name: rename them, or name others with train --columns"
         inputs = named_columns(table, fitting.columns, advice)
         if both := sorted(set(inputs).intersection(labels or ())):
@@ -109,8 +111,9 @@ def divided(
         # Where the numbers cannot be all that is meant, a column of words is refused later.
         is_whole = size or _is_series(table, _without(numbers, labels or ()))
         inputs = _without(numbers if is_whole else numbers + words, labels or ())
-        if table.header and len({table.heading(at).rstrip(digits) for at in inputs}) == 1:
-            # Sorting columns by name puts `pixel10` before `pixel2`.
+        stems = {table.heading(at).rstrip(digits) for at in inputs}
+        # Sorting by name puts `pixel10` before `pixel2`. A spectrum's `4000,3990` stays as it is.
+        if len(stems) == 1 and min(stems).rstrip("_- ")[-1:].isalpha():
             inputs.sort(key=lambda at: natural_order(table.heading(at)))
     if not inputs or (shape and len(inputs) != size):
         others = _without(table.columns, inputs)
@@ -133,6 +136,10 @@ def labels_beside(table: Table, column: int, fitting: Fitting, label: str | None
     if others[1:] and not all(it.casefold() in YES_OR_NO for at in others for it in table.text(at)):
         raise which_label(table, others)
     return others
+
+
+def _has(table: Table, names: Sequence[str] | None) -> bool:
+    return set(map(table.heading, table.columns)).issuperset(map(str.casefold, names or ()))
 
 
 def _without(columns: Sequence[int], unwanted: Sequence[int]) -> list[int]:
@@ -164,9 +171,9 @@ def _evident_label(
     found = [end for end in (free[0], free[-1]) if _is_series(table, _without(free, [end]))]
     if len(found) != 1:
         found = words if words == free[-1:] or is_grid else []
-        if "y" in headings:  # which beside `x` or `z` is a coordinate
-            is_alone = not words and not {"x", "z"}.intersection(headings)
-            found = [free[headings.index("y")]] if is_alone else []
+        # Beside `x` or `z`, a `y` of numbers is a coordinate.
+        if y := [at for at in free if table.heading(at) == "y"]:
+            found = y if words == y or not (words or {"x", "z"} & set(headings)) else []
     if len(found) != 1 and is_grid and not table.header and count > 4:
         ends = ((free[0], free[1]), (free[-1], free[-2]))
         numbering = [pair for pair in ends if _numbers_classes(table.text(pair[0]))]

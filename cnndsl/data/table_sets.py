@@ -56,6 +56,9 @@ def from_table(
         names = tuple(map(table.name, inputs))
         is_plain = all(map(table.heading, inputs)) and len(set(names)) == len(names)
         fitting = replace(fitting, columns=names if is_plain else None)
+        if inputs != sorted(inputs):
+            order = f"the inputs are taken in the order {names_of(table, inputs)}"
+            table = replace(table, notes=(*table.notes, order))
     notes, targets = [f"{table.source} has no label column; --label names one"], None
     if labels:
         y, notes = targets_of(table, labels)

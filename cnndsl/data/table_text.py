@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cnndsl import limits
+from cnndsl.data.formats import is_sample_name
 from cnndsl.data.tables import (
     BETWEEN,
     ID_NAMES,
@@ -50,7 +51,7 @@ def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
     if above and len(words) == width > 1 and not any(map(is_number, words)):
         # NumPy's `savetxt` writes its header as a comment.
         split[above], lines = split[above].lstrip("# "), [above, *lines]
-    start, head = _top([split[at] for at in lines], width, set(map(str.casefold, names)), source)
+    start, head = _top([split[at] for at in lines], width, set(map(str.casefold, names)))
     rows = _evened([split[at] for at in lines[start:]], lines[start:], source)
     first = min(row[: len(row) - len(row.lstrip())].count(BETWEEN) for row in rows)
     end = max(row.rstrip().count(BETWEEN) for row in rows) + 1
@@ -140,16 +141,17 @@ def _filled(row: str) -> list[str]:
     return list(filter(None, cells_of(row)))
 
 
-def _top(rows: list[str], width: int, names: set[str], source: str) -> tuple[int, int | None]:
-    """Where the data starts, and which row above it is the header. Any doubtful row is data,
-    and so is read or refused, but never lost.
+def _top(rows: list[str], width: int, names: set[str]) -> tuple[int, int | None]:
+    """Where the data starts, and which row above it is the header. All that lies under a header
+    of full width is data, as is any doubtful row, and so is read or refused, but never lost.
     """
-    ranks: dict[int, tuple[bool, bool, int]] = {}
-    has_numbers = any(map(is_number, _filled(rows[-1])))
+    head = None
     for at, row in enumerate(rows[:-1][:50]):
         cells, filled = cells_of(row.casefold()), _filled(row.casefold())
         words = {it for it in filled if not is_number(it) and it not in MISSING}
-        is_text = bool(words) and words.issuperset(filled)
+        # `None,None,None,cat` is a sample with gaps.
+        is_text = words.issuperset(filled) and len(words) >= min(3, len(filled))
+        is_text &= not any(map(is_sample_name, words))
         below = rows[at + 1 : None if len(words) == 1 else at + 21]
         below = [it for it in below if it != row or not is_text]  # A header may be repeated.
         if words and _recurs(cells, words, below):
@@ -157,19 +159,17 @@ def _top(rows: list[str], width: int, names: set[str], source: str) -> tuple[int
         is_named = bool(words & {*LABEL_NAMES, *ID_NAMES[:-1], *names})
         is_named |= len(names) > 2 and len(names.difference(filled)) <= 1
         is_counted = len(filled) == width - 1 and counts_from(0, filled)  # by pandas
-        is_title = 2 * len(filled) <= width + 1 and next(filter(None, cells[:3]), "") in words
+        is_sentence = 2 * len(words) > len(cells) != width
+        is_title = 2 * len(filled) <= width + 1 or is_sentence
         if 2 * len(filled) > width and (is_named or is_counted or is_text):
-            if ranks and not (has_numbers and (is_text or is_named)):
+            head = at
+            if len(filled) == width or (len(filled) == width - 1 and not cells[0]):
                 break
-            ranks[at] = (width - 1 <= len(filled) <= width, is_named, len(filled))
-        elif not (is_text and has_numbers if ranks else is_title):
+        elif not (is_title and next(filter(None, cells[:3]), "") in words):
             break
     else:
         at = min(len(rows) - 1, 50)
-    best = [row for row, rank in ranks.items() if rank == max(ranks.values())]
-    if best[1:]:
-        raise DataError(f"{source} has {len(best)} rows that may be its header", "keep only one")
-    return at, next(iter(best), None)
+    return at if head is None else head + 1, head
 
 
 def _recurs(cells: list[str], words: set[str], rows: list[str]) -> bool:

@@ -134,3 +134,10 @@ def test_the_parts_of_a_list_are_its_tables_and_its_column(tmp_path):
     )
     assert list(map(levels, (data, held, test))) == [[10, 11], [12], [20, 21, 22]]
     assert test.targets == (None,)
+
+
+def test_the_first_file_of_a_list_is_no_heading(tmp_path):
+    for at in range(3):
+        save_image(tmp_path / f"{at}.png", noise(4, 4))
+    (tmp_path / "list.csv").write_text("0.png,fox\n1.png,cat\n2.png,cat")
+    assert label_names(load_dataset(tmp_path / "list.csv")) == ["fox", "cat", "cat"]

@@ -55,6 +55,9 @@ def test_a_coordinate_is_not_the_label(read, rows, shape):
         ("a,b,c,label\n$5,2,3,0\n$7,1,9,1", r"holds `\$5`"),
         ("a;b;c;label\n1.200;2;3;0\n7;1;9;1", "thousands or decimals"),
         ("a,b,c,label", "no rows"),
+        ("a,b,c,label\ncm,cm,kg,\n" + ROWS, "line 2.* holds `cm`"),
+        ("a,b,c,label\nnone,unknown,lost,fox\n" + ROWS, "line 2.* holds `none`"),
+        ("None,None,None,fox\n" + ROWS, "line 1.* holds `None`"),
     ],
 )
 def test_what_may_mean_two_things_stops(read, text, message):
@@ -66,11 +69,14 @@ def test_what_may_mean_two_things_stops(read, text, message):
     ("header", "label"),
     [
         ("400,410,420,label", None),
+        ("4000,3990,3980,label", None),
+        ("0.5,0.25,0.125,label", None),
+        ("a,b,c,y", None),
         ("400,410,420,kind", "kind"),
         ("note,velocity,length,label", None),
         ("a,b,c,species", None),
         ("# a,b,c,label", None),
-        ("Animals\nExported by,me,today\nsize,size,,\na,b,c,label\ncm,cm,kg,", None),
+        ("Animals\nExported by,me,today\nsize,size,,\na,b,c,label", None),
     ],
 )
 def test_no_row_or_column_is_invented_or_lost(read, header, label):
@@ -89,6 +95,24 @@ def test_a_class_may_look_like_a_comment_or_a_heading(read, name, separator):
 def test_a_rare_class_named_like_a_heading_keeps_its_row(read):
     data = read("5,2,3,target\n" + "7,1,9,other\n" * 30 + "6,4,8,target", (3,))
     assert label_names(data) == ["target", *["other"] * 30, "target"]
+
+
+def test_columns_that_are_put_in_order_are_said(read):
+    data = read("lag3,lag2,lag1,label\n" + ROWS, (3,))
+    assert inputs(data) == [row[::-1] for row in X]
+    assert "the inputs are taken in the order `lag1`, `lag2`, `lag3`" in data.notes
+
+
+def test_a_title_may_end_in_a_number(read):
+    assert inputs(read("Pets of 2024\n" + ROWS.replace(",", " "), (3,))) == X
+
+
+@pytest.mark.parametrize("header", ["p1,p2,p3,p4", "1x1,1x2,2x1,2x2"])
+def test_only_pixels_may_be_numbered_otherwise_than_in_training(read, header):
+    text, fitting = f"label,{header}\ncat,5,2,3,8", Fitting(columns=("p0", "p1", "p2", "p3"))
+    assert inputs(read(text, (2, 2, 1), fitting=fitting)) == [[5, 2, 3, 8]]
+    with pytest.raises(DataError, match="no column `p0`"):
+        read(text, (4,), fitting=fitting)
 
 
 def test_an_index_with_fractions_is_a_measurement(read):
