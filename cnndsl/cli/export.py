@@ -48,5 +48,5 @@ def command(
     note_input(model.network)
     model.export(output)
     if not model.metadata.trained:
-        terminal.note("warning: the network is untrained, so the file holds initial values")
+        terminal.note("warning: the network is untrained, so its weights are initial values")
     terminal.note(f"wrote {output}")

@@ -78,6 +78,10 @@ ARRANGEMENTS = {
         nn as "a.b" | conv 1 n=2 as "a" | conv 1 n=2 as "a b" | batchnorm as "'); {é}‹«1»› \\"
         scale as "3" | dense 2 caption="\"\"\"" as _modules | dense 2 as "日本"
         outputs { id, @torch }""",
+    "long_lines": """block a_block_whose_name_goes_on_and_on_and_on n { conv 1 n=n | sigmoid }
+        input 3x3x2 | a_block_whose_name_goes_on_and_on_and_on 2 as a_label_that_goes_on_and_on_too
+        mul { each k in [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12] { conv 1 n=2 | rescale offset=1 } }
+        resize 77x91 mode=bicubic cubic=-0.5 | avgpool global""",
     "plugin": "input 6x6x2 | centered_conv 3 | follower | conv_twice | gated_norm\ncentered_conv 4",
 }
 RANDOM = {"dropout": "input 4000 | dropout 0.25", "noise": "input 4000 | noise 0.5"}

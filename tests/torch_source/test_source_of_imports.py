@@ -35,7 +35,8 @@ def test_the_architectures_that_come_with_onnx(tmp_path):
         # They fill every weight with one number, which would hide any mix-up.
         models[name] = model.with_weights(
             {
-                key: random.uniform(-1, 1, each.shape) * each[0].size ** -0.5 + 1.5 * (each.ndim == 1)
+                key: random.uniform(-1, 1, each.shape) * each[0].size ** -0.5
+                + 1.5 * (each.ndim == 1)
                 for key, each in model.weights.items()
             }
         )

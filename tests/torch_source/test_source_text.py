@@ -122,3 +122,8 @@ def test_the_command_says_how_to_get_weights_that_are_in_no_file(cli, tmp_path):
     second = cli("export", network, "-o", tmp_path / "net.py")
     assert "export again" not in second.stderr
     assert 'load_file("small.safetensors")' in (tmp_path / "net.py").read_text()
+
+
+def test_a_file_of_other_weights_is_never_the_one_suggested(source_of, tmp_path):
+    cnndsl.parse(SMALL, backend="numpy", seed=1).save(tmp_path / "net.safetensors")
+    assert 'load_file("net-2.safetensors")' in source_of(SMALL)

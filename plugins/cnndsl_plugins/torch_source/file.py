@@ -1,9 +1,11 @@
 """The whole file: a docstring, imports, helpers, classes and the names of the classes."""
 
 import logging
+import os
 import re
 import textwrap
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from cnndsl_plugins.torch_source.templates import escaped, literal
 from cnndsl_plugins.torch_source.unit import Member, Unit
 from cnndsl_plugins.torch_source.units import unit_tree
 
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _IMPORTS = {
     r"\btorch\.": "import torch",
     r"\bF\.": "import torch.nn.functional as F",
@@ -28,30 +31,34 @@ _IMPORTS = {
 
 
 def write_source(model: Model, path: Path) -> None:
-    weights = _file_of_weights(model)
-    write_text(path, source_text(model, weights, path.with_suffix(".safetensors").name))
-    if model.weights and not weights:
-        logging.getLogger("cnndsl").info(
-            "no file holds these weights under their names; export again with -o %s for one",
-            path.with_suffix(".safetensors"),
-        )
+    weights, exists = _file_of_weights(model, path)
+    write_text(path, source_text(model, weights.name, exists))
+    if model.weights and not exists:
+        message = "the source holds no weights; export again with -o %s for those that it loads"
+        logging.getLogger("cnndsl").info(message, weights)
 
 
-def _file_of_weights(model: Model) -> str | None:
-    """The file that they came from, if it still holds just them."""
-    origin = Path(model.weights.origin)
+def _file_of_weights(model: Model, source: Path) -> tuple[Path, bool]:
+    """A file that holds just these weights, or else a free name for one beside the source."""
+    if _holds_weights(origin := Path(model.weights.origin), model):
+        return origin, True
+    names = (source.with_name(f"{source.stem}{f'-{n}' * (n > 1)}.safetensors") for n in count(1))
+    found = next(it for it in names if not os.path.lexists(it) or _holds_weights(it, model))
+    return found, os.path.lexists(found)
+
+
+def _holds_weights(path: Path, model: Model) -> bool:
     with suppress(Error, OSError):
-        if origin.suffix == ".safetensors" and origin.is_file():
-            stored = read_weights(origin)
-            if stored.keys() == model.weights.keys() and all(
-                np.array_equal(stored[key], each) for key, each in model.weights.items()
-            ):
-                return origin.name
-    return None
+        if path.suffix == ".safetensors" and path.is_file():
+            stored = read_weights(path)
+            return stored.keys() == model.weights.keys() and all(
+                np.array_equal(stored[key], each, equal_nan=True)
+                for key, each in model.weights.items()
+            )
+    return False
 
 
-def source_text(model: Model, weights: str | None, suggested: str) -> str:
-    """`weights` names the file that holds them. Without one, the docstring suggests a name."""
+def source_text(model: Model, weights: str, weights_exist: bool) -> str:
     root = unit_tree(model)
     tables = []
     if renamed := tuple((path, key) for key, path in root.weights.items() if path != key):
@@ -64,12 +71,13 @@ def source_text(model: Model, weights: str | None, suggested: str) -> str:
     code = "\n".join(parts)
     parts = [it.strip() for name, it in HELPERS.items() if re.search(rf"\b{name}\(", code)] + parts
     imports = [line for use, line in _IMPORTS.items() if re.search(use, "\n".join(parts))]
-    head = f'"""{_docstring(model, root, weights, suggested)}\n"""\n\n' + "\n".join(imports)
+    head = f'"""{_docstring(model, root, weights, weights_exist)}\n"""\n\n' + "\n".join(imports)
     return "\n\n\n".join([head, *parts, *tables]) + "\n"
 
 
 def _channels_first(shape: Shape) -> str:
-    return f"({', '.join(map(str, ('N', shape[-1], *shape[:-1])))})"
+    """With spaces that no line breaks at."""
+    return "(" + f",{_NO_BREAK}".join(map(str, ("N", shape[-1], *shape[:-1]))) + ")"
 
 
 def _scale(model: Model, index: int, name: str) -> str:
@@ -87,7 +95,7 @@ def _scale(model: Model, index: int, name: str) -> str:
     return words + (". It standardises them itself" if scaled else ". It does not rescale them")
 
 
-def _docstring(model: Model, root: Unit, weights: str | None, suggested: str) -> str:
+def _docstring(model: Model, root: Unit, weights: str, weights_exist: bool) -> str:
     network = model.network
     inputs = [
         f"`{argument}` holds {_channels_first(node.shape)}{_scale(model, index, node.name)}."
@@ -100,14 +108,14 @@ def _docstring(model: Model, root: Unit, weights: str | None, suggested: str) ->
     text += f" It returns {outputs}." + " CLASSES names the classes." * bool(model.metadata.classes)
     paragraphs = [
         f"The network {escaped(Path(network.source.name).name)} in PyTorch, written by cnndsl.",
-        textwrap.fill(text, WIDTH),
+        textwrap.fill(text, WIDTH).replace(_NO_BREAK, " "),
     ]
     if model.weights:
         paragraphs += [
             "    from safetensors.torch import load_file",
             "    net = Net().eval()\n"
-            f'    net.load_state_dict(load_file("{escaped(escaped(weights or suggested))}"))',
+            f'    net.load_state_dict(load_file("{escaped(escaped(weights))}"))',
         ]
-        if not weights:
-            paragraphs.append("`cnndsl export` writes that file too, if it is named with -o.")
+        if not weights_exist:
+            paragraphs.append("To get that file, run `cnndsl export` again with its name after -o.")
     return "\n\n".join(paragraphs)

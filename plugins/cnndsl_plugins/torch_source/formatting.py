@@ -62,6 +62,20 @@ class _Tidy(ast.NodeTransformer):
         return node
 
 
+def _terms(node: ast.BinOp, indent: str) -> list[str]:
+    """On one line if they fit, and else a line for each term of the sum or product."""
+    whole = ast.unparse(node)
+    if len(indent + whole) <= WIDTH:
+        return [indent + whole]
+    is_sum, rows = isinstance(node.op, ast.Add | ast.Sub), []
+    first: ast.expr = node
+    while isinstance(first, ast.BinOp) and isinstance(first.op, ast.Add | ast.Sub) == is_sum:
+        rows.append(ast.unparse(ast.BinOp(ast.Name(""), first.op, first.right)).lstrip())
+        first = first.left
+    rows.append(whole.removesuffix(" " + " ".join(rows[::-1])))
+    return [indent + each for each in rows[::-1]]
+
+
 def _fitted(node: ast.AST, indent: str, head: str = "", tail: str = "") -> list[str]:
     """What is too long gets a line for each item, and a last comma, which keeps it that way."""
     line = f"{indent}{head}{ast.unparse(node)}{tail}"
@@ -79,18 +93,7 @@ def _fitted(node: ast.AST, indent: str, head: str = "", tail: str = "") -> list[
         opening, closing = "[]" if isinstance(node, ast.List) else "()"
         items = [("", each) for each in node.elts]
     elif isinstance(node, ast.BinOp):
-        terms = []
-        while isinstance(node, ast.BinOp) and len(inner + ast.unparse(node)) > WIDTH:
-            left, whole = ast.unparse(node.left), ast.unparse(node)
-            if not whole.startswith(f"{left} "):
-                break
-            terms.append(whole.removeprefix(f"{left} "))
-            node = node.left
-        while terms and isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            terms.append(ast.unparse(node).removeprefix(f"{ast.unparse(node.left)} "))
-            node = node.left
-        rows = [inner + each for each in (ast.unparse(node), *terms[::-1])]
-        return [f"{indent}{head}(", *rows, f"{indent}){tail}"]
+        return [f"{indent}{head}(", *_terms(node, inner), f"{indent}){tail}"]
     else:
         return [line]
     rows = [each for name, item in items for each in _fitted(item, inner, name, ",")]
@@ -115,6 +118,8 @@ def _statement(text: str, indent: str) -> list[str]:
     if isinstance(node.value, ast.Tuple) and head == "return " and len(bare) <= WIDTH:
         return [bare]
     lines = _fitted(node.value, indent, head)
+    if head and len(lines[0]) > WIDTH:
+        return [f"{indent}{head}(", *_fitted(node.value, indent + _INDENT), f"{indent})"]
     if len(lines) > _MOST_ROWS and text.startswith("self.register_buffer("):
         name, table, option = ast.unparse(node.value).partition(", torch.")
         inner = indent + _INDENT
