@@ -42,7 +42,9 @@ def with_repeats(items: list[Item], is_repeated: bool = False) -> list[Item]:
         for item in items[at : at + period]:
             branches = [Chain(with_repeats(it.items, again), it.start) for it in item.branches]
             run.append(replace(item, branches=branches, channels=0 if again else item.channels))
-        folded += [Item("repeat", {"times": str(times)}, [Chain(run)])] if times > 1 else run
+        if times > 1:
+            run = [Item("repeat", {"times": str(times)}, [Chain(with_repeats(run, again))])]
+        folded += run
         at += period * times
     return folded
 

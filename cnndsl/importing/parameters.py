@@ -130,4 +130,5 @@ class Parameters:
                     column, tuple(str(int(s) // 2) if s and s.isdigit() else "" for s in sizes)
                 ):
                     return f"{name}//2"
-        return next((n for n, each in self._with_stem(stem).items() if _agree(column, each)), None)
+        alike = self._with_stem(stem) | (self._with_stem("dilation") if stem == "pad" else {})
+        return next((n for n, each in alike.items() if _agree(column, each)), None)

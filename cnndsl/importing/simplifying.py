@@ -10,6 +10,7 @@ import numpy as np
 
 from cnndsl.errors import Error
 from cnndsl.importing.affine import fold_affine
+from cnndsl.importing.attention import recognize_attention
 from cnndsl.importing.recognize import recognize_activation, recognize_layernorm, recognize_movement
 from cnndsl.importing.regrouping import regroup
 from cnndsl.importing.stages import Stage, Stages, past_id
@@ -23,6 +24,7 @@ def simplify(stages: Stages) -> None:
         for rule in (_name_shuffle, recognize_layernorm, recognize_activation):
             _everywhere(stages, rule)
         fold_affine(stages)
+        recognize_attention(stages)
         _everywhere(stages, _drop_neutral)
         for rule in (_join_trims, _take_padding, _take_stretch, _name_padding, _name_flatten):
             _everywhere(stages, rule)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, product
 from typing import Protocol
 
 from cnndsl.importing.nesting import Chain, Item, every_item
@@ -21,11 +21,22 @@ class Known(Protocol):
     def __contains__(self, name: str) -> bool: ...
 
 
+def _likeness(item: Item, other: Item) -> int:
+    """Tells apart neighbours of one kind and role, such as a 1x1 and a depthwise convolution."""
+    if (item.kind, item.role) != (other.kind, other.role) or item.is_label or item.branches:
+        return 0
+    pairs = zip(item.arguments.values(), other.arguments.values(), strict=True)
+    return 1 + sum((first == "1") == (second == "1") for first, second in pairs)
+
+
 def _aligned(full: list[Item], items: list[Item], by_role: bool) -> Alignment | None:
     found: Alignment = {}
     at = 0
-    for item in full:
+    for index, item in enumerate(full):
         other, taken = items[at] if at < len(items) else None, 1
+        has_spare = by_role and len(full) - index > len(items) - at
+        if has_spare and other and _likeness(full[index + 1], other) > _likeness(item, other) > 0:
+            continue
         if item.kind == "repeat" and not (other and other.kind == "repeat"):
             once = items[at : at + len(item.branches[0].items)]
             other, taken = Item("repeat", {"times": "1"}, [Chain(once)]), len(once)
@@ -96,6 +107,10 @@ class Template:
         counts = [self._column(each, "n") for each in every_item(full) if "n" in each.arguments]
         if (column := tuple(map(str, outputs))) in counts:
             self.parameters.expression("n", column)
+        # These come next, from the stages that every run has, so that the optional ones can use them.
+        for item, key in product(every_item(full), ("stride", "dilation", "act")):
+            if key in item.arguments and None not in (column := self._column(item, key)):
+                self.parameters.expression(key, column, known.defaults(item)[key], role=item.role)
         self._conditions: list[tuple[Item, Column, bool]] = []
         self.body = self._chain(full, (True,) * len(runs), is_branch=False)
         for item, present, is_shortcut in self._conditions:  # once every parameter is known

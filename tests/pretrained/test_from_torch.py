@@ -107,6 +107,7 @@ OF_AN_IMAGE = {
     "picking": lambda: Of(
         lambda m, x: F.pad(x[:, [2, 0], 1::2].flip(3).roll(2, 3), (1, -2, 0, 1), value=0.5)
     ),
+    "overlapping windows": lambda: Of(lambda m, x: x.unfold(2, 3, 2).unfold(3, 4, 2).amax(4)),
     "statistics": lambda: Of(
         lambda m, x: torch.stack([x.std(1), x.max(1).values, x.amin(1), F.normalize(x).sum(1)], 1)
     ),
@@ -346,3 +347,32 @@ def test_bad_arguments():
         cnndsl.from_torch(Siamese(), {"left": (8, 8, 2), "other": (8, 8, 2)})
     with pytest.raises(cnndsl.Error, match="preprocessing is unknown"):
         cnndsl.from_torch(nn.ReLU(), (4, 4, 2), preprocess=True)
+
+
+def test_self_attention_becomes_the_layer():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
+    model = imported(Of(lambda m, x: m.layer(x.mT).mT, layer=layer), (5, 8))
+    assert "add { id, attention 2 }" in model.source
+
+    def otherwise(m, x):
+        """The heads take turns channel by channel, which the layer's weights cannot say."""
+        q, k, v = m.qkv(x.mT).unflatten(2, (3, 4, 2)).permute(2, 0, 4, 1, 3)
+        return m.proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)).mT
+
+    module = Of(otherwise, qkv=nn.Linear(8, 24), proj=nn.Linear(8, 8))
+    assert "matmul" in imported(module, (5, 8)).source
+
+
+def test_parts_that_run_only_in_training_are_named():
+    def forward(m, x):
+        return (m.head(x), m.aux(x)) if m.training else m.head(x)
+
+    text = imported(Of(forward, head=nn.Linear(3, 2), aux=nn.Linear(3, 2)), (3,)).source
+    assert "are left out: 'aux'." in text
+
+
+def test_a_trace_that_differs_from_the_module_is_refused():
+
+    module = Of(lambda m, x: x * (3 if torch.compiler.is_exporting() else 1))
+    with pytest.raises(cnndsl.Error, match="differs from the module"):
+        cnndsl.from_torch(module, (3,), "numpy")

@@ -1,6 +1,7 @@
 """From a module to the text of a network and its weights."""
 
 import re
+import textwrap
 from math import prod
 from typing import Any
 
@@ -58,6 +59,9 @@ def _translated(module: Any, shapes: dict[str, Shape], metadata: Metadata) -> St
         raise Error("it returns no tensor")
     simplify(stages)
     stages.notes += _differences_in_training(module, stages, translation.computed)
+    if trace.unused:
+        parts = textwrap.shorten(", ".join(map(ascii, trace.unused)), 200, placeholder=" …")
+        stages.notes.append(f"These do not run outside training, and are left out: {parts}.")
     return stages
 
 

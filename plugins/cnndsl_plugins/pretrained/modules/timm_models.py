@@ -1,7 +1,11 @@
 """timm's models, with the preprocessing and class names that are published beside them."""
 
+import re
+import sys
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from cnndsl import Metadata, Weights
 from cnndsl.errors import Error, PluginError, import_extra
@@ -22,7 +26,7 @@ def read_published(given: str, input_shape: GivenShapes | None) -> tuple[str, We
             f"{given} is not a timm model",
             "load it with its own library, and give the module to `cnndsl.from_torch`",
         )
-    timm = _timm()
+    timm = import_timm()
     folder = _file(given, WEIGHTS_FILE).parent
     try:
         module = timm.create_model(f"local-dir:{folder}", pretrained=True)
@@ -66,11 +70,18 @@ def _file(given: str, name: str) -> Path:
     return path
 
 
-def _timm() -> Any:
-    try:
-        return import_extra("timm", "timm", "importing a timm model")
-    except RuntimeError as error:
-        raise PluginError(
-            f"timm does not load: {error}",
-            "install torch and torchvision from one index, so that their builds match",
-        ) from error
+def import_timm() -> Any:
+    """timm imports torchvision, which beside another build of torch misses its own operators.
+
+    No classifier calls those, so it is enough to declare them.
+    """
+    while True:
+        try:
+            return import_extra("timm", "timm", "importing a timm model")
+        except RuntimeError as error:
+            missing = re.fullmatch(r"operator (torchvision::\w+) does not exist", str(error))
+            if not missing:
+                raise PluginError(f"timm does not load: {error}") from error
+        torch.library.define(missing[1], "(Tensor boxes, Tensor scores, float least) -> Tensor")
+        for name in [each for each in sys.modules if each.split(".")[0] in ("timm", "torchvision")]:
+            del sys.modules[name]

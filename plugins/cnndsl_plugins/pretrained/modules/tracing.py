@@ -23,6 +23,7 @@ class Trace:
     graph: Any
     constants: list[Fixed]  # the graph takes these, and then the inputs
     output_names: list[str]
+    unused: list[str]  # the outermost submodules whose parameters the graph never reads
 
 
 def input_shapes(module: Any, given: Any) -> dict[str, Shape]:
@@ -74,14 +75,29 @@ def trace(module: Any, shapes: Mapping[str, Shape]) -> Trace:
 
     stored, constants = exported.state_dict | exported.constants, []
     first_names: dict[int, str] = {}  # a tied parameter has several
-    for spec in exported.graph_signature.input_specs[: -len(shapes)]:
+    specs = exported.graph_signature.input_specs[: -len(shapes)]
+    for spec in specs:
         tensor = stored[spec.target]
         name = first_names.setdefault(tensor.data_ptr(), spec.target)
         is_kept = spec.kind.name == "PARAMETER" or name.endswith("running_mean")
         constants.append(Fixed(tensor.detach().clone(), name if is_kept else None))
     paths = [path for path, _ in tree_flatten_with_path(result)[0]]
     names = [str(getattr(it[-1], "key", getattr(it[-1], "name", ""))) if it else "" for it in paths]
-    return Trace(exported.graph_module, constants, names)
+    nodes = exported.graph.find_nodes(op="placeholder")
+    read = {
+        stored[spec.target].data_ptr()
+        for spec, node in zip(specs, nodes, strict=False)
+        if node.users
+    }
+    return Trace(exported.graph_module, constants, names, list(_unused(module, read)))
+
+
+def _unused(module: Any, read: set[int], prefix: str = "") -> Iterator[str]:
+    for name, part in module.named_children():
+        own = {each.data_ptr() for each in part.parameters()}
+        yield from (
+            _unused(part, read, f"{prefix}{name}.") if own & read or not own else [prefix + name]
+        )
 
 
 @contextlib.contextmanager

@@ -104,6 +104,15 @@ def split(call: Call) -> list[View]:
     return [part(call.x, axis, *bounds).reshaped(shape) for bounds, shape in parts]
 
 
+def unfold(call: Call) -> View:
+    """Each window becomes a last axis."""
+    x, axis, size = call.x, call.axis("dimension"), call["size"]
+    starts = range(0, x.shape[axis] - size + 1, call["step"])
+    y = picked(x, axis, [start + at for start in starts for at in range(size)])
+    y = y.reshaped((*x.shape[:axis], len(starts), size, *x.shape[axis + 1 :]))
+    return y.permuted([*range(axis + 1), *range(axis + 2, y.rank), axis + 1])
+
+
 def flip(call: Call) -> View:
     x = call.x
     for axis in call["dims"]:
@@ -153,6 +162,7 @@ OPERATORS: dict[str, Translator] = {
     "cat": lambda call: joined(call["tensors"], call["dim"] % len(call.shape)),
     "slice": slice_,
     "index": index,
+    "unfold": unfold,
     "flip": flip,
     "roll": roll,
     "pixel_shuffle": lambda call: call.on_map("pixelshuffle", scale=call["upscale_factor"]),
