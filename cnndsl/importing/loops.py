@@ -78,6 +78,8 @@ def _loop(items: list[Item], period: int, known: Known) -> Item | None:
     head = f"{', '.join(names)} in [{', '.join(f'({row})' if names[1:] else row for row in rows)}]"
     # Each variable should be one argument, under its own name, and save more than it costs.
     is_plain = set(names) <= {"depth", *(key for each in inner for key in each.arguments)}
+    has_flags = any("true" in each for each in template.parameters.columns.values())
+    is_plain = is_plain and not has_flags
     fits = (
         is_plain
         and 0 < len(names) <= min(len(inner) + 1, _MOST_VARIABLES)

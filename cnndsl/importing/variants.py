@@ -105,9 +105,9 @@ class Template:
         self.parameters = Parameters(tuple(map(str, inputs)), {it.kind for it in every_item(full)})
         # The parameter `n` is for the output's channels, if any stage sets those.
         counts = [self._column(each, "n") for each in every_item(full) if "n" in each.arguments]
-        if (column := tuple(map(str, outputs))) in counts:
-            self.parameters.expression("n", column)
-        # These come next, from the stages that every run has, so that the optional ones can use them.
+        if (widths := tuple(map(str, outputs))) in counts:
+            self.parameters.expression("n", widths)
+        # These come next, from stages that every run has, so that optional ones can use them.
         for item, key in product(every_item(full), ("stride", "dilation", "act")):
             if key in item.arguments and None not in (column := self._column(item, key)):
                 self.parameters.expression(key, column, known.defaults(item)[key], role=item.role)

@@ -322,7 +322,10 @@ def _through_a_transpose(m, x):
     ("function", "message"),
     [
         (lambda m, x: x.cumsum(1), r"`cumsum` in `0` \(Of\) cannot be imported: no layer"),
-        (lambda m, x: x if x.sum() > 0 else -x, "`torch.export` cannot trace it"),
+        (
+            lambda m, x: x if x.sum() > 0 else -x,
+            "cannot trace it: .* depends on the input's values",
+        ),
         (lambda m, x: x - x.mean(0), "across the samples of a batch"),
         (lambda m, x: x + torch.randn_like(x), "`randn_like` .* random numbers"),
         (lambda m, x: F.dropout(x), "drops values outside training"),
@@ -352,7 +355,7 @@ def test_bad_arguments():
 def test_self_attention_becomes_the_layer():
     layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
     model = imported(Of(lambda m, x: m.layer(x.mT).mT, layer=layer), (5, 8))
-    assert "add { id, attention 2 }" in model.source
+    assert "add { id, attention heads=2 }" in model.source
 
     def otherwise(m, x):
         """The heads take turns channel by channel, which the layer's weights cannot say."""
@@ -361,6 +364,11 @@ def test_self_attention_becomes_the_layer():
 
     module = Of(otherwise, qkv=nn.Linear(8, 24), proj=nn.Linear(8, 8))
     assert "matmul" in imported(module, (5, 8)).source
+
+
+def test_a_weight_that_is_tied_by_a_transpose_is_said_to_be_copied():
+    module = Of(lambda m, x: F.linear(m.code(x), m.code.weight.t()), code=nn.Linear(4, 2))
+    assert "'code.weight' is used in ways that cannot share it" in imported(module, (4,)).source
 
 
 def test_parts_that_run_only_in_training_are_named():

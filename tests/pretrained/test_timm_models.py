@@ -47,7 +47,7 @@ def test_a_family_comes_in_short_and_matches(timm, name, block):
     assert len(model.source.splitlines()) < 50
     assert sum(n.params for n in model.network) == sum(p.numel() for p in module.parameters())
     with pytest.raises(cnndsl.Error, match="values from"):
-        model(np.full((64, 64, 3), 200.0))  # an image, which nothing has scaled
+        model(np.full((1, 64, 64, 3), 200.0))  # an image, which nothing has scaled
 
 
 def test_the_command_keeps_preprocessing_and_class_names(timm, tmp_path):

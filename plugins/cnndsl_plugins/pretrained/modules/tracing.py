@@ -67,10 +67,7 @@ def trace(module: Any, shapes: Mapping[str, Shape]) -> Trace:
     help = "a shape has no batch and ends in the channels, as in (224, 224, 3) or (1000, 12)"
     with _explaining(f"it does not run on {shown}", help):
         result = working_copy(module)(*samples(shapes, 1))
-    with _explaining(
-        "`torch.export` cannot trace it",
-        "the path through `forward` must not depend on the input's values",
-    ):
+    with _explaining("`torch.export` cannot trace it"):
         exported = torch.export.export(module, samples(shapes, 1), strict=False)
 
     stored, constants = exported.state_dict | exported.constants, []
@@ -112,4 +109,6 @@ def _explaining(problem: str, help: str | None = None) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        if "DataDependent" in type(error).__name__:
+            cause = "the path through `forward`, or a shape, depends on the input's values"
         raise Error(f"{problem}: {cause:.300}", help) from error

@@ -78,7 +78,7 @@ class Translation:
         leaves = tree_leaves((args, kwargs))
         like = name in _LIKE_SECOND and isinstance(args[0], Fixed)
         blank = name in _BLANKS or name.startswith("new_")
-        draws = torch.Tag.nondeterministic_seeded in op.tags
+        draws = torch.Tag.nondeterministic_seeded in op.tags and "dropout" not in str(op._schema)
         require(not draws or name in OPERATORS, "it draws random numbers outside training too")
         if blank or like or not any(isinstance(each, View) for each in leaves):
             return _evaluated(op, args, kwargs, [] if blank else leaves)
@@ -101,13 +101,13 @@ class Translation:
 
     def _decomposed(self, op: Any, args: Any, kwargs: Any) -> Any:
         """Translate the simpler operators that PyTorch defines this one by."""
-        require(op in _decompositions(), _NO_LAYER)
+        simpler = _decompositions()[op] if op in _decompositions() else op  # noqa: SIM401
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, View | Fixed)]
 
         def decomposition(*examples: Any) -> Any:
             left = iter(examples)
             positional, named = tree_map_only((View, Fixed), lambda _: next(left), (args, kwargs))
-            return _decompositions()[op](*positional, **named)
+            return simpler(*positional, **named)
 
         try:
             graph = make_fx(decomposition)(*map(_example, tensors))
@@ -147,6 +147,8 @@ def _evaluated(op: Any, args: Any, kwargs: Any, read: list[Any]) -> Any:
     results = op(*positional, **named)
 
     def fixed(tensor: Any, at: int = 0) -> Fixed:
+        if learned and moves and tensor.numel() == learned[0].tensor.numel():
+            return replace(made, tensor=tensor, origin=learned[0].origin)
         origin = (*(each.origin for each in learned), _name(op), settings, at)
         return replace(made, tensor=tensor, origin=origin if learned else None)
 

@@ -38,6 +38,11 @@ def part(x: View, axis: int, start: int, stop: int) -> View:
     if (start, stop) == (0, x.shape[axis]):
         return x
     layout = x.layout([axis])
+    is_spatial = 2 <= axis < x.rank <= 5 and layout == channels_last(x.rank)
+    if is_spatial and 2 * (stop - start) > x.shape[axis]:  # a trim, which fits any size
+        edges = (start, x.shape[axis] - stop)
+        size = tuple(edge * (each == axis) for edge in edges for each in layout[:-1])
+        return applied("crop", x, layout, size=size)
     return applied("slice", x, layout, start=start, stop=stop, axis=places(layout, [axis]))
 
 

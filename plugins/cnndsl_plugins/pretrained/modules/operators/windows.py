@@ -44,9 +44,10 @@ def convolution(call: Call) -> View:
 def pool(kind: str, call: Call) -> View:
     _require_batch(call)
     size, pad = call.sides("kernel_size"), call.sides("padding") * 2
-    window: dict[str, Any] = {"size": size, "pad": pad, "ceil": call["ceil_mode"]}
+    window: dict[str, Any] = {"size": size, "pad": pad}
     if call["stride"] and call.sides("stride") != size:
         window["stride"] = call.sides("stride")
+    window["ceil"] = call["ceil_mode"] and max(window.get("stride", size)) > 1
     if kind == "maxpool":
         return call.on_map(kind, dilation=call.sides("dilation"), **window)
     require(call["divisor_override"] is None, "it has a `divisor_override`")
