@@ -81,7 +81,7 @@ class Model(Runner):
         """Each sample's answer, such as its likeliest classes, for files, folders or arrays."""
         from cnndsl.prediction import predict
 
-        with self.ledger.open():
+        with self.ledger.until_next().open():
             return predict(self, paths, top)
 
     def fit(self, x: Any, y: Any = None, **settings: Any) -> History:

@@ -26,6 +26,7 @@ class Ledger:
     def __init__(self) -> None:
         self._pending: dict[Kind, set[str]] = {}
         self._by_identity: dict[tuple[int, int], set[tuple[str, Kind]]] = {}
+        self._latest: Ledger | None = None
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -34,6 +35,11 @@ class Ledger:
             yield
         finally:
             _open.reset(token)
+
+    def until_next(self) -> Ledger:
+        """A part that lasts until the next is asked for, so that serving for ever leaks nothing."""
+        self._latest = latest = Ledger()
+        return latest
 
     def add(self, paths: Iterable[PathLike], kind: Kind) -> None:
         self._pending.setdefault(kind, set()).update(map(_absolute, paths))
@@ -48,7 +54,8 @@ class Ledger:
                     self._by_identity.setdefault(identity, set()).add((name, kind))
         identity = _identity(path)
         found = self._by_identity.get(identity, ()) if identity else ()
-        return sorted(use for use in found if _identity(use[0]) == identity)  # inodes are reused
+        uses = sorted(use for use in found if _identity(use[0]) == identity)  # inodes are reused
+        return uses + self._latest.uses_of(path) if self._latest else uses
 
 
 def _absolute(path: PathLike) -> str:

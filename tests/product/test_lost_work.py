@@ -172,6 +172,14 @@ def test_a_model_spares_what_it_was_made_from():
     cnndsl.load("net.cnn").save("net.safetensors")
 
 
+def test_a_model_that_serves_remembers_only_the_files_of_its_last_prediction():
+    model = cnndsl.load("net.cnn", backend="numpy")
+    first, second = sorted(Path("photos").glob("*/*.png"))[:2]
+    for path in (first, second):
+        model.predict(path)
+    assert (len(model.ledger.uses_of(first)), len(model.ledger.uses_of(second))) == (0, 1)
+
+
 @pytest.mark.parametrize("reader", ["predict", "evaluate"])
 def test_weights_and_plots_spare_what_the_model_read(reader):
     model = cnndsl.load("net.cnn", backend="numpy")
