@@ -71,3 +71,16 @@ def masks_among(paths: Sequence[str]) -> dict[str, str]:
             "give each image one mask, named as a_mask.png is for a.jpg",
         )
     return pairs
+
+
+def pair_up(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether two folders' files have the same numbers in their names, or else the same names."""
+
+    def marks(paths: Sequence[str]) -> list[list[str]]:
+        stems = [stem_of(Path(path).name) for path in paths]
+        # An ending that they all share, such as `_leftImg8bit`, tells none apart.
+        ending = os.path.commonprefix([stem[::-1] for stem in stems])  # noqa: RUF071
+        stems = [stem[: len(stem) - len(ending)] for stem in stems]
+        return sorted(re.findall("[0-9]+", stem) or [stem] for stem in stems)
+
+    return len(first) == len(second) > 1 and marks(first) == marks(second)

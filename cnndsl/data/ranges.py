@@ -103,7 +103,8 @@ class ScaleCheck:
         if is_beyond:
             from_bytes = self._high <= 1 and self._low >= 0 and low >= 0 and high <= 255
             fix = "divide the data by 255" if from_bytes else "scale the data as in training"
-            return f"{fix}; image files give 0 to 255, so to run on them, train on 0 to 255"
+            for_files = "; image files give 0 to 255, so to run on them, train on 0 to 255"
+            return fix + (for_files if self._highest < 255 and low >= 0 and high <= 255 else "")
         from_unit = low >= 0 and high <= 1 and self._high <= 255
         fix = "multiply the data by 255" if from_unit else "give the data before it is standardised"
         return f"{fix}; the network standardises its input itself"

@@ -1,12 +1,12 @@
 """The one place that decides which task each output has."""
 
-import re
 from collections.abc import Iterator
-from pathlib import Path
+from math import prod
 
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.mask_names import pair_up
 from cnndsl.data.targets import Targets, listed
 from cnndsl.errors import DataError, Error
 from cnndsl.network.network import Network
@@ -41,8 +41,8 @@ def choose_tasks(
             )
         else:
             task = _best(installed, output, stored, targets, loss, data.source)
-            if task.from_input:
-                _refuse_paired_folders(data)
+            if task.from_input or prod(output.shape[:-1]) > 1:
+                _refuse_paired_folders(data, task)
         if loss != AUTO:
             _set_loss(task, loss)
         tasks.append(task)
@@ -113,19 +113,17 @@ def _volunteers(
             yield task, rank
 
 
-def _refuse_paired_folders(data: Dataset) -> None:
+def _refuse_paired_folders(data: Dataset, task: Task) -> None:
     """`noisy/` and `clean/` are read as two classes, and an autoencoder would mix them."""
     if len(data.classes) != 2 or not data.files or (labels := data.labels) is None:
         return
-    stems = [Path(data.name(at)).stem for at in range(len(data))]
-    marks = [re.findall("[0-9]+", stem) or [stem] for stem in stems]
-    first, second = (sorted(marks[at] for at in np.flatnonzero(labels == it)) for it in (0, 1))
-    if first == second:
+    if pair_up(*([data.name(int(at)) for at in np.flatnonzero(labels == it)] for it in (0, 1))):
+        otherwise = "pass `--task autoencoder`" if task.from_input else "end with `dense 2`"
         raise DataError(
             f"the files of {listed(data.classes)} in {data.source} pair up by name, so one of "
             "those may hold the targets",
-            "call the folders `images` and `masks`, or give `x` and `y` in a .npz file; to redraw "
-            "every image, pass `--task autoencoder`",
+            "call the folders `images` and `masks`, or give `x` and `y` in a .npz file; if both "
+            f"hold inputs, {otherwise}",
         )
 
 

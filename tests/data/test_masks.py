@@ -301,13 +301,15 @@ def test_the_value_to_ignore_is_advised_rightly(void):
 
 
 def test_masks_in_a_folder_of_an_unknown_name_are_not_redrawn(tmp_path):
-    pairs(tmp_path, lambda places, at: places, name="{}_fine.png")
+    pairs(tmp_path, lambda places, at: places, name="{}_8bit.png")
     (tmp_path / "images").rename(tmp_path / "CameraRGB")
     (tmp_path / "masks").rename(tmp_path / "CameraSeg")
     with pytest.raises(DataError, match=r"(?s)pair up by name.*--task autoencoder"):
         trained(tmp_path)
+    with pytest.raises(DataError, match="call the folders `images` and `masks`"):
+        trained(tmp_path, scores=2)
     assert trained(tmp_path, task="autoencoder").weights.metadata.task == "autoencoder"
-    (tmp_path / "CameraSeg" / "0_fine.png").rename(tmp_path / "CameraSeg" / "77.png")
+    (tmp_path / "CameraSeg" / "0_8bit.png").rename(tmp_path / "CameraSeg" / "77.png")
     assert trained(tmp_path).weights.metadata.task == "autoencoder"
 
 

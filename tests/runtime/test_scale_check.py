@@ -145,3 +145,10 @@ def test_a_samples_result_does_not_depend_on_its_batch(backend):
         rows = random.integers(0, len(PHOTOS), count)
         together = [each.probability for each in model.predict(PHOTOS[rows])]
         np.testing.assert_allclose(together, alone[rows], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("known", "peak"), [((0, 1), 255), ((0, 255), 65535)])
+def test_training_on_bytes_is_advised_only_where_it_helps(known, peak):
+    with pytest.raises(DataError) as caught:
+        ScaleCheck(known).require(np.float32([[0, peak]]), "a.npy")
+    assert ("train on 0 to 255" in caught.value.help) == (peak == 255)
