@@ -18,8 +18,8 @@ EXAMPLES, IMAGES = DOCS.parent / "examples", DOCS / "images"
 def draw_zoo() -> None:
     for name in zoo.names():
         model = cnndsl.load(zoo.PREFIX + name, backend="numpy")
-        for style in ("graph", "volumes"):
-            model.draw(IMAGES / f"{name}-{style}.svg", style=style)
+        model.draw(IMAGES / f"{name}-graph.svg", depth=1 if model.network.subnetworks else None)
+        model.draw(IMAGES / f"{name}-volumes.svg", style="volumes")
         if name == "resnet18":
             model.draw(IMAGES / "resnet18-graph-right.svg", direction="right")
 
