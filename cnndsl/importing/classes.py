@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import replace
 
 from cnndsl.importing.blocks import Blocks
-from cnndsl.importing.labels import choose_labels
 from cnndsl.importing.loops import with_repeats
 from cnndsl.importing.modules import ModuleStage
 from cnndsl.importing.nesting import Chain, Item, Line, every_chain, every_item, layers_in, nest
 from cnndsl.importing.stages import Stage
 from cnndsl.importing.variants import Template, families
+from cnndsl.language.parser import KEYWORDS
 
 _MOST_PARAMETERS = 10
 _MOST_PASSED_ON = 4  # by a block that only calls others
@@ -39,6 +39,7 @@ class Classes:
             for item in each.items:
                 within = item.stage.within[depth:] if item.stage else ()
                 role = snake_case(within[0].role) if within and within[0].role[:1].isalpha() else ""
+                role = "" if role in KEYWORDS else role
                 for part in every_item(self._items.get(item.stage, [])) or [item]:
                     part.role = role
                 item.measure()
@@ -75,26 +76,33 @@ class Classes:
 
     def _body(self, module: ModuleStage) -> list[Item]:
         lines, (start,) = nest(module.graph), module.graph.inputs.values()
-        labels = choose_labels(module.graph, lines, self._blocks.made) | {start: "x"}
         for line in lines:
             self.resolve(line.chain, len(module.within))
-        return _joined(lines, labels, start)
+        return _joined(lines, start)
 
 
-def _joined(lines: list[Line], labels: dict[Stage, str], start: Stage) -> list[Item]:
+def _joined(lines: list[Line], start: Stage) -> list[Item]:
     """The lines as one run of items, in which `@label` and `as label` are items too."""
-    read, parts, current = set(), [], start
+    readers, current = [], start
     for line in lines:
         flowing = [line.chain, *(() if line.chain.start else line.chain.items[0].branches)]
-        for chain in list(every_chain(line.chain)):
-            if chain.start and not (chain.start is current and any(chain is it for it in flowing)):
-                read.add(chain.start)
-                chain.items.insert(0, Item(f"@{labels[chain.start]}", {}))
-            chain.start = None
-        parts.append((line.chain.items, current := line.end))
-    items = [Item("id", {}), Item(f"as {labels[start]}", {})] if start in read else []
-    for part, end in parts:
-        items += [*part, Item(f"as {labels[end]}", {})] if end in read else part
+        for chain in every_chain(line.chain):
+            if chain.start is current and any(chain is each for each in flowing):
+                chain.start = None
+            readers += [chain] if chain.start else []
+        current = line.end
+    # Labels go by their order alone, so that every use of a class has the same ones.
+    read = {each.start for each in readers}
+    ends = (line.end for line in lines if line.end in read)
+    labels = {start: "x"} | {end: f"skip{number}" for number, end in enumerate(ends, 1)}
+    for chain in readers:
+        chain.items.insert(0, Item(f"@{labels[chain.start or start]}", {}))
+        chain.start = None
+    items = [Item("id", {}), Item("as x", {})] if start in read else []
+    for line in lines:
+        items += line.chain.items + (
+            [Item(f"as {labels[line.end]}", {})] if line.end in read else []
+        )
     return items
 
 

@@ -72,7 +72,7 @@ class Parameters:
             return derived
         is_optional = None in column
         plain = "depth" if key == "times" else key.rstrip("0123456789")
-        names = [plain] * (not is_optional) + ["mid"] * (key == "n" and not is_optional)
+        names = [plain] * (not is_optional) + ["mid"] * (key == "n" and not (is_optional and role))
         names += [f"{role}_{stem}"] * bool(role) + [plain] * (not is_positional(plain))
         name = self._add([*names, f"{plain}2"], column)
         if is_optional or stem == "act":

@@ -131,7 +131,7 @@ class Template:
         def presence(item: Item) -> tuple[bool, ...]:
             return around if item.kind == "repeat" else self._present(item)
 
-        written = []
+        written, is_shortcut = [], is_branch and around not in map(presence, items)
         for present, group in groupby(items, presence):
             run = list(group)
             if present == around or [each.form for each in run] == ["act"]:
@@ -142,7 +142,7 @@ class Template:
             column = tuple(
                 str(a).lower() if b else None for a, b in zip(present, around, strict=True)
             )
-            self._conditions.append((written[-1], column, is_branch and run == items))
+            self._conditions.append((written[-1], column, is_shortcut))
         return written
 
     def _item(self, item: Item, around: tuple[bool, ...]) -> Item:

@@ -229,6 +229,11 @@ def test_a_block_may_hold_labels_options_and_an_activation():
     assert text.endswith("tangle 6 gate=true\ntangle 5 act=silu\ntangle 7 act=id\n")
 
 
+def test_a_block_with_labels_serves_every_resolution():
+    parts = (each for n in (5, 6, 7) for each in (Tangle(n, nn.ReLU(), True), nn.MaxPool2d(2)))
+    assert imported(nn.Sequential(*parts), (16, 16, 4)).source.count("block ") == 1
+
+
 class Siamese(nn.Module):
     def __init__(self):
         super().__init__()
