@@ -26,10 +26,12 @@ from cnndsl.training.transfer import weights_of
 from cnndsl.weights import Weights
 
 _SECONDS_PER_REPORT = 0.1
+# A run has diverged if each of its last batches has this many times the loss of its first.
+_BLOWN_UP, _LAST_BATCHES = 1000, 4
 
 
 class Diverged(Error):
-    """The loss or the weights stopped being numbers. `epochs` were finished before that."""
+    """The loss or the weights blew up. `epochs` were finished before that."""
 
     epochs, cause = 0, ""
 
@@ -55,6 +57,7 @@ class Trainer:
         if settings.validation and held is None:
             self.data, self.held = data.split(settings.validation, settings.seed)
         self._check_sizes()
+        self._losses: list[float] = []  # of the first batch, and of the last few
         moves = settings.flip or settings.shift
         self.augment = Augmenter(objective.tasks, data, settings) if moves else None
         # A last batch too small to share, or to have a variance, joins the one before it.
@@ -122,10 +125,21 @@ class Trainer:
                     loss := self._means(at, stop)["loss"]
                 ):
                     raise self._diverged(f"the loss became {loss} at batch {at.batch}")
+                if not self._losses or step >= settings.epochs * batches - _LAST_BATCHES:
+                    own = replace(at, sums=[each.item() for each in sums])
+                    self._losses.append(self._means(own, stop - start)["loss"])
                 if at.seconds - shown_at > _SECONDS_PER_REPORT:
                     advance(stop - shown, self._status(at, stop))
                     shown, shown_at = stop, at.seconds
+        if number == settings.epochs and not settings.patience:
+            self._refuse_blown_up()
         self._finish(at, lr)
+
+    def _refuse_blown_up(self) -> None:
+        """A loss may rise and recover, so only the end of a run is judged."""
+        first, last = self._losses[:1], self._losses[1:]
+        if last[1:] and min(last) > _BLOWN_UP * max(abs(first[0]), 1):
+            raise self._diverged(f"the loss had grown from {first[0]:.3g} to {last[-1]:.3g}")
 
     def _inputs(self, rows: Array, random: np.random.Generator) -> list[Array]:
         """This process's share of a batch. Each draws the whole batch's random numbers."""

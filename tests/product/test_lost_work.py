@@ -227,6 +227,23 @@ def test_a_run_that_diverges_leaves_the_old_files(cli, monkeypatch, step, delete
     assert contents() == before
 
 
+def test_a_loss_that_blows_up_and_stays_finite_leaves_the_old_files(cli):
+    cli(*TRAIN)
+    before = contents()
+    result = cli(*TRAIN, "--overwrite", "--lr", 1e4)
+    assert result.exit_code == 1
+    assert "the loss had grown from" in result.stderr
+    assert contents() == before
+
+
+def test_one_wild_target_is_not_a_divergence():
+    x = np.random.default_rng(0).random((40, 2))
+    for wild in range(0, 40, 4):
+        y = np.where(np.arange(40) == wild, 1e7, x[:, 0] + 0.5)
+        model = cnndsl.parse("input 2 | dense 1", backend="numpy")
+        assert len(model.fit(x, y, epochs=1, batch_size=8)) == 1
+
+
 def test_training_goes_on_while_the_history_is_open_elsewhere(cli, monkeypatch):
     replace = Path.replace
 
