@@ -48,6 +48,15 @@ def test_a_block_is_one_class_whose_arguments_are_its_own_parameters(source_of):
         assert line in text
 
 
+def test_an_activation_that_differs_follows_from_the_block_s_parameter(source_of):
+    text = source_of("""
+        block unit swish { dense 3 | if swish { silu } else { relu } }
+        input 3 | unit true | unit false
+    """)
+    assert "self.activation = F.silu if swish else F.relu" in text
+    assert "return self.activation(self.dense1(x))" in text
+
+
 def test_a_loop_takes_its_count_from_the_block(source_of):
     text = source_of("""
         block grow layers { repeat layers { concat { id, conv 1 n=4 } } }

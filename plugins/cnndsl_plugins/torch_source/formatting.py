@@ -94,6 +94,8 @@ def _fitted(node: ast.AST, indent: str, head: str = "", tail: str = "") -> list[
         items = [("", each) for each in node.elts]
     elif isinstance(node, ast.BinOp):
         return [f"{indent}{head}(", *_terms(node, inner), f"{indent}){tail}"]
+    elif isinstance(node, ast.BoolOp | ast.Compare) and head == "if ":
+        return [f"{indent}if (", inner + ast.unparse(node), f"{indent}):"]
     else:
         return [line]
     rows = [each for name, item in items for each in _fitted(item, inner, name, ",")]
@@ -107,7 +109,10 @@ def _statement(text: str, indent: str) -> list[str]:
         return _fitted(_Tidy().visit(ast.parse(text[4:-1], mode="eval").body), indent, "def ", ":")
     node = _Tidy().visit(ast.parse(text + " pass" * text.endswith(":")).body[0])
     if isinstance(node, ast.If | ast.For):
-        return [indent + ast.unparse(node).split("\n")[0]]
+        line = indent + ast.unparse(node).split("\n")[0]
+        if isinstance(node, ast.If) and len(line) > WIDTH:
+            return _fitted(node.test, indent, "if ", ":")
+        return [line]
     head = "return " if isinstance(node, ast.Return) else ""
     if isinstance(node, ast.Assign):
         head = f"{text.partition(' = ')[0]} = "

@@ -1,14 +1,15 @@
 """Finds how a value follows from a class's arguments, by trying simple forms on all its calls."""
 
-from collections.abc import Container, Iterator, Mapping
-from itertools import combinations, permutations
+from collections.abc import Iterator, Mapping
+from itertools import chain, combinations, permutations
+from operator import and_, or_
 from typing import Any, NamedTuple
 
-from cnndsl_plugins.torch_source.templates import literal
+from cnndsl_plugins.torch_source.templates import Function, literal
 from cnndsl_plugins.torch_source.unit import Unit
 
 Column = Mapping[Unit, Any]  # a value for each call
-_MOST_ARGUMENTS = 12  # that are tried in pairs
+_MOST_ARGUMENTS, _MOST_TESTS = 12, 24  # that are tried in pairs
 _FEWEST_CHANNELS = 8  # smaller numbers are often equal by chance
 
 
@@ -27,7 +28,7 @@ def is_constant(column: Column) -> bool:
 
 
 def formula_for(
-    name: str, wanted: Column, arguments: Mapping[str, Column], mentioned: Container[str]
+    name: str, wanted: Column, arguments: Mapping[str, Column], mentioned: set[str]
 ) -> Formula | None:
     """Of arguments that fit alike, one that the stage's own text has `mentioned` is likelier."""
     goal = list(wanted.values())
@@ -37,13 +38,19 @@ def formula_for(
         if wanted.keys() <= column.keys()
     }
     constant = is_constant(wanted)
+    channels = name if name == "in_channels" else ""
     is_large = type(goal[0]) is int and goal[0] >= _FEWEST_CHANNELS
-    for each in sorted(known, key=lambda it: (it != name, it not in mentioned)):
+    for each in sorted(known, key=lambda it: (it not in {*mentioned, channels}, it != name)):
         telling = not constant or is_large or (each == name and each in mentioned)
         if telling and list(map(literal, known[each])) == list(map(literal, goal)):
             return Formula("{}", (each,))
     if constant:
         return Formula(literal(goal[0]))
+    if isinstance(goal[0], Function) and len(others := set(goal) - {goal[0]}) == 1:
+        test = condition_for({unit: it == goal[0] for unit, it in wanted.items()}, arguments)
+        if test and test.form == "not {}":
+            return test._replace(form=f"{others.pop()} if {{}} else {goal[0]}")
+        return test and test._replace(form=f"{goal[0]} if {test.form} else {others.pop()}")
     whole = {each: it for each, it in known.items() if all(type(n) is int for n in it)}
     if not all(type(each) is int for each in goal):
         return None
@@ -85,10 +92,18 @@ def _guesses(
 def condition_for(wanted: Column, arguments: Mapping[str, Column]) -> Formula | None:
     """A test that is true for just the calls whose value is."""
     known = {
-        p: [it[unit] for unit in wanted] for p, it in arguments.items() if len(it) == len(wanted)
+        p: [it[unit] for unit in wanted]
+        for p, it in arguments.items()
+        if wanted.keys() <= it.keys()
     }
     goal = list(wanted.values())
-    return next((found for found, values in _tests(goal, known) if values == goal), None)
+    tests = list(_tests(goal, known))
+    pairs = (
+        (Formula(f"{a.form} {word} {b.form}", a.arguments + b.arguments), list(map(join, xs, ys)))
+        for (a, xs), (b, ys) in combinations(tests[:_MOST_TESTS], 2)
+        for word, join in (("and", and_), ("or", or_))
+    )
+    return next((found for found, values in chain(tests, pairs) if values == goal), None)
 
 
 def _tests(
@@ -100,13 +115,14 @@ def _tests(
         if all(type(x) is bool for x in xs):
             yield Formula("{}", (p,)), xs
             yield Formula("not {}", (p,)), [not x for x in xs]
-        elif p in whole and min(xs) <= 1:
+    for p, xs in whole.items():
+        if min(xs) <= 1:
             yield Formula(f"{{}} > {min(xs)}", (p,)), [x > min(xs) for x in xs]
             yield Formula(f"{{}} == {min(xs)}", (p,)), [x == min(xs) for x in xs]
     for p, xs in whole.items():
         if (channels := whole.get("in_channels")) and p != "in_channels":
             for sign, equal in (("!=", no), ("==", yes)):
-                if xs[equal] and (factor := channels[equal] // xs[equal]):
+                for factor in {1, xs[equal] and channels[equal] // xs[equal]} - {0}:
                     same = [a == factor * x for a, x in zip(channels, xs, strict=True)]
                     found = Formula(f"{{}} {sign} {factor} * {{}}", ("in_channels", p))
                     yield found, [each == (sign == "==") for each in same]

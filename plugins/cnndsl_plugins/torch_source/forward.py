@@ -17,6 +17,7 @@ from cnndsl_plugins.torch_source.templates import (
 from cnndsl_plugins.torch_source.unit import Step, Unit
 
 _LONGEST = 64  # characters of an expression that is joined from several
+_ACTIVATION = re.compile(r"(F|torch)\.\w+\(«\d+»\)|F\.leaky_relu\(.*")
 _WORKING_NAME = re.compile(r"(x|residual|gate|branch|skip)\d*")
 
 
@@ -54,7 +55,9 @@ def _joined(steps: Sequence[Step], outputs: Sequence[int]) -> list[Step]:
                 break
             if not before.is_inner and not _reads_well(before, step, others - {value}):
                 break
-            step = step._replace(template=text)
+            step = step._replace(
+                template=text, origin=step.origin if others - {value} else before.origin
+            )
             joined.pop()
         joined.append(step)
     return joined
@@ -64,8 +67,8 @@ def _reads_well(before: Step, step: Step, others: set[int]) -> bool:
     """As `F.relu(self.conv1(x))` and `x + self.block1(x)` do."""
     if others:
         return others == set(operands_in(before.template)) and before.template.count("(") == 1
-    is_activation = re.fullmatch(r"(F|torch)\.\w+\(«\d+»(, ‹\[\"slope.*›)?\)", step.template)
-    return bool(is_activation) and not before.template.startswith(("F.", "torch."))
+    is_activation = _ACTIVATION.fullmatch(filled(step.template))
+    return bool(is_activation) and not filled(before.template).startswith(("F.", "torch."))
 
 
 class _Naming:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from cnndsl_plugins.torch_source.alignment import Row, aligned, stage_text
 from cnndsl_plugins.torch_source.formulas import (
     Column,
     Formula,
@@ -16,7 +16,6 @@ from cnndsl_plugins.torch_source.formulas import (
     is_constant,
 )
 from cnndsl_plugins.torch_source.forward import argument_names, with_short_return
-from cnndsl_plugins.torch_source.loops import folded
 from cnndsl_plugins.torch_source.names import GLOBALS, MODULE_ATTRIBUTES, Names
 from cnndsl_plugins.torch_source.templates import (
     Line,
@@ -24,11 +23,8 @@ from cnndsl_plugins.torch_source.templates import (
     holes_in,
     indented,
     literal,
-    skeleton,
 )
 from cnndsl_plugins.torch_source.unit import Unit
-
-Row = dict[Unit, Line]  # one line of the class, as each call that has it would write it
 
 
 class Argument(NamedTuple):
@@ -44,27 +40,6 @@ def _plain(value: Any) -> Any:
         return () if () in items else items
     kind = next((each for each in (bool, int, float, str) if isinstance(value, each)), None)
     return kind(value) if kind else None if value is None else ()
-
-
-def _aligned(bodies: Mapping[Unit, Sequence[Line]], in_constructor: bool) -> list[Row]:
-    """Rows in such an order that each call's own lines keep theirs."""
-    loops = {each for unit in bodies for each in unit.passes.items()}
-    eager = len(loops) > len(dict(loops))  # a loop makes more passes in some calls
-    rows: list[tuple[Hashable, Row]] = []
-    for unit, unrolled in sorted(bodies.items(), key=lambda it: -len(it[1])):
-        lines = folded(unrolled, in_constructor, eager)
-        keys: list[Hashable] = [(skeleton(text), origin) for text, origin in lines]
-        matcher = SequenceMatcher(None, [key for key, _ in rows], keys, autojunk=False)
-        merged = []
-        for change, old_start, old_end, start, end in matcher.get_opcodes():
-            merged += rows[old_start:old_end]
-            if change != "equal":
-                merged += [(key, {}) for key in keys[start:end]]
-            added = merged[len(merged) - (end - start) :]
-            for (_, row), line in zip(added, lines[start:end], strict=True):
-                row[unit] = line
-        rows = merged
-    return [row for _, row in rows]
 
 
 class MergedClass:
@@ -86,8 +61,8 @@ class MergedClass:
         self.kept: dict[tuple[str, str], str] = {}  # (condition, expression) → attribute
         self._take_own_arguments()
 
-        constructor = self._body(_aligned(constructors, True), in_forward=False)
-        forward = with_short_return(self._body(_aligned(forwards, False), in_forward=True))
+        constructor = self._body(aligned(constructors, True), in_forward=False)
+        forward = with_short_return(self._body(aligned(forwards, False), in_forward=True))
         self.signature = sorted(
             (
                 Argument(each, values, self.defaults.get(each, ()))
@@ -134,9 +109,7 @@ class MergedClass:
         return lines
 
     def _condition(self, present: frozenset[Unit], rows: list[Row], in_forward: bool) -> str:
-        texts = (line.text for row in rows for line in row.values())
-        stages = (re.search(r"self\.(?!register|add_m)(\w+)|F\.(\w+)", each) for each in texts)
-        flag = next((f"has_{found[1] or found[2]}" for found in stages if found), "variant")
+        flag = self._flag_name(present, rows)
         if present not in self.conditions:
             column = {unit: unit in present for unit in self.units}
             found = condition_for(column, self.columns)
@@ -149,6 +122,16 @@ class MergedClass:
             return self._keep(flag, formula.written())
         return formula.form.format(self._keep(formula.arguments[0], formula.arguments[0]))
 
+    def _flag_name(self, present: frozenset[Unit], rows: list[Row]) -> str:
+        """After what only these calls have."""
+        others = {it for unit in self.units if unit not in present for it in unit.members}
+        text = "\n".join(filled(next(iter(row.values())).text) for row in rows)
+        if own := [each for each in next(iter(rows[0])).members if each not in others]:
+            return f"has_{own[0]}"
+        if re.search(r"\bx \+ |\+ x\b", text):
+            return "is_residual"
+        return f"has_{found[1]}" if (found := re.search(r"\bF\.(\w+)", text)) else "variant"
+
     def _keep(self, name: str, expression: str, condition: str = "") -> str:
         """An attribute that holds what `forward` needs of the arguments."""
         if (condition, expression) not in self.kept:
@@ -156,8 +139,8 @@ class MergedClass:
         return f"self.{self.kept[condition, expression]}"
 
     def _line(self, row: Row, in_forward: bool) -> str:
-        expressions, (template, origin) = [], next(iter(row.values()))
-        mentioned = set(re.findall(r"\w+", getattr(origin, "text", "").lower()))
+        expressions, first = [], next(iter(row.values()))
+        mentioned = set(re.findall(r"\w+", stage_text(first).lower()))
         for holes in zip(*(holes_in(line.text) for line in row.values()), strict=True):
             hole, column = holes[0], dict(zip(row, (each.value for each in holes), strict=True))
             formula = formula_for(hole.name, column, self.columns, mentioned)
@@ -173,7 +156,7 @@ class MergedClass:
                 text = self._keep(hole.name, text, guard)
             expressions.append(hole.written(text if hole.keyword else f"({text})"))
         remaining = iter(expressions)
-        return filled(template, lambda _: next(remaining))
+        return filled(first.text, lambda _: next(remaining))
 
     def _text(self, name: str, constructor: list[str], forward: list[str]) -> str:
         kept = []

@@ -7,7 +7,7 @@ from typing import Any
 from cnndsl import ops
 from cnndsl.ops import Tensor
 from cnndsl_plugins.torch_source import idioms, weighted, windows
-from cnndsl_plugins.torch_source.templates import Hole, option
+from cnndsl_plugins.torch_source.templates import Function, Hole, option
 from cnndsl_plugins.torch_source.writer import Value, Writer
 
 Rule = Callable[[Writer, Tensor, Any], Value | None]
@@ -56,9 +56,13 @@ def _in_any_layout(write: Callable[[Any, str], str]) -> Rule:
     return lambda w, out, op: Value(write(op, w.as_is(out.inputs[0])), w.is_first(out.inputs[0]))
 
 
+def _activation(name: str, x: str) -> str:
+    return f"{Hole('activation', Function(f'F.{name}'))}({x})"
+
+
 def _clip(op: ops.Clip, x: str) -> str:
     if named := {(0.0, inf): "relu", (0.0, 6.0): "relu6"}.get((op.low, op.high)):
-        return f"F.{named}({x})"
+        return _activation(named, x)
     # Unlike clamp, hardtanh passes no gradient at the bounds, as Clip's own rule says.
     function = "torch.clamp" if op.low == op.high else "F.hardtanh"
     return f"{function}({x}, {Hole('low', op.low)}, {Hole('high', op.high)})"
@@ -172,8 +176,8 @@ RULES: dict[type[ops.Op], Rule] = {
     ops.Broadcast: _broadcast,
     ops.Clip: _in_any_layout(_clip),
     ops.HardSigmoid: _in_any_layout(_hardsigmoid),
-    ops.HardSwish: _in_any_layout(lambda op, x: f"F.hardswish({x})"),
-    ops.Silu: _in_any_layout(lambda op, x: f"F.silu({x})"),
+    ops.HardSwish: _in_any_layout(lambda op, x: _activation("hardswish", x)),
+    ops.Silu: _in_any_layout(lambda op, x: _activation("silu", x)),
     ops.Softplus: _in_any_layout(lambda op, x: f"F.softplus({x})"),
     ops.Elu: _in_any_layout(lambda op, x: f"F.elu({x}{option('alpha', op.alpha, 1.0)})"),
     ops.LeakyRelu: _in_any_layout(lambda op, x: f"F.leaky_relu({x}, {Hole('slope', op.slope)})"),

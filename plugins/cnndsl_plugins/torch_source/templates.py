@@ -6,12 +6,27 @@ The rest of a template is ASCII that this plugin wrote, so no user's text can pa
 import json
 import re
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
 
 _HOLE = re.compile("‹(.*?)›")
 _OPERAND = re.compile(r"«(\d+)»")
+
+
+@dataclass(frozen=True)
+class Function:
+    """One of PyTorch's as a value, so that a class can be given its activation."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _as_json(value: Any) -> Any:
+    return {"name": value.name} if isinstance(value, Function) else value.item()
 
 
 class Hole(NamedTuple):
@@ -21,7 +36,7 @@ class Hole(NamedTuple):
     default: Any = ()
 
     def __str__(self) -> str:
-        return f"‹{json.dumps(self, default=lambda number: number.item())}›"
+        return f"‹{json.dumps(self, default=_as_json)}›"
 
     def written(self, expression: str) -> str:
         if not self.keyword:
@@ -51,7 +66,7 @@ def _with_tuples(value: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def _parsed(stored: str) -> Hole:
-    return Hole(*_with_tuples(json.loads(stored)))
+    return Hole(*_with_tuples(json.loads(stored, object_hook=lambda it: Function(**it))))
 
 
 def holes_in(template: str) -> list[Hole]:
