@@ -223,6 +223,8 @@ def _unknown_argument(stage: syntax.Stage, name: syntax.Name, slots: list[Slot])
     help = f"did you mean `{meant}`?" if meant else _usage(stage, slots)
     if name.text.lower() == "activation":
         help = "an activation is a stage of its own, as in `conv 3 n=16 | relu`"
+    elif stage.name.text.lower() == "avgpool" and name.text.lower().startswith(("out", "adapt")):
+        help = "to pool to a given size, write `resize 3 mode=area`"
     message = f"`{stage.name.text}` has no argument `{name.text}`"
     return mistake("unknown-argument", message, name.span, help)
 

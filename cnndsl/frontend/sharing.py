@@ -42,6 +42,7 @@ class Sharing:
                 head,
                 "give each call the same channels and arguments, or remove `shared`",
                 f"this needs {_shapes(node)}, and the first call has {_shapes(first)}",
+                notes=("a shared block has one set of weights in the whole network",),
             )
         return replace(node, shares=first.name)
 

@@ -46,7 +46,7 @@ _FORMS = {
     r"avg_pool\dd": _Form("avgpool {kernel_size}", "input kernel_size stride padding"),
     r"Global(Avg|Average)Pool(ing)?\dD": _Form("avgpool global | flatten"),
     r"GlobalMaxPool(ing)?\dD": _Form("maxpool global | flatten"),
-    r"AdaptiveAvgPool\dd": _Form("avgpool global", "output_size"),
+    r"AdaptiveAvgPool\dd": _Form("resize {output_size} mode=area", "output_size"),
     r"AdaptiveMaxPool\dd": _Form("maxpool global", "output_size"),
     "Dense": _Form("dense {units}", "units activation use_bias"),
     "Linear": _Form("dense {out_features}", "in_features out_features bias"),
@@ -119,8 +119,10 @@ def translated(call: ast.Call) -> tuple[str, list[str]]:
                 given.pop(key, None)  # their default is not what was asked for
                 left_out.append(key)
 
-    if name.startswith("Adaptive") and given.pop("output_size", None) != "1":
-        raise Untranslatable("write `avgpool global` for one pixel, or a window as in `avgpool 2`")
+    if name.startswith("AdaptiveMax") and given.pop("output_size", None) != "1":
+        raise Untranslatable("write `maxpool global` for one pixel, or a window as in `maxpool 2`")
+    if name.startswith("AdaptiveAvg") and given.get("output_size") == "1":
+        return "avgpool global", left_out
     if name == "LeakyReLU" and "negative_slope" not in given:
         raise Untranslatable("write `leakyrelu 0.01` for PyTorch's, or `leakyrelu 0.3` for Keras's")
     try:

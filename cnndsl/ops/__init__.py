@@ -84,6 +84,7 @@ from cnndsl.ops.reduction import (
     sum,
 )
 from cnndsl.ops.resampling import (
+    AdaptiveAvgPool,
     Blend,
     Coordinates,
     Interpolate,
@@ -118,6 +119,7 @@ __all__ = [
     "ERF_POLYNOMIAL",
     "ERF_SCALE",
     "FLOAT32",
+    "AdaptiveAvgPool",
     "Array",
     "Attention",
     "AttentionGradient",

@@ -99,6 +99,25 @@ class ResamplingGradient(Resampling):
 
 
 @dataclass(frozen=True)
+class AdaptiveAvgPool(Resampling):
+    """Each of `size` outputs averages the pixels that its share of the input touches."""
+
+    size: Sides
+
+    def shape(self, x: Shape) -> Shape:
+        return _resized(x, self.size)
+
+    def taps(self, axis: int, length: int) -> Taps:
+        return self.taps_at(axis, length, np.arange(self.size[axis]))
+
+    def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
+        starts = outputs[:, None] * length // self.size[axis]
+        stops = -(-(outputs[:, None] + 1) * length // self.size[axis])
+        positions = starts + np.arange((stops - starts).max(initial=1))
+        return positions, (positions < stops) / (stops - starts)
+
+
+@dataclass(frozen=True)
 class Resize(Resampling):
     """Stretch to `size`, as PyTorch's `interpolate` does."""
 

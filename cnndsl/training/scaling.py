@@ -17,6 +17,7 @@ _REARRANGING = (ops.Input, ops.Reshape, ops.Flatten, ops.Transpose)
 _KEEPING_SCALE = (
     *_REARRANGING,
     *(ops.LeakyRelu, ops.Resize, ops.Interpolate, ops.PixelShuffle, ops.Slice),
+    ops.AdaptiveAvgPool,
     *(ops.AvgPool, ops.Mean),
 )
 _PRODUCTS = (ops.Linear, ops.Conv, ops.ConvTranspose)

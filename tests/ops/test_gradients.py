@@ -81,6 +81,7 @@ CASES = [
     *((ops.Resize(size, "nearest"), IMAGE) for size in ((10, 12), (3, 7))),
     *((ops.Resize(size, "bilinear"), IMAGE) for size in ((10, 12), (3, 7))),
     *((ops.Pad((1, 2, 0, 3), mode), IMAGE) for mode in ("zeros", "reflect", "edge", "wrap")),
+    (ops.AdaptiveAvgPool((3, 7)), IMAGE),
     (ops.Interpolate((8, 7), "bicubic", "align_corners"), IMAGE),
     (ops.Interpolate((2, 3), "bilinear", "half_pixel", antialias=True), IMAGE),
     (ops.Pad((-1, 0, -2, -1)), IMAGE),

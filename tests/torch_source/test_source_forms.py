@@ -35,7 +35,7 @@ LAYERS = {
     "resizing": """input 5x6x2 | conv 1 n=2
         concat { resize 7x9, resize 7x9 mode=bilinear, resize 7x9 mode=bicubic,
           resize 7x9 mode=bilinear coordinates=align_corners, resize 7x9 coordinates=half_pixel,
-          upsample 3 | resize 7x9 mode=bilinear antialias=true }
+          upsample 3 | resize 7x9 mode=bilinear antialias=true, resize 7x9 mode=area }
         avgpool 3 dilation=2 stride=1 pad=1 | avgpool 2 pad=same count_pad=false
         maxpool 2 pad=same stride=1 | avgpool 2 stride=1 pad=same""",
     "filters": """input 6x6x2 | conv filter=[[1, 0, -1], [2, 0, -2], [1, 0, -1]] | conv 1 n=2

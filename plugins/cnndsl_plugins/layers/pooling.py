@@ -67,6 +67,7 @@ def avgpool(
     """Average each window. `stride` is the window's size unless it is given.
 
     `global` gives 1x1 per channel. `count_pad` says whether padding counts in the divisor.
+    To pool to a given size, as adaptive pooling does, write `resize SIZE mode=area`.
     """
     window = _window(scope, x, size, stride, pad, ceil, dilation)
     return ops.mean(x, x.spatial_axes) if size == "global" else ops.AvgPool(window, count_pad)(x)

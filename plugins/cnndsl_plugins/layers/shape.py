@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
-from operator import mul
+from operator import floordiv, mul
 from typing import Annotated, Literal
 
 import numpy as np
@@ -130,7 +130,7 @@ def resize(
     /,
     size: Size,
     *,
-    mode: Blend | Linear = "nearest",
+    mode: Blend | Linear | Literal["area"] = "nearest",
     coordinates: Coordinates | None = None,
     rounding: Rounding = "floor",
     scale: list[float] | None = None,
@@ -141,6 +141,8 @@ def resize(
     """Stretch or shrink the input to `size`, by default as PyTorch's `interpolate` does.
 
     `linear`, `bilinear` and `trilinear` are one mode, which blends along every spatial axis.
+    `area` is adaptive average pooling, as in PyTorch's `AdaptiveAvgPool2d`, and takes no more.
+
     The other arguments follow ONNX's Resize. `coordinates` says where output pixels lie among the
     input's: `asymmetric` for `nearest` and `half_pixel` otherwise, unless it is given. `rounding`
     picks the nearest pixel. `scale` gives each axis's factor where `size` has been
@@ -150,6 +152,11 @@ def resize(
     Where an output lies just on the border of two pixels, PyTorch's rounding can pick the earlier
     one, and so does the default. `coordinates=asymmetric` always picks the later.
     """
+    if mode == "area":
+        others = (coordinates, rounding, scale, antialias, cubic, exclude_outside)
+        plain = others == (None, "floor", None, False, -0.75, False)
+        scope.require(plain, "`mode=area` takes only a size", at="mode")
+        return _adaptive_average(x, size)
     stretched = np.multiply(x.size, scale) if scale and len(scale) == x.dims else np.inf
     scope.require(
         scale is None or bool(np.all(abs(stretched - np.array(size)) < 1)),
@@ -166,6 +173,14 @@ def resize(
     if mode != "bicubic" and not exact and op == ops.Interpolate(size, mode, usual):
         return ops.Resize(size, mode)(x)
     return op(x)
+
+
+def _adaptive_average(x: Tensor, size: Size) -> Tensor:
+    """Where the windows are even it is a plain pool, which every file format knows."""
+    if np.any(np.mod(x.size, size)):
+        return ops.AdaptiveAvgPool(size)(x)
+    window = tuple(map(floordiv, x.size, size))
+    return ops.AvgPool(ops.Window.over(x.size, window, window))(x)
 
 
 @shaping

@@ -117,5 +117,7 @@ def _docstring(model: Model, root: Unit, weights: str, weights_exist: bool) -> s
             f'    net.load_state_dict(load_file("{escaped(escaped(weights))}"))',
         ]
         if not weights_exist:
-            paragraphs.append("To get that file, run `cnndsl export` again with its name after -o.")
+            paragraphs.append(
+                "To get that file, give its name to `cnndsl export -o` or `model.save`."
+            )
     return "\n\n".join(paragraphs)

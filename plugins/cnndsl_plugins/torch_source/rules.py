@@ -161,6 +161,7 @@ RULES: dict[type[ops.Op], Rule] = {
     ops.AvgPool: windows.avg_pool,
     ops.Pad: windows.pad,
     ops.Resize: windows.interpolate,
+    ops.AdaptiveAvgPool: windows.adaptive_avg_pool,
     ops.Interpolate: windows.interpolate,
     ops.Linear: weighted.linear,
     ops.LayerNorm: weighted.layernorm,

@@ -109,6 +109,11 @@ def avg_pool(w: Writer, out: Tensor, op: ops.AvgPool) -> Value:
     return resample(w, out, op)
 
 
+def adaptive_avg_pool(w: Writer, out: Tensor, op: ops.AdaptiveAvgPool) -> Value:
+    size = option("output_size", sides(op.size))
+    return Value(f"F.adaptive_avg_pool{out.dims}d({w.first(out.inputs[0])}{size})")
+
+
 def pad(w: Writer, out: Tensor, op: ops.Pad) -> Value:
     source = out.inputs[0]
     reach = {"reflect": -1, "wrap": 0}.get(op.mode, inf)

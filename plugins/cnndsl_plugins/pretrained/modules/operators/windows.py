@@ -72,10 +72,11 @@ def adaptive_pool(kind: str, call: Call) -> View:
     if windows == even and min(stride) > 0:
         strided = {} if stride == size else {"stride": stride}
         return call.on_map(kind, size=size, **strided) if x.shape != call.shape else x
+    if kind == "avgpool":
+        return call.on_map("resize", size=counts, mode="area")
     require(max(counts) <= _MOST_WINDOWS, f"it has more than {_MOST_WINDOWS} uneven windows")
-    mode = "mean" if kind == "avgpool" else "max"
     for axis, along in enumerate(windows, 2):
-        x = joined([reduced(mode, part(x, axis, *each), [axis]) for each in along], axis)
+        x = joined([reduced("max", part(x, axis, *each), [axis]) for each in along], axis)
     return x
 
 
