@@ -1,6 +1,7 @@
 """The lints that look at layers. Each rule yields a finding for every node that it objects to."""
 
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import NamedTuple
 
 from cnndsl import ops
@@ -175,11 +176,31 @@ def unused_input(network: Network) -> Iterator[Finding]:
             yield Finding(node, f"nothing reads the input `{node.name}`", reason, help)
 
 
+def flattened_residual(network: Network) -> Iterator[Finding]:
+    for node in network:
+        adds = len(node.inputs) > 1 and node.program.outputs[0].op == ops.add
+        if not adds or (positions := prod(node.shape[:-1])) == 1:
+            continue
+        for name in node.inputs:
+            first, source = None, network.nodes[name]
+            while len(source.shape) == len(source.inputs) == 1:
+                first, source = source, network.nodes[source.inputs[0]]
+            if first and facts.is_linear(first) and source.shape == node.shape:
+                yield Finding(
+                    first,
+                    f"this `{first.kind}` flattens all {positions:,} positions into one vector",
+                    f"`{node.name}` then adds the same values to every position",
+                    f"write `conv 1 n={first.shape[0]}` to act on each position, as PyTorch's "
+                    "`Linear` does; if one vector is what you mean, put `flatten` before it",
+                )
+
+
 RULES: dict[str, Callable[[Network], Iterator[Finding]]] = {
     "dropped-pixels": dropped_pixels,
     "bias-before-batchnorm": bias_before_batchnorm,
     "stacked-linear": stacked_linear,
     "input-covered": input_covered,
+    "flattened-residual": flattened_residual,
     "unused-layer": unused_layer,
     "unused-input": unused_input,
 }

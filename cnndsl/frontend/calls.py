@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
+from cnndsl import zoo
 from cnndsl.errors import Error
 from cnndsl.frontend.naming import labels_in
 from cnndsl.frontend.spelling import suggest
@@ -76,7 +77,9 @@ class Callees(NamedTuple):
             meant = self._meant(name)
             help = "`cnndsl layers` lists the layers, and `--plugin FILE.py` adds your own"
             help = f"did you mean `{meant}`?" if meant else help
-            if name.lower() == "each":
+            if name.lower() in zoo.names():
+                help = f'a zoo network is a stage as `network "{zoo.PREFIX}{name.lower()}"`'
+            elif name.lower() == "each":
                 help = "a branch for each item is written `each n in [16, 32] { … }`"
             raise mistake("unknown-layer", f"there is no layer or block `{name}`", span, help)
         try:
@@ -223,6 +226,8 @@ def _unknown_argument(stage: syntax.Stage, name: syntax.Name, slots: list[Slot])
     help = f"did you mean `{meant}`?" if meant else _usage(stage, slots)
     if name.text.lower() == "activation":
         help = "an activation is a stage of its own, as in `conv 3 n=16 | relu`"
+    elif stage.name.text.lower() == "network" and name.text.lower() in ("pretrained", "weights"):
+        help = "pass `--pretrained` to the command, or `pretrained=True` in Python"
     elif stage.name.text.lower() == "avgpool" and name.text.lower().startswith(("out", "adapt")):
         help = "to pool to a given size, write `resize 3 mode=area`"
     message = f"`{stage.name.text}` has no argument `{name.text}`"

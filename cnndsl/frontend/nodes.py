@@ -107,6 +107,10 @@ class Nodes:
             notes = self._history(source) + _maybe_a_signal(self._path_to(source)[0].shape)
         elif isinstance(source, Node) and error.code == "needs-image":
             help = _advice_for_a_vector(self._path_to(source)) or help
+            if any(
+                it.is_network and it.span.source is call.stage.span.source for it in source.frames
+            ):
+                help = "end the `network` before its classifier, by naming a stage with `until=`"
         loops = filter(None, map(syntax.lone_loop, call.stage.branches or ()))
         if any(loop.kind == "for" for loop in loops):
             if error.code == "too-few-branches":

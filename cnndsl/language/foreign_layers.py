@@ -50,6 +50,10 @@ _FORMS = {
     r"AdaptiveMaxPool\dd": _Form("maxpool global", "output_size"),
     "Dense": _Form("dense {units}", "units activation use_bias"),
     "Linear": _Form("dense {out_features}", "in_features out_features bias"),
+    "Embedding": _Form(
+        "embedding {num_embeddings} {embedding_dim}", "num_embeddings embedding_dim"
+    ),
+    "MultiheadAttention": _Form("attention heads={num_heads}", "_ num_heads"),
     "Dropout": _Form("dropout {p}", "p", "p=0.5"),
     "Flatten": _Form("flatten"),
     "flatten": _Form("flatten", "input _"),
@@ -123,6 +127,8 @@ def translated(call: ast.Call) -> tuple[str, list[str]]:
         raise Untranslatable("write `maxpool global` for one pixel, or a window as in `maxpool 2`")
     if name.startswith("AdaptiveAvg") and given.get("output_size") == "1":
         return "avgpool global", left_out
+    if "none" in given.get("output_size", ""):
+        raise Untranslatable("write `resize [here.h, 1] mode=area`; `here` keeps a side's size")
     if name == "LeakyReLU" and "negative_slope" not in given:
         raise Untranslatable("write `leakyrelu 0.01` for PyTorch's, or `leakyrelu 0.3` for Keras's")
     try:

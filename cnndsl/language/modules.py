@@ -61,6 +61,8 @@ class Loader:
         if path.suffix.lower() != ".cnn":
             message = f"`{keyword}` takes a file whose name ends in .cnn"
             help = f'write "{zoo.PREFIX}{written}"' if written in zoo.names() else None
+            if written.startswith("hf:"):
+                help = f"write its text first, with `cnndsl import {written} -o part.cnn`"
             raise mistake("bad-use", message, span, help)
         # Path.is_file would raise on a very long name.
         if path not in self._read and not os.path.isfile(path):  # noqa: PTH113

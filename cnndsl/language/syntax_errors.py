@@ -52,6 +52,8 @@ def bad_character(source: Source, line: int, column: int) -> SourceError:
     hint = next((help for these, help in _CHARACTER_HELP.items() if rest[0] in these), None)
     if rest.lower().startswith(".cnn"):
         hint = f"{_FORMS['USE']}, and read in Python by `cnndsl.load`"
+    elif re.search(r"\bzoo$", source.lines[line - 1][: column - 1][-4:]) and rest[0] == ":":
+        hint = 'write the name in quotes, as in `network "zoo:resnet18"`'
     elif dotted := _dotted(source, source.lines[line - 1][: column - 1], rest):
         hint = dotted
     elif not hint and not rest[0].isascii():

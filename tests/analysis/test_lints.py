@@ -42,6 +42,7 @@ WARNED = [
     ("conv 3 n=8 | relu | conv 1 n=in.c*2 | relu | dense 3", "stale-channels"),
     ("conv 3 n=8 | relu | add { id, conv 1 n=in.c }", "stale-channels"),
     ("conv 3 n=8 | if in.c > 4 { relu }", "stale-channels"),
+    ("input 9x4 dims=1 | add { id, layernorm | dense 8 | gelu | dense 4 }", "flattened-residual"),
     ("dense 10 | relu", "final-relu"),
     ("conv 1 n=10 | avgpool global | flatten | relu", "final-relu"),
     ("conv 1 n=10 | maxpool global | dropout 0.2", "final-dropout"),
@@ -164,3 +165,8 @@ def test_a_plugins_layer_is_judged_by_its_ops(text, expected):
 
 def test_a_dense_autoencoder_may_count_its_input():
     assert not codes("dense 32 | relu | dense (in.h*in.w*in.c) | sigmoid")
+
+
+@pytest.mark.parametrize("first", ["flatten", "avgpool global"])
+def test_a_vector_that_is_made_on_purpose_may_be_added_to_a_map(first):
+    assert codes(f"input 9x4 dims=1 | add {{ id, {first} | dense 4 }}") == []

@@ -40,6 +40,8 @@ PASTED = [
     ),
     ("torch.nn.MaxPool2d(3, 2, ceil_mode=True)", "maxpool 3 stride=2 ceil=true"),
     ("nn.AdaptiveAvgPool2d((1, 1))", "avgpool global"),
+    ("nn.Embedding(200, 24)", "embedding 200 24"),
+    ("nn.MultiheadAttention(8, 1)", "attention heads=1"),
     ("nn.AdaptiveAvgPool2d((3, 5))", "resize 3x5 mode=area"),
     ("self.fc = nn.Linear(64 * 7 * 7, 10)  # head", "dense 10"),
     ("nn.BatchNorm2d(32), nn.ReLU(inplace=True),", "batchnorm | relu"),

@@ -28,12 +28,12 @@ def _require_match(
                     f"the branches of `{name}` do not match: branch {earlier + 1} gives "
                     f"{show_shape(first.shape)} and branch {later + 1} gives "
                     f"{show_shape(second.shape)}",
-                    _advice(first, second),
+                    _advice(name, first, second),
                     code="branch-mismatch",
                 )
 
 
-def _advice(first: Tensor, second: Tensor) -> str:
+def _advice(name: str, first: Tensor, second: Tensor) -> str:
     if first.dims != second.dims:
         if first.dims and second.dims:
             return f"one is {first.dims}-D and the other {second.dims}-D; `flatten` both"
@@ -45,8 +45,13 @@ def _advice(first: Tensor, second: Tensor) -> str:
     sides = zip(first.size, second.size, strict=True)
     small, large = next(sorted(it) for it in sides if it[0] != it[1])
     if large >= 2 * small - 1:
+        size = show_shape(tuple(map(max, first.size, second.size)))
+        grow = f"enlarge the smaller branch with `resize {size}`"
         stride = round(large / small)
-        return f"give the larger branch the same stride, as in `conv 1 n=… stride={stride}`"
+        shrink = f"give the larger branch the same stride, as in `conv 1 n=… stride={stride}`"
+        if small == 1:  # a global pool, as in ASPP
+            return grow
+        return f"{grow}, or {shrink}" if name == "concat" else f"{shrink}, or {grow}"
     return "keep the size with `pad=same`, or `crop` the larger branch"
 
 
