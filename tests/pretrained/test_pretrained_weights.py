@@ -120,6 +120,13 @@ def test_a_config_is_not_applied_to_another_file_in_its_folder(project):
         project.load(project.folder / "other.safetensors")
 
 
+def test_a_channel_order_is_no_scaling(project):
+    project.write_config({"id2label": {"0": "no", "1": "yes"}})
+    project.network.write_text(SOURCE.replace("4x4x3", "4x4x3 order=bgr"))
+    with pytest.raises(cnndsl.Error, match="does not say how to scale the input"):
+        project.load()
+
+
 def test_a_table_saved_on_windows(project):
     project.table.write_bytes(TABLE.replace("\n", "\r\n").encode("utf-8-sig"))
     project.check(project.load())

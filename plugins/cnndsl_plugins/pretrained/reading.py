@@ -44,7 +44,8 @@ def read_pretrained(given: str, network: Network) -> Weights | None:
     if stored.description:
         return stored  # cnndsl saved it
     arrays = _renamed(stored, network, table, config, given)
-    unscaled = any(each.dims == 2 and not each.arguments for each in network.inputs.values())
+    images = (each for each in network.inputs.values() if each.dims == 2)
+    unscaled = any(each.arguments.keys().isdisjoint(("mean", "std")) for each in images)
     if unscaled and not (config and config.preprocessing):
         raise WeightsError(
             f"{given} does not say how to scale the input, and images go in as 0 to 255",
