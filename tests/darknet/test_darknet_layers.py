@@ -104,3 +104,11 @@ def test_a_connected_layer_stores_its_batchnorm_last(tmp_path):
     bias, matrix, scale, mean, variance = np.split(stored, [2, 26, 28, 30])
     sums = matrix.reshape(2, 12) @ x[0].transpose(2, 0, 1).ravel()
     np.testing.assert_allclose(y[0], (sums - mean) / variance**0.5 * scale + bias, atol=1e-5)
+
+
+def test_a_route_joins_a_vector_and_a_map_of_one_pixel(tmp_path):
+    sections = "avgpool", "connected output=2 activation=linear", "route layers=0,1"
+    x, y, stored = run(tmp_path, *sections, size=(2, 2, 3))
+    means = x[0].mean((0, 1))
+    sums = stored[2:].reshape(2, 3) @ means + stored[:2]
+    np.testing.assert_allclose(y.ravel(), [*means, *sums], atol=1e-6)

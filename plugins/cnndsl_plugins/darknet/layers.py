@@ -104,6 +104,8 @@ def route(net: Net, section: Section) -> Stage:
         if spare:
             raise section.error(f"does not divide {part.shape[-1]} channels evenly", "groups")
         parts[index] = net.add("slice", part, start=chosen * width, stop=(chosen + 1) * width)
+    if any(part.dims for part in parts):
+        parts = list(map(net.as_map, parts))
     return net.add("concat", *parts) if parts[1:] else parts[0]
 
 
