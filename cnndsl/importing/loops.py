@@ -13,12 +13,12 @@ _MOST_PASSES = 16
 _LONGEST_HEAD = 90
 
 
-def _periods(keys: list[Hashable], at: int) -> Iterator[tuple[int, int]]:
+def _periods(keys: list[Hashable], at: int, longest: int, most: int) -> Iterator[tuple[int, int]]:
     """Each length of run from `at`, and how many times it stands there, by what that saves."""
     saving: Counter[tuple[int, int]] = Counter()
-    for period in range(1, _LONGEST_PERIOD + 1):
+    for period in range(1, longest + 1):
         times, first = 1, keys[at : at + period]
-        while keys[at + times * period : at + (times + 1) * period] == first:
+        while times < most and keys[at + times * period : at + (times + 1) * period] == first:
             times += 1
         saving[period, times] = period * (times - 1)
     return (pair for pair, _ in saving.most_common())
@@ -35,9 +35,9 @@ def with_repeats(items: list[Item], is_repeated: bool = False) -> list[Item]:
     """Copies. An item that repeats loses its channels, which may differ from pass to pass."""
     keys, folded, at = [_key(each, True) for each in items], [], 0
     while at < len(keys):
-        period, times = next(_periods(keys, at))
-        if period > 1 and at and items[at].family in ("activation", "normalization"):
-            period, times = 1, 1  # it belongs with the layer before it
+        # These belong with the layer before them, so they start no longer run.
+        trails = at and items[at].family in ("activation", "normalization")
+        period, times = next(_periods(keys, at, 1 if trails else _LONGEST_PERIOD, len(keys)))
         run, again = [], is_repeated or times > 1
         for item in items[at : at + period]:
             branches = [Chain(with_repeats(it.items, again), it.start) for it in item.branches]
@@ -55,8 +55,8 @@ def with_loops(items: list[Item], known: Known) -> list[Item]:
     while at < len(keys):
         loops = [
             (loop, period * times)
-            for period, most in _periods(keys, at)
-            for times in range(3, min(most, _MOST_PASSES) + 1)
+            for period, most in _periods(keys, at, _LONGEST_PERIOD, _MOST_PASSES)
+            for times in range(3, most + 1)
             if (loop := _loop(items[at : at + period * times], period, known))
         ]
         # The loop that takes in most, and then the one that has the shortest list.

@@ -37,7 +37,7 @@ def write_text(stages: Stages, origin: str) -> tuple[str, list[Stage]]:
     writer = _Writer(made, choose_labels(stages, lines, made))
     notes = [f"Imported from {origin!a}.", *stages.notes]
     shared_last = sorted(made.values(), key=lambda block: block.shared)
-    parts = ["\n".join(f"# {note}" for note in notes), *map(writer.block, shared_last)]
+    parts = ["\n".join(map(_comment, notes)), *map(writer.block, shared_last)]
     inputs = list(stages.inputs.values())
     body = [_input(each, writer.labels[each] if len(inputs) > 1 else None) for each in inputs]
     current = inputs[0] if len(inputs) == 1 else None
@@ -70,6 +70,11 @@ def _shorten(stages: Stages, lines: list[Line], ties: Ties, found: blocks.Blocks
         chain.items = with_loops(chain.items, found)
     for chain, item in zip(ends, held, strict=True):
         chain.items.append(item)
+
+
+def _comment(note: str) -> str:
+    """A note may quote the source's names, and a line end in one would start a statement."""
+    return "# " + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in note)
 
 
 def _input(stage: Stage, label: str | None) -> str:

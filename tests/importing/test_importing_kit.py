@@ -72,3 +72,10 @@ def test_a_merge_that_mixes_values_is_not_taken_for_an_activation(stages):
     assert lines[-1] == "matmul { id, sigmoid }"
     batch = RANDOM((2, 4, 4), np.float32)
     np.testing.assert_allclose(model(batch), batch @ (1 / (1 + np.exp(-batch))), atol=1e-5)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r", "\u2028"])
+def test_a_note_stays_a_comment(end, stages):
+    stages.notes.append(f"Drop{end}relu # is left out.")
+    lines, _ = written(stages, stages.add("abs", stages.add_input("x", (4,))))
+    assert lines == ["input 4", "abs"]
