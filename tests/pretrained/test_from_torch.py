@@ -384,8 +384,16 @@ def test_parts_that_run_only_in_training_are_named():
     assert "are left out: 'aux'." in text
 
 
-def test_a_trace_that_differs_from_the_module_is_refused():
-
-    module = Of(lambda m, x: x * (3 if torch.compiler.is_exporting() else 1))
+@pytest.mark.parametrize(
+    ("traced", "run"),
+    [
+        (lambda x: 3 * x, torch.clone),
+        (torch.sqrt, torch.log),
+        (lambda x: (-x.abs()).log(), torch.abs),
+    ],
+    ids=["numbers", "some NaN in both", "NaN in the trace"],
+)
+def test_a_trace_that_differs_from_the_module_is_refused(traced, run):
+    module = Of(lambda m, x: (traced if torch.compiler.is_exporting() else run)(x))
     with pytest.raises(cnndsl.Error, match="differs from the module"):
-        cnndsl.from_torch(module, (3,), "numpy")
+        cnndsl.from_torch(module, (30,), "numpy")

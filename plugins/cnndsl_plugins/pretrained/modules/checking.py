@@ -45,10 +45,13 @@ def require_agreement(
         found = tree_leaves(cnndsl.parse(text, weights, "numpy", check_scale=False)(*given))
     nudged = _results(module, [each * (1 + 1e-6) for each in inputs])
     for ours, theirs, near in zip(found, _results(module, inputs), nudged, strict=True):
+        as_torch = torch.tensor(ours).movedim(-1, 1).reshape(theirs.shape)
+        # A random sample may lie outside a `log` or a root, and one NaN would pass every value.
+        finite = theirs.isfinite() & near.isfinite()
+        as_torch, theirs, near = (each.where(finite, 0) for each in (as_torch, theirs, near))
         # A deep network that is untrained may magnify rounding, and the nudge shows by how much.
         allowed = _TOLERANCE * theirs.abs().max() + 100 * (theirs - near).abs().max() + 1e-6
-        as_torch = torch.tensor(ours).movedim(-1, 1).reshape(theirs.shape)
-        if (difference := (as_torch - theirs).abs().max()) > allowed:
+        if not (difference := (as_torch - theirs).abs().max()) <= allowed:
             raise Error(
                 f"the imported network differs from the module by {difference:.3g}",
                 "`forward` may keep state between calls; if not, please report this as a bug",
