@@ -62,6 +62,8 @@ def command(
         write_text(output, text)
         unsaved = ", so the class names are not kept" * bool(classes)
         terminal.note(f"wrote {output}, with no weights{unsaved}; `--weights` brings them in")
+        if beside.exists():
+            terminal.note(f"{beside} is left as it was, and {output} will look for weights there")
         return
     require_writable(beside)  # they are no update of any weights that were just read
     # The text waits in its draft until the weights are in place, so a full disk changes neither.

@@ -142,6 +142,8 @@ def test_the_command_writes_only_what_it_has(cli, tmp_path):
     assert not (tmp_path / "out").exists()
     assert "with no weights" in cli("import", path, *output).output
     assert [each.name for each in (tmp_path / "out").iterdir()] == ["net.cnn"]
+    cli("import", path, "--weights", weights, *output, "--overwrite")
+    assert "left as it was" in cli("import", path, *output, "--overwrite").output
 
 
 KINDS = """convolutional connected maxpool avgpool route shortcut upsample reorg softmax dropout
