@@ -285,6 +285,15 @@ def test_it_fine_tunes_as_the_module_does():
     torch.testing.assert_close(twin.eval()(x), module.eval()(x), atol=1e-5, rtol=1e-4)
 
 
+def test_a_batchnorm_with_no_momentum_still_learns_its_statistics():
+    module = nn.BatchNorm2d(2, momentum=None)
+    model = imported(module, (4, 4, 2))
+    twin = model.to_torch().train()
+    twin(torch.randn(4, 2, 4, 4) + 50)
+    assert twin.state_dict()["batchnorm1.running_mean"].min() > 3
+    assert "momentum=None" in model.source and module.momentum is None
+
+
 def test_channel_dropout_drops_whole_channels():
     y = imported(nn.Dropout2d(0.5), (3, 3, 40)).to_torch().train()(torch.ones(2, 40, 3, 3))
     assert set(y.mean((2, 3)).flatten().tolist()) == {0, 2}

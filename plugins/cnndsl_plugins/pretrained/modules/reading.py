@@ -40,6 +40,10 @@ def read_module(
 
 
 def _translated(module: Any, shapes: dict[str, Shape], metadata: Metadata) -> Stages:
+    # A trace gives `momentum=None` as 0, with which training would never update the statistics.
+    cumulative = [it for it in module.modules() if getattr(it, "momentum", 0) is None]
+    for part in cumulative:
+        part.momentum = 0.1
     trace, stages = tracing.trace(module, shapes), Stages(Registry().layers)
     stages.keeps_parameters = True
     given = {"mean": metadata.mean, "std": metadata.std}
@@ -59,6 +63,8 @@ def _translated(module: Any, shapes: dict[str, Shape], metadata: Metadata) -> St
         raise Error("it returns no tensor")
     simplify(stages)
     stages.notes += _differences_in_training(module, stages, translation.computed)
+    if cumulative:
+        stages.notes.append("A batchnorm with momentum=None has the default momentum here.")
     if trace.unused:
         parts = textwrap.shorten(", ".join(map(ascii, trace.unused)), 200, placeholder=" …")
         stages.notes.append(f"These do not run outside training, and are left out: {parts}.")
