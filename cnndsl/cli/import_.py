@@ -45,7 +45,7 @@ def command(
     if not (reader and reader.read_model):
         suffixes = ", ".join(suffix for each in formats for suffix in each.suffixes)
         raise Error(f"no installed format reads {path}", f"these suffixes are read: {suffixes}")
-    output = output or Path(path.name).with_suffix(".cnn")
+    output = output or Path(f"{(path.resolve() if path.is_dir() else path).stem}.cnn")
     if output.suffix.lower() != ".cnn":
         raise click.BadParameter("it must end in .cnn", param_hint="-o")
     beside = output.with_suffix(".safetensors")

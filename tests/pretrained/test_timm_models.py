@@ -64,6 +64,12 @@ def test_the_command_keeps_preprocessing_and_class_names(timm, tmp_path):
 
     save_file(module.state_dict(), folder / "model.safetensors")
     assert CliRunner().invoke(main, command).exit_code == 0
+    original = (folder / "model.safetensors").read_bytes()
+    onto_itself = ["import", str(folder), "-o", str(folder / "model.cnn"), "--overwrite"]
+    assert CliRunner().invoke(main, onto_itself).exit_code == 1
+    assert (folder / "model.safetensors").read_bytes() == original
+    assert not (folder / "model.cnn").exists()
+
     image = torch.rand(1, 3, 32, 32)
     mean, std = (torch.tensor(published[key]).view(3, 1, 1) for key in ("mean", "std"))
     for model in (
@@ -74,3 +80,9 @@ def test_the_command_keeps_preprocessing_and_class_names(timm, tmp_path):
         np.testing.assert_allclose(found, module((image - mean) / std).detach(), atol=1e-4)
         assert model.metadata.classes[0] == "tench, Tinca tinca"
         assert model.metadata.fitting.mode == "crop"
+
+
+def test_the_current_folder_is_read_like_any_other(tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text("{}")
+    monkeypatch.chdir(tmp_path)
+    assert "is not a timm model" in CliRunner().invoke(main, ["import", "."]).output

@@ -9,6 +9,7 @@ import torch
 
 from cnndsl import Metadata, Weights
 from cnndsl.errors import Error, PluginError, import_extra
+from cnndsl.files import note_read
 from cnndsl.importing import GivenShapes
 from cnndsl_plugins.pretrained import hub
 from cnndsl_plugins.pretrained.config import read_config, timm_config
@@ -67,6 +68,7 @@ def _file(given: str, name: str) -> Path:
     path = hub.fetch(given, name) if given.startswith(hub.PREFIX) else Path(given, name)
     if path is None or not path.is_file():
         raise Error(f"{given} has no {name}")
+    note_read([path])  # timm opens the weights by itself
     return path
 
 
