@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from cnndsl.data import idx
@@ -21,6 +22,7 @@ from cnndsl.data.arrays import (
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.labels import as_targets, require_finite
 from cnndsl.data.parts import PART_NAMES, chosen_part, stand_in_notes
+from cnndsl.data.ranges import ends_of
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 
@@ -46,13 +48,15 @@ def from_arrays(
 
     `classes` names the numbers 0, 1, 2 and so on.
     """
-    shapes, given = _by_label(input_shape), []
+    shapes, given, ends = _by_label(input_shape), [], []
     for name, array in zip(shapes, _in_order(x, list(shapes), "input"), strict=True):
         called = f"`{name}` of {source}" if len(shapes) > 1 else source
         if array is None and len(shapes) > 1:
             raise DataError(f"{source} has no samples for the input `{name}`")
         given.append(as_batch(array, called, shapes[name]))
-        require_finite(given[-1], called, "input")
+        ends.append(ends_of(given[-1]))
+        if not (abs(ends[-1].astype(float)) <= np.finfo(np.float32).max).all():
+            require_finite(given[-1], called, "input")  # which finds the sample
         if len(given[-1]) != len(given[0]):
             counts = f"{len(given[-1]):,} samples, and the first input {len(given[0]):,}"
             raise DataError(f"{called} has {counts}")
@@ -61,7 +65,7 @@ def from_arrays(
         called = f"`{name}` of {source}" if len(wanted) > 1 else source
         known = (given[0].shape, wanted[name], called)
         targets.append(None if array is None else as_targets(array, *known))
-    dataset = Dataset(source, tuple(given), tuple(targets))
+    dataset = Dataset(source, tuple(given), tuple(targets), ends=tuple(ends))
     if classes is None or not dataset.has_classes:
         return dataset
     return dataset.named({None: as_names(classes)}, "`classes`")

@@ -36,6 +36,8 @@ class Dataset:
     """The file or folder that it was read from, which may hold another part too."""
     notes: tuple[str, ...] = ()
     """Short sentences on what its reader chose and left out."""
+    ends: tuple[Array, ...] = ()
+    """The `ends_of` each input, if its reader has looked at every value already."""
 
     def __len__(self) -> int:
         return self.inputs[0].shape[0] if self.rows is None else len(self.rows)

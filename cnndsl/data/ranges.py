@@ -9,8 +9,10 @@ from math import inf
 
 import numpy as np
 
+from cnndsl.cores import usable_cores
 from cnndsl.data.arrays import Array
 from cnndsl.data.formats import format_of, is_sample_name
+from cnndsl.data.parallel import map_ahead
 from cnndsl.errors import DataError
 
 # Wide enough for outliers and for dim images, and far inside the factor of 255 to be caught.
@@ -18,6 +20,26 @@ _MARGIN = 4
 _FAINT_SHARE = 1 / 50
 _WIDE_SPAN = 100
 _FEW_VALUES = 16  # so few may all be whole by chance
+_CACHED = 2**19  # values that are read twice while they are in the processor's cache
+_SHARED_SCAN = 2**23
+
+
+def ends_of(batch: Array) -> Array:
+    """Two values for each sample, on which `ScaleCheck.passes` says what it would on the batch.
+
+    They are the least value of the samples near it, and its own greatest. NaN shows in them.
+    """
+    if batch.size > _SHARED_SCAN and (workers := min(usable_cores(), 4, len(batch))) > 1:
+        return np.concatenate([*map_ahead(_scan, np.array_split(batch, workers), workers)])
+    return _scan(batch)
+
+
+def _scan(batch: Array) -> Array:
+    ends, step = np.empty((len(batch), 2), batch.dtype), max(1, _CACHED // batch[0].size)
+    for start in range(0, len(batch), step):
+        part, its_ends = batch[start : start + step], ends[start : start + step]
+        its_ends[:, 0], its_ends[:, 1] = part.min(), part.reshape(len(part), -1).max(1)
+    return ends
 
 
 @dataclass
@@ -28,15 +50,17 @@ class Extremes:
     high: float = -inf
     least_peak: float = inf  # of those that could be taken for 0 to 1
 
-    def add(self, batch: Array) -> None:
+    def add(self, batch: Array, ends: Array | None = None) -> None:
+        """`ends` are the batch's `ends_of`, if they are known."""
         rows = batch.reshape(len(batch), -1)
-        self.low, self.high = min(self.low, float(rows.min())), max(self.high, float(rows.max()))
+        lows, highs = (ends_of(batch) if ends is None else ends).T
+        self.low, self.high = min(self.low, float(lows.min())), max(self.high, float(highs.max()))
         if rows.shape[1] < _FEW_VALUES or rows.dtype.kind == "f":
-            peaks = abs(rows.astype(np.float32, copy=False)).max(1)
-            lower = peaks < self.least_peak
+            # A peak is at least a sample's highest value, so few samples need a second look.
+            faint = rows[highs < self.least_peak].astype(np.float32, copy=False)
             if rows.shape[1] >= _FEW_VALUES:
-                lower[lower] = _has_fractions(rows[lower])
-            self.least_peak = float(peaks[lower].min()) if lower.any() else self.least_peak
+                faint = faint[_has_fractions(faint)]
+            self.least_peak = float(abs(faint).max(1).min(initial=self.least_peak))
 
     @property
     def faint_peak(self) -> float | None:

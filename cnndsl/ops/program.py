@@ -79,7 +79,8 @@ class Program:
         labels: dict[Tensor, str] = {}
 
         def settle(result: Tensor, label: str | None) -> Tensor:
-            for tensor in in_order([result], stop=new):
+            is_next = all(each in new for each in result.inputs)
+            for tensor in [result] if is_next else in_order([result], stop=new):
                 if tensor in new:
                     continue
                 inputs = tuple(new[each] for each in tensor.inputs)

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from math import inf, prod
 
-import networkx
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.ranges import Extremes, ScaleCheck
+from cnndsl.data.ranges import Extremes, ScaleCheck, ends_of
 from cnndsl.data.targets import kept_rows
 from cnndsl.errors import SCALING_ADVICE, WeightsError
 from cnndsl.network.network import Network, Node
@@ -47,7 +46,18 @@ def check_scales(data: Dataset, metadata: Metadata) -> None:
 
 
 def _inputs(data: Dataset, rows: Array) -> list[Array]:
-    return [each[kept_rows(data.rows, rows)] for each in data.inputs]
+    """For one of the `stretches`. An array that is used whole is not copied."""
+    kept, run = kept_rows(data.rows, rows), slice(rows[0], rows[-1] + 1)
+    return [
+        each[run] if data.rows is None and isinstance(each, np.ndarray) else each[kept]
+        for each in data.inputs
+    ]
+
+
+def _ends(data: Dataset, rows: Array, xs: list[Array]) -> list[Array]:
+    if data.ends and data.rows is None:
+        return [each[rows] for each in data.ends]
+    return [ends_of(x) for x in xs]
 
 
 def with_measured_inputs(
@@ -61,12 +71,14 @@ def with_measured_inputs(
         )
         for each in metadata.inputs
     ]
+    checks = [ScaleCheck(each.value_range, each.least_peak) for each in metadata.inputs]
     for rows in stretches(data):
         xs = _inputs(data, rows)
-        if check_scale:
+        ends = _ends(data, rows, xs)
+        for extremes, x, its_ends in zip(seen, xs, ends, strict=True):
+            extremes.add(x, its_ends)
+        if check_scale and not all(map(ScaleCheck.passes, checks, ends)):
             check_rows(data, metadata, rows, xs)
-        for extremes, x in zip(seen, xs, strict=True):
-            extremes.add(x)
     samples = sample(data)[0]
     readers = [_first_reader(network, name) for name in network.inputs]
     indices = index_counts(network)
@@ -78,7 +90,7 @@ def with_measured_inputs(
         value_range = (extremes.low, extremes.high)
         metadata = metadata.with_input(at, value_range=value_range, least_peak=extremes.faint_peak)
         # Trained weights expect the standardisation that they had, even if it is none.
-        if not metadata.trained and not node.arguments.keys() & {"mean", "std"}:
+        if not metadata.trained and not _standardizes(node):
             # A shared block must give one answer for a sample, whichever input it comes by.
             alike = (
                 it for it, reader in zip(samples, readers, strict=True) if reader == readers[at]
@@ -91,9 +103,16 @@ def with_measured_inputs(
     return metadata
 
 
+def _standardizes(input: Node) -> bool:
+    return bool(input.arguments.keys() & {"mean", "std"})
+
+
 def _first_reader(network: Network, input: str) -> tuple[str, int]:
     """Whose weights first meet this input by itself, and on how many channels."""
-    others = network.inputs.keys() - {input}
+    if not (others := network.inputs.keys() - {input}):
+        return input, network.input_shape[-1]
+    import networkx  # slow to import, and one input does not need it
+
     alone = networkx.descendants(network.graph, input).difference(
         *(networkx.descendants(network.graph, each) for each in others)
     )
@@ -104,7 +123,7 @@ def _first_reader(network: Network, input: str) -> tuple[str, int]:
 def _require_known_scaling(weights: Weights, at: int, node: Node, high: float) -> None:
     """An imported file rarely says how its images were scaled, and they rarely were not."""
     stored = weights.metadata.inputs[at]
-    is_known = node.arguments or stored.mean or stored.std or stored.value_range
+    is_known = _standardizes(node) or stored.mean or stored.std or stored.value_range
     if weights.metadata.trained and weights.origin != UNNAMED and node.dims == 2 and not is_known:
         raise WeightsError(
             f"{weights.origin} does not say how to scale the input, and the data goes up to "

@@ -130,6 +130,13 @@ def test_an_imported_model_is_tuned_only_once_its_scaling_is_known(cli):
     assert cli("eval", "tuned.cnn", "photos").exit_code == 0
 
 
+def test_an_order_of_channels_is_no_scaling():
+    model = cnndsl.parse("input 8x8x3 order=bgr | dense 2", backend="numpy")
+    model = model.with_weights(cnndsl.Weights(dict(model.weights), origin="bgr.onnx"))
+    with pytest.raises(cnndsl.Error, match="does not say how to scale"):
+        model.fit(np.full((4, 8, 8, 3), 200), [0, 1, 0, 1], epochs=1)
+
+
 def test_a_state_dict_with_our_names_needs_its_scaling_too():
     save_file({name: np.array(it) for name, it in cnndsl.parse(SMALL).weights.items()}, "sd.bin")
     with pytest.raises(cnndsl.Error, match="does not say how to scale"):
@@ -198,3 +205,15 @@ def test_the_report_is_the_same_for_the_command_and_for_fit(cli, caplog):
     assert "`id`" in report
     assert "task: classes (a class for each sample), by cross-entropy" in report
     assert "2 classes: `cat` 27, `dog` 9" in report
+
+
+@pytest.mark.parametrize("row", [0, 5000, 9999])
+def test_a_large_array_is_scanned_to_its_last_value(row):
+    x, y = np.zeros((10_000, 900), np.float32), np.arange(10_000) % 2
+    model = cnndsl.parse("input 900 | dense 2", backend="numpy")
+    x[row, -1], x[-1 - row, 0] = 7, -3
+    model.fit(x, y, epochs=1, batch_size=5000)
+    assert model.metadata.value_range == (-3, 7)
+    x[row, 1] = np.nan
+    with pytest.raises(cnndsl.Error, match=f"NaN or infinity in the input of sample {row}"):
+        model.fit(x, y)
