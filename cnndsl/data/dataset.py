@@ -67,7 +67,7 @@ class Dataset:
     def arrays(self, indices: ArrayLike) -> tuple[list[Array], list[Array]]:
         """A float32 batch for each input, and a batch of targets for each output."""
         rows = kept_rows(self.rows, indices)
-        xs = [np.ascontiguousarray(each[rows], np.float32) for each in self.inputs]
+        xs = [np.ascontiguousarray(_gathered(each, rows), np.float32) for each in self.inputs]
         return xs, [xs[0] if each is None else each.batch(indices) for each in self.targets]
 
     def batch(self, indices: ArrayLike) -> tuple[Any, Any]:
@@ -125,3 +125,10 @@ class _ReversedColours:
 
     def __getitem__(self, indices: Array) -> Array:
         return reversed_colours(self._samples[indices])
+
+
+def _gathered(samples: Samples, rows: Array) -> Array:
+    # `take` is quicker than indexing, but would first copy an array that is not laid out plainly.
+    if isinstance(samples, np.ndarray) and samples.flags.c_contiguous and samples.flags.aligned:
+        return samples.take(rows, 0)
+    return samples[rows]

@@ -99,7 +99,7 @@ class Instance:
     def call(self, images: int, arrays: Sequence[Array]) -> None:
         """`arrays` are the inputs and then the outputs: contiguous, and of the plan's types."""
         for index, array in enumerate(arrays):
-            self._table[index] = array.ctypes.data
+            self._table[index] = _address(array)
         arguments = self._job, self._table, ctypes.c_int64(images)
         if self._thread_pool is None:
             self._native(*arguments, None)
@@ -118,6 +118,13 @@ class Instance:
         table, count = ctypes.byref(addresses), ctypes.c_int64.from_param(images)
         self._calls[images] = _Call(shapes[:inputs], shapes[inputs:], staging, table, count)
         return self._calls[images]
+
+
+def _address(array: Array) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # read-only or empty; this way takes three times as long
+        return array.ctypes.data
 
 
 def _in_whole_cells(array: Array) -> Array:
