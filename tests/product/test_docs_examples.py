@@ -68,7 +68,7 @@ def runnable(page):
         (language, text)
         for language, text in BLOCK.findall(PAGES[page])
         if not OUT_OF_REACH.search(text)
-        and ("import torch" not in text or find_spec("torch"))
+        and (not re.search("(import|from) torch", text) or find_spec("torch"))
         and (language == "python" or any(commands(text)) or re.match(r"# \w+\.cnn\n", text))
     ]
 
