@@ -116,9 +116,7 @@ def enter(stage: syntax.Stage | None, current: str, place: Place, progress: Prog
         ordered = {"order": order} if (order := fed.arguments.get("order", theirs)) else {}
         if not fed.inputs:
             fed = nodes.by_name[current] = replace(fed, arguments={**fed.arguments, **ordered})
-        if scaling and (
-            fed.inputs or not fed.arguments.keys() - {"order"} or current in nodes.unscaled
-        ):
+        if scaling and (fed.inputs or not fed.standardizes or current in nodes.unscaled):
             if not fed.inputs:
                 raw = Node.traced(
                     current, input_, {"std": np.ones((), np.float32), **ordered}, [fed.shape]

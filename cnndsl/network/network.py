@@ -101,6 +101,11 @@ class Node:
         return spatial_dims(self.shape)
 
     @property
+    def standardizes(self) -> bool:
+        """For an input stage, whether the file gives its `mean` or `std`."""
+        return not self.arguments.keys().isdisjoint(("mean", "std"))
+
+    @property
     def passes_through(self) -> bool:
         """Whether it changes nothing outside training, as `dropout` does."""
         return bool(self.inputs) and self.program.outputs == self.program.inputs

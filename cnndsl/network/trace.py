@@ -47,7 +47,8 @@ def trace(
             key = f"input.{node.name}" if len(network.inputs) > 1 else "input"
             given = result.inputs[node.name] = Input(key, (BATCH, *node.shape))()
             mean, std = measured.get(node.name, (None, None))
-            output = node.layer(scope, given, **node.arguments or {"mean": mean, "std": std})
+            arguments = node.arguments if node.standardizes else {"mean": mean, "std": std}
+            output = node.layer(scope, given, **arguments)
         result.activations[node.name] = output
         result.weights |= scope.weights
         result.updates |= scope.updates

@@ -60,7 +60,7 @@ def _with_scaling(
     mean, std = published.mean or (0,), published.std or (1,)
     behind = {part.input, *networkx.ancestors(network.graph, part.input)}
     for at, node in enumerate(network.inputs.values()):
-        if node.name not in behind or node.arguments.keys() & {"mean", "std"}:
+        if node.name not in behind or node.standardizes:
             continue
         if node.name != part.input:
             means, stds = (", ".join(f"{each:g}" for each in it) for it in (mean, std))

@@ -90,7 +90,7 @@ def with_measured_inputs(
         value_range = (extremes.low, extremes.high)
         metadata = metadata.with_input(at, value_range=value_range, least_peak=extremes.faint_peak)
         # Trained weights expect the standardisation that they had, even if it is none.
-        if not metadata.trained and not _standardizes(node):
+        if not metadata.trained and not node.standardizes:
             # A shared block must give one answer for a sample, whichever input it comes by.
             alike = (
                 it for it, reader in zip(samples, readers, strict=True) if reader == readers[at]
@@ -101,10 +101,6 @@ def with_measured_inputs(
             std[std < 1e-30] = std.max() if std.max() >= 1e-30 else 1
             metadata = metadata.with_input(at, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
     return metadata
-
-
-def _standardizes(input: Node) -> bool:
-    return bool(input.arguments.keys() & {"mean", "std"})
 
 
 def _first_reader(network: Network, input: str) -> tuple[str, int]:
@@ -123,7 +119,7 @@ def _first_reader(network: Network, input: str) -> tuple[str, int]:
 def _require_known_scaling(weights: Weights, at: int, node: Node, high: float) -> None:
     """An imported file rarely says how its images were scaled, and they rarely were not."""
     stored = weights.metadata.inputs[at]
-    is_known = _standardizes(node) or stored.mean or stored.std or stored.value_range
+    is_known = node.standardizes or stored.mean or stored.std or stored.value_range
     if weights.metadata.trained and weights.origin != UNNAMED and node.dims == 2 and not is_known:
         raise WeightsError(
             f"{weights.origin} does not say how to scale the input, and the data goes up to "

@@ -130,6 +130,14 @@ def test_an_imported_model_is_tuned_only_once_its_scaling_is_known(cli):
     assert cli("eval", "tuned.cnn", "photos").exit_code == 0
 
 
+def test_an_order_of_channels_keeps_the_measured_standardisation():
+    x = np.random.default_rng(0).uniform(0, 255, (32, 4, 4, 3))
+    model = cnndsl.parse("input 4x4x3 order=bgr | dense 2", backend="numpy")
+    model.fit(x, np.arange(32) % 2, epochs=1)
+    standardised = (x - x.mean((0, 1, 2))) / x.std((0, 1, 2))
+    np.testing.assert_allclose(model.activations(x)["input"], standardised, atol=1e-4)
+
+
 def test_an_order_of_channels_is_no_scaling():
     model = cnndsl.parse("input 8x8x3 order=bgr | dense 2", backend="numpy")
     model = model.with_weights(cnndsl.Weights(dict(model.weights), origin="bgr.onnx"))

@@ -45,7 +45,7 @@ def read_pretrained(given: str, network: Network) -> Weights | None:
         return stored  # cnndsl saved it
     arrays = _renamed(stored, network, table, config, given)
     images = (each for each in network.inputs.values() if each.dims == 2)
-    unscaled = any(each.arguments.keys().isdisjoint(("mean", "std")) for each in images)
+    unscaled = not all(each.standardizes for each in images)
     if unscaled and not (config and config.preprocessing):
         raise WeightsError(
             f"{given} does not say how to scale the input, and images go in as 0 to 255",
