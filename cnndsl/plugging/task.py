@@ -35,6 +35,8 @@ class Task(ABC):
 
     # Whether the targets are maps, such as masks, that lie over the input.
     per_position = False
+    # Settings of `fit` that suit it, such as {"epochs": 40}. `prepare` may set them from the data.
+    defaults: Mapping[str, Any] = {}
 
     def __init__(
         self,

@@ -1,7 +1,9 @@
 """Setting training up: what is stored with the weights, and the settings that were left open."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil, prod
+from typing import Any
 
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.targets import Targets
@@ -27,12 +29,14 @@ def planned(
     stored: Weights,
     data: Dataset,
     settings: Settings,
+    given: Mapping[str, Any],
     learned_here: tuple[str, ...] = (),
     check_scale: bool = True,
 ) -> tuple[TrainingState, Objective, Dataset]:
     """The state before the first step. `stored` may have had another head.
 
-    `learned_here` are the layers that an earlier `fit` of this model took from initial values.
+    `given` are the settings that the user chose. `learned_here` are the layers that an earlier
+    `fit` of this model took from initial values.
     """
     weights, new = transfer.with_new_head(network, stored, settings.seed)
     trained = weights.metadata.trained
@@ -49,6 +53,8 @@ def planned(
             weights = transfer.restarted(network, weights, head, settings.seed)
             new, task.classes = (*new, *head), ()
     objective, data = Objective.of(tasks, data)
+    defaults = {name: value for task in tasks[::-1] for name, value in task.defaults.items()}
+    settings = replace(Settings.of(given, defaults), validation=settings.validation)
 
     arrays, scales = dict(weights), [Scale()] * len(tasks)
     if any(task.in_target_units for task in tasks):
@@ -62,8 +68,9 @@ def planned(
     frozen = transfer.frozen_layers(network, settings.freeze, new)
     own = (*new, *learned_here) if trained else tuple(network.nodes)
     retunes = any(it.params and it.name not in (*frozen, *own) for it in network)
+    retunes = retunes and settings.freeze is not True and "lr" not in given
     state = TrainingState(
-        _completed(settings, network, len(data), retunes and settings.freeze is not True),
+        _completed(settings, network, len(data), retunes),
         weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records())),
         frozen=frozen,
         scales=tuple(scales),
@@ -108,5 +115,5 @@ def _completed(settings: Settings, network: Network, samples: int, retunes: bool
         batch_size=batch_size,
         epochs=settings.epochs or min(30, max(5, ceil(500 * batch_size / samples))),
         # Full-sized steps would undo what trained layers have learned.
-        lr=settings.lr or OPTIMIZERS[settings.optimizer].default_lr / (10 if retunes else 1),
+        lr=(settings.lr or OPTIMIZERS[settings.optimizer].default_lr) / (10 if retunes else 1),
     )

@@ -25,6 +25,7 @@ _BELOW = {
 }
 # These take one value for every output, or a mapping from output to value.
 PER_OUTPUT = ("task", "loss", "loss_weights")
+_OF_AN_OPTIMIZER = ("lr", "momentum", "weight_decay")
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,19 @@ class Settings:
     seed: int = 0
 
     @staticmethod
-    def of(given: Mapping[str, Any]) -> "Settings":
-        """Settings from values that `checked` has passed."""
+    def of(given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> "Settings":
+        """Settings from values that `checked` has passed, and for the rest a task's `defaults`."""
+        require_known(defaults := checked(defaults or {}), NAMES)
+        tuned_for = defaults.get("optimizer", Settings.optimizer)
+        if given.get("optimizer", tuned_for) != tuned_for:
+            defaults = {name: it for name, it in defaults.items() if name not in _OF_AN_OPTIMIZER}
+        given = defaults | dict(given)
         implied: dict[str, Any] = {}
         if given.get("optimizer") == "adamw":
             implied["weight_decay"] = 0.01
         if given.get("patience"):
             implied["validation"] = HELD_OUT
-        return Settings(**implied | dict(given))
+        return Settings(**implied | given)
 
 
 NAMES = tuple(each.name for each in fields(Settings))

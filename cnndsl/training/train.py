@@ -117,7 +117,9 @@ def fit(
             settings = replace(settings, validation=HELD_OUT)
         own = runner.learned_here if weights is None else ()
         scaled = runner.options.check_scale
-        state, objective, data = planned(installed, network, start, data, settings, own, scaled)
+        state, objective, data = planned(
+            installed, network, start, data, settings, given, own, scaled
+        )
     if checkpoint:
         require_same_data(state, data)
     if held is not None:
