@@ -3,12 +3,14 @@
 from cnndsl.passes.affine import Affine, MultiplyAdd, as_affine, is_per_channel, multiply_add
 from cnndsl.passes.batchnorm import Folding, fold_batchnorm
 from cnndsl.passes.fixed import FixedValues
+from cnndsl.passes.precision import Grid, to_bfloat16, to_int8
 from cnndsl.passes.rewriting import Pattern, Rule, Uses, matches, rewrite
 
 __all__ = [
     "Affine",
     "FixedValues",
     "Folding",
+    "Grid",
     "MultiplyAdd",
     "Pattern",
     "Rule",
@@ -19,4 +21,6 @@ __all__ = [
     "matches",
     "multiply_add",
     "rewrite",
+    "to_bfloat16",
+    "to_int8",
 ]

@@ -75,9 +75,11 @@ class Backend:
 
     `shard()` gives this process's rank and the number of processes that train together. Each
     is given its share of every batch, and ops that reduce over the batch span all the shares.
+    `gains_from_bfloat16(options)` says whether it should be given Programs in that precision.
     """
 
     name: str
     summary: str
     compile: Callable[[Program, Mapping[str, Array], Options], Executable]
     shard: Callable[[], tuple[int, int]] = lambda: (0, 1)
+    gains_from_bfloat16: Callable[[Options], bool] = lambda options: False

@@ -202,6 +202,8 @@ def test_no_op_is_left_out():
         "Elementwise",
         "stop_gradient",
         "Cast",
+        "Bfloat16",
+        "Quantize",
         *ONLY_IN_GRADIENTS,
     }
     assert names - tested - exempt == set()

@@ -101,6 +101,7 @@ def test_export_refuses_a_missing_or_faulty_rule(folder, cli, right, wrong, word
 
 # What is in `cnndsl.ops` for backends and analyses, or has a function or an operator in its place.
 NOT_FOR_LAYERS = """
+PRODUCTS Bfloat16 Quantize Round operand_precision
     backpropagate expanded in_order index_inputs is_feature_map show_shape spatial_dims
     BatchSize Broadcast Clip Concat Constant Elementwise Flatten Input Linear LogSoftmax MatMul Max
     Mean Noise Power Reshape Softmax Sum Transpose Weight
