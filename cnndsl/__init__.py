@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cnndsl import ops as ops
     from cnndsl.data.augment import Move as Move
+    from cnndsl.data.box_targets import BoxTargets as BoxTargets
     from cnndsl.data.targets import Targets as Targets
     from cnndsl.errors import Error as Error
     from cnndsl.model import Model as Model
@@ -67,6 +68,7 @@ _EXPORTS = {
     "plugging.output": "Output",
     "data.augment": "Move",
     "data.targets": "Targets",
+    "data.box_targets": "BoxTargets",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = [*_HOMES, "ops"]

@@ -14,8 +14,9 @@ from cnndsl.errors import DataError
 if TYPE_CHECKING:
     from PIL.Image import Image, Resampling
 
-MODES = ("stretch", "crop")
+MODES = ("stretch", "crop", "letterbox")
 INTERPOLATIONS = ("nearest", "box", "bilinear", "hamming", "bicubic", "lanczos")
+BORDER = 114  # the grey around a letterboxed image, as YOLO has it
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ class Fitting:
 
     `stretch` resizes each side on its own, and `crop` keeps the image's proportions. timm's
     `crop_mode="center", crop_pct=0.95` is `Fitting("crop", 0.95, "bicubic")`, and its `squash` is
-    `stretch`. Transparent pixels lie on the grey level `background`: 0 is black, 255 white.
+    `stretch`. `letterbox` keeps the proportions and the whole image, in the middle of a grey
+    border. Without `antialias`, a photo's pixels come from the four nearest, as OpenCV's do.
+    Transparent pixels lie on the grey level `background`: 0 is black, 255 white.
     Sound is resampled to `sample_rate`, in hertz; with none, it keeps the rate of its file.
     A table with a header gives its `columns` in that order, and its labels from `label_columns`.
     Colours come in the `order` `rgb` or `bgr`; with none, it is `rgb` until `input` names one.
@@ -41,6 +44,7 @@ class Fitting:
     label_columns: tuple[str, ...] | None = None
     order: str | None = None
     lossy_images: bool = False
+    antialias: bool = True
 
     def __post_init__(self) -> None:
         if self.order not in (None, "rgb", "bgr"):
@@ -62,6 +66,9 @@ class Fitting:
 
     def resized(self, own_size: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:
         """The size that an image or a volume is resized to before its centre is cut out."""
+        if self.mode == "letterbox":
+            scale = min(side / own for side, own in zip(size, own_size, strict=True))
+            return tuple(max(1, round(own * scale)) for own in own_size)
         least = tuple(math.floor(side / self.crop_fraction) for side in size)
         if self.mode == "stretch":
             return least
@@ -71,10 +78,13 @@ class Fitting:
         return tuple(whole(after * side / before) for side in own_size)
 
     def kept(self, own_size: Sequence[int], size: Sequence[int]) -> list[tuple[float, float]]:
-        """Where the part that is kept starts and stops along each axis, before it is resized."""
+        """Where the part that is kept starts and stops along each axis, before it is resized.
+
+        A letterbox's border lies before 0 and past the end.
+        """
         spans = []
         for own, whole, side in zip(own_size, self.resized(own_size, size), size, strict=True):
-            start = round((whole - side) / 2)
+            start = _start(whole, side)
             spans.append((start * own / whole, (start + side) * own / whole))
         return spans
 
@@ -85,18 +95,34 @@ class Fitting:
         return Resampling[self.interpolation.upper()]
 
     def apply(self, image: Image, size: tuple[int, ...]) -> Image:
-        """Fit a Pillow image to `size`, a height and a width. Shrinking is antialiased."""
-        resample = self.resample
-        if self.mode == "stretch" and self.crop_fraction == 1:
-            return image.resize((size[1], size[0]), resample)
+        """Fit a Pillow image to `size`, a height and a width."""
         height, width = self.resized((image.height, image.width), size)
         if height * width > 256 * size[0] * size[1]:
             # A thin strip would grow without bound, so resize only the part that is kept.
             rows, columns = self.kept((image.height, image.width), size)
             box = (columns[0], rows[0], columns[1], rows[1])
-            return image.resize((size[1], size[0]), resample, box)
-        top, left = round((height - size[0]) / 2), round((width - size[1]) / 2)
-        bottom, right = top + size[0], left + size[1]
+            return image.resize((size[1], size[0]), self.resample, box)
         if image.size != (width, height):
-            image = image.resize((width, height), resample)
-        return image if (height, width) == size else image.crop((left, top, right, bottom))
+            image = self._resize(image, (width, height))
+        if (height, width) == size:
+            return image
+        top, left = _start(height, size[0]), _start(width, size[1])
+        if self.mode != "letterbox":
+            return image.crop((left, top, left + size[1], top + size[0]))
+        from PIL.Image import new
+
+        framed = new(image.mode, (size[1], size[0]), (BORDER,) * len(image.getbands()))
+        framed.paste(image, (-left, -top))
+        return framed
+
+    def _resize(self, image: Image, size: tuple[int, int]) -> Image:
+        if self.antialias or self.interpolation != "bilinear":
+            return image.resize(size, self.resample)
+        from PIL.Image import Transform
+
+        return image.transform(size, Transform.EXTENT, (0, 0, *image.size), self.resample)
+
+
+def _start(whole: int, side: int) -> int:
+    """Where a centred span starts. torchvision rounds a crop so, and YOLO a border."""
+    return round((whole - side) / 2) if whole > side else -((side - whole) // 2)

@@ -112,6 +112,10 @@ def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:
     """A whole number for each pixel or voxel, resized by taking the nearest."""
     if not format_of(path).has_masks:
         raise DataError(f"{path} is no kind of file that holds a mask")
+    if fitting.mode == "letterbox":
+        raise DataError(
+            f"{path} is a mask, and a letterbox's border has no class", "use --fit crop"
+        )
     return format_of(path).reader.read_mask(path, size, fitting)
 
 

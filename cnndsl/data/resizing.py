@@ -7,13 +7,19 @@ import numpy as np
 from PIL import Image
 
 from cnndsl.data.arrays import Array, Shape, require_sample_size, shape_text
-from cnndsl.data.fitting import Fitting
+from cnndsl.data.fitting import BORDER, Fitting
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike
 
 
 def fitted(values: Array, size: Shape, fitting: Fitting) -> Array:
     """Fit the leading axes to `size`, as `Fitting.apply` does an image. Channels never mix."""
+    if fitting.mode == "letterbox":
+        inner = fitting.resized(values.shape[: len(size)], size)
+        values = fitted(values, inner, Fitting(interpolation=fitting.interpolation))
+        margins = [((a - b) // 2, (a - b + 1) // 2) for a, b in zip(size, inner, strict=True)]
+        margins += [(0, 0)] * (values.ndim - len(size))
+        return np.pad(values, margins, constant_values=BORDER)
     spans = fitting.kept(values.shape[: len(size)], size)
     # Growing last keeps every step smaller than the file or the result.
     for axis in sorted(range(len(size)), key=lambda axis: size[axis] > values.shape[axis]):
@@ -41,6 +47,10 @@ def fitted_mask(labels: Array, size: Shape, fitting: Fitting, path: PathLike) ->
 def restored(values: Array, size: Shape, fitting: Fitting, path: PathLike) -> Array:
     """Undo `fitted` for a file of `size`. Labels stay whole, and what was cropped away is 0."""
     require_sample_size((*size, values.shape[-1]), path)
+    if fitting.mode == "letterbox":
+        sides = zip(values.shape, fitting.resized(size, values.shape[:-1]), strict=False)
+        values = values[*(slice((a - b) // 2, (a - b) // 2 + b) for a, b in sides)]
+        fitting = Fitting()
     spans = [(math.floor(a), math.ceil(b)) for a, b in fitting.kept(size, values.shape[:-1])]
     stretch = Fitting(interpolation="bilinear" if values.dtype.kind == "f" else "nearest")
     values = fitted(values, tuple(stop - start for start, stop in spans), stretch)

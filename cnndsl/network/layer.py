@@ -50,7 +50,8 @@ Family = Literal[
 # What a layer may promise, so that stored weights outlive edits that change no result:
 # the order of its branches does not matter; it starts with `ops.flatten`.
 # One that "yields" leaves its name to a value or a plugin's layer, which files may have had first.
-Trait = Literal["commutative", "flattens", "yields"]
+# A network with one that "detects" has its data read as boxes.
+Trait = Literal["commutative", "flattens", "yields", "detects"]
 
 
 @dataclass(frozen=True)
