@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cnndsl import ops as ops
-    from cnndsl.data.augment import Move as Move
     from cnndsl.data.box_targets import BoxTargets as BoxTargets
+    from cnndsl.data.move import Move as Move
     from cnndsl.data.targets import Targets as Targets
     from cnndsl.errors import Error as Error
     from cnndsl.model import Model as Model
@@ -66,7 +66,7 @@ _EXPORTS = {
     "plugging.registry": "Registry",
     "plugging.task": "Task",
     "plugging.output": "Output",
-    "data.augment": "Move",
+    "data.move": "Move",
     "data.targets": "Targets",
     "data.box_targets": "BoxTargets",
 }

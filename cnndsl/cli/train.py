@@ -46,7 +46,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
         try:
             return None if value is None else checked_value(name, value)
         except Error as error:
-            raise click.BadParameter(error.message) from None
+            raise click.BadParameter("; ".join(filter(None, (error.message, error.help)))) from None
 
     return click.option(flag, default=None, callback=check, help=help, **more)
 
@@ -68,9 +68,10 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @task_option
 @per_output_option("--loss", "cross-entropy, mse or l1. Default: the task's first.", "NAME")
 @per_output_option("--loss-weight", "A factor on a loss. Default: 1.", "N", "loss_weights", float)
+@_setting("--augment", "Any of flip,vflip,shift=4,rotate=15,zoom,color,erase,mixup.", metavar="A,B")
 @_setting("--flip", "Mirror half the samples along their last axis.", is_flag=True)
 @_setting("--shift", "Move each sample by up to this many pixels, along each axis.", type=int)
-@_setting("--fixed-targets", "Values to predict stay true under --flip and --shift.", is_flag=True)
+@_setting("--fixed-targets", "Values to predict stay true under augmentation.", is_flag=True)
 @validation_option
 @_setting("--patience", "Stop after this many epochs without a better validation loss.", type=int)
 @_setting("--freeze", "Train only the head of the weights that are loaded.", is_flag=True)

@@ -1,87 +1,153 @@
-"""Random flips and shifts of a whole batch at once, for signals, images and volumes."""
+"""The words of `--augment`, and the random change that each makes to a whole batch."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from operator import mod
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
 
-from cnndsl.data.arrays import Array, Shape, shape_text
-from cnndsl.errors import DataError
+from cnndsl.data.arrays import Array, Shape
+from cnndsl.data.move import PAD_MODES, Gap, Move
+from cnndsl.errors import Error, nearest
+
+NONE = "none"
+# For each word: what it means alone, the names that it takes, and the most that a number may be.
+_WORDS: dict[str, tuple[Any, tuple[str, ...], float]] = {
+    "flip": ("alternate", ("alternate", "random"), 0),
+    "vflip": ("random", ("random",), 0),
+    "shift": (0.1, (), 1e9),
+    "rotate": (15, (), 180),
+    "zoom": (0.2, (), 0.9),
+    "color": (0.3, (), 1),
+    "erase": (0.5, (), 1),
+    "mixup": (0.2, (), 100),
+    "gap": (None, tuple(PAD_MODES), 1e9),
+}
+_ERASED_SHARE = (0.02, 1 / 3)  # as in "Random Erasing Data Augmentation" (Zhong et al., 2017)
 
 
-@dataclass(frozen=True, eq=False)
-class Move:
-    """How each sample of a batch is moved: first by its offsets, and then perhaps mirrored."""
+def parsed(given: Any) -> dict[str, Any]:
+    """From "flip,shift=4", a list of such words, or a mapping from word to amount or True."""
+    if isinstance(given, Mapping):
+        given = [
+            word if it is True else f"{word}={it}" for word, it in given.items() if it is not False
+        ]
+    if isinstance(given, list | tuple):
+        given = ",".join(map(str, given))
+    if given is not False and not isinstance(given, str):
+        raise Error(f"`augment` must be words such as 'flip,shift=4', not {given!r:.60}")
+    found = {}
+    for item in (given or "").lower().replace(" ", "").split(","):
+        word, _, amount = item.partition("=")
+        if word in _WORDS:
+            found[word] = _amount(word, amount)
+        elif item not in ("", NONE):
+            guess = nearest(word, _WORDS)
+            raise Error(
+                f"there is no augmentation `{word:.40}`",
+                f"did you mean `{guess}`?" if guess else f"there are {', '.join(_WORDS)} and none",
+            )
+    return {word: found[word] for word in _WORDS if word in found}
 
-    size: Shape  # the input's spatial sizes
-    offsets: Array  # axes x samples, in the input's positions
-    mirrored: Array  # a bool for each sample
-    repeat_edge: bool = False  # whether the gap repeats the edge, or holds zeros
 
-    @staticmethod
-    def drawn(
-        random: "np.random.Generator",
-        count: int,
-        size: Shape,
-        flip: bool,
-        shift: int,
-        repeat_edge: bool = False,
-    ) -> "Move":
-        """Mirror half the samples, and move each by up to `shift` either way along each axis."""
-        mirrored = random.random(count) < (0.5 if flip else 0)
-        offsets = random.integers(-shift, shift + 1, (len(size), count))
-        offsets[np.less_equal(size, shift)] = (
-            0  # such as the width of audio that is held as an image
-        )
-        return Move(size, offsets, mirrored, repeat_edge)
+def _amount(word: str, text: str) -> Any:
+    default, names, most = _WORDS[word]
+    if text in names or (default and not text):
+        return text or default
+    with suppress(ValueError):
+        number = float(text)
+        splits_pixels = word == "shift" and number > 1 and number % 1
+        if most and (-most if word == "gap" else 0) <= number <= most and not splits_pixels:
+            return number
+    numbers = {"shift": "a whole number of pixels, or a share below 1", "gap": "a number"}
+    wanted = [*names, numbers.get(word, f"a number from 0 to {most:g}")][: None if most else -1]
+    raise Error(f"`{word}=` takes {' or '.join(wanted)}, not {text!r:.40}")
+
+
+def spelled(words: Mapping[str, Any]) -> str:
+    """The one spelling that settings and checkpoints hold."""
+    amounts = {it: f"={to}" if isinstance(to, str) else f"={to:.10g}" for it, to in words.items()}
+    return ",".join(map("".join, amounts.items())).replace("=alternate", "") or NONE
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    flip: str = ""
+    vflip: str = ""
+    shift: float = 0  # pixels, or below 1 a share of each axis
+    rotate: float = 0  # degrees
+    zoom: float = 0
+    color: float = 0
+    erase: float = 0  # the share of samples
+    mixup: float = 0  # both parameters of a beta distribution
+    gap: Gap = 0
 
     @property
-    def mirror_axis(self) -> int:
-        """The last spatial axis that is longer than 1, counted from 0: an image's width."""
-        return max((axis for axis, length in enumerate(self.size) if length > 1), default=0)
+    def moves(self) -> bool:
+        return bool(self.flip or self.vflip or self.shift or self.rotate or self.zoom)
 
-    def apply(self, maps: Array) -> Array:
-        """A moved copy of inputs or masks, which may be a whole number of times larger."""
-        size = maps.shape[1 : 1 + len(self.size)]
-        scales = [ours // theirs for ours, theirs in zip(size, self.size, strict=True)]
-        if self.offsets.any() and any(map(mod, size, self.size)):
-            raise DataError(
-                f"maps of {shape_text(size)} cannot be shifted with inputs of "
-                f"{shape_text(self.size)}",
-                "train without shifts",
-            )
-        maps = shifted(maps, self.offsets * _column(scales), self.repeat_edge)
-        maps[self.mirrored] = np.flip(maps[self.mirrored], 1 + self.mirror_axis)
-        return maps
+    def move(
+        self, random: np.random.Generator, count: int, size: Shape, turns: Array | None = None
+    ) -> Move:
+        """A shift, and then flips, a turn and a zoom. `turns` says who is due to be mirrored."""
+        axes, mirrored = len(size), random.random(count) < (0.5 if self.flip else 0)
+        if self.flip == "alternate" and turns is not None:
+            mirrored = turns
+        if 0 < self.shift < 1:
+            reach = np.rint(np.multiply(size, self.shift)).astype(int)[:, None]
+            offsets = random.integers(-reach, reach + 1, (axes, count))
+        else:
+            offsets = random.integers(-int(self.shift), int(self.shift) + 1, (axes, count))
+        # An axis may be too short to move along, such as the width of audio held as an image.
+        offsets[np.less_equal(size, self.shift)] = 0
+        is_long = np.greater(size[::-1], 1)
+        scales = np.ones((count, axes))
+        scales[mirrored, is_long.argmax()] = -1
+        if self.vflip:
+            scales[random.random(count) < 0.5, 1] *= -1
+        if self.zoom:
+            scales[:, is_long] *= random.uniform(1 - self.zoom, 1 + self.zoom, (count, 1))
+        linear = scales[:, None] * np.eye(axes)
+        if self.rotate:
+            angles = np.radians(random.uniform(-self.rotate, self.rotate, count))
+            cos, sin = np.cos(angles), np.sin(angles)
+            linear[:, :2] = np.array([[cos, -sin], [sin, cos]]).T @ linear[:, :2]
+        return Move.shifting(size, offsets.T, self.gap).then(linear)
+
+    def recolour(self, random: np.random.Generator, x: Array, low: float, high: float) -> None:
+        """Brightness, contrast and, for three channels, saturation. `low` is black."""
+        from cnndsl.data.pixel_loops import recolour  # Numba is slow to import
+
+        rows = x.reshape(len(x), -1)
+        bright, contrast, vivid = random.uniform(1 - self.color, 1 + self.color, (3, len(x)))
+        gain, vivid = bright * contrast, vivid if x.shape[-1] == 3 else 1
+        offset = (bright - gain) * rows.mean(1) + (1 - bright) * low
+        gains = np.stack([gain * vivid, gain * (1 - vivid), offset], 1, dtype=np.float32)
+        recolour(rows, gains, np.float32(low), np.float32(high))
+
+    def erase_patches(self, random: np.random.Generator, x: Array, fill: Array) -> None:
+        size, chosen = np.array(x.shape[1:-1]), np.flatnonzero(random.random(len(x)) < self.erase)
+        # The sides' shares multiply to the patch's, and none is much longer than another.
+        parts = random.uniform(1, 2, (len(chosen), len(size))) * (size > 1)
+        shares = random.uniform(*_ERASED_SHARE, (len(chosen), 1))
+        sides = np.ceil(size * shares ** (parts / parts.sum(1, keepdims=True))).astype(int)
+        starts = random.integers(size - sides + 1)
+        for row, *ends in zip(chosen, starts.tolist(), (starts + sides).tolist(), strict=True):
+            x[row][tuple(map(slice, *ends))] = fill
+
+    def mixup_shares(self, random: np.random.Generator, count: int) -> Array:
+        """How much of itself each sample keeps, which is at least half."""
+        shares = random.beta(self.mixup, self.mixup, count)
+        return np.maximum(shares, 1 - shares).astype(np.float32)
 
 
-def shifted(maps: Array, offsets: ArrayLike, repeat_edge: bool = False) -> Array:
-    """A copy of the batch, moved along each spatial axis by one offset, or one for each sample."""
-    count, size = len(maps), maps.shape[1 : 1 + len(np.asarray(offsets))]
-    steps = np.reshape(offsets, (len(size), -1)).clip(-_column(size), _column(size))
-    margins = abs(steps).max(1).tolist()
-    if not any(margins):
-        return maps.copy()
-    flat = maps.reshape(count, *size, -1)
-    channels = flat.shape[-1]
-    if repeat_edge:
-        padded = np.pad(flat, [(0, 0), *((it, it) for it in margins), (0, 0)], "edge")
-    else:
-        larger = (n + 2 * it for it, n in zip(margins, size, strict=True))
-        padded = np.zeros((count, *larger, channels), maps.dtype)
-        padded[:, *(slice(it, it + n) for it, n in zip(margins, size, strict=True))] = flat
-    # With channels folded into the rows, each window is copied a whole row at a time.
-    rows = padded.reshape(*padded.shape[:-2], -1)
-    windows = sliding_window_view(
-        rows, (*size[:-1], size[-1] * channels), tuple(range(1, rows.ndim))
-    )
-    starts = _column(margins) - steps
-    starts[-1] *= channels
-    chosen: Array = windows[np.arange(count), *starts]
-    return chosen.reshape(maps.shape)
-
-
-def _column(values: ArrayLike) -> Array:
-    return np.array(values)[:, None]
+def mixed(batch: Array, shares: Array) -> Array:
+    """Each sample is blended with the one before it, as a batch is already shuffled."""
+    blend = np.roll(batch, 1, 0)
+    blend -= batch
+    blend *= (1 - shares).reshape(-1, *[1] * (batch.ndim - 1))
+    blend += batch
+    return blend

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from cnndsl.errors import PluginError
 
 if TYPE_CHECKING:
-    from cnndsl.data.augment import Move
+    from cnndsl.data.move import Move
     from cnndsl.data.targets import Targets
     from cnndsl.ops import Array, Tensor
     from cnndsl.plugging.output import Output
@@ -32,6 +32,10 @@ class Task(ABC):
     from_input: ClassVar[bool] = False
     # Whether the output should equal the encoded target. The last layer is then scaled to it.
     in_target_units: ClassVar[bool] = False
+    # Whether a blend of two encoded targets is a target for that blend of inputs, as mixup needs.
+    mixes: ClassVar[bool] = False
+    # What augmentation puts where it has moved the input away: "reflect", "edge" or one value.
+    gap: str | float = "reflect"
 
     # Whether the targets are maps, such as masks, that lie over the input.
     per_position = False
@@ -77,7 +81,7 @@ class Task(ABC):
         return None
 
     def move(self, y: Array, move: Move) -> Array | None:
-        """Prepared targets after their inputs were flipped and shifted. None if that is unknown."""
+        """Prepared targets after their inputs were moved. None if that is unknown."""
         return move.apply(y) if self.per_position else None
 
     def probabilities(self, outputs: Array) -> Array:

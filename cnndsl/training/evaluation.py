@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cnndsl.data.augment import Move
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.move import Move
 from cnndsl.errors import Error
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
@@ -148,7 +148,7 @@ class Scorer:
         confusion = Confusion(self.objective.tasks[0])
         for xs, targets in self._batches(watcher, f"shift {distance}"):
             for step in (*steps, *-steps):
-                move = Move(size, step[:, None], np.zeros(len(xs[0]), bool))
+                move = Move.shifting(size, [step] * len(xs[0]))
                 confusion.add(self._run(*moved_inputs(xs, move), *targets)[0], targets[0])
         return confusion.accuracy
 

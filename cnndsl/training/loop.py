@@ -58,8 +58,7 @@ class Trainer:
             self.data, self.held = data.split(settings.validation, settings.seed)
         self._check_sizes()
         self._losses: list[float] = []  # of the first batch, and of the last few
-        moves = settings.flip or settings.shift
-        self.augment = Augmenter(objective.tasks, data, settings) if moves else None
+        self.augment = Augmenter(network, metadata, objective, self.data, settings)
         # A last batch too small to share, or to have a variance, joins the one before it.
         least = min(max(2, self.processes), settings.batch_size, len(self.data))
         self.bounds = [*range(0, len(self.data) - least + 1, settings.batch_size), len(self.data)]
@@ -115,7 +114,7 @@ class Trainer:
                 start, stop = self.bounds[at.batch : at.batch + 2]
                 scalars = self.step.optimizer.scalars(lr, step + 1)
                 sums = self.executable(
-                    *self._inputs(order[start:stop], random),
+                    *self._inputs(order[start:stop], random, number),
                     *[np.array(each, np.float32) for each in scalars],
                 )
                 before = at.sums or [0.0] * len(sums)
@@ -141,17 +140,18 @@ class Trainer:
         if last[1:] and min(last) > _BLOWN_UP * max(abs(first[0]), 1):
             raise self._diverged(f"the loss had grown from {first[0]:.3g} to {last[-1]:.3g}")
 
-    def _inputs(self, rows: Array, random: np.random.Generator) -> list[Array]:
+    def _inputs(self, rows: Array, random: np.random.Generator, epoch: int) -> list[Array]:
         """This process's share of a batch. Each draws the whole batch's random numbers."""
         size = len(rows)
         share = slice(size * self.rank // self.processes, size * (self.rank + 1) // self.processes)
-        if self.augment:
-            moved = self.augment(*self.data.arrays(rows), random)
+        if self.augment.active:
+            moved = self.augment(*self.data.arrays(rows), random, self.augment.turns(rows, epoch))
             xs, ys = ([each[share] for each in part] for part in moved)
         else:
             xs, ys = self.data.arrays(rows[share])
+            ys = self.objective.encode(ys)
         noises = [noise.draw(random, size)[share] for noise in self.step.noises]
-        return [*xs, *self.objective.encode(ys), *noises]
+        return [*xs, *ys, *noises]
 
     def _means(self, at: Position, seen: int) -> dict[str, float]:
         return combined(self.step.measuring.means(at.sums, seen), self.objective.loss_weights)

@@ -1,18 +1,29 @@
-"""Flips and shifts in training, with every target kept true to its input."""
+"""Augmentation in training, with every target kept true to its input."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from cnndsl.data.augment import Move
+from cnndsl.data.augment import Augmentation, mixed, parsed
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.move import Move
 from cnndsl.errors import DataError, Error
+from cnndsl.network.network import Network
+from cnndsl.network.trace import index_counts
 from cnndsl.ops import Array, Shape
 from cnndsl.plugging.task import Task
+from cnndsl.training.objective import Objective
 from cnndsl.training.settings import Settings
+from cnndsl.weights import Metadata
+
+_IF_THEY_STAY = (
+    "if they stay true, as an age does and a position does not, pass --fixed-targets "
+    "(`fixed_targets=True`)"
+)
 
 
-def movable_size(data: Dataset, shift: int) -> Shape:
+def movable_size(data: Dataset, shift: float) -> Shape:
     """The spatial sizes of the first input that has any. Vectors are never moved."""
     sizes = [size for each in data.inputs if (size := each.shape[1:-1])]
     if not sizes:
@@ -20,7 +31,7 @@ def movable_size(data: Dataset, shift: int) -> Shape:
     if len(set(map(len, sizes))) > 1:
         raise Error("inputs with different numbers of axes cannot be flipped or shifted together")
     if shift >= max(sizes[0]):
-        raise Error(f"a shift of {shift} moves the whole input out of view")
+        raise Error(f"a shift of {shift:g} moves the whole input out of view")
     return sizes[0]
 
 
@@ -28,29 +39,103 @@ def moved_inputs(xs: Sequence[Array], move: Move) -> list[Array]:
     return [np.ascontiguousarray(move.apply(x)) if x.ndim > 2 else x for x in xs]
 
 
+def augmentation_of(settings: Settings, tasks: Sequence[Task]) -> Augmentation:
+    """`flip` and `shift` are short for `flip=random,shift=N,gap=0`, or `gap=edge` under maps."""
+    if words := parsed(settings.augment):
+        gap = next((task.gap for task in tasks if task.gap != Task.gap), Task.gap)
+    else:
+        gap = "edge" if any(task.per_position for task in tasks) else 0
+    short: dict[str, Any] = {"flip": "random" * settings.flip, "shift": settings.shift, "gap": gap}
+    return Augmentation(**short | words)
+
+
 class Augmenter:
-    def __init__(self, tasks: Sequence[Task], data: Dataset, settings: Settings) -> None:
-        self._tasks, self._settings = tasks, settings
-        self._size = movable_size(data, settings.shift)
+    """From a batch as the data set gives it to the batch that the network and the losses get."""
+
+    def __init__(
+        self,
+        network: Network,
+        metadata: Metadata,
+        objective: Objective,
+        data: Dataset,
+        settings: Settings,
+    ) -> None:
+        self._objective, self._fixed, self._inputs = (
+            objective,
+            settings.fixed_targets,
+            metadata.inputs,
+        )
+        self._how = how = augmentation_of(settings, objective.tasks)
+        changes_values = how.rotate or how.zoom or how.color or how.erase or how.mixup
+        self.active = bool(how.moves or changes_values)
+        if changes_values and index_counts(network):
+            raise Error("an input of indices can only be flipped and shifted")
+        if how.moves or how.color or how.erase:
+            self._size = movable_size(data, how.shift)
+            for word in ("vflip", "rotate", "color"):
+                if getattr(how, word) and sum(length > 1 for length in self._size[-2:]) < 2:
+                    raise Error(
+                        f"`{word}` is for images and volumes, and the input is a signal",
+                        "a signal takes flip, shift, zoom, erase and mixup",
+                    )
+        for task in objective.tasks:
+            if how.mixup and not task.mixes:
+                raise DataError(f"`mixup` cannot blend the targets of the task `{task.name}`")
+            if how.color and task.in_target_units and not (task.from_input or self._fixed):
+                raise DataError(
+                    f"`color` would change the input, and not the targets of {task.output.title}",
+                    _IF_THEY_STAY,
+                )
+        # Each sample is mirrored in every other epoch, so that two epochs show all there is.
+        self._first_turns = np.random.default_rng([settings.seed, 0, 1]).random(len(data)) < 0.5
         self(*data.arrays([0]), np.random.default_rng(0))  # so that it stops before training
 
+    def turns(self, rows: Array, epoch: int) -> Array:
+        return np.asarray(self._first_turns[rows] ^ bool(epoch % 2))
+
     def __call__(
-        self, xs: Sequence[Array], ys: Sequence[Array], random: np.random.Generator
+        self,
+        xs: Sequence[Array],
+        ys: Sequence[Array],
+        random: np.random.Generator,
+        turns: Array | None = None,
     ) -> tuple[list[Array], list[Array]]:
-        # Under a mask the gap repeats the edge, so that every position keeps a true target.
-        has_maps, settings = any(task.per_position for task in self._tasks), self._settings
-        move = Move.drawn(random, len(xs[0]), self._size, settings.flip, settings.shift, has_maps)
-        inputs = moved_inputs(xs, move)
-        pairs = zip(self._tasks, ys, strict=True)
-        return inputs, [inputs[0] if it.from_input else self._moved(it, y, move) for it, y in pairs]
+        """The inputs, and the encoded targets."""
+        xs, ys = self.changed(xs, ys, random, turns)
+        ys = self._objective.encode(ys)
+        if self._how.mixup:
+            shares = self._how.mixup_shares(random, len(xs[0]))
+            xs, ys = ([mixed(each, shares) for each in part] for part in (xs, ys))
+        return xs, ys
+
+    def changed(
+        self,
+        xs: Sequence[Array],
+        ys: Sequence[Array],
+        random: np.random.Generator,
+        turns: Array | None = None,
+    ) -> tuple[list[Array], list[Array]]:
+        """All but mixup, so the targets are not yet encoded. It may write into `xs`."""
+        how, tasks = self._how, self._objective.tasks
+        if how.moves:
+            move = how.move(random, len(xs[0]), self._size, turns)
+            xs = moved_inputs(xs, move)
+            ys = [self._moved(task, y, move) for task, y in zip(tasks, ys, strict=True)]
+        maps = [(x, stored) for x, stored in zip(xs, self._inputs, strict=True) if x.ndim > 2]
+        for x, stored in maps if how.color else ():
+            how.recolour(random, x, *stored.value_range or (x.min(), x.max()))
+        # An autoencoder learns to restore what is erased.
+        ys = [xs[0].copy() if it.from_input else y for it, y in zip(tasks, ys, strict=True)]
+        for x, stored in maps if how.erase else ():
+            how.erase_patches(random, x, np.array(stored.mean or np.mean(stored.value_range or 0)))
+        return list(xs), ys
 
     def _moved(self, task: Task, y: Array, move: Move) -> Array:
-        moved = task.move(y, move)
-        if moved is None and not self._settings.fixed_targets:
+        moved = y if task.from_input else task.move(y, move)
+        if moved is None and not self._fixed:
             raise DataError(
                 f"a flip or shift would move the input, and the targets of {task.output.title} "
                 "cannot follow it",
-                "if they stay true, as an age does and a position does not, pass --fixed-targets "
-                "(`fixed_targets=True`)",
+                _IF_THEY_STAY,
             )
         return y if moved is None else moved

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from cnndsl import limits
+from cnndsl.data.augment import parsed, spelled
 from cnndsl.errors import Error, nearest
 
 AUTO = "auto"
@@ -42,6 +43,7 @@ class Settings:
     task: str | Mapping[str, str] = AUTO
     loss: str | Mapping[str, str] = AUTO
     loss_weights: float | Mapping[str, float] | None = None
+    augment: str = ""
     flip: bool = False
     shift: int = 0
     fixed_targets: bool = False
@@ -96,6 +98,8 @@ def for_each_output(name: str, value: Any, outputs: Sequence[str], default: Any)
 
 
 def checked_value(name: str, value: Any) -> Any:
+    if name == "augment":
+        return spelled(parsed(value))
     if name in PER_OUTPUT and isinstance(value, Mapping):
         return {str(output): _checked_one(name, each) for output, each in value.items()}
     return _checked_one(name, value)

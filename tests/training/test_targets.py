@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from toy_data import SMALL, bars, write_folder
 
 import cnndsl
-from cnndsl.data.augment import Move
+from cnndsl.data.augment import Augmentation
 
 X, Y = bars()
 POINTS = np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32)
@@ -116,7 +116,7 @@ def test_coordinates_stop_a_flip_or_shift_and_labels_do_not(moves):
 def test_audio_moves_only_along_its_length(size):
     x = np.zeros((50, *size, 1), np.float32)
     x.reshape(50, -1)[:, x[0].size // 2] = 1
-    moved = Move.drawn(np.random.default_rng(0), 50, size, False, 100).apply(x)
+    moved = Augmentation(shift=100).move(np.random.default_rng(0), 50, size).apply(x)
     before, after = np.argwhere(x), np.argwhere(moved)
     steps = abs(after - before).max(0)[1:-1]
     assert [0 < step <= 100 for step in steps] == [length == 4096 for length in size]

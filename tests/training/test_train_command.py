@@ -63,11 +63,12 @@ def test_earlier_weights_are_replaced_only_when_asked(cli, here):
     assert cnndsl.load("net.cnn").metadata.trained
 
 
-def test_ctrl_c_saves_the_step_and_resumes_exactly(cli, here, monkeypatch):
-    cli(*TRAIN, *FLAGS, "-o", "whole.safetensors")
+@pytest.mark.parametrize("more", [(), ("--augment", "flip,rotate,zoom,color,erase,mixup")])
+def test_ctrl_c_saves_the_step_and_resumes_exactly(cli, here, monkeypatch, more):
+    cli(*TRAIN, *FLAGS, *more, "-o", "whole.safetensors")
     with monkeypatch.context() as patch:
         at_step(patch, 8, lambda: signal.raise_signal(signal.SIGINT))
-        assert cli(*TRAIN, *FLAGS).exit_code == 130
+        assert cli(*TRAIN, *FLAGS, *more).exit_code == 130
     run = TrainingState.read("net.checkpoint")
     assert (len(run.epochs), run.position.batch) == (1, 3)
     assert not (here / "net.safetensors").exists()

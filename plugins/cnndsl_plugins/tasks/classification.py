@@ -66,7 +66,7 @@ class Classification(Task):
 class Classes(Classification):
     name = "classes"
     summary = "a class for each sample"
-    _is_soft = False  # whether it has met targets that are probabilities
+    mixes = True
 
     def suits(self, targets: Targets | None) -> int:
         """Rows that add up to 1 may as well be proportions to predict, so they tie with those."""
@@ -80,7 +80,6 @@ class Classes(Classification):
 
     def prepare(self, targets: Targets) -> Targets:
         if not targets.classes and self.suits(targets) >= 0:
-            self._is_soft = True
             return replace(targets, names=names_of(self, targets, max(self.output.shape[-1], 2)))
         if self.suits(targets) > 0 and not self.output.is_list:
             raise DataError(
@@ -94,9 +93,9 @@ class Classes(Classification):
         return super().encode(y) if y.ndim == 1 else y.reshape(len(y), -1)
 
     def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:
-        if self._is_soft and target.channels == 1:
+        if target.channels == 1:
             target = ops.where(target - 0.5, 1, 0)
-        elif self._is_soft:  # The likeliest class is the true one, and of equals the first.
+        else:  # The likeliest class is the true one, and of equals the first.
             ranks = ops.where(ops.amax(target, "c") - target, 0, np.arange(target.channels, 0, -1))
             target = ops.where(ops.amax(ranks, "c") - ranks, 0, 1)
         return super().metrics(output, target)

@@ -21,6 +21,7 @@ from cnndsl_plugins.tasks.probabilities import (
 class Labels(Task):
     name = "labels"
     summary = "several yes-or-no labels for each sample"
+    mixes = True
     losses = ("cross-entropy",)
 
     def suits(self, targets: Targets | None) -> int:

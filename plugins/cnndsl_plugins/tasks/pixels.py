@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cnndsl import Targets, Tensor, ops
+from cnndsl import Move, Targets, Tensor, ops
 from cnndsl.data.mask_values import CODING_KEYS, written_values
 from cnndsl.errors import DataError
 from cnndsl.ops import Array, show_shape
@@ -17,6 +17,8 @@ class Pixels(Classification):
     name = "pixels"
     summary = "a class for each position"
     per_position = True
+    gap = 0
+    _meets_gaps = False  # whether augmentation leaves positions with no label
 
     def prepare(self, targets: Targets) -> Targets:
         targets, output = super().prepare(targets), self.output
@@ -35,16 +37,22 @@ class Pixels(Classification):
         self.settings = others | dict(targets.coding)
         return targets
 
+    @property
+    def _ignores(self) -> bool:
+        return "ignore" in self.settings or self._meets_gaps
+
+    def move(self, y: Array, move: Move) -> Array:
+        self._meets_gaps = not isinstance(move.gap, str)
+        return move.apply(y, fill=-1)
+
     def encode(self, y: Array) -> Array:
         """An ignored position has -1 for every score."""
         y = self.output.middle(y)
         scores = super().encode(y)
-        return (
-            np.where(y[..., None] < 0, np.int8(-1), scores) if "ignore" in self.settings else scores
-        )
+        return np.where(y[..., None] < 0, np.int8(-1), scores) if self._ignores else scores
 
     def counted(self, target: Tensor) -> Tensor | None:
-        return ops.where(ops.amax(target, "c") + 1, 1, 0) if "ignore" in self.settings else None
+        return ops.where(ops.amax(target, "c") + 1, 1, 0) if self._ignores else None
 
     def decode(self, outputs: Array) -> Sequence[Mapping[str, Any]]:
         """The mask, in the values that were taught, and the share of it that each class takes."""

@@ -15,6 +15,7 @@ class Regression(Task):
     summary = "values"
     losses = ("mse", "l1")
     in_target_units = True
+    mixes = True
 
     def suits(self, targets: Targets | None) -> int:
         if targets is None or not all(map(_is_number, targets.classes)):
