@@ -5,9 +5,12 @@ from enum import IntEnum
 
 from cnndsl_plugins.numba_backend.arguments.fields import Address, Records
 
+# The functions that an epilogue can apply too.
+ACTIVATIONS = ("sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "leaky_relu")
 FUNCTIONS = (
     *("copy", "add", "subtract", "multiply", "divide", "multiply_add", "maximum", "minimum"),
-    *("clip", "where", "absolute", "sqrt", "exp", "log", "tanh", "sigmoid", "erf", "silu", "gelu"),
+    *("clip", "where", "absolute", "sqrt", "exp", "log", "erf"),
+    *ACTIVATIONS,
 )
 
 

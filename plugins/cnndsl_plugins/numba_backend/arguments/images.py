@@ -12,6 +12,8 @@ class Epilogue:
     """What happens to a sum on its way to memory, in this order."""
 
     bias: Address = 0
+    activation: Routine = None  # one of the formulas' ACTIVATIONS
+    slope: float = 0  # of a leaky relu
     addend: Address = 0
     pool: int = 0  # keep only the largest of this many pixels: 2x2, or 2 or 4 of a signal
     argmax: Address = 0  # where to note which of 2x2 it was; laid out like the output
@@ -34,6 +36,7 @@ class Block(Epilogue):
     out: Address
     out_rows: Address
     addend_rows: Address = 0
+    resumes: int = 0  # `out` already holds the sum over an earlier part of the depth
     ahead: Address = 0  # the panel that is needed next, to fetch while this one is used
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from math import factorial, inf, log, nan
+from math import factorial, inf, log, nan, pi
 
 from cnndsl.ops import ERF_POLYNOMIAL, ERF_SCALE
 from cnndsl_plugins.numba_backend.kernels.tracing import (
@@ -21,6 +21,7 @@ from cnndsl_plugins.numba_backend.machine import LANES
 LN2_HIGH = 0.693359375
 LN2_LOW = log(2) - LN2_HIGH
 ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's lowest bits
+STEEP = (8 / pi) ** 0.5  # of the sigmoid that stands for gelu's erf
 
 
 def _bits(x: Vector) -> Vector:
@@ -96,5 +97,8 @@ VECTOR_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "sigmoid": _sigmoid,
     "silu": lambda x: x / (_exp(x * -1) + 1),
     "gelu": lambda x: x * multiply_add(_erf(x * 0.5**0.5), 0.5, 0.5),
+    "gelu_tanh": lambda x: x / (_exp(x * multiply_add(x * x, -0.044715 * STEEP, -STEEP)) + 1),
+    "hardswish": lambda x: x * clip(multiply_add(x, 1 / 6, 0.5), 0, 1),
+    "leaky_relu": lambda x, slope: choose(x > 0, x, x * slope),
     "erf": _erf,
 }

@@ -5,11 +5,12 @@ loads one row of the right matrix, and one number for each row of the left.
 """
 
 from functools import reduce
-from itertools import product
+from itertools import chain, product
 from operator import add
 from typing import Any
 
 from cnndsl_plugins.numba_backend.arguments.images import Block
+from cnndsl_plugins.numba_backend.kernels.activations import activate
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     INT,
     Variable,
@@ -83,14 +84,19 @@ def _multiply(
             sums[row][vector].value = reduce(add, [each[row][vector].value for each in sets])
 
 
+def _add(sums: list[list[Variable]], base: Any, table: Any) -> None:
+    for addend, row in zip(_row_pointers(base, table, len(sums)), sums, strict=True):
+        for vector, total in enumerate(row):
+            total.value += load(addend + vector * LANES)
+
+
 def _epilogue(block: Block, first: Any, sums: list[list[Variable]]) -> None:
     rows, columns = len(sums), range(len(sums[0]))
+    with when(block.resumes != 0):
+        _add(sums, block.out, block.out_rows + first)
+    activate(block, chain(*sums))
     with when(block.addend != 0):
-        for addend, row in zip(
-            _row_pointers(block.addend, block.addend_rows + first, rows), sums, strict=True
-        ):
-            for vector in columns:
-                row[vector].value += load(addend + vector * LANES)
+        _add(sums, block.addend, block.addend_rows + first)
 
     low, high, pool, out_rows = block.low, block.high, block.pool, block.out_rows + first
     with when(pool == 0):

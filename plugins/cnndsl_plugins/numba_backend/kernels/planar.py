@@ -5,9 +5,11 @@ of an image that has a plane for each channel. With pooling they are the four co
 """
 
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 from cnndsl_plugins.numba_backend.arguments.images import PLANE_FILTERS, PLANE_VECTORS, Planar
+from cnndsl_plugins.numba_backend.kernels.activations import activate
 from cnndsl_plugins.numba_backend.kernels.microkernel import accumulate
 from cnndsl_plugins.numba_backend.kernels.tracing import Variable, kernel, loop, traced, when
 from cnndsl_plugins.numba_backend.kernels.vector import (
@@ -39,6 +41,7 @@ def _tile(p: Planar, x: Any, out: Any, first: Any, count: int) -> None:
             load(pixels + entry(offsets + k * PLANE_VECTORS + v)) for v in range(PLANE_VECTORS)
         ]
         accumulate(sums, [filters + k * step + row for row in range(count)], values)
+    activate(p, chain(*sums))
     low, high, pool, plane = p.low, p.high, p.pool, p.out_plane
     with when(pool != 0):
         for row, totals in enumerate(sums):

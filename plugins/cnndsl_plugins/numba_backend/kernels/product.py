@@ -61,12 +61,16 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
     block.out_rows = p.out_rows + first_row
     block.count = end_row - first_row
     block.right_step = p.right_step
+    block.addend_rows = p.addend_rows + first_row
+    block.slope = p.slope
     block.pool = p.pool
     for piece in range(max(ceil_divide(end_k - first_k, p.depth_block), 1)):
         k = first_k + piece * p.depth_block
         block.offsets = p.offsets + k
         block.depth = min(p.depth_block, end_k - k)
         finished = k + block.depth == end_k
+        block.resumes = piece
+        block.activation = p.activation if finished else 0
         block.low = p.low if finished else -inf
         block.high = p.high if finished else inf
         for panel in range(first_panel, end_panel):
@@ -78,14 +82,8 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
                 block.ahead = p.right + first_panel * p.panel_step
                 block.ahead += 0 if finished else (k + block.depth) * p.right_step
             block.out = p.out + part * p.part_step + panel * p.out_panel_step
-            if piece == 0:
-                block.bias = p.bias + column if p.bias else 0
-                block.addend = p.addend + column if p.addend else 0
-                block.addend_rows = p.addend_rows + first_row
-            else:
-                block.bias = 0
-                block.addend = block.out
-                block.addend_rows = block.out_rows
+            block.bias = p.bias + column if p.bias and piece == 0 else 0
+            block.addend = p.addend + column if p.addend and finished else 0
             if p.unpools:
                 _unpool(p, block, k, scratch)
             elif p.argmax:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cnndsl.ops import Array, Pair
 from cnndsl_plugins.numba_backend.arguments.images import FilterTransform, Patch
+from cnndsl_plugins.numba_backend.kernels.activations import activate
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -155,13 +156,17 @@ def _to_pixels(matrices: Matrices, finishes: bool) -> Callable[[Patch], None]:
 def _epilogue(
     patch: Patch, results: dict[tuple[int, int], Variable], size: Pair, channel: Any
 ) -> None:
+    bias = load(patch.bias + channel)
+    for result in results.values():
+        result.value += bias
+    activate(patch, results.values())
     with when(patch.addend != 0):
         for place, pixel in _pixels(patch, patch.addend, patch.addend_stride, size).items():
             results[place].value += load(pixel + channel)
-    bias, low, high, pool = load(patch.bias + channel), patch.low, patch.high, patch.pool
+    low, high, pool = patch.low, patch.high, patch.pool
     with when(pool == 0):
         for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
-            store(pixel + channel, clip(results[place].value + bias, low, high))
+            store(pixel + channel, clip(results[place].value, low, high))
     for height, width in [(2, 2)] if size[0] > 1 else [(1, 2), (1, 4)]:
         if size[1] % width == 0:
             with when(pool == height * width):
@@ -173,14 +178,14 @@ def _epilogue(
 def _pool(
     patch: Patch, results: dict[Pair, Variable], window: Pair, pools: Pair, channel: Any
 ) -> None:
-    bias, low, high = load(patch.bias + channel), patch.low, patch.high
+    low, high = patch.low, patch.high
     corners = {
         (i, j): [results[window[0] * i + y, window[1] * j + x].value for y, x in np.ndindex(window)]
         for i, j in np.ndindex(pools)
     }
     largest = {place: reduce(maximum, values) for place, values in corners.items()}
     for place, pixel in _pixels(patch, patch.image, patch.stride, pools).items():
-        store(pixel + channel, clip(largest[place] + bias, low, high))
+        store(pixel + channel, clip(largest[place], low, high))
     with when(patch.argmax != 0):
         for place, pixel in _pixels(patch, patch.argmax, patch.stride, pools).items():
             store(pixel + channel, first_equal(corners[place], largest[place]))

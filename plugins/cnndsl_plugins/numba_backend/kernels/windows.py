@@ -16,6 +16,7 @@ from cnndsl_plugins.numba_backend.arguments.images import (
     Windows,
     window_kernel,
 )
+from cnndsl_plugins.numba_backend.kernels.activations import activate
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -91,6 +92,7 @@ def _define(
                                     first_row + i,
                                     place + pixel,
                                 )
+            activate(p, totals)
             # Backwards, since the spare totals past the end of a line land on its last pixel.
             for out, total in reversed(list(zip(outs, totals, strict=True))):
                 store(out + channel, clip(total.value, low, high))

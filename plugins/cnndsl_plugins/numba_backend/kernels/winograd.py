@@ -82,6 +82,8 @@ def _transform_outputs(
     patch.ahead = p.y_ahead
     patch.spare = spare
     patch.bias = p.bias + column
+    patch.activation = p.activation
+    patch.slope = p.slope
     patch.pool = p.pool
     patch.low = p.low
     patch.high = p.high
@@ -174,7 +176,6 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
     block.count = p.depth
     block.right_step = p.panel_vectors * LANES
     block.out_rows = p.output_rows
-    block.addend_rows = p.output_rows
     block.low = -inf
     block.high = inf
     pieces = max(ceil_divide(tiles, p.block), 1)
@@ -182,6 +183,7 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
         first = start + share(tiles, piece, pieces)
         block.depth = start + share(tiles, piece + 1, pieces) - first
         block.offsets = _input_rows(p, first)
+        block.resumes = piece
         _transform_inputs(p, first, block.depth, scratch)
         for panel in range(
             share(panels, column_task, p.column_tasks),
@@ -194,5 +196,4 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
                 block.right = gradients + point * p.output_step
                 block.ahead = block.right + p.output_step
                 block.out = p.filters + ((part * panels + panel) * points + point) * p.filter_step
-                block.addend = block.out if piece else 0
                 multiply_block(p.multiply, block)

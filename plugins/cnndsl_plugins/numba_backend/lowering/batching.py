@@ -21,6 +21,8 @@ class Batching(NamedTuple):
 _TREAT_IMAGES_APART = (
     ops.Silu,
     ops.Gelu,
+    ops.HardSwish,
+    ops.LeakyRelu,
     MultiplyAdd,
     ops.Cast,
     Fused,

@@ -22,16 +22,16 @@ from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
 from cnndsl_plugins.numba_backend.machine import LANES, vectors_in
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
-    WHOLE_ACTIVATIONS,
     ImageCount,
     Repeated,
+    activation_name,
     is_float32,
 )
 
 REGISTER = 1024  # floats; several fit the nearest cache
 
 
-_NAMES: dict[ops.Op, str] = {multiply_add: "multiply_add", **WHOLE_ACTIVATIONS}
+_NAMES: dict[ops.Op, str] = {multiply_add: "multiply_add"}
 _NAMES |= {each: each.function for each in vars(ops).values() if isinstance(each, ops.Elementwise)}
 
 
@@ -43,7 +43,7 @@ def _action_for(op: ops.Op) -> int | None:
         if isinstance(op, ops.Clip)
         else "copy"
         if isinstance(op, Repeated)
-        else _NAMES.get(op)
+        else activation_name(op) or _NAMES.get(op)
     )
     return FUNCTIONS.index(name) if name in FUNCTIONS else None
 
@@ -153,6 +153,8 @@ class Assembler:
                     self.free.append(operands[each])
             if isinstance(op, ops.Clip):
                 sources += [self.number(op.low), self.number(op.high)]
+            elif isinstance(op, ops.LeakyRelu):
+                sources.append(self.number(op.slope))
             action = _action_for(op)
             assert action is not None
             operands[tensor] = self.emit(

@@ -155,7 +155,7 @@ def _before_unpooling(tensor: Tensor) -> Tensor | None:
 
 CANONICAL = (
     OTHER_DTYPES_STAY,
-    Rule((multiply_add, *WHOLE_ACTIVATIONS), lambda tensor: tensor),
+    Rule((multiply_add, WHOLE_ACTIVATIONS), lambda tensor: tensor),
     Rule((ops.Attention, ops.AttentionGradient), lambda tensor: tensor),
     _on_batches(ops.Softmax, _if_over_channels),
     Rule(ops.Composite, _spelled_out),

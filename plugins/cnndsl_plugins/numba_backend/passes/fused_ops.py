@@ -7,13 +7,25 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Array, Op, Shape, Sides, Slide, Tensor, Window
-from cnndsl.passes import Rule
+from cnndsl.passes import Pattern, Rule
 
 HALVING = Window.over((2, 2), (2, 2), (2, 2))  # the fused pool whose argmax can be noted
 MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Unslice)
 
-# Activations that the kernel does in one instruction.
-WHOLE_ACTIVATIONS: dict[Op, str] = {ops.Silu(): "silu", ops.Gelu(): "gelu"}
+_ACTIVATION_NAMES: dict[Op, str] = {
+    ops.sigmoid: "sigmoid",
+    ops.tanh: "tanh",
+    ops.Silu(): "silu",
+    ops.Gelu(): "gelu",
+    ops.Gelu(approximate=True): "gelu_tanh",
+    ops.HardSwish(): "hardswish",
+}
+# These are not spelled out: each is one instruction of a formula, or part of an epilogue.
+WHOLE_ACTIVATIONS: Pattern = (ops.LeakyRelu, *_ACTIVATION_NAMES)
+
+
+def activation_name(op: Op) -> str | None:
+    return "leaky_relu" if isinstance(op, ops.LeakyRelu) else _ACTIVATION_NAMES.get(op)
 
 
 def is_float32(tensor: Tensor) -> bool:
@@ -57,6 +69,7 @@ class Convolution(Fused):
     groups: int
     size: Sides  # of the output, before pooling
     transposed: bool = False
+    activation: Op | None = None  # after the bias, and before the addends
     pool: Sides = ()  # the window of a max pool that it does as it goes
     low: float = -inf
     high: float = inf

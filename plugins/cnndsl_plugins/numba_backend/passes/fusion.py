@@ -21,6 +21,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     HALVING,
     MOVEMENTS,
     OTHER_DTYPES_STAY,
+    WHOLE_ACTIVATIONS,
     Convolution,
     Moved,
     Unpooled,
@@ -70,6 +71,7 @@ class _Fusion:
             Rule(ops.add, self._into_convolution),
             *Folding(fixed, uses).rules,  # for the runs that spelling out composites has made
             Rule(ops.add, self._into_multiply_add),
+            Rule(WHOLE_ACTIVATIONS, self._activation_into_epilogue),
             Rule(ops.Clip, self._clip_into_epilogue),
             Rule(ops.MaxPool, self._pool_into_epilogue),
             Rule(ops.MaxPoolGradient, self._unpool_by_argmax),
@@ -104,7 +106,8 @@ class _Fusion:
         if not (convolution := self._open(x)):
             return None
         source, filters, bias, *addends = x.inputs
-        if is_per_channel(other, x) and len(other.shape) <= len(x.shape):
+        is_bias = is_per_channel(other, x) and len(other.shape) <= len(x.shape)
+        if is_bias and not convolution.activation:
             other = other if len(other.shape) <= 1 else ops.reshape(other, other.shape[-1:])
             is_zero = bias.op == ops.constant(0).op
             return convolution(source, filters, other if is_zero else bias + other, *addends)
@@ -116,6 +119,12 @@ class _Fusion:
         for x, other in (tensor.inputs[::-1], tensor.inputs):
             if x.op == ops.multiply and not self._is_shared(x) and x.shape == tensor.shape:
                 return multiply_add(*x.inputs, other)
+        return None
+
+    def _activation_into_epilogue(self, tensor: Tensor) -> Tensor | None:
+        (x,) = tensor.inputs
+        if (made := self._open(x)) and not made.activation and len(x.inputs) == 3:
+            return replace(made, activation=tensor.op)(*x.inputs)
         return None
 
     def _clip_into_epilogue(self, tensor: Tensor) -> Tensor | None:

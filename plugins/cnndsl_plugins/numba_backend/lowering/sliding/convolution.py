@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import product, zip_longest
-from math import prod
 
 from cnndsl.ops import Tensor
-from cnndsl_plugins.numba_backend.arguments.images import Epilogue
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding import direct, windows, winograd
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, padded_view, runs
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.planar import PlanarConvolution
-from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
+from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
+    SubConvolution,
+    epilogue_of,
+)
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Unpooled, size_of
 
 
@@ -51,13 +52,11 @@ def _sub_convolutions(
     biases = builder.per_channel(bias, tensor.channels)
     for band in bands(tensor.channels, x.channels, op.groups):
         start = band.outputs.start
-        epilogue = Epilogue(
+        epilogue = epilogue_of(
+            op,
             bias=biases + start,
             addend=addend.address + start if addend else 0,
-            pool=prod(op.pool) if op.pool else 0,
             argmax=builder.placement.argmax(tensor, start),
-            low=op.low,
-            high=op.high,
         )
         part = out.channels_from(start, len(band.outputs))
         for phase in product(*all_runs):

@@ -6,13 +6,16 @@ from math import prod
 import numpy as np
 
 from cnndsl.ops import Array, Slide, Tensor
-from cnndsl_plugins.numba_backend.arguments.images import Epilogue, Product
+from cnndsl_plugins.numba_backend.arguments.images import Product
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import tile_cycles, worth_fetching
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
-from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
+from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
+    SubConvolution,
+    epilogue_of,
+)
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, size_of
 
@@ -98,8 +101,6 @@ def lower_stamp(builder: Builder, tensor: Tensor, op: Convolution) -> None:
         return band.pack(padded.transpose(2, 0, 1).reshape(-1, x.channels, 1), [point.taps])
 
     size = size_of(x.shape)
-    sub = SubConvolution(
-        x, filters, band, (point,) * len(size), out, size, Epilogue(low=op.low, high=op.high)
-    )
+    sub = SubConvolution(x, filters, band, (point,) * len(size), out, size, epilogue_of(op))
     source = padded_view(builder, x, [[run] for run in sub.runs])
     lower_direct(builder, sub, source, builder.arranged(filters, "stamp", pack))

@@ -1,6 +1,6 @@
 """Plans a convolution with pixels across the lanes."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from math import prod
 
 import numpy as np
@@ -12,6 +12,7 @@ from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, is_thin
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import GATHER_CYCLES, tile_cycles
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, unbordered
+from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import epilogue_of
 from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, size_of
 
@@ -101,10 +102,7 @@ class PlanarConvolution:
             depth=self.depth,
             filters=builder.arranged(filters, ("planes", self.op.transposed), pack),
             channels=tensor.channels,
-            bias=builder.per_channel(bias, tensor.channels),
-            pool=bool(self.op.pool),
-            low=self.op.low,
-            high=self.op.high,
+            **asdict(epilogue_of(self.op, builder.per_channel(bias, tensor.channels))),
             out=out.address,
             out_plane=self.out_plane,
             stretch=self.stretch,

@@ -19,7 +19,7 @@ from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.windows import always_sees_a_pixel
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE
-from cnndsl_plugins.numba_backend.passes.fused_ops import WHOLE_ACTIVATIONS, Convolution
+from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution
 
 DEEPEST = 200  # multiply-adds per value; a deeper convolution is not held back by memory
 MOST_IMAGES = 16  # each image's strips are planned apart, which would hold up a training batch
@@ -48,12 +48,6 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
         )
         return consumers[0] if is_private and consumers[0] not in builder.facts.inlined else None
 
-    def with_activations(first: Tensor) -> list[Tensor]:
-        run = [first]
-        while (after := only_consumer(run[-1])) and after.op in WHOLE_ACTIVATIONS:
-            run.append(after)
-        return run
-
     def is_plain(tensor: Tensor) -> bool:
         op = tensor.op
         is_forward = isinstance(op, Convolution) and not op.transposed and not op.pool
@@ -79,7 +73,7 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
             or not first.inputs[0].is_image
         ):
             continue
-        making = with_activations(first)
+        making = [first]
         middle = only_consumer(making[-1])
         if (
             not middle
@@ -89,11 +83,11 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
             continue
         if not slides(middle) or middle.height < FEWEST_ROWS * builder.threads:
             continue
-        reading = with_activations(middle)
+        reading = [middle]
         last = only_consumer(reading[-1])
         # A 1x1 convolution that another sliding op reads does better at the start of a chain.
         is_pointwise = last and is_plain(last) and _window_of(last) == Window.over((1, 1), (1, 1))
-        if last and is_pointwise and not slides(only_consumer(with_activations(last)[-1])):
+        if last and is_pointwise and not slides(only_consumer(last)):
             reading.append(last)
         chain = Chain(making, reading)
         if (

@@ -4,11 +4,25 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from math import prod
 
-from cnndsl.ops import Array, Sides, Tensor
+from cnndsl.ops import Array, LeakyRelu, Sides, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, View
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
+from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, activation_name
+
+
+def epilogue_of(op: Convolution, bias: int = 0, addend: int = 0, argmax: int = 0) -> Epilogue:
+    return Epilogue(
+        bias=bias,
+        activation=activation_name(op.activation) if op.activation else None,
+        slope=op.activation.slope if isinstance(op.activation, LeakyRelu) else 0,
+        addend=addend,
+        pool=prod(op.pool) if op.pool else 0,
+        argmax=argmax,
+        low=op.low,
+        high=op.high,
+    )
 
 
 @dataclass(frozen=True)

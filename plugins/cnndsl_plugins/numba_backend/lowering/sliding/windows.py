@@ -1,6 +1,6 @@
 """Plans the ops that treat each channel by itself: depthwise filters, pooling and resampling."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import reduce
 from math import prod
 
@@ -15,6 +15,7 @@ from cnndsl_plugins.numba_backend.arguments.images import (
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
+from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import epilogue_of
 from cnndsl_plugins.numba_backend.lowering.sliding.window_tables import (
     by_tap,
     even_parts,
@@ -47,8 +48,7 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
     arguments = _arguments(builder, x, builder.output(tensor), sources, pieces)
     arguments.column_taps = taps
     arguments.weights = builder.arranged(filters, ("depthwise", order, taps), pack)
-    arguments.bias = builder.per_channel(bias, x.channels)
-    arguments.low, arguments.high = op.low, op.high
+    arguments = replace(arguments, **asdict(epilogue_of(op, builder.per_channel(bias, x.channels))))
     builder.add(kernel, arguments, _tasks(builder, arguments), "depthwise", op.macs(tensor))
 
 
