@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cnndsl import ops as ops
     from cnndsl.data.box_targets import BoxTargets as BoxTargets
     from cnndsl.data.move import Move as Move
+    from cnndsl.data.placement import Placement as Placement
     from cnndsl.data.targets import Targets as Targets
     from cnndsl.errors import Error as Error
     from cnndsl.model import Model as Model
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
     from cnndsl.plugging.hookspecs import hookimpl as hookimpl
     from cnndsl.plugging.output import Output as Output
     from cnndsl.plugging.registry import Registry as Registry
+    from cnndsl.plugging.task import Answer as Answer
+    from cnndsl.plugging.task import Tally as Tally
     from cnndsl.plugging.task import Task as Task
     from cnndsl.runtime.tracer import Tracer as Tracer
     from cnndsl.weights import Metadata as Metadata
@@ -64,9 +67,10 @@ _EXPORTS = {
     "runtime.tracer": "Tracer",
     "weights": "Metadata Weights read_weights",
     "plugging.registry": "Registry",
-    "plugging.task": "Task",
+    "plugging.task": "Answer Tally Task",
     "plugging.output": "Output",
     "data.move": "Move",
+    "data.placement": "Placement",
     "data.targets": "Targets",
     "data.box_targets": "BoxTargets",
 }

@@ -77,12 +77,14 @@ class Model(Runner):
     def save(self, path: PathLike) -> None:
         self.weights.save(path)
 
-    def predict(self, paths: Any, top: int = 5) -> list[Prediction]:
+    def predict(
+        self, paths: Any, top: int = 5, *, confidence: float | None = None
+    ) -> list[Prediction]:
         """Each sample's answer, such as its likeliest classes, for files, folders or arrays."""
         from cnndsl.prediction import predict
 
         with self.ledger.until_next().open():
-            return predict(self, paths, top)
+            return predict(self, paths, top, confidence)
 
     def fit(self, x: Any, y: Any = None, **settings: Any) -> History:
         """Train on arrays, or on the data set at the path `x`. Changes this model's weights."""

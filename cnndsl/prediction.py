@@ -9,9 +9,11 @@ import numpy as np
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.inputs import Data, Input, find_inputs
+from cnndsl.data.placement import Placement, size_of
 from cnndsl.errors import Error, nearest
 from cnndsl.ops import Array, Shape
-from cnndsl.runtime.decoding import Answer, Decoder, Guess
+from cnndsl.plugging.task import Answer
+from cnndsl.runtime.decoding import Decoder, Guess
 from cnndsl.runtime.runner import Runner
 
 # Enough samples to keep the kernels busy, and few enough that the largest layer stays near 32 MB.
@@ -26,6 +28,7 @@ class Prediction:
     source: str
     answers: dict[str, Answer]
     outputs: dict[str, Array] = field(repr=False)
+    original: str | None = field(default=None, repr=False)  # the file of the first input
 
     @property
     def answer(self) -> Answer:
@@ -46,12 +49,14 @@ class Prediction:
         return self.top[0].probability if self.top else None
 
 
-def predict(runner: Runner, paths: Data | Mapping[str, Data], top: int = 5) -> list[Prediction]:
+def predict(
+    runner: Runner, paths: Data | Mapping[str, Data], top: int = 5, confidence: float | None = None
+) -> list[Prediction]:
     """A prediction for each image or sample in files, folders or an array, in order."""
     inputs = find_inputs(paths)
     if is_untrained(runner):
         logging.getLogger("cnndsl").warning("the network is untrained, so it names no class")
-    return list(Predictions(runner, inputs, top))
+    return list(Predictions(runner, inputs, top, confidence=confidence))
 
 
 def is_untrained(runner: Runner) -> bool:
@@ -74,6 +79,7 @@ class Predictions:
         layers: Sequence[str] = (),
         on_fault: Callable[[Error], None] | None = None,
         decode: bool = True,
+        confidence: float | None = None,
     ) -> None:
         if not isinstance(top, int | np.integer) or top < 1:
             raise Error(f"`top` must be a whole number from 1 up, not {top!r}")
@@ -86,7 +92,7 @@ class Predictions:
         self.shapes: dict[str, Shape] = {
             name: network.nodes[name].shape for name in layers or network.outputs
         }
-        self.decoder = Decoder(runner, top) if decode and not layers else None
+        self.decoder = Decoder(runner, top, confidence) if decode and not layers else None
         self._runner, self._on_fault = runner, on_fault
         largest = max(prod(node.shape) for node in network)
         size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // largest))
@@ -117,4 +123,9 @@ class Predictions:
             answers = self.decoder(outputs, batch.sources) if self.decoder else None
             for row, source in enumerate(batch.sources):
                 raw = {name: values[row] for name, values in outputs.items()}
-                yield Prediction(source, answers[row] if answers else {}, raw)
+                found, original = answers[row] if answers else {}, batch.originals[row]
+                size = batch.values[0].shape[1:-1]
+                if self.decoder and self.decoder.restores and original and len(size) == 2:
+                    placement = Placement(size_of(original), size, runner.metadata.fitting)
+                    found = self.decoder.restored(found, raw, placement)
+                yield Prediction(source, found, raw, original)

@@ -100,11 +100,13 @@ def _as_json(result: Evaluation) -> dict[str, Any]:
     pairs = result.confusion_pairs
     matrix = result.confusion if len(result.classes) <= limits.MATRIX_CLASSES else None
     return {
+        **result.metrics,
         "accuracy": result.accuracy,
         "loss": result.loss,
         "samples": result.samples,
         "task": result.task,
         "classes": [asdict(each) for each in result.classes],
+        "by_class": {label: dict(row) for label, row in result.by_class.items()},
         "confusion": None if matrix is None else matrix.tolist(),
         "confusion_pairs": None if pairs is None else pairs.tolist(),
         "mistakes": [asdict(each) for each in result.mistakes],
@@ -125,6 +127,10 @@ def _sections(result: Evaluation) -> Iterator[str]:
     for name, each in result.outputs.items():
         first, *rest = _sections(each)
         yield from (f"{name}: {first}", *rest)
+    if result.by_class:
+        names = tuple(next(iter(result.by_class.values())))
+        rows = [(label, *map(_cell, row.values())) for label, row in result.by_class.items()]
+        yield _table(("class", *names), rows)
     if not result.classes:
         return
 
@@ -152,6 +158,10 @@ def _sections(result: Evaluation) -> Iterator[str]:
     if result.shifts:
         rows = [(str(at), _share(it)) for at, it in enumerate(result.shifts)]
         yield _table(("shift", "accuracy"), rows, 0)
+
+
+def _cell(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else _share(value)
 
 
 def _share(value: float | None) -> str:

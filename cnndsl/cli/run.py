@@ -39,6 +39,9 @@ _FEWEST_FOR_A_BAR = 8
 @click.option(
     "--layer", "layers", multiple=True, metavar="NAME", help="Give this layer's output instead."
 )
+@click.option(
+    "--confidence", type=click.FloatRange(0, 1), help="The least score of a detector's boxes."
+)
 @click.option("--label", metavar="COLUMN", help="A table's label column, which is left out.")
 @click.option(
     "-o",
@@ -53,6 +56,7 @@ def command(
     data: tuple[str, ...],
     top: int,
     layers: tuple[str, ...],
+    confidence: float | None,
     label: str | None,
     output: Path | None,
     as_json: bool,
@@ -75,7 +79,9 @@ def command(
     faults: list[Error] = []
     on_fault = None if output else faults.append
     decode = as_json or not output or output.suffix.lower() not in (".npy", ".npz")
-    predictions = Predictions(model, inputs or _samples(model), top, layers, on_fault, decode)
+    predictions = Predictions(
+        model, inputs or _samples(model), top, layers, on_fault, decode, confidence
+    )
     results = _saved(predictions, output, model, inputs)
     # Results that scroll past show the progress themselves.
     scrolling = sys.stdout.isatty() and (as_json or not output)

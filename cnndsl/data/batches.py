@@ -23,6 +23,8 @@ class Batch:
     sources: Sequence[str]
     values: tuple[Array, ...]
     """A float32 array for each of the network's inputs."""
+    originals: Sequence[str | None]
+    """The file that each sample of the first input was read from, or None for an array's."""
     faults: Sequence[Error] = ()
     """Files that could not be read. Their samples are left out of every array."""
 
@@ -69,13 +71,15 @@ class Batches:
     def _batch(self, rows: range) -> Batch:
         names, values, faults = zip(*(feed.read(rows) for feed in self._feeds), strict=True)
         sources = [" + ".join(dict.fromkeys(each)) for each in zip(*names, strict=True)]
+        originals = self._feeds[0].originals(rows)
         if not any(faults):
-            return Batch(sources, values)
+            return Batch(sources, values, originals)
         failed = {row: fault for each in reversed(faults) for row, fault in each.items()}
         kept = [row for row in range(len(rows)) if row not in failed]
         return Batch(
             [sources[row] for row in kept],
             tuple(each[kept] for each in values),
+            [originals[row] for row in kept],
             [failed[row] for row in sorted(failed)],
         )
 
@@ -104,6 +108,11 @@ class _Feed:
     def workers(self, row: int) -> int:
         part = self._parts[bisect_right(self.starts, row) - 1]
         return worker_count(part) if isinstance(part, list) else 1
+
+    def originals(self, rows: range) -> Sequence[str | None]:
+        at = bisect_right(self.starts, rows.start) - 1
+        part, start = self._parts[at], rows.start - self.starts[at]
+        return part[start : start + len(rows)] if isinstance(part, list) else [None] * len(rows)
 
     def read(self, rows: range) -> tuple[list[str], Array, dict[int, Error]]:
         """The names, values and faults of rows that lie in one part."""

@@ -10,11 +10,32 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from cnndsl.errors import PluginError
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from cnndsl.data.move import Move
+    from cnndsl.data.placement import Placement
     from cnndsl.data.targets import Targets
     from cnndsl.ops import Array, Tensor
     from cnndsl.plugging.output import Output
     from cnndsl.weights import OutputMetadata
+
+# One sample's result, as named JSON values or arrays. A classifier's has its Guesses under `top`.
+Answer = Mapping[str, Any]
+
+
+class Tally(ABC):
+    """Measures of a whole data set that are no mean over its samples, such as mAP."""
+
+    @abstractmethod
+    def add(self, outputs: Array, y: Array) -> None:
+        """Count a batch of outputs against its prepared targets."""
+
+    @abstractmethod
+    def result(self) -> Mapping[str, float]: ...
+
+    def by_class(self) -> Mapping[str, Mapping[str, float]]:
+        """A row for each class, which `eval` shows as a table."""
+        return {}
 
 
 class Task(ABC):
@@ -39,6 +60,8 @@ class Task(ABC):
 
     # Whether the targets are maps, such as masks, that lie over the input.
     per_position = False
+    # The least score of what `decode` finds, if it finds things. `--confidence` replaces it.
+    confidence: float | None = None
     # Settings of `fit` that suit it, such as {"epochs": 40}. `prepare` may set them from the data.
     defaults: Mapping[str, Any] = {}
 
@@ -76,6 +99,10 @@ class Task(ABC):
         """Other measures with a row per sample, whose means are reported."""
         return {}
 
+    def tally(self) -> Tally | None:
+        """A new one for each pass over a validation or test set."""
+        return None
+
     def counted(self, target: Tensor) -> Tensor | None:
         """1 where the loss and the metrics count, and 0 where not, in their shape. None is all."""
         return None
@@ -88,9 +115,21 @@ class Task(ABC):
         """If it `classifies`: all that names a class goes by these, along the last axis."""
         return self.output.probabilities(outputs)
 
-    def decode(self, outputs: Array) -> Sequence[Mapping[str, Any]]:
-        """Each sample's answer, as named JSON values or arrays."""
+    def decode(self, outputs: Array) -> Sequence[Answer]:
+        """Each sample's answer, in the pixels of the network's input."""
         return [{}] * len(outputs)
+
+    def expected(self, y: Array) -> Sequence[Answer]:
+        """Prepared targets as the answers that they teach, so that they can be drawn."""
+        return [{}] * len(y)
+
+    def restore(self, answer: Answer, output: Array, placement: Placement) -> Answer:
+        """One sample's answer, which `output` gave, in the pixels of the image that was read."""
+        return answer
+
+    def draw(self, picture: Image, answer: Answer) -> Image | None:
+        """An RGB picture with an answer, in its pixels, drawn on. It may change `picture`."""
+        return None
 
 
 def stored_task(

@@ -2,18 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from cnndsl.errors import DataError, PluginError
+from cnndsl.data.placement import Placement
+from cnndsl.errors import DataError, Error, PluginError
 from cnndsl.ops import Array, Tensor
 from cnndsl.plugging.output import Output
-from cnndsl.plugging.task import Task, stored_task
+from cnndsl.plugging.task import Answer, Task, stored_task
 from cnndsl.runtime.runner import Runner
-
-# What a task's `decode` gives for a sample. A classifier's has its Guesses under `top`.
-Answer = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class _Scores(Task):
 class Decoder:
     """`tasks` holds one for each trained output whose purpose is known."""
 
-    def __init__(self, runner: Runner, top: int = 5) -> None:
+    def __init__(self, runner: Runner, top: int = 5, confidence: float | None = None) -> None:
         network, metadata = runner.network, runner.metadata
         self.tasks: dict[str, Task] = {}
         trained = metadata.trained and network.weights
@@ -45,12 +42,25 @@ class Decoder:
                 self.tasks[output.name] = task
             elif len(outputs) == 1 and output.is_list and output.shape[-1] > 1:
                 self.tasks[output.name] = _Scores(output, stored.classes)
+        if confidence is not None:
+            self._set_confidence(confidence, network.source.name)
+        # Finding an image's own size takes as long as classifying a thumbnail.
+        self.restores = any(type(it).restore is not Task.restore for it in self.tasks.values())
         # How many guesses each output that names a class for the whole sample gives.
         self.guess_counts = {
             name: min(top, max(task.output.shape[-1], 2, len(task.classes)))
             for name, task in self.tasks.items()
             if task.classifies and task.output.is_list and not task.per_position
         }
+
+    def _set_confidence(self, confidence: float, name: str) -> None:
+        if not (isinstance(confidence, int | float | np.floating) and 0 <= confidence <= 1):
+            raise Error(f"`confidence` must be a number from 0 to 1, not {confidence!r}")
+        finders = [task for task in self.tasks.values() if task.confidence is not None]
+        if not finders:
+            raise Error(f"`confidence` is the least score of a box, and {name} gives no boxes")
+        for task in finders:
+            task.confidence = confidence
 
     def __call__(
         self, outputs: Mapping[str, Array], sources: Sequence[str]
@@ -68,6 +78,15 @@ class Decoder:
                 if answer:
                     each[name] = answer
         return found
+
+    def restored(
+        self, answers: Mapping[str, Answer], outputs: Mapping[str, Array], placement: Placement
+    ) -> dict[str, Answer]:
+        """One sample's answers in the pixels of the image that it was read from."""
+        return {
+            name: self.tasks[name].restore(answer, outputs[name], placement)
+            for name, answer in answers.items()
+        }
 
     def guesses(self, name: str, scores: Array, sources: Sequence[str]) -> list[tuple[Guess, ...]]:
         """Each sample's likeliest classes, for an output in `guess_counts`."""

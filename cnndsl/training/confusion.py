@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
@@ -44,10 +45,14 @@ class Confusion:
         return np.array([(*divmod(at, classes), n) for at, n in rows], np.int64).reshape(-1, 3)
 
     def added_to(self, result: Evaluation, data: Dataset) -> Evaluation:
+        classes, metrics = self._class_results(), dict(result.metrics)
+        if self._task.per_position:  # A class that is neither there nor found has no IoU.
+            metrics["mean_iou"] = fmean([it.iou for it in classes if it.iou is not None] or [0])
         return replace(
             result,
             accuracy=self.accuracy,
-            classes=self._class_results(),
+            metrics=metrics,
+            classes=classes,
             confusion_pairs=self._pairs(),
             mistakes=self._mistakes(data) if self._samples else (),
         )

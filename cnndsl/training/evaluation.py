@@ -87,12 +87,13 @@ class Scorer:
         self._metadata = weights.metadata
         traced = trace(network, weights.metadata.standardizations)
         self._measuring = objective.measuring(traced)
-        self._classifiers = [at for at, task in enumerate(objective.tasks) if task.classifies]
+        # The outputs that are looked at themselves, and not only through their measures.
+        self._read = [at for at, it in enumerate(objective.tasks) if it.classifies or it.tally()]
         # Each sample's measures, since a sum over the batch would wait for other processes.
         measures = [it for each in self._measuring.measures.values() for it in each.values()]
         program = Program(
             [*traced.inputs.values(), *self._measuring.targets],
-            [*(traced.outputs[at] for at in self._classifiers), *measures],
+            [*(traced.outputs[at] for at in self._read), *measures],
             {},
             traced.labels,
         )
@@ -112,25 +113,33 @@ class Scorer:
                 xs, ys = self.data.arrays(rows)
                 if check_scale:
                     check_rows(self.data, self._metadata, rows, xs)
-                yield xs, self.objective.encode(ys)
+                yield xs, ys
                 advance(len(xs[0]))
 
     def evaluate(
         self, watcher: Watcher, title: str = "evaluating", check_scale: bool = False
     ) -> Evaluation:
         tasks, samples = self.objective.tasks, len(self.data)
-        confusions = {at: Confusion(tasks[at]) for at in self._classifiers}
+        confusions = {at: Confusion(tasks[at]) for at in self._read if tasks[at].classifies}
+        tallies = {at: tally for at in self._read if (tally := tasks[at].tally())}
         sums = np.zeros(self._count)
-        for xs, targets in self._batches(watcher, title, check_scale):
+        for xs, ys in self._batches(watcher, title, check_scale):
+            targets = self.objective.encode(ys)
             results = self._run(*xs, *targets)
-            sums += [each.sum(dtype=np.float64) for each in results[len(confusions) :]]
-            for (at, confusion), outputs in zip(confusions.items(), results, strict=False):
-                confusion.add(outputs, targets[at])
+            sums += [each.sum(dtype=np.float64) for each in results[len(self._read) :]]
+            for at, outputs in zip(self._read, results, strict=False):
+                if at in confusions:
+                    confusions[at].add(outputs, targets[at])
+                if at in tallies:
+                    tallies[at].add(outputs, ys[at])
         results_of = {}
         for at, (name, means) in enumerate(self._measuring.means(sums.tolist(), samples).items()):
             task = tasks[at]
             result = self._result(task.name, means)
             result = replace(result, loss_name=task.loss_name, per_position=task.per_position)
+            if tally := tallies.get(at):
+                metrics = {**result.metrics, **tally.result()}
+                result = replace(result, metrics=metrics, by_class=tally.by_class())
             results_of[name] = (
                 confusions[at].added_to(result, self.data) if task.classifies else result
             )
@@ -146,7 +155,8 @@ class Scorer:
         """Only the axes that are longer than `reach`, the largest distance, are moved along."""
         steps = np.eye(len(size), dtype=int)[np.greater(size, reach)] * distance
         confusion = Confusion(self.objective.tasks[0])
-        for xs, targets in self._batches(watcher, f"shift {distance}"):
+        for xs, ys in self._batches(watcher, f"shift {distance}"):
+            targets = self.objective.encode(ys)
             for step in (*steps, *-steps):
                 move = Move.shifting(size, [step] * len(xs[0]))
                 confusion.add(self._run(*moved_inputs(xs, move), *targets)[0], targets[0])

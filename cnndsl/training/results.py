@@ -46,6 +46,7 @@ class Evaluation:
     loss_name: str | None = field(default=None, repr=False)
     per_position: bool = field(default=False, repr=False)
     classes: tuple[ClassResult, ...] = field(default=(), repr=False)
+    by_class: Mapping[str, Measures] = field(default_factory=dict, repr=False)  # from a Tally
     # A row of true class, predicted class and count, for each pair that occurred.
     confusion_pairs: Array | None = field(default=None, repr=False)
     mistakes: tuple[Mistake, ...] = field(default=(), repr=False)  # the most confident first

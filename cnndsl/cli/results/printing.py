@@ -1,7 +1,7 @@
 """Predictions as text for people and as JSON for programs, printed as they come."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,23 @@ def show_predictions(predictions: Iterable[Prediction]) -> None:
         source = _one_line(each.source)
         for name, values in each.outputs.items():
             answer = each.answers.get(name)
+            start = f"{name}: " if len(each.outputs) > 1 else ""
+            if answer and "boxes" in answer:
+                show(f"{source}: {start}{_boxes_in_words(answer['boxes'])}")
+                continue
             if answer:
-                start = f"{name}: " if len(each.outputs) > 1 else ""
                 show(f"{source}: {start}{_one_line(_in_words(answer))}")
             if not answer or values.size > values.shape[-1]:
                 size = show_shape(values.shape) if values.ndim > 1 else f"a list of {values.size}"
                 show(f"{source}: {name} is {size}{_described(values)}")
+
+
+def _boxes_in_words(boxes: Sequence[Mapping[str, Any]]) -> str:
+    lines = [f"{len(boxes) or 'no'} box{'' if len(boxes) == 1 else 'es'}"]
+    for each in boxes:
+        corners = ", ".join(str(round(it)) for it in each["box"])
+        lines.append(f"{_one_line(each['label'])} ({each['score']:.1%}) at [{corners}]")
+    return "\n  ".join(lines)
 
 
 def _in_words(value: Any) -> str:
@@ -108,13 +119,14 @@ def show_json_results(heading: dict[str, Any], predictions: Iterable[Prediction]
 
 
 def _as_json(prediction: Prediction) -> dict[str, Any]:
-    """An output has its classes as `top`, and the rest of what its task decodes as `answer`."""
+    """An output has its `top` classes or `boxes`, and the rest that is decoded as `answer`."""
     outputs = []
     for name, values in prediction.outputs.items():
         answer = dict(prediction.answers.get(name, {}))
         decoded = {"top": answer.pop("top")} if _is_top(answer.get("top")) else {}
+        decoded |= {"boxes": answer.pop("boxes")} if "boxes" in answer else {}
         decoded = _plain(decoded | ({"answer": answer} if answer else {}))
-        if len(prediction.outputs) == 1 and "top" in decoded:
+        if len(prediction.outputs) == 1 and decoded.keys() & {"top", "boxes"}:
             return {"source": prediction.source, **decoded}
         outputs.append(_plain({"name": name, "shape": values.shape, "values": values}) | decoded)
     return {"source": prediction.source, **({} if outputs[1:] else decoded), "outputs": outputs}

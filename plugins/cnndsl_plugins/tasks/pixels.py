@@ -1,12 +1,11 @@
 """A class for each position of a signal, an image or a volume."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from cnndsl import Move, Targets, Tensor, ops
+from cnndsl import Answer, Move, Targets, Tensor, ops
 from cnndsl.data.mask_values import CODING_KEYS, written_values
 from cnndsl.errors import DataError
 from cnndsl.ops import Array, show_shape
@@ -54,7 +53,7 @@ class Pixels(Classification):
     def counted(self, target: Tensor) -> Tensor | None:
         return ops.where(ops.amax(target, "c") + 1, 1, 0) if self._ignores else None
 
-    def decode(self, outputs: Array) -> Sequence[Mapping[str, Any]]:
+    def decode(self, outputs: Array) -> Sequence[Answer]:
         """The mask, in the values that were taught, and the share of it that each class takes."""
         names, answers = dict(enumerate(self.classes)), []
         values = written_values(self.classes, self.settings)
