@@ -24,6 +24,7 @@ from cnndsl.ops import Shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
 from cnndsl.plugging.named_weights import named_weights
 from cnndsl.plugging.registry import Registry, installed
+from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.trained_size import at_trained_size
 from cnndsl.weights import Weights, initial_weights, read_weights
@@ -166,6 +167,7 @@ def load(
     pretrained: bool = False,
     seed: int = 0,
     device: str = "cpu",
+    precision: str | None = None,
     check_scale: bool = True,
     registry: Registry | None = None,
 ) -> Model:
@@ -174,8 +176,9 @@ def load(
     `values` overrides top-level `let`s, over those that are stored with the weights.
     `pretrained` gives a zoo network its published weights, also as a `network` stage.
     `check_scale=False` accepts data on another scale than the training data.
+    `precision` is "float32" or "bfloat16". By default, quantised weights run as int8.
     """
-    options = Options(threads, device, check_scale)
+    options = Options(threads, device, check_scale, precision)
     source = with_values(read_source(path), values)
     weights = _or_pretrained(weights, pretrained)
     return assemble(source, weights, backend, options, input_shape, seed, registry)
@@ -192,13 +195,14 @@ def parse(
     pretrained: bool = False,
     seed: int = 0,
     device: str = "cpu",
+    precision: str | None = None,
     check_scale: bool = True,
     registry: Registry | None = None,
 ) -> Model:
     """Like `load`, from the text of a network."""
     if not isinstance(text, str):
         raise Error(f"`parse` takes a network's text, not {text!r:.60}", "`load` reads a file")
-    options = Options(threads, device, check_scale)
+    options = Options(threads, device, check_scale, precision)
     source = with_values(Source("<text>", text), values)
     weights = _or_pretrained(weights, pretrained)
     return assemble(source, weights, backend, options, input_shape, seed, registry)
@@ -212,6 +216,7 @@ def from_torch(
     *,
     preprocess: bool = False,
     device: str = "cpu",
+    precision: str | None = None,
     registry: Registry | None = None,
 ) -> Model:
     """A model that computes what a `torch.nn.Module` does. Its `source` is the network's text.
@@ -223,7 +228,9 @@ def from_torch(
     read = registry.formats.named("module").read_object
     assert read
     text, weights = read(module, input_shape, preprocess=preprocess)
-    return parse(text, weights, backend, threads, device=device, registry=registry)
+    return parse(
+        text, weights, backend, threads, device=device, precision=precision, registry=registry
+    )
 
 
 def _or_pretrained(weights: WeightsArgument, pretrained: bool) -> WeightsArgument:
@@ -261,7 +268,9 @@ def assemble(
     stored = initial_weights(network, seed) if found is None else found
     if stored.metadata.pretrained and not stored.description:  # it holds only those parts
         stored = Weights({**initial_weights(network, seed), **stored}, stored.metadata)
-    return Model(network, stored, registry, backend, options, ledger)
+    model = Model(network, stored, registry, backend, options, ledger)
+    note_if_unused(model.backend, model.options)
+    return model
 
 
 def network_and_weights(

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from cnndsl.cli.common import ModelRequest, json_option, model_options, note_input
+from cnndsl.cli.common import ModelRequest, json_option, model_options, note_input, precision_option
 from cnndsl.cli.terminal import show, show_json
 from cnndsl.plugging.backend import Profiled, StepTiming
 from cnndsl.runtime.timing import median_seconds, prepared
@@ -14,6 +14,7 @@ from cnndsl.views.table import text_table
 
 @click.command("bench")
 @model_options
+@precision_option
 @click.option("--batch-size", type=click.IntRange(1), default=1, show_default=True)
 @json_option
 def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
@@ -28,13 +29,15 @@ def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
 
     if as_json:
         report = {"backend": model.backend.name, "batch_size": batch_size, "seconds": seconds}
+        report["precision"] = model.precision
         show_json(report | {"peak_flops": peak, "steps": [asdict(step) for step in steps]})
         return
     if peak:
         _show_steps(steps, peak)
     rate = batch_size / seconds
+    narrow = "" if model.precision == "float32" else f" in {model.precision}"
     show(
-        f"{1000 * seconds:.4g} ms for a batch of {batch_size} on {model.backend.name}: "
+        f"{1000 * seconds:.4g} ms for a batch of {batch_size} on {model.backend.name}{narrow}: "
         f"{rate:,.1f} samples a second"
     )
 

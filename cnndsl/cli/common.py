@@ -22,7 +22,7 @@ from cnndsl.language.diagnostics import Source, read_source
 from cnndsl.language.overrides import differing_from, parsed_values, show_values, with_values
 from cnndsl.language.values import Value
 from cnndsl.ops import Shape, show_shape
-from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
+from cnndsl.plugging.backend import DEFAULT_BACKEND, PRECISIONS, Options
 from cnndsl.plugging.registry import Registry, installed
 from cnndsl.zoo.published import PRETRAINED
 
@@ -120,6 +120,11 @@ backend_option = click.option(
 threads_option = click.option(
     "--threads", type=click.IntRange(1, limits.THREADS), help="Default: every core."
 )
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    help="Of convolutions and dense layers. Default: float32, or int8 for quantised weights.",
+)
 _RUNNING_OPTIONS = (
     backend_option,
     threads_option,
@@ -170,6 +175,7 @@ class ModelRequest:
     seed: int = 0
     check_scale: bool = True
     values: Mapping[str, Value] | None = None
+    precision: str | None = None
 
     def source(self) -> Source:
         return with_values(read_source(self.path), self.values)
@@ -181,7 +187,7 @@ class ModelRequest:
 
     @property
     def options(self) -> Options:
-        return Options(self.threads, self.device, self.check_scale)
+        return Options(self.threads, self.device, self.check_scale, self.precision)
 
     def load(self, data_shape: Shape | None = None) -> Model:
         from cnndsl.model import assemble
@@ -203,7 +209,8 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gather(**given: Any) -> None:
-        request = ModelRequest(**{each.name: given.pop(each.name) for each in fields(ModelRequest)})
+        names = [each.name for each in fields(ModelRequest) if each.name in given]
+        request = ModelRequest(**{name: given.pop(name) for name in names})
         if request.backend not in request.registry.backends:
             with wrong_call():
                 request.registry.backends.named(request.backend)

@@ -9,7 +9,15 @@ from typing import Any
 import click
 
 from cnndsl import limits
-from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input, wrong_call
+from cnndsl.cli.common import (
+    FILE,
+    ModelRequest,
+    json_option,
+    model_options,
+    note_input,
+    precision_option,
+    wrong_call,
+)
 from cnndsl.cli.data_options import (
     Bars,
     cache_option,
@@ -32,6 +40,7 @@ _LOSSES = {"mse": "mean squared error", "l1": "mean absolute error"}
 
 @click.command("eval")
 @model_options
+@precision_option
 @click.argument("data", type=FILE)
 @click.option(
     "--shift",

@@ -7,7 +7,14 @@ from pathlib import Path
 
 import click
 
-from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input
+from cnndsl.cli.common import (
+    FILE,
+    ModelRequest,
+    json_option,
+    model_options,
+    note_input,
+    precision_option,
+)
 from cnndsl.cli.results import printing, sample_files, saving
 from cnndsl.cli.terminal import note, progress
 from cnndsl.data.cache import unreadable
@@ -32,6 +39,7 @@ _FEWEST_FOR_A_BAR = 8
 
 @click.command("run")
 @model_options
+@precision_option
 @click.argument("data", nargs=-1, type=click.Path(readable=False))
 @click.option(
     "--top", type=click.IntRange(1), default=5, show_default=True, help="Classes for each sample."

@@ -9,7 +9,14 @@ from typing import Any
 
 import click
 
-from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, wrong_call
+from cnndsl.cli.common import (
+    FILE,
+    ModelRequest,
+    json_option,
+    model_options,
+    precision_option,
+    wrong_call,
+)
 from cnndsl.cli.data_options import (
     cache_option,
     classes_option,
@@ -53,6 +60,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 
 @click.command("train")
 @model_options
+@precision_option
 @click.argument("data", type=FILE)
 @click.option("--test", type=FILE, metavar="DATA", help="Measure on this data set at the end.")
 @click.option("-o", "--output", type=FILE, metavar="WEIGHTS", help="Default: MODEL.safetensors.")

@@ -86,7 +86,7 @@ def to_bfloat16(program: Program, fixed: FixedValues) -> Program:
     bfloat16 = ops.Bfloat16()
     if not program.updates:
         program = fold_batchnorm(program, fixed)
-        stored = stored_narrow(filter(is_product, program.tensors))
+        stored = stored_narrow(filter(is_product, program.tensors)) - set(program.outputs)
         program = _rounded(program, dict.fromkeys(stored, bfloat16))
 
     def narrow_operands(tensor: Tensor) -> Tensor | None:
@@ -126,22 +126,21 @@ def to_int8(
 
 
 def _rounded(program: Program, rounders: Mapping[Tensor, Rounder]) -> Program:
-    """Every op reads these tensors rounded. An output is rounded only if no op reads it."""
-    read = {each for tensor in program.tensors for each in tensor.inputs}
+    """Every op reads these tensors rounded, and what is selected from them too."""
     rounding, labels = dict(rounders), dict[Tensor, str]()
     exact: dict[Tensor, Tensor] = {}
     new: dict[Tensor, Tensor] = {}
     for old in program.tensors:
         given = {rounding.get(each) for each in old.inputs}
-        if is_selection(old) and old in read and len(given) == 1 and (inherited := given.pop()):
-            rounding.setdefault(old, inherited)
+        inherits = is_selection(old) and len(given) == 1 and old not in program.outputs
+        if inherits and (rounder := given.pop()):
+            rounding.setdefault(old, rounder)
         exact[old] = Tensor(old.op, tuple(new[each] for each in old.inputs), old.shape, old.dtype)
         new[old] = rounding[old](exact[old]) if old in rounding else exact[old]
         if old in program.labels:
             labels[exact[old]] = labels[new[old]] = program.labels[old]
-    outputs = [(exact if each in read else new)[each] for each in program.outputs]
-    updates = {name: exact[each] for name, each in program.updates.items()}
-    return Program([exact[each] for each in program.inputs], outputs, updates, labels)
+    inputs = [exact[each] for each in program.inputs]
+    return Program(inputs, [new[each] for each in program.outputs], {}, labels)
 
 
 def filter_scale(product: Tensor, filters: Array) -> Array:

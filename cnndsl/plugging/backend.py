@@ -10,6 +10,7 @@ from cnndsl.errors import Error
 from cnndsl.ops import Array, Program
 
 DEFAULT_BACKEND = "numba"
+PRECISIONS = ("float32", "bfloat16")
 
 # What an executable takes: float32 arrays whose flags say contiguous and aligned.
 READY = 0x101
@@ -20,6 +21,7 @@ class Options:
     threads: int | None = None  # None is every core that the process may use
     device: str = "cpu"
     check_scale: bool = True  # whether samples on another scale than the training data are refused
+    precision: str | None = None  # None is int8 for quantised weights, and float32 for others
 
     def __post_init__(self) -> None:
         threads = 1 if self.threads is None else self.threads
@@ -29,6 +31,11 @@ class Options:
             )
         if not isinstance(self.device, str):
             raise Error(f'the device must be a name such as "cpu", not {self.device!r}')
+        if self.precision not in (None, *PRECISIONS):
+            raise Error(
+                f"the precision must be {' or '.join(PRECISIONS)}, not {self.precision!r:.60}",
+                "for int8, run the weights that `quantize` makes",
+            )
 
     def require_cpu(self, backend: str) -> None:
         if self.device != "cpu":

@@ -21,6 +21,7 @@ from cnndsl.network.trace import Trace, trace
 from cnndsl.ops import FLOAT32, Array, Program, Shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, READY, Executable, Options
 from cnndsl.plugging.registry import Registry
+from cnndsl.runtime.precision import in_precision, precision_for
 from cnndsl.weights import Metadata, Weights
 
 Batches = ArrayLike | Mapping[str, ArrayLike]  # for the first input, or for all by label
@@ -75,16 +76,23 @@ class Runner:
     def metadata(self) -> Metadata:
         return self._weights.metadata
 
+    @property
+    def precision(self) -> str:
+        """What its convolutions and dense layers run in: float32, bfloat16 or int8."""
+        return precision_for(self._weights, self.backend, self.options)
+
     def trace(self, training: Callable[[Node], bool] = lambda _: False) -> Trace:
         return trace(self.network, self.metadata.standardizations, training)
 
     def compile(
         self, program: Program, weights: Mapping[str, Array] | None = None, batch: int = 1
     ) -> Executable:
-        """Compile any Program on this backend, if `batch` samples of it fit in memory."""
+        """Compile any Program for this backend and precision, if `batch` samples fit in memory."""
         require_memory(peak_bytes(program, batch), self._running(batch), _USE_LESS)
+        weights = self.weights if weights is None else weights
+        precision = precision_for(weights, self.backend, self.options)
         return self.backend.compile(
-            program, self.weights if weights is None else weights, self.options
+            in_precision(program, weights, precision), weights, self.options
         )
 
     def __call__(self, batch: Batches, *others: ArrayLike) -> Any:

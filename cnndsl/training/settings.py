@@ -9,10 +9,12 @@ from typing import Any
 from cnndsl import limits
 from cnndsl.data.augment import parsed, spelled
 from cnndsl.errors import Error, nearest
+from cnndsl.plugging.backend import PRECISIONS
 
 AUTO = "auto"
 HELD_OUT = 0.1
 CHOICES = {
+    "precision": PRECISIONS,
     "optimizer": ("adam", "adamw", "sgd"),
     "schedule": ("cosine", "constant"),
 }
@@ -51,6 +53,7 @@ class Settings:
     patience: int = 0
     freeze: bool | str = False
     seed: int = 0
+    precision: str = "float32"
 
     @staticmethod
     def of(given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> "Settings":

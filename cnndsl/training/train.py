@@ -15,6 +15,7 @@ from cnndsl.files.temporary import locked
 from cnndsl.network.network import Network
 from cnndsl.ops import show_shape
 from cnndsl.plugging.named_weights import named_weights
+from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.choosing import choose_tasks
 from cnndsl.training.evaluation import Scorer
@@ -70,6 +71,7 @@ def fit(
     """
     require_known(given, (*NAMES, *_OTHER_NAMES))
     is_data = isinstance(validation, Dataset | str | os.PathLike | tuple | list)
+    given["precision"] = given.get("precision") or runner.options.precision
     given = checked({**given, "validation": None if is_data or validation is True else validation})
     if resume and not checkpoint:
         raise Error("`resume` needs the `checkpoint` file to continue from")
@@ -131,7 +133,11 @@ def fit(
         if part is not None:
             check_scales(part, state.weights.metadata)
 
-    learner = Runner(network, state.weights, runner.registry, runner.backend.name, runner.options)
+    options = replace(runner.options, precision=state.settings.precision)
+    note_if_unused(runner.backend, options)
+    if start.quantization:
+        logging.getLogger("cnndsl").info("training gives float32 weights, to be quantised again")
+    learner = Runner(network, state.weights, runner.registry, runner.backend.name, options)
     trainer = Trainer(learner, state, objective, data, held, checkpoint, watcher)
     report(state, objective, network, (trainer.data, trainer.held, exam and exam[1]))
     try:

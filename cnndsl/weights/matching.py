@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ _BY_RANK = {1: "a vector", 2: "a signal", 3: "an image", 4: "a volume"}
 class Match:
     layers: tuple[str, ...]  # the network's layers that were stored, with all that leads to them
     difference: str | None = None  # the first one, in words
+    stored_as: dict[str, str] = field(default_factory=dict)  # their names, where they may differ
 
 
 def saved_with(theirs: str | None, ours: str | None = None, node: Node | None = None) -> str:
@@ -80,7 +81,7 @@ def match(stored: Description, metadata: Metadata, network: Network) -> Match:
             difference = saved_with(f"`{spare[0].kind}`")
         else:
             difference = saved_with(f"the outputs {_listed(outputs)}", _listed(ours.outputs))
-    return Match(tuple(paired), difference)
+    return Match(tuple(paired), difference, paired)
 
 
 def _other_inputs(names: list[str], metadata: Metadata, network: Network) -> str | None:

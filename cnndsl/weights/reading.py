@@ -11,6 +11,7 @@ from cnndsl.errors import WeightsError
 from cnndsl.files import PathLike, reading
 from cnndsl.ops import Array
 from cnndsl.weights.header import DAMAGE, from_header
+from cnndsl.weights.quantization import unpacked
 from cnndsl.weights.weights import Weights, require_room, sealed
 
 
@@ -24,15 +25,18 @@ def read_weights(path: PathLike, arrays: bool = True) -> Weights:
             require_room(file.stat().st_size // 4 * arrays, f"reading {path}")
             with safe_open(file, "numpy") as stored:
                 text = (stored.metadata() or {}).get("cnndsl")
-                metadata, network = from_header(json.loads(text), path) if text else (None, None)
-                values = _read_arrays(stored, file) if arrays else {}
+                header = json.loads(text) if text else {}
+                metadata, network = from_header(header, path) if text else (None, None)
+                values, quantization = _read_arrays(stored, file) if arrays else {}, None
+            if arrays and "quantization" in header:
+                values, quantization = unpacked(header["quantization"], values)
     except (SafetensorError, *DAMAGE) as error:
         pickled = Path(path).suffix.lower() in (".pt", ".pth", ".bin", ".ckpt", ".pkl")
         raise WeightsError(
             f"{path} is damaged, or is not a safetensors file: {error}",
             "pickled weights can run code, so convert them to safetensors" if pickled else None,
         ) from error
-    return Weights(values, metadata, network, str(path))
+    return Weights(values, metadata, network, str(path), quantization)
 
 
 def _read_arrays(stored: Any, file: Path) -> dict[str, Array]:

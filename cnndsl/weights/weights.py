@@ -22,6 +22,7 @@ from cnndsl.weights.description import describe
 from cnndsl.weights.header import StoredNetwork, to_header
 from cnndsl.weights.matching import Match, match
 from cnndsl.weights.metadata import Metadata
+from cnndsl.weights.quantization import Quantization
 from cnndsl.weights.resizing import flattened_otherwise
 
 UNNAMED = "the weights"  # the origin of those that came from no file
@@ -30,7 +31,8 @@ UNNAMED = "the weights"  # the origin of those that came from no file
 class Weights(Mapping[str, Array]):
     """A read-only mapping of name to float32 array.
 
-    `description` is of the network that they were saved from, where that is known.
+    `description` is of the network that they were saved from, where that is known. Those with a
+    `quantization` run as int8.
     """
 
     ledger = Ledger()  # of the model that holds them, so that saving spares its files
@@ -41,12 +43,14 @@ class Weights(Mapping[str, Array]):
         metadata: Metadata | None = None,
         description: StoredNetwork | None = None,
         origin: str = UNNAMED,
+        quantization: Quantization | None = None,
     ) -> None:
         if not isinstance(arrays, Mapping) or not all(isinstance(name, str) for name in arrays):
             raise WeightsError(f"weights must map names to arrays, but are {arrays!r:.60}")
         self.metadata = metadata or Metadata()
         self.description = description
         self.origin = origin
+        self.quantization = quantization
         self._arrays = {name: _frozen(name, values) for name, values in arrays.items()}
 
     def __getitem__(self, name: str) -> Array:
@@ -63,14 +67,16 @@ class Weights(Mapping[str, Array]):
         return f"Weights({shapes})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Weights, (self._arrays, self.metadata, self.description, self.origin)
+        parts = self._arrays, self.metadata, self.description, self.origin, self.quantization
+        return Weights, parts
 
     def changed(
         self, arrays: Mapping[str, ArrayLike] | None = None, metadata: Metadata | None = None
     ) -> Weights:
-        """These weights with some other arrays, or with other metadata."""
+        """These weights with other metadata, or with some other arrays and so not quantised."""
         merged = {**self._arrays, **(arrays or {})}
-        return Weights(merged, metadata or self.metadata, self.description, self.origin)
+        kept = None if arrays else self.quantization
+        return Weights(merged, metadata or self.metadata, self.description, self.origin, kept)
 
     def match(self, network: Network) -> Match:
         """How far `network` is the one that they were saved from, going by its layers alone."""
@@ -83,7 +89,8 @@ class Weights(Mapping[str, Array]):
     def matched_to(self, network: Network) -> Weights:
         """These weights in the network's order, or an error that names the first difference."""
         help = "use the network that they were trained with, or train this one"
-        difference = self.match(network).difference
+        paired = self.match(network)
+        difference = paired.difference
         stored = zip(network.inputs, self.metadata.inputs, strict=False)
         saved_for = network.input_shapes | {name: it.shape for name, it in stored if it.shape}
         resized = self.description and not difference and saved_for != network.input_shapes
@@ -98,7 +105,13 @@ class Weights(Mapping[str, Array]):
                 f"{self.origin} cannot be used with {network.source.name}: {difference}", help
             )
         arrays = {name: self[name] for name in network.weights}
-        return Weights(arrays, _sized_for(self.metadata, network), describe(network), self.origin)
+        if quantization := self.quantization:
+            grids = {
+                it: quantization.grids.get(paired.stored_as.get(it, it)) for it in paired.layers
+            }
+            quantization = replace(quantization, grids={k: it for k, it in grids.items() if it})
+        metadata = _sized_for(self.metadata, network)
+        return Weights(arrays, metadata, describe(network), self.origin, quantization)
 
     def _array_difference(self, network: Network) -> str | None:
         for name, weight in network.weights.items():
@@ -127,10 +140,13 @@ class Weights(Mapping[str, Array]):
                 f"{path} names a network, and only weights are saved",
                 f"save them as {Path(path).with_suffix('.safetensors')}",
             )
-        header = json.dumps(to_header(self.metadata, self.description))
+        header, arrays = to_header(self.metadata, self.description), self._arrays
+        if self.quantization:
+            header["quantization"] = self.quantization.to_json()
+            arrays = self.quantization.packed(arrays)
         # One key: safetensors orders several at random, and equal weights should be equal files.
         with self.ledger.open():
-            write_bytes(path, save(self._arrays, {"cnndsl": header}), "weights")
+            write_bytes(path, save(arrays, {"cnndsl": json.dumps(header)}), "weights")
 
 
 def _sized_for(metadata: Metadata, network: Network) -> Metadata:

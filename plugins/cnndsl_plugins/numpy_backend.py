@@ -47,4 +47,6 @@ class Interpreter:
 
 @hookimpl
 def cnndsl_backends() -> list[Backend]:
-    return [Backend("numpy", "The readable reference, in vectorised NumPy.", Interpreter)]
+    # It is no faster in bfloat16, but shows on any machine what that precision computes.
+    summary = "The readable reference, in vectorised NumPy."
+    return [Backend("numpy", summary, Interpreter, gains_from_bfloat16=lambda options: True)]
