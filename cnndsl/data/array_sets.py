@@ -19,11 +19,12 @@ from cnndsl.data.arrays import (
     read_npy,
     read_npz,
 )
+from cnndsl.data.box_targets import as_box_targets
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.labels import as_targets, require_finite
 from cnndsl.data.parts import PART_NAMES, chosen_part, stand_in_notes
 from cnndsl.data.ranges import ends_of
-from cnndsl.data.targets import listed
+from cnndsl.data.targets import Targets, listed
 from cnndsl.errors import DataError
 
 _INPUT_NAMES = ("x", "images", "image", "imgs", "data", "inputs", "features", "arr0")
@@ -43,10 +44,11 @@ def from_arrays(
     outputs: OutputShapes = None,
     classes: ArrayLike | None = None,
     source: str = "the data",
+    boxes: bool = False,
 ) -> Dataset:
     """Several inputs, and the targets of several outputs, are given in order or by label.
 
-    `classes` names the numbers 0, 1, 2 and so on.
+    `classes` names the numbers 0, 1, 2 and so on. With `boxes`, `y` has rows for each image.
     """
     shapes, given, ends = _by_label(input_shape), [], []
     for name, array in zip(shapes, _in_order(x, list(shapes), "input"), strict=True):
@@ -60,12 +62,17 @@ def from_arrays(
         if len(given[-1]) != len(given[0]):
             counts = f"{len(given[-1]):,} samples, and the first input {len(given[0]):,}"
             raise DataError(f"{called} has {counts}")
-    wanted, targets = _by_label(outputs or None), []
+    wanted, targets = _by_label(outputs or None), list[Targets | None]()
+    notes: tuple[str, ...] = ()
     for name, array in zip(wanted, _in_order(y, list(wanted), "output"), strict=True):
         called = f"`{name}` of {source}" if len(wanted) > 1 else source
         known = (given[0].shape, wanted[name], called)
-        targets.append(None if array is None else as_targets(array, *known))
-    dataset = Dataset(source, tuple(given), tuple(targets), ends=tuple(ends))
+        if boxes and array is not None:
+            found, notes = as_box_targets(array, given[0].shape, called)
+            targets.append(found)
+        else:
+            targets.append(None if array is None else as_targets(array, *known))
+    dataset = Dataset(source, tuple(given), tuple(targets), notes=notes, ends=tuple(ends))
     if classes is None or not dataset.has_classes:
         return dataset
     return dataset.named({None: as_names(classes)}, "`classes`")
@@ -154,7 +161,7 @@ def _npz_arrays(
     )
 
 
-def from_npz(path: Path, input_shape: InputShapes, outputs: OutputShapes, part: str) -> Dataset:
+def from_npz(path: Path, input_shape: InputShapes, outputs: OutputShapes, part: str, boxes: bool = False) -> Dataset:
     inputs, wanted = list(_by_label(input_shape)), list(_by_label(outputs or None))
     xs, ys = _npz_arrays(path, part, inputs, wanted)
     names = npz_names(path)
@@ -166,6 +173,7 @@ def from_npz(path: Path, input_shape: InputShapes, outputs: OutputShapes, part: 
         outputs=outputs,
         classes=read_npz(path, classes) if classes else None,
         source=f"{path}:{xs[0]}",
+        boxes=boxes,
     )
     for at, name in enumerate(wanted):
         if name and ys[at] and (key := npz_key(names, (f"{name}_classes",))):
@@ -176,7 +184,7 @@ def from_npz(path: Path, input_shape: InputShapes, outputs: OutputShapes, part: 
     used |= {*xs, *ys, classes, *(npz_key(names, (f"{name}_classes",)) for name in wanted)}
     unused = [name for name in names if name not in used]
     notes = (f"{path}: {listed(unused)} not used",) if unused else ()
-    return replace(dataset, notes=notes + stand_in_notes(parts, part, path))
+    return replace(dataset, notes=dataset.notes + notes + stand_in_notes(parts, part, path))
 
 
 def from_npy(path: Path, input_shape: Shape | None, outputs: OutputShapes) -> Dataset:

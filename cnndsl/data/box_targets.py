@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnndsl import boxes
-from cnndsl.data.arrays import Array
+from cnndsl import boxes, limits
+from cnndsl.data.arrays import Array, Shape, as_array, shape_text
 from cnndsl.data.targets import Targets, kept_rows, listed
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, LimitError
 
 
 class BoxRows:
@@ -57,3 +58,62 @@ class BoxTargets(Targets):
     def _classes_needed(self) -> int:
         are_numbers = all(map(str.isdecimal, self.classes))
         return max(map(int, self.classes)) + 1 if are_numbers else len(self.classes)
+
+
+class Remarks:
+    """Counts what was changed or left out, for one note on each kind."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, tuple[int, str]] = {}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        counts = self._counts.items()
+        return tuple(f"{what}: {count:,}, as in {first}" for what, (count, first) in counts)
+
+    def count(self, what: str, place: str, count: int) -> None:
+        if count:
+            before, first = self._counts.get(what, (0, place))
+            self._counts[what] = before + int(count), first
+
+    def sound_rows(self, rows: Array, size: Shape, place: str) -> Array:
+        """An image's boxes, cut to its edges, without those that are empty or repeated."""
+        if len(rows) > limits.BOXES:
+            raise LimitError(f"{place} has more than the limit of {limits.BOXES:,} boxes")
+        inside = boxes.clipped(rows, *size)
+        has_area = boxes.area(inside) > 0
+        self.count("boxes with no area in the image, left out", place, (~has_area).sum())
+        is_cut = (abs(inside - rows) > 1.001).any(1)  # Tools count pixels from 0 or from 1.
+        self.count("boxes cut to the image's edge", place, (is_cut & has_area).sum())
+        rows = inside[has_area]
+        rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+        self.count("repeated boxes, left out", place, has_area.sum() - len(rows))
+        crowds = (rows[:, 4] < boxes.PADDING).sum()
+        self.count("crowds or difficult objects, neither learned nor scored", place, crowds)
+        return rows
+
+
+def as_box_targets(y: Any, inputs: Shape, source: str) -> tuple[BoxTargets, tuple[str, ...]]:
+    """From an array of rows for each image, which may be padded. The notes come with them."""
+    form = "give each image rows of [left, top, right, bottom, class], in its pixels"
+    is_list = isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.ndim > 0)
+    if not is_list or len(y) != inputs[0] or len(inputs) != 4:
+        raise DataError(f"{source} is {shape_text(inputs)}, and lacks boxes for each image", form)
+    each, remarks = [], Remarks()
+    for at, given in enumerate(y):
+        place = f"sample {at} of {source}"
+        rows = as_array(given, f"the boxes of {place}")
+        rows = rows if rows.size else np.zeros((0, 5))
+        if rows.shape[1:] != (5,) or rows.dtype.kind not in "uif" or not np.isfinite(rows).all():
+            raise DataError(f"the boxes of {place} are not rows of five finite numbers", form)
+        rows = rows[rows[:, 4] != boxes.PADDING].astype(float)
+        if (rows[:, 4] % 1).any() or (abs(rows[:, 4]) >= limits.BOX_CLASSES).any():
+            raise DataError(f"the last column of the boxes of {place} is no class's number", form)
+        if (rows[:, 2:4] < rows[:, :2]).any():
+            raise DataError(f"{place} has a box that ends before it starts", form)
+        each.append(remarks.sound_rows(rows, inputs[1:3], place).astype(np.float32))
+    rows = np.concatenate(each)
+    if not len(rows) or rows[:, :4].max() <= 1:
+        raise DataError(f"{source} has no box that is larger than a pixel", form)
+    count = int(np.maximum(rows[:, 4], boxes.crowd(rows[:, 4])).max()) + 1
+    return BoxTargets(source, BoxRows(each), tuple(map(str, range(count)))), remarks.notes

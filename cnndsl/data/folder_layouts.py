@@ -132,9 +132,9 @@ def _with_masks(found: Found, images: str, folder: str, axes: int, is_listed: bo
     (masks,), others = search([folder], axes)
     if not masks and (boxes := [it for it in others if it.lower().endswith(_BOX_SUFFIXES)]):
         raise DataError(
-            f"{folder} holds annotations as text, such as {Path(boxes[0]).name}, and no masks; "
-            "cnndsl does not train on boxes or outlines",
-            "give a mask image for each photo, or a folder of images for each class",
+            f"{folder} holds annotations as text, such as {Path(boxes[0]).name}, and no masks",
+            "to train on boxes, start the network as `input 320x320x3` and end it with `detect`; "
+            "else give a mask image for each photo, or a folder of images for each class",
         )
     found.masks = masks_for(found.paths, images, masks, folder)
     found.others += others

@@ -32,18 +32,24 @@ def load_dataset(
     label: str | None = None,
     cache_bytes: int = CACHE_BYTES,
     progress: Progress | None = None,
+    boxes: bool = False,
 ) -> Dataset:
     """Read a folder, or an IDX, .npz, .npy or CSV file. Without `input_shape`, the data's applies.
 
     `part` chooses `train`, `validation` or `test` where the data has several. `label` is a table's
     label column: a name, `first`, `last` or `none`; for a folder it is `name` or `folder`.
-    `progress` is told the files read and in all.
+    `progress` is told the files read and in all. With `boxes`, the labels are read as those.
     A network's `outputs`, and its input shapes if they are by label, choose a .npz file's arrays.
     """
     with reading(path) as place:
         if place.suffix.lower() == ".npz" and not place.is_dir():
-            return replace(array_sets.from_npz(place, input_shape, outputs, part), path=place)
+            return replace(array_sets.from_npz(place, input_shape, outputs, part, boxes), path=place)
         input_shape = _only_shape(input_shape, outputs, place)
+        if boxes:
+            from cnndsl.data.box_labels.sets import from_box_labels
+
+            fitting = fitting or Fitting("letterbox")
+            return from_box_labels(place, input_shape, fitting, label, part, cache_bytes, progress)
         table = place
         if tables := _tables(place, label):
             is_in_rows = (
@@ -85,9 +91,13 @@ def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape
     return next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
 
 
-def parts_of(path: PathLike, inputs: Sequence[str] = (), label: str | None = None) -> set[str]:
+def parts_of(path: PathLike, inputs: Sequence[str] = (), label: str | None = None, boxes: bool = False) -> set[str]:
     """Which of `train`, `validation` and `test` a path holds. `inputs` are the network's labels."""
     with reading(path) as place:
+        if boxes and place.suffix.lower() != ".npz":
+            from cnndsl.data.box_labels.sets import box_parts
+
+            return box_parts(place, label)
         if tables := _tables(place, label):
             return set(tables) | (table_parts(tables["train"]) if "train" in tables else set())
         if place.is_dir():

@@ -1,0 +1,199 @@
+"""A data set of images and their boxes, in the pixels of the network's input."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cnndsl import boxes
+from cnndsl.data.arrays import Array, Shape, shape_text
+from cnndsl.data.box_labels.coco import read_coco
+from cnndsl.data.box_labels.drawn import Drawn, Images
+from cnndsl.data.box_labels.layout import FORMATS, Layout, Part, find_layout
+from cnndsl.data.box_labels.voc import read_voc
+from cnndsl.data.box_labels.yolo import read_names, read_yolo
+from cnndsl.data.box_targets import BoxRows, BoxTargets, Remarks
+from cnndsl.data.cache import CachedFiles, Progress, error_line, unreadable
+from cnndsl.data.dataset import Dataset
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.folders import left_out, natural_order
+from cnndsl.data.formats import SampleReader, read_header, suffix_of
+from cnndsl.data.parts import chosen_part, stand_in_notes
+from cnndsl.data.targets import listed
+from cnndsl.errors import DataError, Error
+
+_VIEWS = ("upright", "stored")
+# For each EXIF orientation, where a point goes as the image is turned, in fractions of its sides.
+_TURNS = {
+    2: [[-1, 0, 1], [0, 1, 0]],
+    3: [[-1, 0, 1], [0, -1, 1]],
+    4: [[1, 0, 0], [0, -1, 1]],
+    5: [[0, 1, 0], [1, 0, 0]],
+    6: [[0, -1, 1], [1, 0, 0]],
+    7: [[0, -1, 1], [-1, 0, 1]],
+    8: [[0, 1, 0], [-1, 0, 1]],
+}
+
+
+def box_parts(path: Path, label: str | None) -> set[str]:
+    return set(find_layout(path, _choices(label)[0]).parts)
+
+
+def from_box_labels(
+    path: Path,
+    shape: Shape | None,
+    fitting: Fitting,
+    label: str | None,
+    wanted: str,
+    cache_bytes: int,
+    progress: Progress | None,
+) -> Dataset:
+    """`label` may name the format, and whether boxes were drawn on the `upright` image."""
+    if shape is None or len(shape) != 3:
+        raise DataError(f"the boxes of {path} need an input such as `input 320x320x3`")
+    form, view = _choices(label)
+    layout, remarks = find_layout(path, form), Remarks()
+    part = layout.parts[chosen_part(layout.parts, wanted, path)]
+    notes = [*layout.notes, *stand_in_notes(layout.parts, wanted, path)]
+    drawn, classes = _from_coco(part, notes) if part.coco else _from_files(part, layout, notes)
+    if not (paths := list(drawn)):
+        raise DataError(f"{part.source} has no images")
+    fitting = replace(fitting, order=fitting.order or "rgb") if shape[-1] > 2 else fitting
+    inputs = CachedFiles(paths, read := SampleReader(shape, fitting), cache_bytes, progress)
+    read.report()
+    found = {name for each in drawn.values() for name in each.names}
+    classes = tuple(dict.fromkeys(classes or sorted(found, key=natural_order)))
+    places, rows = {name: at for at, name in enumerate(classes)}, []
+    view = view or ("upright" if layout.yaml else None)  # as Ultralytics reads them
+    for image, each in drawn.items():
+        size, corners = _upright(each, image, view, remarks)
+        labels = np.array([places[name] for name in each.names])
+        labels = np.where(each.crowds, boxes.crowd(labels), labels)
+        own = remarks.sound_rows(np.column_stack([corners, labels]), size, image)
+        remarks.count("polygons, taken as the boxes around them", image, each.outlines)
+        (top, bottom), (left, right) = fitting.kept(size, shape[:2])
+        scale = [shape[1] / (right - left), shape[0] / (bottom - top)]
+        own[:, :4] = (own[:, :4] - [left, top] * 2) * (scale * 2)
+        own = boxes.clipped(own, *shape[:2])
+        is_seen = boxes.area(own) > 0
+        remarks.count("boxes that the crop leaves out", image, (~is_seen).sum())
+        rows.append(own[is_seen].astype(np.float32))
+    targets = BoxTargets(part.source, BoxRows(rows), classes) if found else None
+    how = {"fitting": fitting, "path": path, "notes": (*notes, *remarks.notes)}
+    return replace(Dataset(part.source, (inputs,), (targets,), paths), **how)
+
+
+def _choices(label: str | None) -> tuple[str | None, str | None]:
+    words = set(label.split(",")) - {"boxes"} if label else set()
+    forms, views = words & set(FORMATS), words & set(_VIEWS)
+    if words - forms - views or len(forms) > 1 or len(views) > 1:
+        raise DataError(
+            f"`{label}` is no label for boxes",
+            f"give one of {listed(list(FORMATS))}, one of {listed(_VIEWS)}, or both, with a comma",
+        )
+    return min(forms, default=None), min(views, default=None)
+
+
+def _from_coco(part: Part, notes: list[str]) -> tuple[dict[str, Drawn], Sequence[str]]:
+    (files, classes), images = read_coco(part.source), Images(part.images)
+    drawn, missing = dict[str, Drawn](), []
+    for name, each in files:
+        if not (image := images.find(name, part.source)):
+            missing.append(name)
+        elif drawn.setdefault(image, each) is not each:
+            raise DataError(f"{part.source} has two entries for {image}")
+    if missing:
+        lack = f"{part.source} names images that are not there: {listed(missing, 3)}"
+        if not drawn:
+            raise DataError(lack, "put them in its folder, or in one beside `annotations/`")
+        notes.append(lack)
+    if unnamed := [it for it in part.images if it not in drawn]:
+        notes.append(left_out(unnamed, f"not in {part.source}"))
+    return {it: drawn[it] for it in part.images if it in drawn}, classes
+
+
+def _from_files(
+    part: Part, layout: Layout, notes: list[str]
+) -> tuple[dict[str, Drawn], Sequence[str]]:
+    files = {it: layout.labels[it] for it in part.images if it in layout.labels}
+    homes, images = set(map(os.path.dirname, files)), part.images
+    if files and not part.is_listed:
+        images = [it for it in images if os.path.dirname(it) in homes]
+        if others := sorted(set(part.images).difference(images)):
+            notes.append(left_out(others, "in a folder with no labels"))
+    if files and (bare := [it for it in images if it not in files]):
+        notes.append(f"images with no label file, taken as empty: {len(bare):,}, such as {bare[0]}")
+    is_yolo = any(suffix_of(it) == ".txt" for it in files.values())
+    names = _class_names(layout, list(files.values())) if is_yolo else ()
+    has_keypoints = bool(layout.yaml and layout.yaml.has_keypoints)
+    drawn, faults = {it: Drawn(it, in_fractions=True) for it in images}, []
+    for image, file in files.items():
+        try:
+            drawn[image] = read_yolo(file, names, has_keypoints) if is_yolo else read_voc(file)
+        except Error as error:
+            faults.append(error_line(error))
+    if faults:
+        raise unreadable(faults, len(files))
+    return drawn, names
+
+
+def _class_names(layout: Layout, files: Sequence[str]) -> Sequence[str]:
+    """labelImg writes a list into each folder, and those of two parts may differ."""
+    if layout.yaml and layout.yaml.names:
+        return layout.yaml.names
+    homes, by_names = set(map(os.path.dirname, files)), defaultdict(list)
+    for file in [it for it in layout.name_lists if os.path.dirname(it) in homes] or layout.name_lists:
+        by_names[read_names(file)].append(file)
+    if len(by_names) > 1:
+        first, second, *_ = by_names.values()
+        raise DataError(f"{first[0]} and {second[0]} name the classes differently", "keep one")
+    return next(iter(by_names), ())
+
+
+def _upright(drawn: Drawn, image: str, view: str | None, remarks: Remarks) -> tuple[Shape, Array]:
+    """The upright image's size, and its boxes in those pixels."""
+    header, corners = read_header(image), np.reshape(drawn.boxes, (-1, 4))
+    size, turn = header.shape[-3:-1], header.orientation
+    if not drawn.boxes:
+        return size, corners
+    sizes = {"upright": size, "stored": size[::-1] if turn > 4 else size}
+    fits = [name for name, it in sizes.items() if not drawn.size or _is_alike(it, drawn.size)]
+    if not fits:
+        assert drawn.size
+        raise DataError(
+            f"{image} is {shape_text(size)}, but {drawn.file} says {drawn.size[0]:g}x"
+            f"{drawn.size[1]:g}, so its boxes may not line up",
+            "correct the size there, or use the image that was labelled",
+        )
+    if turn > 1 and fits[1:] and not view:
+        raise DataError(
+            f"{image} is turned by its EXIF orientation, and its boxes may have been drawn before "
+            "or after that turn",
+            "pass `--label upright` if it was shown turned, as most tools do, or `--label stored`; "
+            "--preview shows the result",
+        )
+    view = view if view in fits else fits[0]
+    if not drawn.in_fractions:
+        height, width = drawn.size or sizes[view]
+        corners = corners / [width, height, width, height]
+        is_resized = (height, width) != sizes[view]
+        if is_resized and corners.max() > 1.05:
+            raise DataError(
+                f"{drawn.file} gives {image} another size than it has, and boxes outside that size",
+                "correct the size there",
+            )
+        remarks.count("images of another size than stated, with boxes scaled", image, is_resized)
+    if turn > 1:
+        remarks.count(f"images turned by EXIF, with boxes drawn on the {view} image", image, 1)
+        if view == "stored":  # Turning would put a box that is inside out in order.
+            is_sound = boxes.area(corners)[:, None] > 0
+            corners = boxes.moved(corners, np.array(_TURNS[turn])) * is_sound
+    return size, corners * (size[::-1] * 2)
+
+
+def _is_alike(size: Shape, stated: tuple[float, float]) -> bool:
+    """In proportions. A pixel of the smaller may have been lost to rounding."""
+    return abs(size[0] * stated[1] - size[1] * stated[0]) <= max(*size, *stated)
