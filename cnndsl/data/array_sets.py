@@ -161,7 +161,9 @@ def _npz_arrays(
     )
 
 
-def from_npz(path: Path, input_shape: InputShapes, outputs: OutputShapes, part: str, boxes: bool = False) -> Dataset:
+def from_npz(
+    path: Path, input_shape: InputShapes, outputs: OutputShapes, part: str, boxes: bool = False
+) -> Dataset:
     inputs, wanted = list(_by_label(input_shape)), list(_by_label(outputs or None))
     xs, ys = _npz_arrays(path, part, inputs, wanted)
     names = npz_names(path)

@@ -43,7 +43,9 @@ def load_dataset(
     """
     with reading(path) as place:
         if place.suffix.lower() == ".npz" and not place.is_dir():
-            return replace(array_sets.from_npz(place, input_shape, outputs, part, boxes), path=place)
+            return replace(
+                array_sets.from_npz(place, input_shape, outputs, part, boxes), path=place
+            )
         input_shape = _only_shape(input_shape, outputs, place)
         if boxes:
             from cnndsl.data.box_labels.sets import from_box_labels
@@ -91,7 +93,9 @@ def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape
     return next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
 
 
-def parts_of(path: PathLike, inputs: Sequence[str] = (), label: str | None = None, boxes: bool = False) -> set[str]:
+def parts_of(
+    path: PathLike, inputs: Sequence[str] = (), label: str | None = None, boxes: bool = False
+) -> set[str]:
     """Which of `train`, `validation` and `test` a path holds. `inputs` are the network's labels."""
     with reading(path) as place:
         if boxes and place.suffix.lower() != ".npz":

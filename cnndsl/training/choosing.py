@@ -49,6 +49,13 @@ def choose_tasks(
     return tasks
 
 
+def takes_boxes(installed: Tasks, network: Network, metadata: Metadata, named: object) -> bool:
+    """The network says so, and not the data, where a text beside an image may be its caption."""
+    names = (named, *(output.task for output in metadata.outputs))
+    has_task = any(kind.takes_boxes and name in names for name, kind in installed.items())
+    return has_task or any("detects" in node.layer.traits for node in network)
+
+
 def require_known_task(installed: Tasks, name: str) -> None:
     if name != AUTO:
         installed.named(name)

@@ -14,7 +14,7 @@ from cnndsl.errors import Error
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
 from cnndsl.runtime.runner import Runner
-from cnndsl.training.choosing import choose_tasks
+from cnndsl.training.choosing import choose_tasks, takes_boxes
 from cnndsl.training.confusion import Confusion
 from cnndsl.training.moving import movable_size, moved_inputs
 from cnndsl.training.objective import Objective
@@ -52,11 +52,12 @@ def evaluate(
     network, metadata, watcher = runner.network, runner.metadata, watcher or Watcher()
     if not metadata.trained:
         logging.getLogger("cnndsl").warning("the network is untrained")
-    how = (label, classes, cache_mb, ignore, metadata.outputs)
+    installed = runner.registry.tasks
+    boxes = takes_boxes(installed, network, metadata, task)
+    how = (label, classes, cache_mb, ignore, metadata.outputs, boxes)
     data = Reader(network, metadata.fitting, watcher, *how).read(x, y, "test")
     for note in data.notes:
         logging.getLogger("cnndsl").info(note)
-    installed = runner.registry.tasks
     if task == AUTO and all(each.task for each in metadata.outputs):
         objective, data = Objective.stored(installed, network, metadata, data)
     else:

@@ -33,6 +33,7 @@ class Reader:
     cache_mb: int | None = None
     ignore: Any = None  # a value of masks, or "none"
     taught: Sequence[OutputMetadata] = ()  # what each output has learned so far
+    boxes: bool = False  # whether the labels are read as boxes
 
     def read(self, x: Any, y: Any, part: str) -> Dataset:
         """`x` is arrays with their targets in `y`, a path, or a Dataset."""
@@ -58,14 +59,14 @@ class Reader:
 
     def parts_beside(self, training: Dataset) -> set[str]:
         inputs = tuple(self.network.inputs) if self.network else ()
-        return parts_of(training.path, inputs, self.label) if training.path else set()
+        return parts_of(training.path, inputs, self.label, self.boxes) if training.path else set()
 
     def _unnamed(self, x: Any, y: Any, part: str) -> Dataset:
         network = self.network
         shapes = network.input_shapes if network else None
         outputs = {name: network.nodes[name].shape for name in network.outputs} if network else {}
         if not isinstance(x, Dataset | str | os.PathLike):
-            return from_arrays(x, None if y is x else y, shapes, outputs=outputs)
+            return from_arrays(x, None if y is x else y, shapes, outputs=outputs, boxes=self.boxes)
         if y is not None:
             raise DataError("a data set holds its own targets, so give no `y`")
         if isinstance(x, Dataset):
@@ -90,6 +91,7 @@ class Reader:
                 label=self.label,
                 cache_bytes=mb << 20,
                 progress=progress,
+                boxes=self.boxes,
             )
         return _checked(data, network) if network else data
 
@@ -97,7 +99,8 @@ class Reader:
         if not self.network:
             return data
         targets, ignore = list(data.targets), ignored_name(self.ignore)
-        masks = {at: it for at, it in enumerate(targets) if it and it.classes and it.shape}
+        labelled = () if self.boxes else enumerate(targets)
+        masks = {at: it for at, it in labelled if it and it.classes and it.shape}
         if ignore not in (None, "none") and not masks:
             raise DataError(f"`ignore` is for masks, and {data.source} has none")
         for at, each in masks.items():

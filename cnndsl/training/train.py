@@ -17,7 +17,7 @@ from cnndsl.ops import show_shape
 from cnndsl.plugging.named_weights import named_weights
 from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
-from cnndsl.training.choosing import choose_tasks
+from cnndsl.training.choosing import choose_tasks, takes_boxes
 from cnndsl.training.evaluation import Scorer
 from cnndsl.training.held_out import held_out_sets
 from cnndsl.training.history import History
@@ -85,14 +85,17 @@ def fit(
         if weights is not None:
             require_same_start(state, start)
         start = state.weights
+    boxes = takes_boxes(installed, runner.network, start.metadata, given.get("task"))
+    if boxes and not start.metadata.task:
+        fit = fit or "letterbox"
     changes: dict[str, Any] = {"mode": fit, "sample_rate": sample_rate}
     changes["lossy_images"] = None if state else False  # New training reads images in full.
     start = start.changed(metadata=with_written_orders(start.metadata, runner.network))
     if columns:
         changes["columns"] = (columns,) if isinstance(columns, str) else tuple(columns)
     fitting = replace(start.metadata.fitting, **{k: v for k, v in changes.items() if v is not None})
-    taught = start.metadata.outputs
-    reader = Reader(runner.network, fitting, watcher, label, classes, cache_mb, ignore, taught)
+    how = (label, classes, cache_mb, ignore, start.metadata.outputs, boxes)
+    reader = Reader(runner.network, fitting, watcher, *how)
     data = reader.read(x, y, "train")
     if found := data.fitting:  # Sounds settle their rate, and a table its columns.
         fitting = replace(fitting, columns=found.columns, label_columns=found.label_columns)

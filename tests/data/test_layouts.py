@@ -191,7 +191,7 @@ def test_oxford_pets(tmp_path):
 def test_pascal_voc(tmp_path):
     root = fill(tmp_path / "VOCdevkit" / "VOC2012", "JPEGImages/2007_{}.jpg", count=5)
     write(root / "Annotations" / "2007_0.xml", "<annotation/>")
-    with pytest.raises(DataError, match="does not train on boxes"):
+    with pytest.raises(DataError, match="to train on boxes"):
         load_dataset(root)
     fill(root, "SegmentationObject/2007_{}.png")
     for at in range(3):
@@ -210,7 +210,7 @@ def test_yolos_folders_never_become_classes(tmp_path, layout):
     for part in ("train", "val"):
         fill(tmp_path, layout.format(kind="images", part=part) + "/{}.jpg")
         write(tmp_path / layout.format(kind="labels", part=part) / "0.txt", "0 0.5 0.5 0.1 0.1")
-    with pytest.raises(DataError, match="does not train on boxes"):
+    with pytest.raises(DataError, match="to train on boxes"):
         load_dataset(tmp_path)
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cnndsl import limits
@@ -49,7 +49,8 @@ def find_layout(path: Path, form: str | None) -> Layout:
     given = None if path.is_dir() else str(path)
     if given and suffix_of(given) not in (*_YAML, ".json"):
         raise DataError(
-            f"{path} holds no boxes", "give a folder of images and labels, its data.yaml or its .json"
+            f"{path} holds no boxes",
+            "give a folder of images and labels, its data.yaml or its .json",
         )
     root, layout = path.parent if given else path, Layout()
     if given and suffix_of(given) == ".json":
@@ -61,13 +62,13 @@ def find_layout(path: Path, form: str | None) -> Layout:
     if described := given or (form in (None, "yolo") and _data_yaml(others)):
         layout.yaml, form = read_data_yaml(described), "yolo"
         entries = [it for each in layout.yaml.parts.values() for it in each]
-        folders = {it if os.path.isdir(it) else layout.yaml.root for it in entries} or {root}
+        folders = {it if it.is_dir() else layout.yaml.root for it in entries} or {root}
         images, others = _files([way for it in folders for way in (it, *_labels_beside(it))])
     layout.name_lists = [it for it in others if _NAME_LIST.fullmatch(Path(it).name)]
     form, files = _label_files(path, images, others, form)
     if form == "coco":
-        for part, each in _by_part(files, root, layout.notes).items():
-            layout.parts[part] = _coco_part(_only(each), root, images)
+        for part, found in _by_part(files, root, layout.notes).items():
+            layout.parts[part] = _coco_part(_only(found), root, images)
         return layout
     layout.labels = _paired(images, files)
     lists = _part_lists(sorted(set(others) - set(layout.labels.values())))
@@ -75,7 +76,7 @@ def find_layout(path: Path, form: str | None) -> Layout:
         layout.notes.append(left_out(lone, "without an image"))
     if layout.yaml and layout.yaml.parts:
         for part, each in layout.yaml.parts.items():
-            if lacking := [str(it) for it in each if not os.path.exists(it)]:
+            if lacking := [str(it) for it in each if not it.exists()]:
                 if part != "test":  # Roboflow names one, even where it exports none.
                     raise DataError(f"{described} names {lacking[0]}, which does not exist")
                 layout.notes.append(f"{described} names {lacking[0]}, which does not exist")

@@ -1,6 +1,5 @@
 """A data set of images and their boxes, in the pixels of the network's input."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +21,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import left_out, natural_order
 from cnndsl.data.formats import SampleReader, read_header, suffix_of
 from cnndsl.data.parts import chosen_part, stand_in_notes
+from cnndsl.data.placement import Placement
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError, Error
 
@@ -74,16 +74,14 @@ def from_box_labels(
         labels = np.where(each.crowds, boxes.crowd(labels), labels)
         own = remarks.sound_rows(np.column_stack([corners, labels]), size, image)
         remarks.count("polygons, taken as the boxes around them", image, each.outlines)
-        (top, bottom), (left, right) = fitting.kept(size, shape[:2])
-        scale = [shape[1] / (right - left), shape[0] / (bottom - top)]
-        own[:, :4] = (own[:, :4] - [left, top] * 2) * (scale * 2)
-        own = boxes.clipped(own, *shape[:2])
+        back = np.vstack([Placement(size, shape[:2], fitting).affine, [0, 0, 1]])
+        own = boxes.clipped(boxes.moved(own, np.linalg.inv(back)), *shape[:2])
         is_seen = boxes.area(own) > 0
         remarks.count("boxes that the crop leaves out", image, (~is_seen).sum())
         rows.append(own[is_seen].astype(np.float32))
     targets = BoxTargets(part.source, BoxRows(rows), classes) if found else None
-    how = {"fitting": fitting, "path": path, "notes": (*notes, *remarks.notes)}
-    return replace(Dataset(part.source, (inputs,), (targets,), paths), **how)
+    data = Dataset(part.source, (inputs,), (targets,), paths, fitting=fitting, path=path)
+    return replace(data, notes=(*notes, *remarks.notes))
 
 
 def _choices(label: str | None) -> tuple[str | None, str | None]:
@@ -119,9 +117,9 @@ def _from_files(
     part: Part, layout: Layout, notes: list[str]
 ) -> tuple[dict[str, Drawn], Sequence[str]]:
     files = {it: layout.labels[it] for it in part.images if it in layout.labels}
-    homes, images = set(map(os.path.dirname, files)), part.images
+    homes, images = {Path(it).parent for it in files}, part.images
     if files and not part.is_listed:
-        images = [it for it in images if os.path.dirname(it) in homes]
+        images = [it for it in images if Path(it).parent in homes]
         if others := sorted(set(part.images).difference(images)):
             notes.append(left_out(others, "in a folder with no labels"))
     if files and (bare := [it for it in images if it not in files]):
@@ -144,8 +142,8 @@ def _class_names(layout: Layout, files: Sequence[str]) -> Sequence[str]:
     """labelImg writes a list into each folder, and those of two parts may differ."""
     if layout.yaml and layout.yaml.names:
         return layout.yaml.names
-    homes, by_names = set(map(os.path.dirname, files)), defaultdict(list)
-    for file in [it for it in layout.name_lists if os.path.dirname(it) in homes] or layout.name_lists:
+    homes, by_names = {Path(it).parent for it in files}, defaultdict(list)
+    for file in [it for it in layout.name_lists if Path(it).parent in homes] or layout.name_lists:
         by_names[read_names(file)].append(file)
     if len(by_names) > 1:
         first, second, *_ = by_names.values()

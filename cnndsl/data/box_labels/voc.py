@@ -18,7 +18,7 @@ class _WithoutEntities(ElementTree.TreeBuilder):
 def read_voc(path: str) -> Drawn:
     content, parser = read_bytes(path, limits.LABEL_BYTES), ElementTree.XMLParser
     try:
-        root = ElementTree.fromstring(content.lstrip(), parser(target=_WithoutEntities()))  # noqa: S314
+        root = ElementTree.fromstring(content.lstrip(), parser(target=_WithoutEntities()))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise DataError(f"{path} cannot be read as XML: {error}") from error
     if root.tag != "annotation":

@@ -1,9 +1,9 @@
 """YOLO and Darknet: a text file for each image, with the names in a list or in data.yaml."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cnndsl import limits
 from cnndsl.data.box_labels.drawn import Drawn, number, read_text
@@ -56,7 +56,7 @@ def read_data_yaml(path: str) -> DataYaml:
     import yaml
 
     try:  # This loader builds only text, lists and mappings, so a class named `no` stays so.
-        fields = yaml.load(read_text(path, limits.SOURCE_BYTES), yaml.BaseLoader)  # noqa: S506
+        fields = yaml.load(read_text(path, limits.SOURCE_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         cause = " ".join(str(error).split())
         raise DataError(f"{path} cannot be read as YAML: {cause:.300}") from error
@@ -64,8 +64,8 @@ def read_data_yaml(path: str) -> DataYaml:
         raise DataError(f"{path} has no `names`, `train` or `val`, so it describes no data set")
 
     def texts(key: str, given: object) -> list[str]:
-        items = given if isinstance(given, list) else [given]
-        if not all(isinstance(it, str) and "\0" not in it for it in items):
+        items: list[Any] = given if isinstance(given, list) else [given]
+        if not all(isinstance(it, str) for it in items):
             raise DataError(f"`{key}` in {path} is neither a name nor a list of names")
         return [] if given in ("", "null", "~") else items
 
@@ -79,7 +79,7 @@ def read_data_yaml(path: str) -> DataYaml:
         raise DataError(f"{path} has {len(names):,} names, and another count in `nc`")
     home = Path(path).parent
     # `path` is often that of the computer which wrote the file.
-    roots = [home / it for it in texts("path", fields.get("path", "")) if os.path.isdir(home / it)]
+    roots = [home / it for it in texts("path", fields.get("path", "")) if (home / it).is_dir()]
     roots.append(home)
     parts = {
         part: [_located(entry, roots) for entry in entries]
@@ -94,4 +94,4 @@ def _located(entry: str, roots: Sequence[Path]) -> Path:
     """Roboflow writes `../train/images` for a folder beside the file, so that is tried first."""
     entry = entry.replace("\\", "/")
     ways = [root / way for root in roots for way in (entry.removeprefix("../"), entry)]
-    return next((way for way in ways if os.path.exists(way)), ways[0])
+    return next((way for way in ways if way.exists()), ways[0])

@@ -1,0 +1,113 @@
+"""What all detectors share: from scored candidates to boxes on the image that was read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cnndsl import BoxTargets, Move, Placement, Targets, Task, boxes
+from cnndsl.data.fitting import BORDER
+from cnndsl.errors import DataError
+from cnndsl.ops import Array
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from PIL.Image import Image
+
+    Answer = Mapping[str, Any]
+
+MOST_BOXES = 300
+_LEAST_IN_VIEW = 0.2  # of a moved box's area, for it to stay a target
+
+
+class Detector(Task):
+    """Its output has a row for each candidate: the corners, and a probability for each class.
+
+    The corners are fractions of the input. For another form, override `candidates`.
+    """
+
+    summary = "boxes around objects"
+    takes_boxes = True
+    confidence: float = 0.25
+    overlap = 0.7  # the IoU above which the lesser of two boxes of a class is suppressed
+    gap = BORDER  # A reflection would show objects that have no box.
+
+    @property
+    def class_count(self) -> int:
+        return self.output.shape[-1] - 4
+
+    def suits(self, targets: Targets | None) -> int:
+        return 0 if targets is None or isinstance(targets, BoxTargets) else -1
+
+    def prepare(self, targets: Targets) -> Targets:
+        if not isinstance(targets, BoxTargets):
+            raise DataError(
+                f"{self.output.title} detects objects, but {targets.source} has no boxes"
+            )
+        if self.classes:
+            return targets.with_classes(self.classes)
+        return targets.with_class_count(self.class_count)
+
+    def move(self, y: Array, move: Move) -> Array:
+        whole = boxes.moved(y, move.matrices)
+        inside = boxes.clipped(whole, *move.size)
+        inside[boxes.area(inside) <= _LEAST_IN_VIEW * boxes.area(whole)] = 0, 0, 0, 0, boxes.PADDING
+        order = np.argsort(inside[..., 4:] == boxes.PADDING, axis=1, kind="stable")
+        return np.take_along_axis(inside, order, 1)
+
+    def candidates(self, output: Array) -> tuple[Array, Array]:
+        """One sample's boxes in the input's pixels, and each one's score for every class."""
+        height, width = self.output.input_shape[:2]
+        return output[:, :4] * np.array([width, height] * 2, np.float32), output[:, 4:]
+
+    def detections(self, outputs: Array, least_score: float) -> list[Array]:
+        """For each sample, rows of [left, top, right, bottom, class, score], the best first."""
+        found = []
+        for output in outputs:
+            corners, scores = self.candidates(output)
+            best = scores.max(1)
+            is_likely = (best >= least_score) & np.isfinite(corners).all(1)
+            corners, best, classes = (
+                corners[is_likely],
+                best[is_likely],
+                scores[is_likely].argmax(1),
+            )
+            kept = boxes.suppress(corners, best, classes, self.overlap, MOST_BOXES)
+            found.append(np.column_stack([corners, classes, best])[kept])
+        return found
+
+    def decode(self, outputs: Array) -> Sequence[Answer]:
+        size = self.output.input_shape[:2]
+        found = self.detections(outputs, self.confidence)
+        return [self._answer(_inside(rows, size)) for rows in found]
+
+    def expected(self, y: Array) -> Sequence[Answer]:
+        return [self._answer(rows[rows[:, 4] >= 0]) for rows in y]
+
+    def restore(self, answer: Answer, output: Array, placement: Placement) -> Answer:
+        rows = [[*it["box"], it["class"], it["score"]] for it in answer["boxes"]]
+        moved = boxes.moved(np.reshape(rows, (-1, 6)), placement.affine)
+        return self._answer(_inside(moved, placement.original))
+
+    def draw(self, picture: Image, answer: Answer) -> Image:
+        from cnndsl_plugins.tasks.box_drawing import draw_boxes
+
+        return draw_boxes(picture, answer["boxes"])
+
+    def _answer(self, rows: Array) -> Answer:
+        found = []
+        for row in rows.tolist():
+            place = int(row[4])
+            label = self.classes[place] if place < len(self.classes) else str(place)
+            score = {"score": row[5]} if row[5:] else {}
+            found.append({"class": place, "label": label, **score, "box": row[:4]})
+        return {"boxes": found}
+
+
+def _inside(rows: Array, size: Sequence[int]) -> Array:
+    """Cut to the image. A box that lay wholly on a letterbox's border goes."""
+    rows = boxes.clipped(rows, *size)
+    return rows[boxes.area(rows) > 0]
