@@ -18,6 +18,7 @@ from cnndsl.ops.attention import Attention, AttentionGradient
 from cnndsl.ops.autodiff import backpropagate
 from cnndsl.ops.composite import Composite, expanded
 from cnndsl.ops.convolution import Conv, ConvFilterGradient, ConvTranspose
+from cnndsl.ops.detection import Detections
 from cnndsl.ops.elementwise import (
     ERF_POLYNOMIAL,
     ERF_SCALE,
@@ -142,6 +143,7 @@ __all__ = [
     "ConvFilterGradient",
     "ConvTranspose",
     "Coordinates",
+    "Detections",
     "Edges",
     "Elementwise",
     "Elu",

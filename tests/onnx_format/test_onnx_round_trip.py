@@ -133,7 +133,7 @@ def test_zoo(name, tmp_path):
     shape = SMALL.get(name, (32, 32, 3))
     model = lively((ZOO / f"{name}.cnn").read_text(), shape)
     text, again = round_trip(model, tmp_path, count=1)
-    assert "@skip" not in text or name == "fpn"  # whose branches cross, and so cannot nest
+    assert "@skip" not in text or name in ("fpn", "detector")  # whose branches cross
     assert len(text.splitlines()) < 70
     assert sum(node.params for node in again.network) == sum(node.params for node in model.network)
 

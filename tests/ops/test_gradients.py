@@ -67,6 +67,7 @@ CASES = [
             ((5, 2, 4), IMAGE),
         )
     ),
+    (ops.Detections(), (BATCH, 3, 2, 6), (BATCH, 2, 1, 6)),
     *((ops.Attention(heads), IMAGE) for heads in (1, 2)),
     (ops.AttentionGradient(2), IMAGE, (BATCH, 5, 4, 2)),
     (lambda table: ops.Embedding()(ops.constant([4, 0, 4]), table), (5, 6)),

@@ -39,6 +39,7 @@ ARGUMENTS = {
     "crop": ["1"],
     "attention": ["heads=2", "bias=false"],
     "coords": ["", "radius=true"],
+    "detect": ["classes=3 { id, maxpool 2 }", "1 { id }"],
     "embedding": ["11 3"],
     "matmul": ["{ id, tanh | transpose [0, 2, 1] }"],
 }

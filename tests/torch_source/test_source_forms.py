@@ -43,6 +43,7 @@ LAYERS = {
         convtranspose 1 n=2 stride=3 pad=same | convtranspose 3 n=2 pad=[0, 1, 2, 0]""",
     "attention": """input 4x3x8 | attention heads=2 | attention heads=4 qkv_bias=false
         reshape [12, 8] | matmul { matmul { id, transpose [1, 0] } | softmax, id } | attention""",
+    "detector": "input 4x6x3 | detect classes=2 { conv 1 n=4, maxpool 2 }",
     "tokens": "input 7 | embedding 11 4 | conv 3 n=4 | coords | maxpool global | dense 2",
     "token_map": "input 3x4x1 | embedding 5 4 | conv 3 n=2",
     "volume": "input 4x4x2x8 | conv 1 n=8 | pixelshuffle 2 | pixelunshuffle 2 | attention heads=2",

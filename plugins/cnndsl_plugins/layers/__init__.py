@@ -6,6 +6,7 @@ from cnndsl_plugins.layers import (
     arithmetic,
     attention,
     convolution,
+    detection,
     merge,
     normalization,
     pooling,
@@ -15,5 +16,6 @@ from cnndsl_plugins.layers import (
 
 @hookimpl
 def cnndsl_layers() -> list[Layer]:
-    modules = (convolution, attention, pooling, normalization, activation, arithmetic, shape, merge)
+    first = (convolution, attention, pooling, normalization, activation, arithmetic, shape)
+    modules = (*first, merge, detection)
     return [each for module in modules for each in vars(module).values() if isinstance(each, Layer)]
