@@ -88,11 +88,13 @@ class Model(Runner):
             return predict(self, paths, top, confidence)
 
     def fit(self, x: Any, y: Any = None, **settings: Any) -> History:
-        """Train on arrays, or on the data set at the path `x`. Changes this model's weights."""
+        """Train on arrays, batches, or the data set at a path. Changes this model's weights."""
         from cnndsl.training import fit
+        from cnndsl.views.progress import Progress
 
         with self.ledger.open():
-            return fit(self, x, y, **settings)
+            progress = Progress(settings.pop("verbose", None), settings.pop("preview", None))
+            return fit(self, x, y, watcher=settings.pop("watcher", progress), **settings)
 
     def evaluate(self, x: Any, y: Any = None, **settings: Any) -> Evaluation:
         """Accuracy, per-class results and the confusion matrix."""

@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cnndsl.cli import terminal
 from cnndsl.data.cache import CACHE_BYTES
 from cnndsl.errors import Error
-from cnndsl.training import Watcher
 from cnndsl.training.settings import NAMES, checked_value
 
 
@@ -65,11 +62,6 @@ cache_option = click.option(
     show_default=True,
     help="Memory for a folder's decoded images. The rest are read as they are needed.",
 )
-
-
-class Bars(Watcher):
-    def working(self, total: int | None, title: str) -> AbstractContextManager[Callable[..., None]]:
-        return terminal.progress(total, title)
 
 
 def _share_or_data(context: click.Context, option: click.Parameter, text: str | None) -> Any:

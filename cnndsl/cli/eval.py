@@ -19,7 +19,6 @@ from cnndsl.cli.common import (
     wrong_call,
 )
 from cnndsl.cli.data_options import (
-    Bars,
     cache_option,
     classes_option,
     ignore_option,
@@ -32,6 +31,7 @@ from cnndsl.files import require_writable
 from cnndsl.prediction import is_untrained
 from cnndsl.training import Evaluation, evaluate
 from cnndsl.views.plots import plot_confusion, plot_shifts, require_plot_format
+from cnndsl.views.progress import Progress
 from cnndsl.views.table import text_table
 
 _WIDEST_MATRIX = 16
@@ -91,7 +91,7 @@ def command(
         label=label,
         ignore=ignore,
         cache_mb=cache_mb,
-        watcher=Bars(),
+        watcher=Progress(),
     )
     if as_json:
         show_json(_as_json(result))

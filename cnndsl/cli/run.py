@@ -16,7 +16,7 @@ from cnndsl.cli.common import (
     precision_option,
 )
 from cnndsl.cli.results import printing, sample_files, saving
-from cnndsl.cli.terminal import note, progress
+from cnndsl.cli.terminal import note
 from cnndsl.data.cache import unreadable
 from cnndsl.data.formats import WRITABLE_SUFFIXES, suffix_of
 from cnndsl.data.inputs import (
@@ -32,6 +32,7 @@ from cnndsl.files import require_writable
 from cnndsl.prediction import Prediction, Predictions, is_untrained
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.samples import built_in_batches
+from cnndsl.views.bars import progress
 
 _WRITERS = {".npy": saving.save_npy, ".npz": saving.save_npz, ".csv": saving.save_csv}
 _FEWEST_FOR_A_BAR = 8

@@ -5,8 +5,6 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -47,31 +45,3 @@ def show_json(value: Any) -> None:
 def as_fault(error: Exception) -> str:
     """A diagnostic starts with its own severity and code; any other fault is given one."""
     return str(error) if str(error).startswith("error[") else f"error: {error}"
-
-
-@contextmanager
-def progress(total: int | None, title: str) -> Iterator[Callable[..., None]]:
-    """A progress bar, if someone is watching. Yields `advance(count, status="")`."""
-    if not sys.stderr.isatty():
-        yield lambda count, status="": None
-        return
-
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
-        bars.TextColumn("{task.fields[status]}", markup=False),
-    )
-    with bars.Progress(
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=4,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
-        task = bar.add_task(printable(title), total=total, status="")
-        yield lambda count, status="": bar.update(task, advance=count, status=status)

@@ -92,6 +92,10 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @click.option("--columns", metavar="A,B,C..F", help="A table's input columns, in order.")
 @cache_option
 @click.option("--plot", type=FILE, help="Draw the curves as .png, .svg or .pdf.")
+@click.option(
+    "--plot-with", type=FILE, multiple=True, metavar="CSV", help="Add another run's history."
+)
+@click.option("--preview", type=FILE, help="Draw a batch as the network gets it, with its targets.")
 @json_option
 def command(
     request: ModelRequest,
@@ -102,6 +106,8 @@ def command(
     resume: bool,
     freeze_until: str | None,
     plot: Path | None,
+    plot_with: tuple[Path, ...],
+    preview: Path | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -120,14 +126,19 @@ def command(
     if rank:
         logging.getLogger("cnndsl").setLevel(logging.ERROR)
     with wrong_call():
-        if plot:
-            require_plot_format(plot)
+        for picture in filter(None, (plot, preview)):
+            require_plot_format(picture)
+        if plot_with and not plot:
+            raise Error("--plot-with adds curves to --plot, so give that too")
+        if plot and plot == preview:
+            raise Error("--plot and --preview name one file")
         for each in _values(settings["task"]):
             require_known_task(request.registry.tasks, each)
         for each in _values(settings["loss"]):
             require_known_loss(request.registry.tasks, each)
     note_read(filter(None, (data, test)))
-    files = Destination(output or request.default_weights, plot, overwrite)
+    others = {_run_name(path): History.read(path) for path in plot_with}
+    files = Destination(output or request.default_weights, plot, preview, overwrite)
     if not rank:
         click.get_current_context().with_resource(files.reserved())
     resume = files.claim(resume)
@@ -180,8 +191,12 @@ def command(
         files.save(runner)
         _show_result(history, files, as_json)
         if plot:
-            plot_history(history, plot)
+            plot_history({**others, _run_name(files.history): history} if others else history, plot)
             note(f"wrote {plot}")
+
+
+def _run_name(history: Path) -> str:
+    return str(history).removesuffix(".history.csv")
 
 
 def _values(per_output: Any) -> list[str]:

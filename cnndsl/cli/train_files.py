@@ -11,7 +11,6 @@ from pathlib import Path
 import click
 
 from cnndsl.cli.common import ModelRequest
-from cnndsl.cli.data_options import Bars
 from cnndsl.cli.terminal import note
 from cnndsl.errors import Error, FileError
 from cnndsl.files import require_writable, writing
@@ -22,18 +21,19 @@ from cnndsl.runtime.runner import Runner
 from cnndsl.training import Diverged, History
 from cnndsl.training.history import is_history
 from cnndsl.training.objective import Objective
-from cnndsl.training.results import without_repeats
 from cnndsl.training.state import TrainingState, is_checkpoint
 from cnndsl.training.transfer import moved, rebuilt
+from cnndsl.views.progress import Progress
 from cnndsl.weights import read_weights
 
 
 @dataclass
 class Destination:
-    """The user names the weights and the plot. The other files are side effects."""
+    """The user names the weights and the pictures. The other files are side effects."""
 
     weights: Path
     plot: Path | None
+    preview: Path | None
     overwrite: bool
     changed: Source | None = None  # the network, if its head was resized
     history_is_saved: bool = True
@@ -55,8 +55,8 @@ class Destination:
         require_writable(self.weights, "weights")
         require_writable(self.history, made_by_us=is_history)
         require_writable(self.checkpoint, "checkpoint", made_by_us=is_checkpoint)
-        if self.plot:
-            require_writable(self.plot)
+        for picture in filter(None, (self.plot, self.preview)):
+            require_writable(picture)
 
     def claim(self, resume: bool) -> bool:
         """Refuse to lose earlier work unasked. Tells whether there is a run to continue."""
@@ -146,8 +146,9 @@ class Destination:
             note(f"wrote {self.network}, the network that these weights belong to")
 
 
-class Reporter(Bars):
+class Reporter(Progress):
     def __init__(self, files: Destination, request: ModelRequest, source: Source) -> None:
+        super().__init__(preview=files.preview)
         self._files, self._request, self._source = files, request, source
 
     def resized(self, network: Network) -> None:
@@ -163,15 +164,4 @@ class Reporter(Bars):
 
     def finished_epoch(self, state: TrainingState) -> None:
         self._files.save_history(History(state.epochs))
-        last, total = state.epochs[-1], str(state.settings.epochs)
-        parts = [f"epoch {last.epoch:>{len(total)}}/{total}", _measures(last.training)]
-        if last.validation:
-            parts.append(f"validation {_measures(last.validation)}")
-        note("  ".join([*parts, f"{last.images_per_second:,.0f} samples/s"]))
-
-
-def _measures(measures: dict[str, float]) -> str:
-    return "  ".join(
-        f"{name} {value:{'.4f' if 0.001 < value < 1000 else '.4g'}}"
-        for name, value in without_repeats(measures).items()
-    )
+        super().finished_epoch(state)

@@ -51,7 +51,7 @@ def from_arrays(
     `classes` names the numbers 0, 1, 2 and so on. With `boxes`, `y` has rows for each image.
     """
     shapes, given, ends = _by_label(input_shape), [], []
-    for name, array in zip(shapes, _in_order(x, list(shapes), "input"), strict=True):
+    for name, array in zip(shapes, in_order(x, list(shapes), "input"), strict=True):
         called = f"`{name}` of {source}" if len(shapes) > 1 else source
         if array is None and len(shapes) > 1:
             raise DataError(f"{source} has no samples for the input `{name}`")
@@ -64,7 +64,7 @@ def from_arrays(
             raise DataError(f"{called} has {counts}")
     wanted, targets = _by_label(outputs or None), list[Targets | None]()
     notes: tuple[str, ...] = ()
-    for name, array in zip(wanted, _in_order(y, list(wanted), "output"), strict=True):
+    for name, array in zip(wanted, in_order(y, list(wanted), "output"), strict=True):
         called = f"`{name}` of {source}" if len(wanted) > 1 else source
         known = (given[0].shape, wanted[name], called)
         if boxes and array is not None:
@@ -86,7 +86,7 @@ def _by_label(shapes: InputShapes) -> Mapping[str, Shape | None]:
     return shapes if isinstance(shapes, Mapping) else {"": shapes}
 
 
-def _in_order(given: Any, names: Sequence[str], role: str) -> list[Any]:
+def in_order(given: Any, names: Sequence[str], role: str) -> list[Any]:
     if isinstance(given, Mapping):
         if unknown := [str(name) for name in given if name not in names]:
             raise DataError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -66,6 +66,8 @@ class Task(ABC):
     confidence: float | None = None
     # Settings of `fit` that suit it, such as {"epochs": 40}. `prepare` may set them from the data.
     defaults: Mapping[str, Any] = {}
+    # A function that was given to `fit`, and is used in place of `loss`.
+    own_loss: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __init__(
         self,
@@ -79,6 +81,8 @@ class Task(ABC):
 
     @property
     def loss_name(self) -> str | None:
+        if self.own_loss:
+            return getattr(self.own_loss, "__name__", "a function")
         return self.settings.get("loss") or next(iter(self.losses), None)
 
     def suits(self, targets: Targets | None) -> int:

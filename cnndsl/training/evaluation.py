@@ -16,6 +16,7 @@ from cnndsl.ops import Array, Program
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.choosing import choose_tasks, takes_boxes
 from cnndsl.training.confusion import Confusion
+from cnndsl.training.functions import Functions
 from cnndsl.training.moving import movable_size, moved_inputs
 from cnndsl.training.objective import Objective
 from cnndsl.training.progress import Watcher
@@ -36,6 +37,7 @@ def evaluate(
     *,
     shift: int = 0,
     task: Any = AUTO,
+    loss: Any = None,
     label: str | None = None,
     classes: Any = None,
     ignore: int | str | None = None,
@@ -45,7 +47,7 @@ def evaluate(
 ) -> Evaluation:
     """`shift` also measures with every input moved both ways along each axis, by 1 to `shift`.
 
-    `task` is for weights that name none, as imported ones do.
+    `task` is for weights that name none, as imported ones do. `loss` is a function, as in `fit`.
     """
     require_known(unknown, ("shift", "task", "label", "classes", "ignore", "cache_mb", "watcher"))
     shift, task = checked_value("shift", shift), checked_value("task", task or AUTO)
@@ -63,6 +65,10 @@ def evaluate(
     else:
         tasks = choose_tasks(installed, network, metadata, data, Settings(task=task))
         objective, data = Objective.of(tasks, data)
+    functions, named = Functions.of(loss)
+    if named:
+        raise Error(f"`evaluate` takes only a function for `loss`, not {named!r:.60}")
+    functions.give_losses(objective.tasks)
     first, *others = objective.tasks
     if shift and (others or first.per_position or not first.classifies):
         raise Error("a shift is measured only for a network that gives one class for each sample")

@@ -2,11 +2,12 @@
 
 import csv
 import io
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from cnndsl.files import Ledger, PathLike, write_text
+from cnndsl.errors import DataError
+from cnndsl.files import Ledger, PathLike, reading, write_text
 from cnndsl.training.results import Evaluation, Measures
 
 _HELD = "validation_"
@@ -74,6 +75,23 @@ class History:
         if isinstance(key, str):
             return [epoch.columns[key] for epoch in self.epochs]
         return self.epochs[key]
+
+    @staticmethod
+    def read(path: PathLike) -> "History":
+        """From the file that `save` or `cnndsl train` wrote."""
+        history = History()
+        history.ledger = Ledger()
+        try:
+            with history.ledger.open(), reading(path) as file:
+                for row in csv.DictReader(file.read_text("utf-8-sig").splitlines()):
+                    cells: Any = {name: float(it) if it else None for name, it in row.items()}
+                    number, *usual = [cells.pop(each.name) for each in fields(Epoch)[:-1]]
+                    history.epochs.append(replace(Epoch(int(number), *usual), metrics=cells))
+        except (KeyError, TypeError, ValueError, csv.Error):
+            history.epochs.clear()
+        if not history.epochs:
+            raise DataError(f"{path} is no history of training", "give a run's .history.csv file")
+        return history
 
     def save(self, path: PathLike) -> None:
         """Write a CSV file with a row per epoch."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,11 +14,13 @@ from cnndsl.network.trace import trace
 from cnndsl.ops import Array
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.evaluation import Scorer
+from cnndsl.training.feeds import Shuffled, Streamed
+from cnndsl.training.functions import Functions
 from cnndsl.training.history import Epoch
 from cnndsl.training.moving import Augmenter
 from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import OPTIMIZERS, scheduled_lr
-from cnndsl.training.progress import Watcher
+from cnndsl.training.progress import Preview, Watcher
 from cnndsl.training.results import combined
 from cnndsl.training.signals import deferred_signals
 from cnndsl.training.state import Position, TrainingState
@@ -26,6 +29,7 @@ from cnndsl.training.transfer import weights_of
 from cnndsl.weights import Weights
 
 _SECONDS_PER_REPORT = 0.1
+_PREVIEWED = 16
 # A run has diverged if each of its last batches has this many times the loss of its first.
 _BLOWN_UP, _LAST_BATCHES = 1000, 4
 
@@ -48,6 +52,8 @@ class Trainer:
         held: Dataset | None,
         checkpoint: PathLike | None,
         watcher: Watcher,
+        functions: Functions,
+        streamed: Streamed | None,
     ) -> None:
         self.runner, self.state, self.objective = runner, state, objective
         self.rank, self.processes = runner.backend.shard()
@@ -58,10 +64,8 @@ class Trainer:
             self.data, self.held = data.split(settings.validation, settings.seed)
         self._check_sizes()
         self._losses: list[float] = []  # of the first batch, and of the last few
-        self.augment = Augmenter(network, metadata, objective, self.data, settings)
-        # A last batch too small to share, or to have a variance, joins the one before it.
-        least = min(max(2, self.processes), settings.batch_size, len(self.data))
-        self.bounds = [*range(0, len(self.data) - least + 1, settings.batch_size), len(self.data)]
+        self.augment = Augmenter(network, metadata, objective, self.data, settings, functions)
+        self.feed = streamed or Shuffled(self.data, settings.batch_size, self.processes)
 
         traced = trace(network, metadata.standardizations, lambda it: it.name not in state.frozen)
         optimizer = OPTIMIZERS[settings.optimizer](settings)
@@ -84,55 +88,66 @@ class Trainer:
         if (batch := min(settings.batch_size, len(self.data))) < self.processes:
             raise Error(f"{self.processes} processes cannot share a batch of {batch}")
 
-    def train(self) -> None:
+    def train(self, stops: Callable[[], bool]) -> None:
+        """`stops` is asked after each epoch."""
         parts = len(self.data), len(self.held)
         self.watcher.started(self.state, self.objective, self.runner.network, parts)
+        self.watcher.may_preview(self._preview)
         if not self.state.started:
             self._save()  # a place that cannot be written is found now, and not an epoch later
         with deferred_signals() as signals:
             while not self.state.finished:
                 self._epoch(signals)
+                if stops():
+                    break
+
+    def _preview(self) -> Preview:
+        random = np.random.default_rng(self.state.settings.seed)
+        rows = random.permutation(len(self.data))[:_PREVIEWED]
+        return self.augment.preview(*self.data.arrays(rows), random)
 
     def _epoch(self, signals: list[int]) -> None:
-        state, settings, batches = self.state, self.state.settings, len(self.bounds) - 1
+        state, settings, batches = self.state, self.state.settings, self.feed.steps
         at, number = replace(state.position), len(state.epochs) + 1
         # Each epoch has its own generator, so a resumed run draws what an unbroken one would.
         random = np.random.default_rng([settings.seed, number])
-        order = random.permutation(len(self.data))
+        ahead = self.feed.batches(random)
         if at.random:
             random.bit_generator.state = at.random
         began = time.perf_counter() - at.seconds
-        shown, shown_at, lr = 0, -math.inf, settings.lr
-        with self.watcher.working(len(order), f"epoch {number}/{settings.epochs}") as advance:
-            while at.batch < batches:
+        seen, shown, shown_at, lr = 0, 0, -math.inf, settings.lr
+        with self.watcher.working(len(self.data), f"epoch {number}/{settings.epochs}") as advance:
+            for place, (data, rows) in enumerate(ahead):
+                seen += len(rows)
+                if place < at.batch:
+                    continue
                 if signals:
                     self._record(replace(at, random=dict(random.bit_generator.state)))
                     self._save()
                     raise KeyboardInterrupt
-                step = (number - 1) * batches + at.batch
+                step = (number - 1) * batches + min(at.batch, batches - 1)
                 lr = scheduled_lr(settings, step, settings.epochs * batches)
-                start, stop = self.bounds[at.batch : at.batch + 2]
                 scalars = self.step.optimizer.scalars(lr, step + 1)
                 sums = self.executable(
-                    *self._inputs(order[start:stop], random, number),
+                    *self._inputs(data, rows, random, number),
                     *[np.array(each, np.float32) for each in scalars],
                 )
                 before = at.sums or [0.0] * len(sums)
                 at.sums = [old + new.item() for old, new in zip(before, sums, strict=True)]
                 at.batch, at.seconds = at.batch + 1, time.perf_counter() - began
                 if not math.isfinite(sum(at.sums)) and not math.isfinite(
-                    loss := self._means(at, stop)["loss"]
+                    loss := self._means(at, seen)["loss"]
                 ):
                     raise self._diverged(f"the loss became {loss} at batch {at.batch}")
                 if not self._losses or step >= settings.epochs * batches - _LAST_BATCHES:
                     own = replace(at, sums=[each.item() for each in sums])
-                    self._losses.append(self._means(own, stop - start)["loss"])
+                    self._losses.append(self._means(own, len(rows))["loss"])
                 if at.seconds - shown_at > _SECONDS_PER_REPORT:
-                    advance(stop - shown, self._status(at, stop))
-                    shown, shown_at = stop, at.seconds
+                    advance(seen - shown, self._status(at, seen))
+                    shown, shown_at = seen, at.seconds
         if number == settings.epochs and not settings.patience:
             self._refuse_blown_up()
-        self._finish(at, lr)
+        self._finish(at, lr, seen)
 
     def _refuse_blown_up(self) -> None:
         """A loss may rise and recover, so only the end of a run is judged."""
@@ -140,15 +155,18 @@ class Trainer:
         if last[1:] and min(last) > _BLOWN_UP * max(abs(first[0]), 1):
             raise self._diverged(f"the loss had grown from {first[0]:.3g} to {last[-1]:.3g}")
 
-    def _inputs(self, rows: Array, random: np.random.Generator, epoch: int) -> list[Array]:
+    def _inputs(
+        self, data: Dataset, rows: Array, random: np.random.Generator, epoch: int
+    ) -> list[Array]:
         """This process's share of a batch. Each draws the whole batch's random numbers."""
         size = len(rows)
         share = slice(size * self.rank // self.processes, size * (self.rank + 1) // self.processes)
         if self.augment.active:
-            moved = self.augment(*self.data.arrays(rows), random, self.augment.turns(rows, epoch))
+            turns = self.augment.turns(rows, epoch) if data is self.data else None
+            moved = self.augment(*data.arrays(rows), random, turns)
             xs, ys = ([each[share] for each in part] for part in moved)
         else:
-            xs, ys = self.data.arrays(rows[share])
+            xs, ys = data.arrays(rows[share])
             ys = self.objective.encode(ys)
         noises = [noise.draw(random, size)[share] for noise in self.step.noises]
         return [*xs, *ys, *noises]
@@ -173,7 +191,7 @@ class Trainer:
         self.state.weights, self.state.optimizer = self._arrays()
         self.state.position = position
 
-    def _finish(self, at: Position, lr: float) -> None:
+    def _finish(self, at: Position, lr: float, count: int) -> None:
         state, (weights, optimizer) = self.state, self._arrays()
         validation: dict[str, float] = {}
         if len(self.held):
@@ -181,7 +199,7 @@ class Trainer:
             validation = scorer.evaluate(self.watcher, "validating").measures
             if not math.isfinite(validation["loss"]):
                 raise self._diverged(f"the validation loss became {validation['loss']}")
-        number, count = len(state.epochs) + 1, len(self.data)
+        number = len(state.epochs) + 1
         state.weights, state.optimizer, state.position = weights, optimizer, Position()
         state.epochs.append(
             Epoch.of(number, self._means(at, count), validation, lr, at.seconds, count)

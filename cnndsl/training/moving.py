@@ -11,9 +11,11 @@ from cnndsl.data.move import Move
 from cnndsl.errors import DataError, Error
 from cnndsl.network.network import Network
 from cnndsl.network.trace import index_counts
-from cnndsl.ops import Array, Shape
+from cnndsl.ops import Array, Shape, show_shape
 from cnndsl.plugging.task import Task
+from cnndsl.training.functions import Functions
 from cnndsl.training.objective import Objective
+from cnndsl.training.progress import Preview
 from cnndsl.training.settings import Settings
 from cnndsl.weights import Metadata
 
@@ -59,7 +61,9 @@ class Augmenter:
         objective: Objective,
         data: Dataset,
         settings: Settings,
+        functions: Functions,
     ) -> None:
+        self._functions = functions
         self._objective, self._fixed, self._inputs = (
             objective,
             settings.fixed_targets,
@@ -67,7 +71,7 @@ class Augmenter:
         )
         self._how = how = augmentation_of(settings, objective.tasks)
         changes_values = how.rotate or how.zoom or how.color or how.erase or how.mixup
-        self.active = bool(how.moves or changes_values)
+        self.active = bool(how.moves or changes_values or functions.transform)
         if changes_values and index_counts(network):
             raise Error("an input of indices can only be flipped and shifted")
         if how.moves or how.color or how.erase:
@@ -88,7 +92,9 @@ class Augmenter:
                 )
         # Each sample is mirrored in every other epoch, so that two epochs show all there is.
         self._first_turns = np.random.default_rng([settings.seed, 0, 1]).random(len(data)) < 0.5
-        self(*data.arrays([0]), np.random.default_rng(0))  # so that it stops before training
+        self._changed(
+            *data.arrays([0]), np.random.default_rng(0)
+        )  # so that it stops before training
 
     def turns(self, rows: Array, epoch: int) -> Array:
         return np.asarray(self._first_turns[rows] ^ bool(epoch % 2))
@@ -101,21 +107,33 @@ class Augmenter:
         turns: Array | None = None,
     ) -> tuple[list[Array], list[Array]]:
         """The inputs, and the encoded targets."""
-        xs, ys = self.changed(xs, ys, random, turns)
-        ys = self._objective.encode(ys)
-        if self._how.mixup:
-            shares = self._how.mixup_shares(random, len(xs[0]))
-            xs, ys = ([mixed(each, shares) for each in part] for part in (xs, ys))
-        return xs, ys
+        batch = self.preview(xs, ys, random, turns)
+        ys = self._objective.encode(batch.ys)
+        for y, shape in zip(ys, self._objective.target_shapes, strict=True):
+            if y.shape[1:] != shape:
+                raise DataError(f"`transform` gave targets of another shape: {show_shape(y.shape)}")
+        return list(batch.xs), ys if batch.shares is None else [mixed(y, batch.shares) for y in ys]
 
-    def changed(
+    def preview(
+        self,
+        xs: Sequence[Array],
+        ys: Sequence[Array],
+        random: np.random.Generator,
+        turns: Array | None = None,
+    ) -> Preview:
+        xs, ys = self._functions.transformed(*self._changed(xs, ys, random, turns), random)
+        shares = self._how.mixup_shares(random, len(xs[0])) if self._how.mixup else None
+        xs = xs if shares is None else [mixed(x, shares) for x in xs]
+        return Preview(xs, ys, shares, self._objective.tasks, self._inputs)
+
+    def _changed(
         self,
         xs: Sequence[Array],
         ys: Sequence[Array],
         random: np.random.Generator,
         turns: Array | None = None,
     ) -> tuple[list[Array], list[Array]]:
-        """All but mixup, so the targets are not yet encoded. It may write into `xs`."""
+        """Moved, recoloured and erased. It may write into `xs`."""
         how, tasks = self._how, self._objective.tasks
         if how.moves:
             move = how.move(random, len(xs[0]), self._size, turns)

@@ -83,7 +83,7 @@ class Objective:
         measures = {}
         for task, shape, output in zip(self.tasks, self.target_shapes, traced.outputs, strict=True):
             targets.append(target := Input(f"target{len(targets)}", (BATCH, *shape))())
-            found = {"loss": task.loss(output, target), **task.metrics(output, target)}
+            found = {"loss": _errors(task, output, target), **task.metrics(output, target)}
             for name, tensor in found.items():
                 if not (isinstance(tensor, Tensor) and tensor.batched):
                     raise PluginError(
@@ -97,6 +97,13 @@ class Objective:
         if len(measures) < len(targets):
             raise Error("one layer is listed twice among the outputs", "list it once to train it")
         return Measuring(targets, measures)
+
+
+def _errors(task: Task, output: Tensor, target: Tensor) -> Tensor:
+    if not task.own_loss:
+        return task.loss(output, target)
+    is_alike = prod(output.shape[1:]) == prod(target.shape[1:])  # as 1x1x10 and 10 are
+    return task.own_loss(ops.reshape(output, target.shape) if is_alike else output, target)
 
 
 def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | None:

@@ -1,15 +1,30 @@
 """What training and evaluation tell whoever is watching."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 from cnndsl.network.network import Network
+from cnndsl.ops import Array
+from cnndsl.plugging.task import Task
 from cnndsl.training.objective import Objective
 from cnndsl.training.state import TrainingState
+from cnndsl.weights import InputMetadata
+
+
+@dataclass(frozen=True)
+class Preview:
+    """An augmented batch, with its prepared targets."""
+
+    xs: Sequence[Array]
+    ys: Sequence[Array]
+    shares: Array | None  # under mixup, of each sample's own target; the rest is the one before's
+    tasks: Sequence[Task]
+    inputs: Sequence[InputMetadata]
 
 
 class Watcher:
-    """Shows nothing. The command line overrides these to draw bars and to write the history."""
+    """Shows nothing. Subclasses draw bars and write the history."""
 
     def working(self, total: int | None, title: str) -> AbstractContextManager[Callable[..., None]]:
         """Yields `advance(count, status="")`."""
@@ -22,6 +37,9 @@ class Watcher:
         self, state: TrainingState, objective: Objective, network: Network, parts: tuple[int, int]
     ) -> None:
         """Called before the first step, with the numbers of training and validation samples."""
+
+    def may_preview(self, batch: Callable[[], Preview]) -> None:
+        """Called before the first step. Making a batch changes nothing in the run."""
 
     def finished_epoch(self, state: TrainingState) -> None:
         """Called once the epoch is in `state.epochs` and in the checkpoint."""

@@ -44,10 +44,22 @@ def require_same_start(state: TrainingState, named: Weights) -> None:
         )
 
 
-def require_same_data(state: TrainingState, data: Dataset) -> None:
+def require_same_functions(state: TrainingState, names: tuple[str, ...]) -> None:
+    """A new run takes them as its own."""
+    for name in set(state.functions) ^ set(names) if state.started else ():
+        had = "with" if name in state.functions else "without"
+        raise Error(
+            f"{state.weights.origin} was made {had} a function for `{name}`",
+            f"call `fit` {had} it to continue that run, or start a new one",
+        )
+    state.functions = names
+
+
+def require_same_data(state: TrainingState, data: Dataset, is_streamed: bool) -> None:
     """A new run takes this data as its own. A checkpoint of format 1 knows only a sample of it."""
     sampled = _fingerprint(data)
-    whole = f"{sampled}-{_checksum(data):08x}"
+    # The user's own batches may differ in every pass, as shuffled ones do.
+    whole = "batches" if is_streamed else f"{sampled}-{_checksum(data):08x}"
     if state.data not in ("", sampled, whole):
         raise DataError(
             f"{data.source} is not the data that {state.weights.origin} was trained on",

@@ -19,6 +19,7 @@ CHOICES = {
     "schedule": ("cosine", "constant"),
 }
 _LEAST_WHOLE = {"epochs": 1, "batch_size": 1, "shift": 0, "patience": 1, "seed": 0, "cache_mb": 0}
+_LEAST_WHOLE["steps_per_epoch"] = 1
 _BELOW = {
     "lr": math.inf,
     "weight_decay": math.inf,

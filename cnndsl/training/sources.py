@@ -13,6 +13,7 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.loading import load_dataset, parts_of
 from cnndsl.data.mask_values import as_taught, ignored_name, require_same_colours
+from cnndsl.data.streams import Stream, as_pair, is_stream, joined
 from cnndsl.errors import DataError
 from cnndsl.network.network import Network
 from cnndsl.ops import show_shape
@@ -36,18 +37,15 @@ class Reader:
     boxes: bool = False  # whether the labels are read as boxes
 
     def read(self, x: Any, y: Any, part: str) -> Dataset:
-        """`x` is arrays with their targets in `y`, a path, or a Dataset."""
+        """`x` is arrays with their targets in `y`, a path, a Dataset, or batches."""
         return self._named(self._with_masks_as_taught(self._unnamed(x, y, part), part))
 
     def held_out(self, given: Any, training: Dataset, part: str) -> Dataset | None:
         """`given` is an (x, y) pair, what `read` takes, or True for `part` beside `training`."""
-        taught = [
-            OutputMetadata(None, it.classes, it.coding) if it else OutputMetadata()
-            for it in training.targets
-        ]
-        reader = replace(self, taught=taught)
+        reader = self.taught_by(training)
         if given is not True:
-            x, y = given if isinstance(given, tuple | list) and len(given) == 2 else (given, None)
+            is_pair = isinstance(given, tuple | list) and len(given) == 2 and not is_stream(given)
+            x, y = given if is_pair else (given, None)
             return None if given is None or given is False else reader.read(x, y, part)
         if not (training.path and {"train", part} <= self.parts_beside(training)):
             return None
@@ -57,6 +55,25 @@ class Reader:
             return None
         return reader.read(data, None, part)
 
+    def taught_by(self, training: Dataset) -> "Reader":
+        taught = [
+            OutputMetadata(None, it.classes, it.coding) if it else OutputMetadata()
+            for it in training.targets
+        ]
+        return replace(self, taught=taught)
+
+    def stream(self, batches: Any, steps: int = 0) -> Stream:
+        assert self.network
+        if self.boxes:
+            raise DataError("boxes cannot be given in batches", "give a folder, or whole arrays")
+        outputs = dict(zip(self.network.outputs, self.network.output_shapes, strict=True))
+        return Stream(batches, self.network.input_shapes, outputs, self._cache_bytes, steps)
+
+    @property
+    def _cache_bytes(self) -> int:
+        given = self.cache_mb
+        return CACHE_BYTES if given is None else checked_value("cache_mb", given) << 20
+
     def parts_beside(self, training: Dataset) -> set[str]:
         inputs = tuple(self.network.inputs) if self.network else ()
         return parts_of(training.path, inputs, self.label, self.boxes) if training.path else set()
@@ -65,15 +82,14 @@ class Reader:
         network = self.network
         shapes = network.input_shapes if network else None
         outputs = {name: network.nodes[name].shape for name in network.outputs} if network else {}
+        if y is None and is_stream(x):
+            x, y = as_pair(joined(self.stream(x).whole()))
         if not isinstance(x, Dataset | str | os.PathLike):
             return from_arrays(x, None if y is x else y, shapes, outputs=outputs, boxes=self.boxes)
         if y is not None:
             raise DataError("a data set holds its own targets, so give no `y`")
         if isinstance(x, Dataset):
             return _checked(x.in_order(self.fitting.order), network) if network else x
-        mb = (
-            CACHE_BYTES >> 20 if self.cache_mb is None else checked_value("cache_mb", self.cache_mb)
-        )
         with self.watcher.working(None, f"reading {x}") as advance:
             shown = 0
 
@@ -89,7 +105,7 @@ class Reader:
                 outputs=outputs,
                 part=part,
                 label=self.label,
-                cache_bytes=mb << 20,
+                cache_bytes=self._cache_bytes,
                 progress=progress,
                 boxes=self.boxes,
             )

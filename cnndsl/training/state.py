@@ -56,6 +56,7 @@ class TrainingState:
     best: dict[str, Array] = field(default_factory=dict)  # weights, kept for early stopping
     earlier: tuple[str, ...] = ()  # the `digest` of the result each time that the run was resumed
     began_with: str | None = None  # the `digest` of the weights that it started from, if known
+    functions: tuple[str, ...] = ()  # which of `loss` and `transform` were the user's own
     fresh: tuple[str, ...] = ()  # the layers that began at initial values; not saved
 
     @property
@@ -97,6 +98,7 @@ class TrainingState:
             "position": asdict(self.position),
             "earlier": self.earlier,
             "began_with": self.began_with,
+            "functions": self.functions,
         }
         groups = {"weights": self.weights, "optimizer": self.optimizer, "best": self.best}
         arrays = {f"{group}/{name}": held[name] for group, held in groups.items() for name in held}
@@ -133,6 +135,7 @@ class TrainingState:
                 groups["best"],
                 tuple(header["earlier"]),
                 header.get("began_with"),
+                functions=tuple(header.get("functions", ())),
             )
         except (SafetensorError, *DAMAGE) as error:
             raise WeightsError(

@@ -79,7 +79,7 @@ def _total_loss(
     losses = []
     for at, (task, scale) in enumerate(zip(objective.tasks, scales, strict=True)):
         errors = measuring.measures[task.output.name]["loss"]
-        if scale.head:
+        if scale.head and not task.own_loss:
             per_unit = 1 / np.array(scale.units)
             errors = task.loss(traced.outputs[at] * per_unit, measuring.targets[at] * per_unit)
         share = objective.loss_weights[at] / ops.count(errors)

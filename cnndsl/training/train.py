@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.streams import is_stream
 from cnndsl.errors import Error
 from cnndsl.files import PathLike
 from cnndsl.files.temporary import locked
@@ -19,6 +20,8 @@ from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.choosing import choose_tasks, takes_boxes
 from cnndsl.training.evaluation import Scorer
+from cnndsl.training.feeds import Streamed, stand_in, stream_of
+from cnndsl.training.functions import Functions
 from cnndsl.training.held_out import held_out_sets
 from cnndsl.training.history import History
 from cnndsl.training.loop import Trainer
@@ -26,7 +29,12 @@ from cnndsl.training.objective import Objective
 from cnndsl.training.planning import planned
 from cnndsl.training.progress import Watcher
 from cnndsl.training.report import report
-from cnndsl.training.resuming import require_same_data, require_same_start, resumed
+from cnndsl.training.resuming import (
+    require_same_data,
+    require_same_functions,
+    require_same_start,
+    resumed,
+)
 from cnndsl.training.sampling import check_scales
 from cnndsl.training.settings import HELD_OUT, NAMES, Settings, checked, require_known
 from cnndsl.training.sources import Reader
@@ -37,7 +45,8 @@ from cnndsl.weights.weights import with_written_orders
 
 _OTHER_NAMES = (
     *("test", "weights", "classes", "label", "columns", "fit", "sample_rate", "cache_mb"),
-    *("ignore", "checkpoint", "resume", "watcher"),
+    *("ignore", "checkpoint", "resume", "watcher", "transform", "callbacks", "steps_per_epoch"),
+    *("verbose", "preview"),  # which `Model.fit` takes
 )
 
 
@@ -59,6 +68,10 @@ def fit(
     checkpoint: PathLike | None = None,
     resume: bool = False,
     watcher: Watcher | None = None,
+    loss: Any = None,
+    transform: Any = None,
+    callbacks: Any = None,
+    steps_per_epoch: int | None = None,
     **given: Any,
 ) -> History:
     """Train `runner`, which keeps the last good weights even if training is cut short.
@@ -67,10 +80,12 @@ def fit(
     part, if it has one. `validation` is the same, or a share to hold out. By default it is the
     data's own validation part; True also holds some out if there is neither part. `weights`
     are trained weights to start from, which may have had another head. `given` are the other
-    fields of `Settings`.
+    fields of `Settings`. Each set of data may also be an iterable of batches.
     """
     require_known(given, (*NAMES, *_OTHER_NAMES))
     is_data = isinstance(validation, Dataset | str | os.PathLike | tuple | list)
+    is_data = is_data or is_stream(validation)
+    functions, given["loss"] = Functions.of(loss, transform, callbacks)
     given["precision"] = given.get("precision") or runner.options.precision
     given = checked({**given, "validation": None if is_data or validation is True else validation})
     if resume and not checkpoint:
@@ -96,7 +111,10 @@ def fit(
     fitting = replace(start.metadata.fitting, **{k: v for k, v in changes.items() if v is not None})
     how = (label, classes, cache_mb, ignore, start.metadata.outputs, boxes)
     reader = Reader(runner.network, fitting, watcher, *how)
-    data = reader.read(x, y, "train")
+    stream = stream_of(x, y, reader, steps_per_epoch, given, runner.backend.shard()[1])
+    data = stand_in(stream, reader) if stream else reader.read(x, y, "train")
+    if stream and not state:
+        given["batch_size"] = stream.batch_size
     if found := data.fitting:  # Sounds settle their rate, and a table its columns.
         fitting = replace(fitting, columns=found.columns, label_columns=found.label_columns)
         fitting = replace(fitting, sample_rate=found.sample_rate or fitting.sample_rate)
@@ -108,6 +126,11 @@ def fit(
     data, held, testing = held_out_sets(reader, data, wanted, test)
     if held is not None:
         settings = replace(settings, validation=0)
+    elif stream and (settings.validation or validation is True):
+        raise Error(
+            "no share of your own batches can be held out", "give `validation` its own data"
+        )
+    batch_reader = reader.taught_by(data)
 
     network = _with_suited_heads(runner, start, data, settings, weights is None and not state)
     if network is not runner.network:
@@ -126,12 +149,15 @@ def fit(
             installed, network, start, data, settings, given, own, scaled
         )
     if checkpoint:
-        require_same_data(state, data)
+        require_same_data(state, data, bool(stream))
+        require_same_functions(state, functions.names)
+    functions.give_losses(objective.tasks)
     if held is not None:
         held = Objective.of(objective.tasks, held)[1]
     exam = None
     if testing is not None:  # checked before training, and not after it
         exam = Objective.stored(installed, network, state.weights.metadata, testing)
+        functions.give_losses(exam[0].tasks)
     for part in (held, testing) if runner.options.check_scale else ():
         if part is not None:
             check_scales(part, state.weights.metadata)
@@ -141,11 +167,20 @@ def fit(
     if start.quantization:
         logging.getLogger("cnndsl").info("training gives float32 weights, to be quantised again")
     learner = Runner(network, state.weights, runner.registry, runner.backend.name, options)
-    trainer = Trainer(learner, state, objective, data, held, checkpoint, watcher)
+    streamed = Streamed(stream, batch_reader, objective.tasks) if stream else None
+    trainer = Trainer(
+        learner, state, objective, data, held, checkpoint, watcher, functions, streamed
+    )
+
+    def stops() -> bool:
+        if functions.callbacks:  # They may save the model, or run it.
+            runner.adopt(state.weights, network)
+        return functions.stop_after(state.epochs[-1])
+
     report(state, objective, network, (trainer.data, trainer.held, exam and exam[1]))
     try:
         with locked(Path(trainer.checkpoint)) if trainer.checkpoint else nullcontext():
-            trainer.train()
+            trainer.train(stops)
     finally:
         if state.started:
             runner.adopt(state.result, network)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_PARTS = ("training", "validation")
 _MOST_NAMED, _MOST_COUNTED, _LONGEST_NAME = 60, 20, 24
 
 
@@ -33,7 +34,7 @@ def require_plot_format(path: PathLike) -> None:
 
 
 @contextmanager
-def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
+def new_figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     require_plot_format(path)
     import matplotlib
     from matplotlib.figure import Figure
@@ -54,26 +55,42 @@ def _label(axes: Axes, across: str, up: str) -> None:
     axes.locator_params("x", integer=True, min_n_ticks=1)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False)
+    names = [str(line.get_label()) for line in axes.lines]  # or one that starts with `_` is hidden
+    axes.legend(axes.lines, names, frameon=False, fontsize=8)
 
 
-def plot_history(history: History, path: PathLike) -> None:
-    """The loss and every other measure by epoch, for each output."""
-    measures = list(without_repeats(history.epochs[0].training)) if history.epochs else ["loss"]
+def plot_history(history: History | Mapping[str, History], path: PathLike) -> None:
+    """The loss and every other measure by epoch, for one run or for several by name."""
+    runs = history if isinstance(history, Mapping) else {"": history}
+    for run in runs.values():
+        with run.ledger.open():
+            require_writable(path)
+    firsts = [run.epochs[0] for run in runs.values() if run.epochs]
+    found = {"loss": 0.0} | {
+        k: v for it in firsts for k, v in (it.training | it.validation).items()
+    }
+    measures = list(without_repeats(found))
     columns = len(measures) if len(measures) < 4 else 2
     rows = -(-len(measures) // columns)
-    with history.ledger.open(), _figure(path, 4.5 * columns, 3.4 * rows) as figure:
+    with new_figure(path, 4.5 * columns, 3.4 * rows) as figure:
         for place, measure in enumerate(measures, 1):
             axes = figure.add_subplot(rows, columns, place)
-            for name, column in (("training", measure), ("validation", f"validation_{measure}")):
-                values: list[Any] = [it.columns.get(column) for it in history.epochs]
-                if None not in values:
-                    epochs = [it.epoch for it in history.epochs]
-                    axes.plot(epochs, values, marker="o", markersize=3.5, label=name)
-            if history.test:
-                last, value = history.best_epoch or len(history), history.test.measures[measure]
-                axes.plot(last, value, "D", color=_COLOURS[2], label="test")
+            for at, (name, run) in enumerate(runs.items()):
+                _curves(axes, run, measure, printable(name), f"C{at}" if len(runs) > 1 else None)
             _label(axes, "epoch", measure)
+
+
+def _curves(axes: Axes, run: History, measure: str, name: str, colour: str | None) -> None:
+    """Alone, a run has a colour for each part. Among others it has one, and dashes training."""
+    parts = {
+        part: {it.epoch: getattr(it, part).get(measure) for it in run.epochs} for part in _PARTS
+    }
+    parts["test"] = {run.best_epoch or len(run): run.test and run.test.measures.get(measure)}
+    for at, (part, points) in enumerate(parts.items()):
+        if known := {epoch: value for epoch, value in points.items() if value is not None}:
+            line = "D" if part == "test" else ".--" if colour and part == "training" else ".-"
+            label = f"{name}: {part}" if name else part
+            axes.plot([*known], [*known.values()], line, color=colour or f"C{at}", label=label)
 
 
 def plot_confusion(result: Evaluation, path: PathLike) -> None:
@@ -95,13 +112,13 @@ def plot_confusion(result: Evaluation, path: PathLike) -> None:
     counts = result.confusion_of(used)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     side = min(13, 3.2 + 0.36 * len(used))
-    with result.ledger.open(), _figure(path, side + 1, side) as figure:
+    with result.ledger.open(), new_figure(path, side + 1, side) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         figure.colorbar(image, shrink=0.7, label="share of the true class")
         axes.set(xlabel="predicted", ylabel="true", title=f"accuracy {result.accuracy:.4f}")
         if len(used) <= _MOST_NAMED:
-            names = [_shortened(result.classes[at].label) for at in used]
+            names = [shortened(result.classes[at].label) for at in used]
             axes.set_yticks(range(len(used)), names)
             axes.set_xticks(
                 range(len(used)), names, rotation=45, ha="right", rotation_mode="anchor"
@@ -113,7 +130,7 @@ def plot_confusion(result: Evaluation, path: PathLike) -> None:
                 axes.text(column, row, count, color=colour, ha="center", va="center", size=8)
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
     name = printable(name)
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
@@ -123,7 +140,7 @@ def plot_shifts(results: Mapping[str, Evaluation], path: PathLike) -> None:
     for result in results.values():
         with result.ledger.open():
             require_writable(path)
-    with _figure(path, 5.5, 3.6) as figure:
+    with new_figure(path, 5.5, 3.6) as figure:
         axes = figure.subplots()
         for name, result in results.items():
             axes.plot(result.shifts, marker="o", markersize=4, label=name)
