@@ -25,7 +25,7 @@ from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
 from cnndsl.plugging.named_weights import named_weights
 from cnndsl.plugging.registry import Registry, installed
 from cnndsl.runtime.precision import note_if_unused
-from cnndsl.runtime.runner import Runner
+from cnndsl.runtime.runner import Batches, Runner
 from cnndsl.runtime.trained_size import at_trained_size
 from cnndsl.weights import Weights, initial_weights, read_weights
 from cnndsl.zoo.published import PRETRAINED
@@ -86,6 +86,19 @@ class Model(Runner):
 
         with self.ledger.until_next().open():
             return predict(self, paths, top, confidence)
+
+    def gradient(
+        self, batch: Batches, *others: ArrayLike, output: Any = None, layer: str | None = None
+    ) -> Any:
+        """Saliency: how a class's score, by default each sample's highest, follows the input."""
+        from cnndsl.runtime.gradient import Gradient
+
+        layer = layer or self.network.outputs[0]
+        kept = vars(self).setdefault("_gradients", {})
+        if layer not in kept or kept[layer].weights is not self.weights:
+            kept[layer] = Gradient(self, layer)
+        found = kept[layer](self.as_batches((batch, *others)), output)
+        return found if found[1:] else found[0]
 
     def fit(self, x: Any, y: Any = None, **settings: Any) -> History:
         """Train on arrays, batches, or the data set at a path. Changes this model's weights."""

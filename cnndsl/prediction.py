@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from cnndsl.data.batches import Batches
+from cnndsl.data.frames import as_frames
 from cnndsl.data.inputs import Data, Input, find_inputs
 from cnndsl.data.placement import Placement, size_of
 from cnndsl.errors import Error, nearest
@@ -52,8 +53,12 @@ class Prediction:
 def predict(
     runner: Runner, paths: Data | Mapping[str, Data], top: int = 5, confidence: float | None = None
 ) -> list[Prediction]:
-    """A prediction for each image or sample in files, folders or an array, in order."""
-    inputs = find_inputs(paths)
+    """A prediction for each image or sample in files, folders or memory, in order."""
+    shapes = runner.input_shapes
+    if isinstance(paths, Mapping):
+        inputs = find_inputs({it: as_frames(paths[it], shapes.get(it, ())) for it in paths})
+    else:
+        inputs = find_inputs(as_frames(paths, next(iter(shapes.values()))))
     if is_untrained(runner):
         logging.getLogger("cnndsl").warning("the network is untrained, so it names no class")
     return list(Predictions(runner, inputs, top, confidence=confidence))

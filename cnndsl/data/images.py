@@ -21,6 +21,7 @@ from cnndsl.data.deep_images import (
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import Header, Note
 from cnndsl.data.image_masks import labels_of, least_alpha, palette_labels
+from cnndsl.data.in_memory import InMemory
 from cnndsl.data.signatures import refuse_unread_format
 from cnndsl.data.unpacking import damaged
 from cnndsl.errors import DataError, Error, LimitError
@@ -96,11 +97,8 @@ def read_header(path: PathLike) -> Header:
 def _opened(path: PathLike) -> Iterator[Image.Image]:
     """Thumbnails take 100 microseconds each, so this makes few calls, above all to the system."""
     try:
-        with io.FileIO(path) as file:
-            size = os.fstat(file.fileno()).st_size
-            is_small = 0 < size < _SMALL_FILE_BYTES
-            stream = io.BytesIO(file.read(size)) if is_small else io.BufferedReader(file)
-            image = Image.open(stream, formats=_FORMATS)
+        with io.BytesIO(path.content) if isinstance(path, InMemory) else io.FileIO(path) as file:
+            image = _image_in(file, path)
             if image.height * image.width > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -114,6 +112,17 @@ def _opened(path: PathLike) -> Iterator[Image.Image]:
         raise DataError(f"{path} is damaged or not an image ({', '.join(_FORMATS)})") from error
     except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
         raise damaged(path, error) from error
+
+
+def _image_in(file: io.BytesIO | io.FileIO, path: PathLike) -> Image.Image:
+    if isinstance(path, InMemory) and path.image is not None:
+        return path.image.copy()  # which keeps its EXIF, and has no file to be read again
+    if isinstance(file, io.BytesIO):
+        return Image.open(file, formats=_FORMATS)
+    size = os.fstat(file.fileno()).st_size
+    is_small = 0 < size < _SMALL_FILE_BYTES
+    stream = io.BytesIO(file.read(size)) if is_small else io.BufferedReader(file)
+    return Image.open(stream, formats=_FORMATS)
 
 
 def no_fixed_range(path: PathLike) -> DataError:
@@ -142,7 +151,7 @@ def _turned(image: Image.Image, orientation: int) -> Image.Image:
 
 def _deep(image: Image.Image, channels: int, fitting: Fitting, path: PathLike) -> list[Image.Image]:
     """Each channel scaled down to 255, where Pillow's `convert` would clip it."""
-    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+    if image.mode == "F" or (image.mode == "I" and image.format in ("TIFF", None)):
         raise no_fixed_range(path)
     if is_deep_colour(image):
         levels, white = deep_colour(image)

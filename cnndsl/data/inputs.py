@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+from PIL.Image import Image
 
 from cnndsl.data import idx
 from cnndsl.data.array_sets import npz_key, npz_keys
@@ -14,13 +16,15 @@ from cnndsl.data.arrays import Array, Shape, as_batch, npz_names, read_npy, read
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import find_samples
 from cnndsl.data.formats import is_sample_name, read_header
+from cnndsl.data.frames import as_file, is_image
+from cnndsl.data.in_memory import InMemory
 from cnndsl.data.signatures import is_picture, refuse_unread_format
 from cnndsl.data.table_text import read_text
 from cnndsl.data.text_samples import text_samples
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, note_read, reading
 
-Data = PathLike | Iterable[PathLike] | Array
+Data = PathLike | Array | Image | bytes | IO[bytes] | Iterable[Any]
 _LABELLED = re.compile(r"([^\W\d]\w*)=(.+)")
 
 
@@ -118,13 +122,17 @@ def _is_numbers(data: object) -> bool:
     return isinstance(data, np.ndarray) and data.dtype.kind not in "UO"
 
 
-def _paths(data: Data) -> list[PathLike]:
-    paths = list(data) if isinstance(data, Iterable) and not isinstance(data, str) else [data]
-    if not all(isinstance(each, str | os.PathLike) for each in paths):
-        raise DataError(
-            "the data must be a path, a list of paths or one NumPy array",
-            "for several inputs, give a mapping from each one's label to any of these",
-        )
+def _paths(data: Any) -> list[PathLike]:
+    is_one = isinstance(data, str) or is_image(data) or not isinstance(data, Iterable)
+    paths: list[PathLike] = []
+    for at, each in enumerate([data] if is_one else data):
+        if not (isinstance(each, str | os.PathLike) or is_image(each)):
+            raise DataError(
+                "the data must be one NumPy array, or else a path, a Pillow image, a file's bytes "
+                "or a uint8 frame of height x width x channels, or a list of those",
+                "for several inputs, give a mapping from each one's label to any of these",
+            )
+        paths.append(as_file(each, f"image[{at}]") if is_image(each) else each)
     return paths
 
 
@@ -133,6 +141,9 @@ def _found(data: Data, label: str | None, array_name: str = "batch") -> list[str
         return [Numbers(array_name, np.asarray(data))]
     found: list[str | Numbers] = []
     for path in _paths(data):
+        if isinstance(path, InMemory):
+            found.append(path)
+            continue
         with reading(path) as place:
             if place.is_dir():
                 if not (files := find_samples(path)):

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from cnndsl.data.in_memory import InMemory
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
 
@@ -31,6 +32,8 @@ _UNREAD = (
 
 
 def _start(path: PathLike) -> bytes:
+    if isinstance(path, InMemory):
+        return path.content[:132]
     if not Path(path).is_file():  # A pipe can be read only once.
         return b""
     with reading(path) as place, place.open("rb") as file:

@@ -1,5 +1,6 @@
 """What a TIFF file holds: how its pages and bands make up depth and channels."""
 
+import io
 import logging
 import math
 import threading
@@ -10,6 +11,7 @@ import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from cnndsl.data.arrays import Array, Shape, require_sample_size, shape_text
+from cnndsl.data.in_memory import InMemory
 from cnndsl.data.unpacking import decoding
 from cnndsl.errors import DataError, import_extra
 from cnndsl.files import PathLike
@@ -116,7 +118,10 @@ def opened(path: PathLike) -> Iterator[Stack]:
     faults: list[str] = []
     _reading.faults = faults
     try:
-        with decoding(path), TiffFile(path) as file:
+        with (
+            decoding(path),
+            TiffFile(io.BytesIO(path.content) if isinstance(path, InMemory) else path) as file,
+        ):
             if not file.series:
                 raise EOFError("it has no page")
             stack = Stack(file, path)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 
 from cnndsl import limits
+from cnndsl.data.in_memory import InMemory
 from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import PathLike, reading
 
@@ -25,8 +26,9 @@ def require_unpackable(size: int, source: str, limit: int | None = None) -> None
 
 
 def damaged(path: PathLike, error: Exception) -> DataError:
-    with reading(path) as place:
-        place.open("rb").close()  # for the system's own words, if it is the cause
+    if not isinstance(path, InMemory):
+        with reading(path) as place:
+            place.open("rb").close()  # for the system's own words, if it is the cause
     cause = str(error).partition("\n")[0]
     return DataError(f"{path} is cut short or damaged: {cause}")
 
