@@ -8,6 +8,7 @@ from torch import fx, nn
 from cnndsl import ops
 
 SIMPLE = {"relu": nn.ReLU, "relu6": nn.ReLU6, "flatten": nn.Flatten, "dropout": nn.Identity}
+SIMPLE |= {"gelu": nn.GELU, "silu": nn.SiLU, "sigmoid": nn.Sigmoid}
 
 
 class Attention(nn.Module):
@@ -31,8 +32,8 @@ def twin(model):
         if not inputs:
             assert not node.arguments, "the twin does not standardise"
             values[node.name] = graph.placeholder("x")
-        elif node.kind == "add":
-            values[node.name] = graph.call_function(operator.add, inputs)
+        elif node.kind in ("add", "mul"):
+            values[node.name] = graph.call_function(getattr(operator, node.kind), inputs)
         elif node.kind == "concat":
             values[node.name] = graph.call_function(torch.cat, (inputs, 1))
         else:

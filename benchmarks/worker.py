@@ -2,58 +2,43 @@
 
 import time
 import warnings
-from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from statistics import median
 
 import numpy as np
 from engines import INFERENCE, TRAINING
 
-import cnndsl
-
 _ready = []
 
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    source: Path
-    weights: Path  # plain arrays, which any version of cnndsl takes
-    onnx: Path
-    shape: tuple[int, ...]
-    classes: int
-    batch: int
-    steps: int = 0  # in an epoch, for a training case
-
-    def model(self, **options):
-        return cnndsl.load(
-            self.source, dict(np.load(self.weights)), input_shape=self.shape, **options
-        )
-
-    def data(self):
-        random = np.random.default_rng(0)
-        count = self.batch * max(self.steps, 1)
-        samples = random.standard_normal((count, *self.shape), np.float32)
-        return samples, np.arange(count) % self.classes
-
-
-def prepare(engine, case):
-    """Set the engine up, and give each setting's output for checking."""
+def prepare(engine, precision, case):
+    """Set the engine up, and give the largest error of any of its settings."""
     warnings.simplefilter("ignore")
     _ready.clear()
-    images, labels = case.data()
-    settings = (
-        TRAINING[engine](case, images, labels) if case.steps else INFERENCE[engine](case, images)
-    )
-    _ready.extend(run for _, run in settings)
+    images, expected = case.samples(case.batch * max(case.steps, 1)), case.expected()
     if case.steps:
-        return []
-    outputs = [[run() for _ in range(3)][-1] for run in _ready]
-    return [np.array(each[0] if isinstance(each, tuple) else each) for each in outputs]
+        labels = np.arange(len(images)) % expected[0].shape[-1]
+        _ready.extend(TRAINING[engine](case, precision, images, labels))
+        return 0
+    _ready.extend(INFERENCE[engine](case, precision, images))
+    expected = [each[: case.batch] for each in expected]
+    return np.max([_error([run() for _ in range(3)][-1], expected, precision) for run in _ready])
 
 
-def measure(seconds):
-    """The median time of the engine's fastest setting."""
+def _error(outputs, expected, precision):
+    """The peers give maps channels first, and other arrays as they are."""
+    norm = partial(np.linalg.norm, ord=np.inf if precision == "float32" else 2)
+    outputs, errors = outputs if isinstance(outputs, tuple | list) else [outputs], []
+    for output, wanted in zip(outputs, expected, strict=True):
+        layouts = (wanted, np.moveaxis(wanted, -1, 1))
+        errors.append(min(norm(np.ravel(output[:2]) - each.ravel()) for each in layouts))
+    return norm(errors) / norm([norm(each.ravel()) for each in expected])
+
+
+def measure(seconds, steps):
+    """The median time of the engine's fastest setting, for a batch or one of `steps`."""
+    if steps:
+        return min(epoch() for epoch in _ready) / steps
     medians = []
     for run in _ready:
         times, end = [], time.perf_counter() + seconds
