@@ -72,7 +72,8 @@ def make_files(case, precision, outside):
     if precision == "int8" and not case.file("int8.onnx").exists():
         _quantize_for_the_peers(case)
     if precision == "int8" and not case.file("int8.safetensors").exists():
-        _quantize(case)
+        samples = np.load(case.file("calibration.npy"))
+        case.model().quantize(samples).save(case.file("int8.safetensors"))
 
 
 def _command(*arguments):
@@ -146,13 +147,6 @@ def _export_from_pytorch(name, size, path):
     with torch.no_grad():
         module.train()(x)
         torch.onnx.export(module.eval(), (x[:1],), path, opset_version=17, dynamo=False)
-
-
-def _quantize(case):
-    text, weights = case.file("model.cnn"), case.file("float32.safetensors")
-    case.model(backend="numpy").save(weights)
-    data, result = case.file("calibration.npy"), case.file("int8.safetensors")
-    _command("quantize", text, data, "--weights", weights, "-o", result)
 
 
 def _quantize_for_the_peers(case):
