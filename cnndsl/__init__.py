@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from cnndsl.network.network import Frame as Frame
     from cnndsl.network.network import Network as Network
     from cnndsl.network.network import Node as Node
+    from cnndsl.network.scope import FromData as FromData
     from cnndsl.network.scope import Scope as Scope
     from cnndsl.network.scope import Uniform as Uniform
     from cnndsl.ops import Tensor as Tensor
@@ -62,7 +63,7 @@ _EXPORTS = {
     "network.layer": "Between Border Branches Count Layer Margin Numbers Padding Positive "
     "Proportion Size TRAINING_ONLY layer layer_in",
     "network.network": "Frame Network Node",
-    "network.scope": "Scope Uniform",
+    "network.scope": "FromData Scope Uniform",
     "ops": "Tensor",
     "runtime.tracer": "Tracer",
     "weights": "Metadata Weights read_weights",

@@ -21,7 +21,7 @@ def per_output_option(
     flag: str, help: str, metavar: str, name: str = "", convert: Callable[[str], Any] = str
 ) -> Callable[..., Any]:
     """It takes one value for every output, or OUTPUT=VALUE for each. It is None unless given."""
-    name = name or flag.removeprefix("--")
+    name = name or flag.removeprefix("--").replace("-", "_")
 
     def gather(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
         try:

@@ -36,7 +36,7 @@ from cnndsl.model import weights_beside
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.choosing import require_known_loss, require_known_task
 from cnndsl.training.results import without_repeats
-from cnndsl.training.settings import AUTO, CHOICES, checked_value
+from cnndsl.training.settings import AUTO, CHOICES, EMA, checked_value
 from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState
 from cnndsl.views.plots import plot_history, require_plot_format
@@ -69,14 +69,31 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @_setting("--epochs", "Default: 5, or up to 30 for a small data set.", type=int)
 @_setting("--batch-size", "Default: 128, or less for few or large images.", type=int)
 @_setting("--optimizer", "Default: adam.")
-@_setting("--lr", "Default: 0.003, or 0.03 for sgd; a tenth of it to retune weights.", type=float)
+@_setting("--lr", "Default: 0.003; 0.03 for sgd, and 0.02 for muon.", type=float)
+@_setting(
+    "--retune", "The share of --lr for trained layers. Default: 0.03, or 1 with --lr.", type=float
+)
 @_setting("--schedule", "Default: cosine, which starts with a short warm-up.")
-@_setting("--momentum", "SGD's momentum, or Adam's first beta. Default: 0.9.", type=float)
+@_setting("--momentum", "That of SGD or Muon, or Adam's first beta. Default: 0.9.", type=float)
 @_setting("--weight-decay", "Default: 0, or 0.01 for adamw.", type=float)
+@_setting(
+    "--ema",
+    "Keep a moving average of the weights.",
+    type=float,
+    is_flag=False,
+    flag_value=EMA,
+    metavar="[DECAY]",
+)
 @task_option
-@per_output_option("--loss", "cross-entropy, mse or l1. Default: the task's first.", "NAME")
+@per_output_option(
+    "--loss", "cross-entropy, bce, focal, mse or l1. Default: the task's first.", "NAME"
+)
 @per_output_option("--loss-weight", "A factor on a loss. Default: 1.", "N", "loss_weights", float)
 @_setting("--augment", "Any of flip,vflip,shift=4,rotate=15,zoom,color,erase,mixup.", metavar="A,B")
+@per_output_option(
+    "--label-smoothing", "The share of a label to spread over all classes.", "N", convert=float
+)
+@per_output_option("--class-weights", "balanced, or a factor on each class's loss.", "A,B,…")
 @_setting("--flip", "Mirror half the samples along their last axis.", is_flag=True)
 @_setting("--shift", "Move each sample by up to this many pixels, along each axis.", type=int)
 @_setting("--fixed-targets", "Values to predict stay true under augmentation.", is_flag=True)

@@ -1,5 +1,6 @@
 """What a layer may ask for while it is traced: weights, noise and checks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import prod
 from operator import index
@@ -30,6 +31,16 @@ class Fill:
 
     def __call__(self, random: "np.random.Generator", shape: Shape) -> Array:
         return np.full(shape, self.value, np.float32)
+
+
+@dataclass(frozen=True)
+class FromData:
+    """Uniform until training starts, and then `function` of (a batch of its input, shape)."""
+
+    function: Callable[[Array, Shape], Array]
+
+    def __call__(self, random: "np.random.Generator", shape: Shape) -> Array:
+        return Uniform(prod(shape[1:]))(random, shape)
 
 
 @dataclass

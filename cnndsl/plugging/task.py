@@ -47,6 +47,8 @@ class Task(ABC):
     name: ClassVar[str]
     summary: ClassVar[str] = "its targets"  # completes "the network learns …"
     losses: ClassVar[tuple[str, ...]] = ()  # what `--loss` may pick; the first is the default
+    # Which of `label_smoothing` and `class_weights` its loss reads from `settings`.
+    options: ClassVar[tuple[str, ...]] = ()
     # Whether `probabilities` names classes, and `encode` gives a score for each.
     classifies: ClassVar[bool] = False
     # Whether the first input stands in for the targets, so that the data needs none.

@@ -10,7 +10,6 @@ import numpy as np
 from cnndsl.data.dataset import Dataset
 from cnndsl.errors import DataError, Error
 from cnndsl.files import PathLike
-from cnndsl.network.trace import trace
 from cnndsl.ops import Array
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.evaluation import Scorer
@@ -19,13 +18,12 @@ from cnndsl.training.functions import Functions
 from cnndsl.training.history import Epoch
 from cnndsl.training.moving import Augmenter
 from cnndsl.training.objective import Objective
-from cnndsl.training.optimizers import OPTIMIZERS, scheduled_lr
+from cnndsl.training.optimizers import averaged, scheduled_lr
 from cnndsl.training.progress import Preview, Watcher
 from cnndsl.training.results import combined
 from cnndsl.training.signals import deferred_signals
 from cnndsl.training.state import Position, TrainingState
 from cnndsl.training.step import build_step
-from cnndsl.training.transfer import weights_of
 from cnndsl.weights import Weights
 
 _SECONDS_PER_REPORT = 0.1
@@ -67,10 +65,7 @@ class Trainer:
         self.augment = Augmenter(network, metadata, objective, self.data, settings, functions)
         self.feed = streamed or Shuffled(self.data, settings.batch_size, self.processes)
 
-        traced = trace(network, metadata.standardizations, lambda it: it.name not in state.frozen)
-        optimizer = OPTIMIZERS[settings.optimizer](settings)
-        frozen = weights_of(network, state.frozen)
-        self.step = build_step(traced, objective, optimizer, frozen, state.scales)
+        self.step = build_step(network, objective, state)
         self.executable = runner.compile(
             self.step.program,
             {**state.weights, **self.step.initial_state(), **state.optimizer},
@@ -195,7 +190,7 @@ class Trainer:
         state, (weights, optimizer) = self.state, self._arrays()
         validation: dict[str, float] = {}
         if len(self.held):
-            scorer = Scorer(self.runner, weights, self.objective, self.held)
+            scorer = Scorer(self.runner, averaged(weights, optimizer), self.objective, self.held)
             validation = scorer.evaluate(self.watcher, "validating").measures
             if not math.isfinite(validation["loss"]):
                 raise self._diverged(f"the validation loss became {validation['loss']}")
@@ -205,7 +200,7 @@ class Trainer:
             Epoch.of(number, self._means(at, count), validation, lr, at.seconds, count)
         )
         if state.best_epoch == len(state.epochs):
-            state.best = dict(weights)
+            state.best = dict(averaged(weights, optimizer))
         self._save()
         self.watcher.finished_epoch(state)
 

@@ -12,6 +12,8 @@ from cnndsl.network.network import Network
 from cnndsl.plugging.task import Task
 from cnndsl.training import transfer
 from cnndsl.training.choosing import Tasks, choose_tasks
+from cnndsl.training.initializing import with_measured_weights
+from cnndsl.training.loss_options import set_loss_options
 from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import OPTIMIZERS
 from cnndsl.training.sampling import sample, with_measured_inputs
@@ -21,6 +23,9 @@ from cnndsl.training.state import TrainingState, digest
 from cnndsl.weights import Weights
 
 _VALUES_PER_BATCH = 1 << 28
+# Full-sized steps would undo what trained layers have learned. The first gradients that come
+# through new layers are noise, so beside those the share of the rate is smaller still.
+_RETUNE, _RETUNE_BESIDE_NEW = 0.1, 0.03
 
 
 def planned(
@@ -55,6 +60,7 @@ def planned(
     objective, data = Objective.of(tasks, data)
     defaults = {name: value for task in tasks[::-1] for name, value in task.defaults.items()}
     settings = replace(Settings.of(given, defaults), validation=settings.validation)
+    set_loss_options(tasks, data, settings)
 
     arrays, scales = dict(weights), [Scale()] * len(tasks)
     if any(task.in_target_units for task in tasks):
@@ -67,14 +73,17 @@ def planned(
         ]
     frozen = transfer.frozen_layers(network, settings.freeze, new)
     own = (*new, *learned_here) if trained else tuple(network.nodes)
-    retunes = any(it.params and it.name not in (*frozen, *own) for it in network)
-    retunes = retunes and settings.freeze is not True and "lr" not in given
+    learning = [it.name for it in network if it.weights and it.name not in frozen]
+    retuned = () if settings.freeze is True else tuple(it for it in learning if it not in own)
+    settings, retuned = _with_rates(settings, "lr" in given, retuned, len(learning))
+    weights = weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records()))
     state = TrainingState(
-        _completed(settings, network, len(data), retunes),
-        weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records())),
+        _completed(settings, network, len(data)),
+        with_measured_weights(weights, network, data, new if trained else network.nodes),
         frozen=frozen,
         scales=tuple(scales),
         began_with=digest(stored),
+        retuned=retuned,
         fresh=own,
     )
     return state, objective, data
@@ -105,7 +114,21 @@ def _needs_new_head(task: Task, targets: Targets, data: Dataset) -> bool:
     return False
 
 
-def _completed(settings: Settings, network: Network, samples: int, retunes: bool) -> Settings:
+def _with_rates(
+    settings: Settings, lr_is_given: bool, trained: tuple[str, ...], learning: int
+) -> tuple[Settings, tuple[str, ...]]:
+    """Of the layers that are `learning`, those that are `trained` may get a rate of their own."""
+    lr = settings.lr or OPTIMIZERS[settings.optimizer].default_lr
+    has_new = len(trained) < learning
+    share = settings.retune or (1 if lr_is_given else _RETUNE_BESIDE_NEW if has_new else _RETUNE)
+    if not trained or share == 1:
+        return replace(settings, lr=lr), ()
+    if has_new or settings.retune:
+        return replace(settings, lr=lr, retune=share), trained
+    return replace(settings, lr=lr * share), ()
+
+
+def _completed(settings: Settings, network: Network, samples: int) -> Settings:
     """A small data set gets smaller batches and more epochs, so that it has steps enough."""
     most = _VALUES_PER_BATCH // sum(prod(node.shape) for node in network)
     suited = max(1, min(128, max(8, samples // 50), most))
@@ -114,6 +137,4 @@ def _completed(settings: Settings, network: Network, samples: int, retunes: bool
         settings,
         batch_size=batch_size,
         epochs=settings.epochs or min(30, max(5, ceil(500 * batch_size / samples))),
-        # Full-sized steps would undo what trained layers have learned.
-        lr=(settings.lr or OPTIMIZERS[settings.optimizer].default_lr) / (10 if retunes else 1),
     )

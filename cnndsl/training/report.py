@@ -52,6 +52,8 @@ def _lines(
         f"{params:,} parameters learn: {settings.optimizer}, lr {settings.lr:g} "
         f"({settings.schedule}), batches of {settings.batch_size}"
     )
+    if state.retuned:
+        yield f"  {len(state.retuned):,} trained layers at lr {settings.lr * settings.retune:.3g}"
     if state.started:
         yield f"resuming after epoch {len(state.epochs)}, batch {state.position.batch}"
 

@@ -20,7 +20,7 @@ _KEEPING_SCALE = (
     ops.AdaptiveAvgPool,
     *(ops.AvgPool, ops.Mean),
 )
-_PRODUCTS = (ops.Linear, ops.Conv, ops.ConvTranspose)
+PRODUCTS = (ops.Linear, ops.Conv, ops.ConvTranspose)
 
 
 @dataclass(frozen=True)
@@ -78,5 +78,5 @@ def _only_product(node: Node) -> ops.Op | None:
     """The op of a layer that multiplies by one weight, and at most adds a bias."""
     plain = (*_REARRANGING, ops.Weight)
     others = [it.op for it in node.program.tensors if not isinstance(it.op, plain)]
-    is_linear = others and isinstance(others[0], _PRODUCTS) and others[1:] in ([], [ops.add])
+    is_linear = others and isinstance(others[0], PRODUCTS) and others[1:] in ([], [ops.add])
     return others[0] if is_linear and len(node.weights) == len(others) else None

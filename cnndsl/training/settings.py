@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -11,42 +12,51 @@ from cnndsl.data.augment import parsed, spelled
 from cnndsl.errors import Error, nearest
 from cnndsl.plugging.backend import PRECISIONS
 
-AUTO = "auto"
+AUTO, BALANCED = "auto", "balanced"
 HELD_OUT = 0.1
+EMA = 0.9999
 CHOICES = {
     "precision": PRECISIONS,
-    "optimizer": ("adam", "adamw", "sgd"),
-    "schedule": ("cosine", "constant"),
+    "optimizer": ("adam", "adamw", "sgd", "muon"),
+    "schedule": ("cosine", "linear", "constant"),
 }
 _LEAST_WHOLE = {"epochs": 1, "batch_size": 1, "shift": 0, "patience": 1, "seed": 0, "cache_mb": 0}
 _LEAST_WHOLE["steps_per_epoch"] = 1
 _BELOW = {
     "lr": math.inf,
     "weight_decay": math.inf,
+    "retune": math.inf,
     "momentum": 1,
+    "ema": 1,
     "validation": 1,
     "loss_weights": math.inf,
+    "label_smoothing": 1,
 }
+_ABOVE_ZERO = ("lr", "retune")
 # These take one value for every output, or a mapping from output to value.
-PER_OUTPUT = ("task", "loss", "loss_weights")
+PER_OUTPUT = ("task", "loss", "loss_weights", "label_smoothing", "class_weights")
 _OF_AN_OPTIMIZER = ("lr", "momentum", "weight_decay")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A 0 for `epochs`, `batch_size` or `lr` stands for a value chosen from the data."""
+    """A 0 for `epochs`, `batch_size`, `lr` or `retune` stands for a value chosen from the data."""
 
     epochs: int = 0
     batch_size: int = 0
     optimizer: str = "adam"
     lr: float = 0
+    retune: float = 0
     schedule: str = "cosine"
     momentum: float = 0.9
     weight_decay: float = 0
+    ema: float = 0
     task: str | Mapping[str, str] = AUTO
     loss: str | Mapping[str, str] = AUTO
     loss_weights: float | Mapping[str, float] | None = None
     augment: str = ""
+    label_smoothing: float | Mapping[str, float] = 0
+    class_weights: str | list[float] | Mapping[str, str | list[float]] | None = None
     flip: bool = False
     shift: int = 0
     fixed_targets: bool = False
@@ -114,6 +124,14 @@ def _checked_one(name: str, value: Any) -> Any:
         if isinstance(value, str):
             return value if name == "task" else value.lower().replace("_", "-")
         wanted = "a name"
+    elif name == "class_weights":
+        with suppress(TypeError, ValueError):
+            items = value.split(",") if isinstance(value, str) else list(value)
+            if items == [BALANCED]:
+                return BALANCED
+            if items and all(0 <= float(each) < math.inf for each in items):
+                return [float(each) for each in items]
+        wanted = f"`{BALANCED}`, or a number from 0 up for each class"
     elif name in CHOICES:
         if isinstance(value, str) and (word := value.lower().replace("_", "-")) in CHOICES[name]:
             return word
@@ -125,9 +143,11 @@ def _checked_one(name: str, value: Any) -> Any:
         wanted = f"a whole number from {_LEAST_WHOLE[name]} to {most:,}"
     elif name in _BELOW:
         number = float(value) if isinstance(value, Real) else math.nan
-        if 0 <= number < _BELOW[name] and (number or name != "lr"):
+        if name == "ema" and value is True:
+            return EMA
+        if 0 <= number < _BELOW[name] and (number or name not in _ABOVE_ZERO):
             return number
-        wanted = "a number above 0" if name == "lr" else "a number from 0 up"
+        wanted = "a number above 0" if name in _ABOVE_ZERO else "a number from 0 up"
         wanted += ", and below 1" if _BELOW[name] == 1 else ""
     elif isinstance(value, bool) or (name == "freeze" and isinstance(value, str)):
         return value

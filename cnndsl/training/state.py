@@ -12,6 +12,7 @@ from cnndsl.errors import WeightsError
 from cnndsl.files import PathLike, reading, write_bytes
 from cnndsl.ops import Array
 from cnndsl.training.history import Epoch
+from cnndsl.training.optimizers import averaged
 from cnndsl.training.scaling import Scale
 from cnndsl.training.settings import Settings, checked_value
 from cnndsl.weights import Metadata, Weights
@@ -57,6 +58,7 @@ class TrainingState:
     earlier: tuple[str, ...] = ()  # the `digest` of the result each time that the run was resumed
     began_with: str | None = None  # the `digest` of the weights that it started from, if known
     functions: tuple[str, ...] = ()  # which of `loss` and `transform` were the user's own
+    retuned: tuple[str, ...] = ()  # trained layers, which get `settings.retune` of the rate
     fresh: tuple[str, ...] = ()  # the layers that began at initial values; not saved
 
     @property
@@ -78,7 +80,7 @@ class TrainingState:
     @property
     def result(self) -> Weights:
         if not self.best:
-            return self.weights
+            return averaged(self.weights, self.optimizer)
         return self.weights.changed(self.best)
 
     def made(self, weights: Weights) -> bool:
@@ -99,6 +101,7 @@ class TrainingState:
             "earlier": self.earlier,
             "began_with": self.began_with,
             "functions": self.functions,
+            "retuned": self.retuned,
         }
         groups = {"weights": self.weights, "optimizer": self.optimizer, "best": self.best}
         arrays = {f"{group}/{name}": held[name] for group, held in groups.items() for name in held}
@@ -136,6 +139,7 @@ class TrainingState:
                 tuple(header["earlier"]),
                 header.get("began_with"),
                 functions=tuple(header.get("functions", ())),
+                retuned=tuple(header.get("retuned", ())),
             )
         except (SafetensorError, *DAMAGE) as error:
             raise WeightsError(

@@ -1,6 +1,6 @@
 """One training step as one Program: forward, loss, gradients, optimiser and batchnorm's state."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -8,11 +8,17 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.errors import Error
-from cnndsl.network.trace import Trace
+from cnndsl.network.network import Network, Node
+from cnndsl.network.trace import Trace, trace
 from cnndsl.ops import Array, Program, Tensor, Weight
 from cnndsl.training.objective import COUNTED, Measuring, Objective
-from cnndsl.training.optimizers import Optimizer
-from cnndsl.training.scaling import Scale
+from cnndsl.training.optimizers import OPTIMIZERS, Optimizer
+from cnndsl.training.scaling import PRODUCTS, Scale
+from cnndsl.training.state import TrainingState
+from cnndsl.training.transfer import head_of, weights_of
+
+# A smaller batch estimates a layer's statistics too roughly to replace those that it came with.
+_LEAST_BATCH_FOR_STATISTICS = 32
 
 
 @dataclass(frozen=True)
@@ -34,15 +40,11 @@ class TrainingStep:
         }
 
 
-def build_step(
-    traced: Trace,
-    objective: Objective,
-    optimizer: Optimizer,
-    frozen: Container[str],
-    scales: Sequence[Scale],
-) -> TrainingStep:
-    """`frozen` names the weights to leave alone. There is a scale for each output."""
-    measuring = objective.measuring(traced)
+def build_step(network: Network, objective: Objective, state: TrainingState) -> TrainingStep:
+    settings, scales = state.settings, state.scales
+    traced = trace(network, state.weights.metadata.standardizations, lambda it: _trains(it, state))
+    measuring, optimizer = objective.measuring(traced), OPTIMIZERS[settings.optimizer](settings)
+    frozen, retuned = weights_of(network, state.frozen), weights_of(network, state.retuned)
     learning = {
         name: weight
         for name, weight in traced.weights.items()
@@ -51,18 +53,22 @@ def build_step(
     total = _total_loss(traced, objective, measuring, scales)
     gradients = ops.backpropagate(total, ops.constant(1), list(learning.values()))
     scaled = {name: scale for scale in scales for name in scale.head}
-    moved = {}
+    filters, moved = _hidden_filters(network), {}
     for (name, weight), grad in zip(learning.items(), gradients, strict=True):
+        move = optimizer.moved_filters if name in filters else optimizer.moved
+        share = settings.retune if name in retuned else 1
         if grad is not None and name in scaled:
             unit = scaled[name].for_weight(len(weight.shape))
-            moved[name] = optimizer.moved(name, weight / unit, grad * unit) * unit
+            moved[name] = move(name, weight / unit, grad * unit, share) * unit
         elif grad is not None:
-            moved[name] = optimizer.moved(name, weight, grad)
+            moved[name] = move(name, weight, grad, share)
     if not moved:
         raise Error(
             "there is nothing to train: no weight that may change reaches the output",
             "add a layer with weights, or freeze fewer layers",
         )
+    for name, value in (traced.updates | moved).items() if settings.ema else ():
+        optimizer.average(name, value)
     program = Program(
         [*traced.inputs.values(), *measuring.targets, *traced.noises, *optimizer.inputs],
         measuring.sums,
@@ -71,6 +77,20 @@ def build_step(
     )
     noises = tuple(each.op for each in traced.noises if isinstance(each.op, ops.Noise))
     return TrainingStep(program, measuring, optimizer, noises)
+
+
+def _trains(node: Node, state: TrainingState) -> bool:
+    """Whether it is traced as in training, so that batchnorm goes by the batch's statistics."""
+    if node.name in state.retuned and state.settings.batch_size < _LEAST_BATCH_FOR_STATISTICS:
+        return all(weight.trainable for weight in node.weights)
+    return node.name not in state.frozen
+
+
+def _hidden_filters(network: Network) -> set[str]:
+    heads = {name for output in network.outputs for name in head_of(network, output)}
+    hidden = (it for node in network if node.name not in heads for it in node.program.tensors)
+    factors = (it.inputs[1].op for it in hidden if isinstance(it.op, PRODUCTS))
+    return {it.key for it in factors if isinstance(it, Weight)}
 
 
 def _total_loss(

@@ -51,6 +51,14 @@ def fitted(backend):
     return dict(model.weights)
 
 
+def with_recipe(backend):
+    source = SOURCE.replace("8x6x2", "8x6x2 | whiten 1")
+    model = cnndsl.parse(source, backend=backend, registry=cnndsl.Registry([PLUGIN]))
+    loss = {"loss": "focal", "label_smoothing": 0.1, "class_weights": [1, 2, 3]}
+    model.fit(X, Y, **SETTINGS | {"optimizer": "muon", "lr": 0.01, "ema": True}, **loss)
+    return dict(model.weights)
+
+
 def one_step(backend, batch):
     """The gradients and running statistics from one batch, of which this may be an empty share."""
     source = SOURCE.replace("dropout 0.25", "id")
@@ -76,10 +84,11 @@ def results(tmp_path_factory):
     return lambda name: [dict(np.load(folder / f"{name}{rank}.npz")) for rank in range(2)]
 
 
-def test_two_processes_fit_as_one(results):
-    first, second = results("fitted")
+@pytest.mark.parametrize("run", [fitted, with_recipe])
+def test_two_processes_fit_as_one(results, run):
+    first, second = results(run.__name__)
     np.testing.assert_equal(first, second)
-    assert_same(first, fitted("numpy"))
+    assert_same(first, run("numpy"))
 
 
 def test_a_share_may_be_empty(results):
@@ -105,5 +114,6 @@ def test_the_command_trains_under_torchrun(cli, tmp_path):
 
 if __name__ == "__main__":
     rank = int(os.environ["RANK"])
-    np.savez(Path(sys.argv[1], f"fitted{rank}"), **fitted("torch"))
+    for run in (fitted, with_recipe):
+        np.savez(Path(sys.argv[1], f"{run.__name__}{rank}"), **run("torch"))
     np.savez(Path(sys.argv[1], f"step{rank}"), **one_step("torch", X[: 3 * rank]))

@@ -57,7 +57,7 @@ def compare(head, backend, y, criterion, make_optimizer, schedule=None, frozen=F
         y,
         epochs=STEPS,
         batch_size=12,
-        schedule="cosine" if schedule else "constant",
+        schedule=settings.pop("named", "cosine") if schedule else "constant",
         freeze=frozen,
         **settings,
     )
@@ -104,6 +104,14 @@ def test_cosine_schedule_and_a_final_softmax(backend):
         return rates.SequentialLR(optimizer, parts, [1])
 
     compare(CLASSIFIER + " | softmax", backend, LABELS, F.cross_entropy, adam, schedule, lr=0.003)
+
+
+@backends
+def test_linear_schedule(backend):
+    def schedule(optimizer):
+        return torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, STEPS)
+
+    compare(CLASSIFIER, backend, LABELS, F.cross_entropy, adam, schedule, lr=0.003, named="linear")
 
 
 @backends

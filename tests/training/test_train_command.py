@@ -63,7 +63,10 @@ def test_earlier_weights_are_replaced_only_when_asked(cli, here):
     assert cnndsl.load("net.cnn").metadata.trained
 
 
-@pytest.mark.parametrize("more", [(), ("--augment", "flip,rotate,zoom,color,erase,mixup")])
+RECIPE = ("--ema", "--optimizer", "muon", "--label-smoothing", 0.1, "--class-weights", "1,2,3")
+
+
+@pytest.mark.parametrize("more", [(), ("--augment", "flip,rotate,zoom,color,erase,mixup"), RECIPE])
 def test_ctrl_c_saves_the_step_and_resumes_exactly(cli, here, monkeypatch, more):
     cli(*TRAIN, *FLAGS, *more, "-o", "whole.safetensors")
     with monkeypatch.context() as patch:
@@ -102,6 +105,19 @@ def test_a_killed_run_resumes_to_the_same_weights(cli, here, name, batch):
     assert subprocess.run(command, capture_output=True).returncode == -signal.Signals[name]
     assert f"resuming after epoch 2, batch {batch}" in cli(*TRAIN, *FLAGS, "--resume").stderr
     assert (here / "net.safetensors").read_bytes() == (here / "whole.safetensors").read_bytes()
+
+
+def test_fine_tuning_resumes_with_its_rates_and_its_average(cli, here, monkeypatch):
+    cli(*TRAIN, "--epochs", 1, "-o", "old.safetensors")
+    np.savez("four.npz", x=bars()[0], y=np.arange(96) % 4)
+    tune = ("train", "net.cnn", "four.npz", "--weights", "old.safetensors", *FLAGS, "--ema", 0.5)
+    tune += ("--loss", "focal", "--class-weights", "balanced")
+    assert "trained layers at lr 9e-05" in cli(*tune, "-o", "whole.safetensors").stderr
+    with monkeypatch.context() as patch:
+        at_step(patch, 8, lambda: signal.raise_signal(signal.SIGINT))
+        assert cli(*tune, "-o", "cut.safetensors").exit_code == 130
+    assert cli(*tune, "-o", "cut.safetensors", "--resume").exit_code == 0
+    assert (here / "cut.safetensors").read_bytes() == (here / "whole.safetensors").read_bytes()
 
 
 def test_a_finished_run_can_be_given_more_epochs(cli, here):

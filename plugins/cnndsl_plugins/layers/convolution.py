@@ -2,12 +2,27 @@
 
 from math import prod
 from operator import mul
+from typing import Annotated, Literal
 
 import numpy as np
 
-from cnndsl import Count, Margin, Numbers, Padding, Scope, Size, Uniform, layer_in, limits, ops
+from cnndsl import (
+    TRAINING_ONLY,
+    Count,
+    FromData,
+    Margin,
+    Numbers,
+    Padding,
+    Scope,
+    Size,
+    Uniform,
+    layer_in,
+    limits,
+    ops,
+)
 from cnndsl.errors import ShapeError
 from cnndsl.ops import Tensor, Window
+from cnndsl_plugins.layers.initial_filters import Identity, whitening
 
 _FIXED_FORMS = {
     1: ("a row of numbers", "[1,0,-1]"),
@@ -91,6 +106,7 @@ def conv(
     dilation: Size = (1, 1),
     groups: Count = 1,
     bias: bool = True,
+    init: Annotated[Literal["uniform", "identity"], TRAINING_ONLY] = "uniform",
     filter: Numbers | None = None,
 ) -> Tensor:
     """Slide `n` learned filters over the input; each gives one output channel.
@@ -98,6 +114,8 @@ def conv(
     `filter` gives fixed filters, with no bias, in place of `size` and `n`: one matrix, a list of
     matrices, or a list of filters that each hold a matrix per channel. A lone matrix is applied
     to every channel, and the results are added up. For a signal, a row stands for the matrix.
+
+    With `init=identity` it starts by passing its input on, which speeds up a deep network.
     """
     lengths = x.size
     fixed = None if filter is None else _fixed_filters(scope, x, filter, groups)
@@ -106,8 +124,30 @@ def conv(
     convolve = ops.Conv(Window.over(lengths, size, stride, pad, dilation), groups)
     if fixed is not None:
         return convolve(x, ops.constant(fixed))
-    weight = scope.weight("weight", (n, x.channels // groups, *size))
+    initial = Identity(groups) if init == "identity" else None
+    weight = scope.weight("weight", (n, x.channels // groups, *size), initial)
     return _with_bias(scope, convolve(x, weight), weight, bias)
+
+
+@layer_in("convolution", "yields")
+def whiten(
+    scope: Scope,
+    x: Tensor,
+    /,
+    size: Size,
+    *,
+    stride: Size = (1, 1),
+    pad: Padding = (0, 0, 0, 0),
+) -> Tensor:
+    """Make the values in each window uncorrelated, with variance 1, and add a learned bias.
+
+    Its filters are measured on the data when training starts, and then stay. Each comes with its
+    negative, so that an activation loses nothing: `whiten 2` turns 3 channels into 24.
+    """
+    window = Window.over(x.size, size, stride, pad, (1,) * x.dims)
+    shape = (2 * x.channels * prod(size), x.channels, *size)
+    weight = scope.weight("weight", shape, FromData(whitening), trainable=False)
+    return _with_bias(scope, ops.Conv(window, 1)(x, weight), weight, True)
 
 
 @layer_in("convolution")

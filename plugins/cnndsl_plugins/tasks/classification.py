@@ -2,25 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
 from cnndsl import Move, Targets, Task, Tensor, ops
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, Error
 from cnndsl.ops import Array, show_shape
-from cnndsl_plugins.tasks.cross_entropy import SigmoidCrossEntropy, SoftmaxCrossEntropy
+from cnndsl_plugins.tasks.cross_entropy import sigmoid_loss, smoothed, softmax_loss
 from cnndsl_plugins.tasks.probabilities import (
     add_up_to_one,
     as_probabilities,
     is_smoothed,
     names_of,
+    sigmoid,
 )
 
 _LOWEST = -3e38
 
 
 class Classification(Task):
-    losses = ("cross-entropy",)
+    losses: ClassVar[tuple[str, ...]] = ("cross-entropy", "bce", "focal")
+    options = ("label_smoothing", "class_weights")
     classifies = True
 
     def suits(self, targets: Targets | None) -> int:
@@ -34,6 +37,11 @@ class Classification(Task):
             raise DataError(
                 f"{output.title} gives {self.summary}, but {targets.source} has other targets"
             )
+        if self.loss_name == "bce" and output.activation == "softmax":
+            raise Error(
+                f"`bce` asks yes or no of each class, but {output.title} ends in a softmax",
+                f"remove the `{output.ending}`, or choose another --loss",
+            )
         if self.classes:
             return targets.with_classes(self.classes)
         if count == 1 and len(targets.classes) > 2:
@@ -45,10 +53,16 @@ class Classification(Task):
         return y[..., None] == (np.arange(count) if count > 1 else 1)
 
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
-        scores = self._scores(output, target)
-        if self.output.activation == "sigmoid" or scores.channels == 1:
-            return ops.sum(SigmoidCrossEntropy()(scores, target), "c")
-        return SoftmaxCrossEntropy()(scores, target)
+        scores, focal = self._scores(output, target), self.loss_name == "focal"
+        soft = smoothed(target, self.settings.get("label_smoothing"), max(scores.channels, 2))
+        listed = self.settings.get("class_weights")
+        if scores.channels == 1:
+            return sigmoid_loss(scores, soft, listed, focal)
+        weights = ops.constant(listed) if listed else None
+        if self.output.activation != "sigmoid" and self.loss_name != "bce":
+            return softmax_loss(scores, soft, weights, focal)
+        loss = ops.sum(sigmoid_loss(scores, soft, None, focal), "c")
+        return loss if weights is None else loss * ops.sum(target * weights, "c")
 
     def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:
         scores = self._scores(output, target)
@@ -58,6 +72,11 @@ class Classification(Task):
             rival = ops.amax(ops.where(target, _LOWEST, scores), "c")
             lead = ops.sum(scores * target, "c") - rival
         return {"accuracy": ops.where(lead, 1, 0)}
+
+    def probabilities(self, outputs: Array) -> Array:
+        if self.loss_name == "bce" and not self.output.activation and outputs.shape[-1] > 1:
+            return sigmoid(outputs)
+        return super().probabilities(outputs)
 
     def _scores(self, output: Tensor, target: Tensor) -> Tensor:
         return ops.reshape(self.output.scores(output), target.shape)

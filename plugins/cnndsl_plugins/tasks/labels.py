@@ -9,12 +9,13 @@ import numpy as np
 from cnndsl import Move, Targets, Task, Tensor, ops
 from cnndsl.errors import DataError
 from cnndsl.ops import Array, show_shape
-from cnndsl_plugins.tasks.cross_entropy import SigmoidCrossEntropy
+from cnndsl_plugins.tasks.cross_entropy import sigmoid_loss, smoothed
 from cnndsl_plugins.tasks.probabilities import (
     add_up_to_one,
     as_probabilities,
     is_smoothed,
     names_of,
+    sigmoid,
 )
 
 
@@ -22,7 +23,8 @@ class Labels(Task):
     name = "labels"
     summary = "several yes-or-no labels for each sample"
     mixes = True
-    losses = ("cross-entropy",)
+    losses = ("cross-entropy", "bce", "focal")  # the first two are the same
+    options = ("label_smoothing", "class_weights")
 
     def suits(self, targets: Targets | None) -> int:
         if targets is None or not self.output.is_list or self.output.activation == "softmax":
@@ -52,7 +54,10 @@ class Labels(Task):
         return y[:, None] == np.arange(count) if y.ndim == 1 else y.reshape(len(y), count)
 
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
-        return SigmoidCrossEntropy()(self._scores(output, target), target)
+        soft = smoothed(target, self.settings.get("label_smoothing"), 2)
+        listed = self.settings.get("class_weights")
+        weights = (1, ops.constant(listed)) if listed else None
+        return sigmoid_loss(self._scores(output, target), soft, weights, self.loss_name == "focal")
 
     def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:
         """The share of the labels that are right, and of the samples that have them all right."""
@@ -67,7 +72,7 @@ class Labels(Task):
         """The labels that apply, likeliest first, and every label's probability."""
         chances = outputs.reshape(len(outputs), -1)
         if not self.output.activation:
-            chances = np.exp(-np.logaddexp(0, -chances))
+            chances = sigmoid(chances)
         return [
             {
                 "labels": [self.classes[at] for at in np.argsort(-row) if row[at] > 0.5],

@@ -18,6 +18,11 @@ def as_probabilities(targets: Targets, output: Output) -> Array | None:
     return rows if rows.min() >= 0 and rows.max() <= 1 else None
 
 
+def sigmoid(scores: Array) -> Array:
+    chances: Array = np.exp(-np.logaddexp(0, -scores))
+    return chances
+
+
 def add_up_to_one(rows: Array) -> bool:
     return bool((abs(rows.sum(1) - 1) < _TOLERANCE).all())
 

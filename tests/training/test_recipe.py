@@ -1,0 +1,133 @@
+"""Muon, weight averaging, the rates of fine-tuning, and the options of a loss."""
+
+import numpy as np
+import pytest
+from toy_data import SMALL, bars
+
+import cnndsl
+from cnndsl import ops
+from cnndsl.training.optimizers import orthogonalized
+from cnndsl.training.state import TrainingState
+
+X, Y = bars()
+NORMALIZED = "input 8x8x1 | conv 3 n=6 bias=false | batchnorm | relu | dense {}"
+ONE_STEP = {"epochs": 1, "batch_size": len(X)}
+
+
+def fitted(text=SMALL, y=Y, backend="numpy", **settings):
+    model = cnndsl.parse(text, backend=backend)
+    return model, model.fit(X, y, **settings)
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8), (1, 9)])
+def test_orthogonalizing_agrees_with_pytorch_and_with_the_svd(shape):
+    matrix = np.random.default_rng(0).standard_normal(shape, np.float32)
+    (ours,) = ops.Program([], [orthogonalized(ops.constant(matrix))]).evaluate([], {})
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    values = left.T @ ours @ right.T
+    np.testing.assert_allclose(values, np.diag(np.diag(values)), atol=1e-4)
+    assert (abs(np.diag(values) - 1) < 0.35).all()
+
+    torch = pytest.importorskip("torch", "2.9")
+    weight = torch.zeros(shape, requires_grad=True)
+    weight.grad = torch.tensor(matrix)
+    torch.optim.Muon([weight], lr=max(1, shape[0] / shape[1]) ** -0.5, ns_steps=3).step()
+    np.testing.assert_allclose(ours, -weight.detach(), atol=0.03)  # which works in bfloat16
+
+
+def test_muon_turns_hidden_filters_by_a_share_of_their_norm_on_every_backend():
+    before = cnndsl.parse(SMALL).weights
+    after = fitted(optimizer="muon", lr=0.1, **ONE_STEP)[0].weights
+    old, new = before["conv1.weight"], after["conv1.weight"]
+    assert np.linalg.norm(new) == pytest.approx(np.linalg.norm(old))
+    assert 0.05 < np.linalg.norm(new - old) / np.linalg.norm(old) < 0.12
+    for name, step in (("conv1.bias", 0.1), ("dense1.weight", 0.1 / 96**0.5)):
+        assert abs(after[name] - before[name]).max() == pytest.approx(step, rel=1e-3)
+
+    runs = [
+        fitted(backend=it, optimizer="muon", epochs=3, batch_size=32) for it in ("numpy", "numba")
+    ]
+    assert runs[0][1]["loss"] == pytest.approx(runs[1][1]["loss"], rel=1e-3)
+    assert fitted(optimizer="muon")[0].evaluate(*bars(seed=1)).accuracy > 0.9
+
+
+@pytest.mark.parametrize("ema", [True, 0.2])
+def test_the_average_of_the_weights_is_validated_and_kept(ema):
+    settings = {"text": NORMALIZED.format(3), "batch_size": len(X), "schedule": "constant"}
+    average = fitted(epochs=1, **settings)[0].weights
+    for step in range(2, 6):
+        decay, last = min(ema, (step - 1) / (step + 8)), fitted(epochs=step, **settings)[0].weights
+        average = {name: average[name] * decay + last[name] * (1 - decay) for name in last}
+    model, history = fitted(epochs=5, ema=ema, validation=bars(30, 1), **settings)
+    for name, values in model.weights.items():
+        np.testing.assert_allclose(values, average[name], atol=1e-5, rtol=1e-5)
+    assert history[-1].validation_loss == pytest.approx(model.evaluate(*bars(30, 1)).loss)
+
+
+@pytest.mark.parametrize(
+    ("classes", "given", "trained", "head"),
+    [
+        (4, {}, 0.00009, 0.003),
+        (4, {"lr": 0.01}, 0.01, 0.01),
+        (4, {"lr": 0.01, "retune": 0.5}, 0.005, 0.01),
+        (3, {}, 0.0003, 0.0003),
+    ],
+)
+def test_new_layers_have_their_own_rate(classes, given, trained, head):
+    """Adam's first step is as long as its rate."""
+    old = fitted(NORMALIZED.format(3), **ONE_STEP)[0].weights
+    text = NORMALIZED.format(classes)
+    new = fitted(text, np.arange(len(X)) % classes, weights=old, **ONE_STEP, **given)[0].weights
+    start = old if classes == 3 else cnndsl.parse(text).weights
+    assert abs(new["conv1.weight"] - old["conv1.weight"]).max() == pytest.approx(trained, rel=0.01)
+    assert abs(new["dense1.weight"] - start["dense1.weight"]).max() == pytest.approx(head, rel=0.01)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize(("batch_size", "kept"), [(8, True), (32, False)])
+def test_small_batches_leave_trained_statistics_alone(backend, batch_size, kept):
+    old = fitted(NORMALIZED.format(3), **ONE_STEP)[0].weights
+    model, _ = fitted(
+        NORMALIZED.format(4),
+        np.arange(len(X)) % 4,
+        backend,
+        weights=old,
+        epochs=1,
+        batch_size=batch_size,
+    )
+    same = {name: np.array_equal(model.weights[name], old[name]) for name in old}
+    assert (same["batchnorm1.running_mean"], same["batchnorm1.weight"]) == (kept, False)
+
+
+def test_loss_options_go_to_the_outputs_that_take_them_and_last_one_run(tmp_path):
+    text, y = (
+        "input 8x8x1\noutputs { dense 3 as kind, dense 2 as box }",
+        {"kind": Y, "box": X[:, 0, :2, 0] / 7},
+    )
+    settings = {"label_smoothing": 0.1, "class_weights": {"kind": (1, 1, 4)}}
+    model, _ = fitted(text, y, checkpoint=tmp_path / "run", **ONE_STEP, **settings)
+    kind, box = (each.settings for each in model.metadata.outputs)
+    assert (kind, box) == ({"label_smoothing": 0.1, "class_weights": [0.5, 0.5, 2]}, {})
+    assert TrainingState.read(tmp_path / "run").settings.class_weights == {"kind": [1, 1, 4]}
+    model.fit(X, y, **ONE_STEP)
+    assert not model.metadata.outputs[0].settings
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        (SMALL, {"class_weights": [1, 2]}, "has 2 numbers, and the network has 3 classes"),
+        (SMALL, {"class_weights": "even"}, "must be `balanced`, or a number"),
+        (SMALL, {"class_weights": [1, -1, 1]}, "must be `balanced`, or a number"),
+        (SMALL, {"class_weights": 3}, "must be `balanced`, or a number"),
+        (SMALL, {"class_weights": [0, 0, 0]}, "gives 0 to every class"),
+        (SMALL, {"label_smoothing": 1}, "below 1"),
+        (SMALL, {"ema": 1}, "below 1"),
+        (SMALL, {"retune": 0}, "above 0"),
+        (SMALL + " | softmax", {"loss": "bce"}, "ends in a softmax"),
+        ("input 8x8x1 | dense 1", {"label_smoothing": 0.1}, "takes no `label_smoothing`"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(text, settings, message):
+    with pytest.raises(cnndsl.Error, match=message):
+        fitted(text, **settings)
