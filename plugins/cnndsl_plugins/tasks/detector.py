@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnndsl import BoxTargets, Move, Placement, Targets, Task, boxes
+from cnndsl import BoxTargets, Move, Placement, Tally, Targets, Task, boxes
 from cnndsl.data.fitting import BORDER
 from cnndsl.errors import DataError
 from cnndsl.ops import Array
+from cnndsl_plugins.tasks.average_precision import AveragePrecision
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     Answer = Mapping[str, Any]
 
 MOST_BOXES = 300
+_LEAST_SCORED = 0.001  # mAP follows the curve down to this confidence
 _LEAST_IN_VIEW = 0.2  # of a moved box's area, for it to stay a target
 
 
@@ -79,10 +81,11 @@ class Detector(Task):
             found.append(np.column_stack([corners, classes, best])[kept])
         return found
 
+    def tally(self) -> Tally:
+        return AveragePrecision(self.classes, lambda outputs: self._found(outputs, _LEAST_SCORED))
+
     def decode(self, outputs: Array) -> Sequence[Answer]:
-        size = self.output.input_shape[:2]
-        found = self.detections(outputs, self.confidence)
-        return [self._answer(_inside(rows, size)) for rows in found]
+        return [self._answer(rows) for rows in self._found(outputs, self.confidence)]
 
     def expected(self, y: Array) -> Sequence[Answer]:
         return [self._answer(rows[rows[:, 4] >= 0]) for rows in y]
@@ -96,6 +99,10 @@ class Detector(Task):
         from cnndsl_plugins.tasks.box_drawing import draw_boxes
 
         return draw_boxes(picture, answer["boxes"])
+
+    def _found(self, outputs: Array, least_score: float) -> list[Array]:
+        size = self.output.input_shape[:2]
+        return [_inside(rows, size) for rows in self.detections(outputs, least_score)]
 
     def _answer(self, rows: Array) -> Answer:
         found = []
