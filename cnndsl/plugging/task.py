@@ -87,6 +87,11 @@ class Task(ABC):
             return getattr(self.own_loss, "__name__", "a function")
         return self.settings.get("loss") or next(iter(self.losses), None)
 
+    @property
+    def class_count(self) -> int:
+        """How many of the output's channels score a class. Training may change it to the data's."""
+        return self.output.shape[-1] if self.classifies else 0
+
     def suits(self, targets: Targets | None) -> int:
         """Where no task is named, the highest above 0 is chosen. Below 0, it cannot serve."""
         return 0

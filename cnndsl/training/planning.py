@@ -53,7 +53,7 @@ def planned(
     for task, targets, share in zip(tasks, data.targets, shares, strict=True):
         if share is not None:
             task.settings["loss_weight"] = share
-        if task.classifies and targets is not None and _needs_new_head(task, targets, data):
+        if task.class_count and targets is not None and _needs_new_head(task, targets, data):
             head = transfer.head_of(network, task.output.name)
             weights = transfer.restarted(network, weights, head, settings.seed)
             new, task.classes = (*new, *head), ()
@@ -92,7 +92,7 @@ def planned(
 def _needs_new_head(task: Task, targets: Targets, data: Dataset) -> bool:
     """Whether the data has other classes than the head was trained for, and as many."""
     known, labels = task.classes, targets.classes
-    if len(labels) == 1 and not known:
+    if task.classifies and len(labels) == 1 and not known:
         raise DataError(
             f"{targets.source} has one class, `{labels[0]}`, so there is nothing to tell apart",
             "name the folder that directly holds a folder for each class"

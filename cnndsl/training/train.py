@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cnndsl import zoo
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.streams import is_stream
 from cnndsl.errors import Error
@@ -195,19 +196,25 @@ def fit(
 def _with_suited_heads(
     runner: Runner, start: Weights, data: Dataset, settings: Settings, goes_on: bool
 ) -> Network:
-    """The network, or a copy with a score for each class if trained weights meet other classes."""
-    network, registry = runner.network, runner.registry
-    if not (start.metadata.trained or start.metadata.pretrained):
+    """The network, or a copy with a score for each of the data's classes.
+
+    An untrained network of the user's own is taken as it is written.
+    """
+    network, registry, metadata = runner.network, runner.registry, start.metadata
+    has_learned = metadata.trained or bool(metadata.pretrained)
+    if not (has_learned or zoo.name_at(network.source.path)):
         return network
-    tasks = choose_tasks(registry.tasks, network, start.metadata, data, settings)
+    tasks = choose_tasks(registry.tasks, network, metadata, data, settings)
     for task, targets in zip(tasks, data.targets, strict=True):
-        if not task.classifies or targets is None:
+        if not task.class_count or targets is None:
             continue
-        known, labels, scores = task.classes, targets.classes, max(task.output.shape[-1], 2)
+        fewest = 2 if task.classifies else 1  # a classifier's lone score tells two classes apart
+        known, labels, scores = task.classes, targets.classes, max(task.class_count, fewest)
         # Some of the known classes need no new head, and a checkpoint already has one.
         count = len(known if set(labels) <= set(known) else labels)
         # A model that goes on training takes numbers as places among its own classes.
         are_places = set(labels) <= set(map(str, range(scores)))
-        if count > 1 and count != scores and not (are_places and goes_on):
-            network = resized_head(network, registry.layers, task.output.name, count)
+        if fewest <= count != scores and not (are_places and goes_on and has_learned):
+            name = task.output.name
+            network = resized_head(network, registry.layers, name, task.class_count, count)
     return network

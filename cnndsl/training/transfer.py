@@ -34,7 +34,9 @@ def with_new_head(network: Network, stored: Weights, seed: int) -> tuple[Weights
     new = _with_twins(network, _from(network, unlike))
     kept = network.weights.keys() - weights_of(network, new)
     dropped = stored.keys() - kept
-    few_layers = len({name.rpartition(".")[0] for name in dropped}) <= len(network.outputs)
+    owners = {weight.key: node.owner for node in network for weight in node.weights}
+    changed = {owners.get(name, name.rpartition(".")[0]) for name in dropped}
+    few_layers = len(changed) <= len(network.outputs)
     if not (kept and new and (few_layers or all(stored[name].ndim <= 2 for name in dropped))):
         return stored.matched_to(network), ()
     return restarted(network, stored, new, seed), new
@@ -52,9 +54,10 @@ def _around_parts(network: Network, stored: Weights, seed: int) -> tuple[Weights
 
 def restarted(network: Network, stored: Weights, layers: tuple[str, ...], seed: int) -> Weights:
     """`stored` with initial values in `layers`, and so with no task for the outputs after them."""
-    logging.getLogger("cnndsl").info(
-        "new head: %s; the other layers start from %s", listed(layers), stored.origin
-    )
+    if stored.metadata.trained:
+        logging.getLogger("cnndsl").info(
+            "new head: %s; the other layers start from %s", listed(layers), stored.origin
+        )
     initial, fresh = initial_weights(network, seed), weights_of(network, layers)
     arrays = {name: initial[name] if name in fresh else stored[name] for name in initial}
     records, changed = stored.metadata.outputs, _from(network, layers)
@@ -67,12 +70,14 @@ def restarted(network: Network, stored: Weights, layers: tuple[str, ...], seed: 
     ).matched_to(network)
 
 
-def resized_head(network: Network, layers: Mapping[str, Layer], output: str, count: int) -> Network:
-    """A copy with `count` scores in `output`, if the last layer has their number or a `let`."""
-    place = network.outputs.index(output)
-    wanted = (*network.nodes[output].shape[:-1], count)
+def resized_head(
+    network: Network, layers: Mapping[str, Layer], output: str, old: int, count: int
+) -> Network:
+    """A copy with `count` scores in `output`, if the last layer has the `old` number or a `let`."""
+    place, (*size, channels) = network.outputs.index(output), network.nodes[output].shape
+    wanted = (*size, channels - old + count)
     for name in head_of(network, output)[:1]:
-        for copy in _with_count(network.source, network.nodes[name], count):
+        for copy in _with_count(network.source, network.nodes[name], old, count):
             try:
                 resized = rebuilt(network, copy, layers)
             except SourceError:
@@ -82,17 +87,17 @@ def resized_head(network: Network, layers: Mapping[str, Layer], output: str, cou
     return network
 
 
-def _with_count(source: Source, head: Node, count: int) -> Iterator[Source]:
+def _with_count(source: Source, head: Node, old: int, count: int) -> Iterator[Source]:
     """Copies of the source, each with `count` in one place that may give the head's width."""
     if not (head.span and head.span.source is source):
         return
     start = sum(len(it) + 1 for it in source.lines[: head.span.line - 1]) + head.span.column - 1
-    for number in re.finditer(rf"\b{head.shape[-1]}\b", head.span.text):
+    for number in re.finditer(rf"\b{old}\b", head.span.text):
         before, after = source.text[: start + number.start()], source.text[start + number.end() :]
         yield replace(source, text=f"{before}{count}{after}")
     for name in re.findall(r"\w+", head.span.text):
         if name not in source.values:
-            let = rf"(?m)^(let {name} *= *){head.shape[-1]}\b"
+            let = rf"(?m)^(let {name} *= *){old}\b"
             yield replace(source, text=re.sub(let, rf"\g<1>{count}", source.text, count=1))
 
 
