@@ -54,7 +54,7 @@ class Output:
     input_range: tuple[float, float] | None  # the least and greatest input in training
     title: str  # what a message calls it: "the network", or "`box`" among several
     ending: str  # the layer that last changed its values, for messages
-    _tensor: Tensor = field(repr=False)
+    tensor: Tensor = field(repr=False)  # as it is traced for running
 
     @staticmethod
     def all_of(network: Network, input_range: tuple[float, float] | None = None) -> list[Output]:
@@ -74,12 +74,12 @@ class Output:
 
     @property
     def activation(self) -> Activation:
-        return scores_behind(self._tensor)[1]
+        return scores_behind(self.tensor)[1]
 
     @property
     def bounds(self) -> tuple[float, float]:
         """The values that a final squashing function keeps it between."""
-        op = _last_computed(self._tensor)[0].op
+        op = _last_computed(self.tensor)[0].op
         if op == ops.sigmoid or isinstance(op, ops.Softmax | ops.HardSigmoid):
             return 0, 1
         return (-1, 1) if op == ops.tanh else (-inf, inf)
@@ -119,13 +119,13 @@ class Output:
 
     def _keeps_scale(self) -> bool:
         """Whether the two ends of the output are about as far apart in the input."""
-        dims = self._tensor.dims
+        dims = self.tensor.dims
 
         def positions(tensor: Tensor) -> int:
             return prod(tensor.size) if tensor.batched and tensor.dims == dims else 0
 
         for axis, length in enumerate(self.shape[:-1]):
-            tensor, ends = self._tensor, np.array([0, length - 1])
+            tensor, ends = self.tensor, np.array([0, length - 1])
             while tensor.inputs:
                 source = max(tensor.inputs, key=positions)
                 if not positions(source):

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from cnndsl.data.box_targets import BoxTargets
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.mask_names import pair_up
 from cnndsl.data.targets import Targets, listed
@@ -95,6 +96,11 @@ def _best(
 ) -> Task:
     require_known_loss(installed, loss)
     ranks = dict(_volunteers(installed, output, stored, targets, loss))
+    if not ranks and loss == AUTO and isinstance(targets, BoxTargets):
+        raise DataError(
+            f"{source} has boxes, but {output.title} ends in `{output.ending}`",
+            "end it with a `detect` stage",
+        )
     if not ranks:
         holds = "no targets" if targets is None else "classes" if targets.classes else "values"
         raise DataError(
@@ -116,7 +122,8 @@ def _volunteers(
 ) -> Iterator[tuple[Task, int]]:
     for kind in installed.values():
         task = _started(kind, output, stored)
-        if loss in (AUTO, *kind.losses) and (rank := task.suits(targets)) > 0:
+        reads_them = kind.takes_boxes or not isinstance(targets, BoxTargets)
+        if reads_them and loss in (AUTO, *kind.losses) and (rank := task.suits(targets)) > 0:
             yield task, rank
 
 

@@ -59,6 +59,15 @@ def with_recipe(backend):
     return dict(model.weights)
 
 
+def detector(backend):
+    """Only some of the images have an object, so a process's share may have none."""
+    source = "input 8x6x2 | conv 3 n=4 pad=1 bias=false | batchnorm | detect 2 { id, maxpool 2 }"
+    model = cnndsl.parse(source, backend=backend)
+    boxes = [[[1, 1, 5, 4 + at % 4, at % 2]] * (at % 3 == 0) for at in range(len(X))]
+    model.fit(X, boxes, **SETTINGS)
+    return dict(model.weights)
+
+
 def one_step(backend, batch):
     """The gradients and running statistics from one batch, of which this may be an empty share."""
     source = SOURCE.replace("dropout 0.25", "id")
@@ -84,7 +93,7 @@ def results(tmp_path_factory):
     return lambda name: [dict(np.load(folder / f"{name}{rank}.npz")) for rank in range(2)]
 
 
-@pytest.mark.parametrize("run", [fitted, with_recipe])
+@pytest.mark.parametrize("run", [fitted, with_recipe, detector])
 def test_two_processes_fit_as_one(results, run):
     first, second = results(run.__name__)
     np.testing.assert_equal(first, second)
@@ -114,6 +123,6 @@ def test_the_command_trains_under_torchrun(cli, tmp_path):
 
 if __name__ == "__main__":
     rank = int(os.environ["RANK"])
-    for run in (fitted, with_recipe):
+    for run in (fitted, with_recipe, detector):
         np.savez(Path(sys.argv[1], f"{run.__name__}{rank}"), **run("torch"))
     np.savez(Path(sys.argv[1], f"step{rank}"), **one_step("torch", X[: 3 * rank]))
