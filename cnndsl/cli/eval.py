@@ -128,7 +128,9 @@ def _as_json(result: Evaluation) -> dict[str, Any]:
 def _sections(result: Evaluation) -> Iterator[str]:
     others = "".join(f", {name} {value:.4g}" for name, value in result.metrics.items())
     ending = f"{'' if result.outputs else others}, on {result.samples:,} samples"
-    if result.accuracy is not None and not result.outputs:
+    if result.loss is None:
+        yield ending.removeprefix(", ")
+    elif result.accuracy is not None and not result.outputs:
         yield f"accuracy {result.accuracy:.4f}, loss {result.loss:.4g}{ending}"
     else:
         root = f" (root {math.sqrt(result.loss):.4g})" if result.loss_name == "mse" else ""

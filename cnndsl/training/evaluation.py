@@ -75,7 +75,7 @@ def evaluate(
     size = movable_size(data, shift) if shift else ()
     scorer = Scorer(runner, runner.weights, objective, data)
     result = scorer.evaluate(watcher, check_scale=runner.options.check_scale)
-    if isnan(result.loss):
+    if isnan(result.loss or 0):
         raise Error(f"the network gives NaN on {data.source}", "look for NaN in its weights")
     if not shift:
         return result
@@ -171,5 +171,5 @@ class Scorer:
 
     def _result(self, task: str | None, measures: Measures) -> Evaluation:
         others = dict(measures)
-        loss, accuracy = others.pop("loss"), others.pop("accuracy", None)
+        loss, accuracy = others.pop("loss", None), others.pop("accuracy", None)
         return Evaluation(task, len(self.data), loss, accuracy, others, ledger=self._ledger)

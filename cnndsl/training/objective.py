@@ -26,7 +26,7 @@ class Measuring:
     """The tensors that compare a traced network with its targets."""
 
     targets: list[Tensor]  # an Input for each output
-    # By output and name. Each has a row per sample, and every output has a `loss`.
+    # By output and name. Each has a row per sample, and a task that learns has a `loss`.
     measures: dict[str, dict[str, Tensor]]
 
     @property
@@ -83,7 +83,8 @@ class Objective:
         measures = {}
         for task, shape, output in zip(self.tasks, self.target_shapes, traced.outputs, strict=True):
             targets.append(target := Input(f"target{len(targets)}", (BATCH, *shape))())
-            found = {"loss": _errors(task, output, target), **task.metrics(output, target)}
+            found = {"loss": _errors(task, output, target)} if task.learns else {}
+            found |= task.metrics(output, target)
             for name, tensor in found.items():
                 if not (isinstance(tensor, Tensor) and tensor.batched):
                     raise PluginError(

@@ -51,6 +51,11 @@ def planned(
     tasks = choose_tasks(installed, network, metadata, data, settings)
     shares = for_each_output("loss_weights", settings.loss_weights, network.outputs, None)
     for task, targets, share in zip(tasks, data.targets, shares, strict=True):
+        if not task.learns:
+            raise Error(
+                f"the task `{task.name}` has no loss, so {task.output.title} cannot be trained",
+                'keep its backbone under a new head, with `network "FILE" until=STAGE`',
+            )
         if share is not None:
             task.settings["loss_weight"] = share
         if task.class_count and targets is not None and _needs_new_head(task, targets, data):

@@ -40,7 +40,7 @@ class Evaluation:
 
     task: str | None
     samples: int
-    loss: float
+    loss: float | None  # None for a task that does not learn
     accuracy: float | None = None
     metrics: Measures = field(default_factory=dict)  # any others, named as by `combined`
     loss_name: str | None = field(default=None, repr=False)
@@ -75,8 +75,8 @@ class Evaluation:
 
     @property
     def measures(self) -> dict[str, float]:
-        accuracy = {} if self.accuracy is None else {"accuracy": self.accuracy}
-        return {"loss": self.loss, **accuracy, **self.metrics}
+        found = {"loss": self.loss, "accuracy": self.accuracy, **self.metrics}
+        return {name: it for name, it in found.items() if it is not None}
 
 
 def without_repeats(measures: Measures) -> dict[str, float]:
@@ -91,7 +91,8 @@ def combined(outputs: Mapping[str, Measures], loss_weights: Sequence[float]) -> 
     `loss` is the weighted sum, and `accuracy` is there if just one output has one.
     """
     each = list(outputs.values())
-    whole = {"loss": sum(it["loss"] * by for it, by in zip(each, loss_weights, strict=True))}
+    losses = [it["loss"] * by for it, by in zip(each, loss_weights, strict=True) if "loss" in it]
+    whole = {"loss": sum(losses)} if losses else {}
     if len(each) == 1:
         return {**each[0], **whole}
     if len(accuracies := [it["accuracy"] for it in each if "accuracy" in it]) == 1:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cnndsl
+from cnndsl.boxes import from_centres
 from cnndsl.plugging.registry import installed
 
 
@@ -64,15 +65,16 @@ def saved(folder, text, **more):
 
 
 def opencv_outputs(path, weights, pixels):
-    """Channels last. A head's raw map is what OpenCV permutes before it decodes it."""
+    """Channels last. Of heads: the corners, and the scores, of which OpenCV zeroes the low."""
     cv2 = pytest.importorskip("cv2")
     if not hasattr(cv2.dnn, "readNetFromDarknet"):
         pytest.skip("OpenCV 5 reads no Darknet files")
     net = cv2.dnn.readNetFromDarknet(str(path), str(weights))
     net.enableWinograd(False)
     net.setInput(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)) / np.float32(255))
-    if heads := [name for name in net.getLayerNames() if name.startswith("permute")]:
-        return list(net.forward(heads))
+    if heads := [name for name in net.getLayerNames() if net.getLayer(name).type == "Region"]:
+        rows = np.concatenate(net.forward(heads))
+        return [from_centres(rows[:, :4]), rows[:, 5:]]
     return [np.moveaxis(net.forward(), 1, -1)]
 
 
@@ -84,7 +86,11 @@ def assert_agrees(path, weights, pixels=None, backend="numpy", oracle=None):
         pixels = np.random.default_rng(0).integers(0, 256, (1, *model.input_shape)).astype("f")
     found = model(pixels)
     expected = opencv_outputs(oracle or path, weights, pixels)
-    for ours, theirs in zip(found if isinstance(found, tuple) else [found], expected, strict=True):
+    pairs = [(found, expected[0])]
+    if model.metadata.task == "darknet":
+        corners, scores = expected
+        pairs = [(found[0, :, :4], corners), (found[0, :, 4:] * (scores > 0), scores)]
+    for ours, theirs in pairs:
         assert ours.squeeze().shape == theirs.squeeze().shape
         assert np.ptp(theirs) > 1e-4
         tolerance = 1e-4 * np.abs(theirs).max()

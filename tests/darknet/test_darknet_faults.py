@@ -127,8 +127,13 @@ def test_the_command_keeps_the_head_and_the_names(cli, tmp_path):
     cli("import", path, *flags, "-o", tmp_path / "net.cnn")
     (output,) = cnndsl.load(tmp_path / "net.cnn", backend="numpy").metadata.outputs
     assert output.classes == ("cat", "dog")
-    wanted = {"head": "yolo", "anchors": [[10, 14], [23, 27]], "mask": [0], "scale_x_y": 1}
-    assert wanted.items() <= output.settings.items()
+    assert output.task == "darknet"
+    assert "yolo [[10, 14]]" in (tmp_path / "net.cnn").read_text()
+
+
+def test_letter_box_is_applied(tmp_path):
+    path, weights = saved(tmp_path, DETECTOR.replace("[net]", "[net]\nletter_box=1"))
+    assert read(path, weights=weights)[1].metadata.fitting.mode == "letterbox"
 
 
 def test_the_command_writes_only_what_it_has(cli, tmp_path):

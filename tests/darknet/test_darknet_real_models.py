@@ -33,7 +33,8 @@ def test_it_is_short_and_agrees(name, shared_data, tmp_path):
     if name != "alexnet":  # a smaller image, for speed
         written = re.sub(r"(?m)^(height|width)=.*", r"\1=96", written)
     # A softmax would hide all but the largest score.
-    written = written.split("[softmax]")[0]
+    written = re.sub(r"(?m)^thresh *=.*", "", written.split("[softmax]")[0])
+    written = re.sub(r"\[(yolo|region)\]", r"\g<0>\nthresh=0", written)  # or OpenCV zeroes scores
     (tmp_path / "oracle.cfg").write_text(subsampled(written) if name == "resnet18" else written)
     assert_agrees(*saved(tmp_path, written), backend="numba", oracle=tmp_path / "oracle.cfg")
 
@@ -45,15 +46,20 @@ def test_trained_detector(backend, shared_data):
     assert_agrees(path, path.with_suffix(".weights"), np.asarray(photo, "f")[None], backend)
 
 
-def test_the_stored_classes_name_the_dog(shared_data, cli, tmp_path):
+def test_the_boxes_on_the_dog_are_those_of_opencv(shared_data, cli, tmp_path):
+    cv2 = pytest.importorskip("cv2")
     path = shared_data / "darknet" / "yolo-fastest-1.1.cfg"
-    weights, names = path.with_suffix(".weights"), path.with_name("coco.names")
-    cli("import", path, "--weights", weights, "--classes", names, "-o", tmp_path / "net.cnn")
-    model = cnndsl.load(tmp_path / "net.cnn", backend="numpy")
-    photo = Image.open(path.with_name("dog.jpg")).resize((320, 320))
-    seen = set()
-    for raw, output in zip(model(np.asarray(photo)[None]), model.metadata.outputs, strict=True):
-        boxes = 1 / (1 + np.exp(-raw.reshape(-1, 5 + output.settings["classes"])))
-        seen |= {output.classes[at] for at in np.nonzero(boxes[:, 4:5] * boxes[:, 5:] > 0.5)[1]}
-    assert {"dog", "car"} <= seen
-    assert len(seen) < 6
+    weights, photo = path.with_suffix(".weights"), path.with_name("dog.jpg")
+    flags = "--weights", weights, "--classes", path.with_name("coco.names")
+    cli("import", path, *flags, "-o", tmp_path / "net.cnn")
+    (found,) = cnndsl.load(tmp_path / "net.cnn", backend="numpy").predict(photo)
+    oracle = cv2.dnn.DetectionModel(str(path), str(weights))
+    oracle.setInputParams(1 / 255, (320, 320), swapRB=True)
+    theirs = zip(*oracle.detect(cv2.imread(str(photo)), 0.25, 0.45), strict=True)
+    theirs = sorted(theirs, key=lambda each: -each[1])
+    assert {"dog", "car", "bicycle"} <= {each["label"] for each in found.answer["boxes"]}
+    for ours, (place, score, (x, y, width, height)) in zip(found.answer["boxes"], theirs, strict=True):
+        assert ours["class"] == place
+        # Resized pixels differ by a level, and OpenCV cuts a box's centre and size to whole pixels.
+        assert ours["score"] == pytest.approx(score, abs=0.01)
+        assert ours["box"] == pytest.approx([x, y, x + width, y + height], abs=2)

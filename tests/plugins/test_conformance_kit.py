@@ -39,6 +39,7 @@ ARGUMENTS = {
     "crop": ["1"],
     "attention": ["heads=2", "bias=false"],
     "coords": ["", "radius=true"],
+    "yolo": ["[[2, 3]]", "[[9, 5]] stride=4 softmax=true", "[[1, 2]] scale=2 squashed=true"],
     "detect": ["classes=3 { id, maxpool 2 }", "1 { id }"],
     "embedding": ["11 3"],
     "matmul": ["{ id, tanh | transpose [0, 2, 1] }"],
@@ -54,7 +55,8 @@ STAGES = [
 @pytest.mark.parametrize(("layer", "stage"), STAGES)
 def test_built_in_layers_conform(layer, stage):
     values = (0.5, 2) if stage in POSITIVE else (-2, 2)
-    check_layer(layer, None if stage == layer.name else stage, (8, 6, 4), values=values)
+    shape = (8, 6, 7 if layer.name == "yolo" else 4)
+    check_layer(layer, None if stage == layer.name else stage, shape, values=values)
 
 
 @pytest.mark.parametrize("name", ["numpy", "numba", "torch"])

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from cnndsl import Metadata, Registry, Weights
+from cnndsl.data.fitting import Fitting
 from cnndsl.errors import Error, LimitError, ShapeError, nearest
 from cnndsl.importing import (
     GivenShapes,
@@ -17,7 +17,7 @@ from cnndsl.importing import (
 )
 from cnndsl.ops import Shape
 from cnndsl_plugins.darknet.config import Section, read_sections
-from cnndsl_plugins.darknet.heads import HEADS, described, head_settings
+from cnndsl_plugins.darknet.heads import HEADS, head
 from cnndsl_plugins.darknet.layers import LAYERS
 from cnndsl_plugins.darknet.net import Net
 from cnndsl_plugins.darknet.weights_file import WeightsFile
@@ -25,7 +25,7 @@ from cnndsl_plugins.darknet.weights_file import WeightsFile
 # Options that act only in training, or only on how Darknet itself runs.
 _OF_ANY_SECTION = """burnin_update clip dont_update dontsave learning_rate onlyforward smooth
     stopbackward stream train_only_bn wait_stream"""
-_OF_A_HEAD = """absolute bias_match class_scale cls_normalizer coord_scale
+_OF_A_HEAD = """absolute beta_nms bias_match class_scale cls_normalizer coord_scale
     counters_per_class delta_normalizer focal_loss ignore_thresh iou_loss iou_normalizer iou_thresh
     iou_thresh_kind jitter label_smooth_eps mask_scale max max_delta noobject_scale obj_normalizer
     object_scale objectness_smooth random rescore resize show_details thresh truth_thresh"""
@@ -36,8 +36,6 @@ _HARMLESS = {
     "dropout": "dropblock dropblock_size_abs dropblock_size_rel",
     "cost": "noobj ratio scale thresh type",
 }
-
-Settings = dict[str, Any]
 
 
 def read_model(
@@ -52,23 +50,21 @@ def read_model(
     # Darknet's pixels run from 0 to 1.
     image = stages.add_input("input", _input_shape(top, input_shape), std=255.0)
     net = Net(stages, WeightsFile(weights), image)
-    heads = [head for section in layers if (head := _add(net, section))]
+    heads = [found for section in layers if (found := _add(net, section))]
     net.weights.check(path)
 
-    letter_box = top.flag("letter_box")
     metadata = Metadata()
-    for index, (stage, settings) in enumerate(heads):
-        name = f"{settings['head']}{index + 1}"
-        settings["letter_box"] = letter_box
-        stages.add_output(name, stage)
-        stages.notes.append(described(name, settings))
-        names = _names(classes, settings["classes"], path)
-        metadata = metadata.with_output(index, settings=settings, classes=names)
+    if heads:
+        if len({each.shape[-1] for each in heads}) > 1:
+            raise Error(f"the heads of {path} differ in `classes`")
+        stages.add_output("boxes", net.add("concat", *heads, axis=0) if heads[1:] else heads[0])
+        fitting = Fitting("letterbox" if top.flag("letter_box") else "stretch", antialias=False)
+        names = _names(classes, heads[0].shape[-1] - 4, path)
+        metadata = metadata.with_input(fitting=fitting).with_output(task="darknet", classes=names)
     if last := net.outputs[-1]:
+        names = _names(classes, last.shape[-1], path)
+        metadata = metadata.with_output(len(stages.outputs), classes=names)
         stages.add_output("output", last)
-        metadata = metadata.with_output(len(heads), classes=_names(classes, last.shape[-1], path))
-    if letter_box:
-        stages.notes.append("It was trained on letterboxed images, and is given stretched ones.")
     _note_unused(net, layers)
     try:
         simplify(stages)
@@ -87,9 +83,9 @@ def _input_shape(top: Section, given: GivenShapes | None) -> Shape:
     return whole_shape((*given, top.whole("channels")) if len(given) == 2 else given, 2)
 
 
-def _add(net: Net, section: Section) -> tuple[Stage, Settings] | None:
-    """Add a section's stages. A head gives the map that it reads, and its settings."""
-    head, output = None, None
+def _add(net: Net, section: Section) -> Stage | None:
+    """Add a section's stages. A head gives its own."""
+    found, output = None, None
     if section.kind not in (*LAYERS, *HEADS):
         known = sorted((*LAYERS, *HEADS))
         guess = nearest(section.kind[:60], known)
@@ -98,15 +94,14 @@ def _add(net: Net, section: Section) -> tuple[Stage, Settings] | None:
     section.only(dontload=0, dontloadscales=0, numload=0)
     try:
         if section.kind in HEADS:
-            stage = net.last_map(section)
-            head = stage, head_settings(section, stage.shape)
+            found = head(net, section)
         else:
             output = LAYERS[section.kind](net, section)
     except (ShapeError, LimitError) as error:
         raise section.error(f"does not fit: {error.message}") from error
     section.finish(f"{_OF_ANY_SECTION} {_HARMLESS.get(section.kind, '')}".split())
     net.outputs.append(output)
-    return head
+    return found
 
 
 def _names(classes: Sequence[str], count: int, path: Path) -> tuple[str, ...] | None:

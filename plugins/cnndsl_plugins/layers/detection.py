@@ -1,13 +1,14 @@
-"""The detection head, which proposes one box from each cell of each map, with no anchors."""
+"""Detection heads: `detect`, which needs no anchors, and Darknet's."""
 
 from math import log
 
 import numpy as np
 
-from cnndsl import Branches, Count, Scope, layer_in, limits, ops
-from cnndsl.ops import Array, Shape, Tensor, show_shape
+from cnndsl import Branches, Count, Numbers, Positive, Scope, layer_in, limits, ops
+from cnndsl.ops import BATCH, Array, Shape, Tensor, show_shape
 
 _PRIOR = 0.01  # each class's first probability, low since nearly every cell is background
+_BOX = 5  # x, y, width, height and objectness, which come before an anchor's class scores
 
 
 def _first_bias(random: "np.random.Generator", shape: Shape) -> Array:
@@ -40,3 +41,57 @@ def detect(scope: Scope, maps: Branches, /, classes: Count) -> Tensor:
         window = ops.Window.over(x.size, (1, 1), (1, 1), (0, 0, 0, 0), (1, 1))
         predictions.append(ops.Conv(window, 1)(x, weight) + bias)
     return ops.Detections()(*predictions)
+
+
+@layer_in("other", "yields")
+def yolo(
+    scope: Scope,
+    x: Tensor,
+    /,
+    anchors: Numbers,
+    *,
+    stride: Numbers | None = None,
+    scale: Positive = 1,
+    softmax: bool = False,
+    squashed: bool = False,
+) -> Tensor:
+    """Turn the map of a Darknet head into the rows that `detect` gives, one per cell and anchor.
+
+    `anchors` are widths and heights: in cells, or in pixels if `stride` gives a cell's side, or
+    its width and height. `scale` lets a centre reach past its cell. YOLOv2 takes a `softmax` of the
+    classes, and the map of Scaled-YOLOv4 is already `squashed` by a sigmoid.
+    """
+    cell = np.ones(1) if stride is None else stride
+    scope.require(
+        anchors.shape[1:] == (2,) and cell.shape in ((), (1,), (2,)) and (cell > 0).all(),
+        "`yolo` needs a width and a height for each anchor, and one or two strides above 0",
+        help="write them as in `yolo [[10, 14], [23, 27]] stride=16`",
+        code="bad-argument",
+    )
+    scope.require(
+        x.is_image and x.channels % len(anchors) == 0 and x.channels > _BOX * len(anchors),
+        f"`yolo` needs a map of {len(anchors)} anchors x ({_BOX} + classes) channels, and gets "
+        f"{show_shape(x.shape)}",
+    )
+    (height, width), each = x.size, x.channels // len(anchors)
+    scope.require(
+        height * width <= limits.FIXED_VALUES,
+        f"`yolo` takes at most {limits.FIXED_VALUES:,} cells",
+        code="limit",
+    )
+    cells = ops.reshape(x, (BATCH, height * width, len(anchors), each))
+
+    def part(start: int, stop: int) -> Tensor:
+        return ops.Slice(3, start, stop)(cells)
+
+    def chance(start: int, stop: int) -> Tensor:
+        return part(start, stop) if squashed else ops.sigmoid(part(start, stop))
+
+    places = np.indices((height, width))[::-1].reshape(2, -1, 1).transpose(1, 2, 0)
+    centre = chance(0, 2) * scale + ops.constant(places - (scale - 1) / 2)
+    growth = part(2, 4) * part(2, 4) * 4 if squashed else ops.exp(part(2, 4))
+    half = growth * ops.constant(anchors / cell / 2)
+    corners = ops.concat(centre - half, centre + half) / ([width, height] * 2)
+    classes = ops.softmax(part(_BOX, each)) if softmax else chance(_BOX, each)
+    rows = ops.concat(corners, classes * chance(4, _BOX))
+    return ops.reshape(rows, (BATCH, height * width * len(anchors), each - 1))

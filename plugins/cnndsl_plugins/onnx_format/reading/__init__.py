@@ -7,6 +7,7 @@ from cnndsl.importing import GivenShapes, simplify, write_network
 from cnndsl_plugins.onnx_format.properties import from_properties, takes_bgr
 from cnndsl_plugins.onnx_format.reading.file import open_model
 from cnndsl_plugins.onnx_format.reading.translate import translate
+from cnndsl_plugins.onnx_format.reading.ultralytics import as_detector
 
 _UNSCALED = (
     "Images arrive as 0 to 255. If it was trained otherwise, give `input` a `mean=` and `std=`."
@@ -20,6 +21,7 @@ def read_model(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weight
         exported = from_properties(properties)
         stages = translate(model, path.parent, input_shape, exported)
         simplify(stages)
+        metadata = exported.metadata if exported else as_detector(properties, stages)
         if not exported and any(it.dims == 2 and not it.arguments for it in stages.inputs.values()):
             stages.notes.append(_UNSCALED)
         orders = [it.fitting.order for it in exported.metadata.inputs] if exported else []
@@ -30,6 +32,6 @@ def read_model(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weight
             is_bgr = orders[at : at + 1] == ["bgr"] if exported else is_declared
             if is_bgr and stage.dims == 2 and stage.shape[-1] in (3, 4):
                 stage.arguments["order"] = "bgr"
-        return write_network(stages, str(path), exported.metadata if exported else None)
+        return write_network(stages, str(path), metadata)
     except Error as error:
         raise Error(f"cannot import {path}: {error.message}", error.help) from error
