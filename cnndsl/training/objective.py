@@ -117,7 +117,7 @@ def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | N
             "give a folder with a folder per class, or give targets; for files named as cat.1.jpg "
             "is, pass `--label name`",
         )
-    if task.classes and not targets.shape:
+    if task.classes and (task.takes_boxes or not targets.shape):
         _require_known_numbering(task, targets)
     is_new, targets = not task.classes, task.prepare(targets)
     task.classes = targets.classes or targets.names

@@ -37,7 +37,10 @@ CASES = {
     "head": ([conv(14, 1, "", "linear"), HEAD], "[[23, 27], [37, 58]] stride=1 scale=1.05"),
     "head of oblong cells": ([conv(14, 3, "stride=2", "linear"), HEAD], "stride=[2.66"),
     "head of Scaled-YOLOv4": ([conv(14, 1, "", "logistic"), f"{HEAD} new_coords=1"], "squashed"),
-    "region": ([conv(8, 1, "", "linear"), "region anchors=1,2 classes=3 softmax=1"], "softmax=true"),
+    "region": (
+        [conv(8, 1, "", "linear"), "region anchors=1,2 num=1 classes=3 softmax=1"],
+        "softmax=true",
+    ),
     **{name: ([conv(4, 3, "", name)], name) for name in ("mish", "tanh", "relu")},
     "swish": ([conv(4, 3, "", "swish")], "silu"),
 }

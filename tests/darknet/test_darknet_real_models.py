@@ -58,7 +58,9 @@ def test_the_boxes_on_the_dog_are_those_of_opencv(shared_data, cli, tmp_path):
     theirs = zip(*oracle.detect(cv2.imread(str(photo)), 0.25, 0.45), strict=True)
     theirs = sorted(theirs, key=lambda each: -each[1])
     assert {"dog", "car", "bicycle"} <= {each["label"] for each in found.answer["boxes"]}
-    for ours, (place, score, (x, y, width, height)) in zip(found.answer["boxes"], theirs, strict=True):
+    for ours, (place, score, (x, y, width, height)) in zip(
+        found.answer["boxes"], theirs, strict=True
+    ):
         assert ours["class"] == place
         # Resized pixels differ by a level, and OpenCV cuts a box's centre and size to whole pixels.
         assert ours["score"] == pytest.approx(score, abs=0.01)

@@ -134,7 +134,7 @@ def _label_files(
     """The one format that the labels are in, and its files."""
     keys, held = set(map(_key, map(stem_of, images))), {}
     for name in [form] if form else FORMATS:
-        files = [it for it in others if suffix_of(it) == FORMATS[name]]
+        files = [it for it in others if suffix_of(it) == FORMATS[name] and "README." not in it]
         if name == "coco":  # COCO itself has captions and keypoints beside its instances.
             files = [it for it in files if Path(it).name.startswith("instances")] or files
             files = list(filter(is_coco, files))

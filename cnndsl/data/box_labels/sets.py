@@ -65,6 +65,7 @@ def from_box_labels(
     inputs = CachedFiles(paths, read := SampleReader(shape, fitting), cache_bytes, progress)
     read.report()
     found = {name for each in drawn.values() for name in each.names}
+    numbered = () if part.coco else tuple(classes)
     classes = tuple(dict.fromkeys(classes or sorted(found, key=natural_order)))
     places, rows = {name: at for at, name in enumerate(classes)}, []
     view = view or ("upright" if layout.yaml else None)  # as Ultralytics reads them
@@ -79,7 +80,7 @@ def from_box_labels(
         is_seen = boxes.area(own) > 0
         remarks.count("boxes that the crop leaves out", image, (~is_seen).sum())
         rows.append(own[is_seen].astype(np.float32))
-    targets = BoxTargets(part.source, BoxRows(rows), classes) if found else None
+    targets = BoxTargets(part.source, BoxRows(rows), classes, names=numbered) if found else None
     data = Dataset(part.source, (inputs,), (targets,), paths, fitting=fitting, path=path)
     return replace(data, notes=(*notes, *remarks.notes))
 
@@ -135,6 +136,9 @@ def _from_files(
             faults.append(error_line(error))
     if faults:
         raise unreadable(faults, len(files))
+    if is_yolo and not names:
+        last = max((int(name) for each in drawn.values() for name in each.names), default=0)
+        names = tuple(map(str, range(last + 1)))
     return drawn, names
 
 

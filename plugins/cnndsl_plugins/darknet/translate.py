@@ -60,7 +60,8 @@ def read_model(
         stages.add_output("boxes", net.add("concat", *heads, axis=0) if heads[1:] else heads[0])
         fitting = Fitting("letterbox" if top.flag("letter_box") else "stretch", antialias=False)
         names = _names(classes, heads[0].shape[-1] - 4, path)
-        metadata = metadata.with_input(fitting=fitting).with_output(task="darknet", classes=names)
+        metadata = metadata.with_output(task="darknet", classes=names, settings={"numbered": True})
+        metadata = metadata.with_input(fitting=fitting)
     if last := net.outputs[-1]:
         names = _names(classes, last.shape[-1], path)
         metadata = metadata.with_output(len(stages.outputs), classes=names)

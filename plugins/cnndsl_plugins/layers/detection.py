@@ -63,7 +63,7 @@ def yolo(
     """
     cell = np.ones(1) if stride is None else stride
     scope.require(
-        anchors.shape[1:] == (2,) and cell.shape in ((), (1,), (2,)) and (cell > 0).all(),
+        anchors.shape[1:] == (2,) and cell.shape in ((), (1,), (2,)) and all(cell.ravel() > 0),
         "`yolo` needs a width and a height for each anchor, and one or two strides above 0",
         help="write them as in `yolo [[10, 14], [23, 27]] stride=16`",
         code="bad-argument",

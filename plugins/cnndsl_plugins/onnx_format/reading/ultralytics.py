@@ -21,7 +21,7 @@ def as_detector(properties: Mapping[str, str], stages: Stages) -> Metadata | Non
         return None
     next(iter(stages.inputs.values())).arguments.setdefault("std", 255.0)
     metadata = Metadata().with_input(fitting=Fitting("letterbox", antialias=False))
-    return metadata.with_output(task="ultralytics", classes=names)
+    return metadata.with_output(task="ultralytics", classes=names, settings={"numbered": True})
 
 
 def _names(written: str) -> tuple[str, ...]:

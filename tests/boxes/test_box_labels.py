@@ -1,0 +1,355 @@
+"""YOLO, VOC and COCO labels, laid out as the labelling tools save them."""
+
+import json
+import random
+import tarfile
+import tracemalloc
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from label_files import coco, converted_bccd, voc, yolo
+from PIL import Image
+
+import cnndsl
+from cnndsl import boxes, limits
+from cnndsl.data.array_sets import from_arrays
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.loading import load_dataset, parts_of
+
+SIZE, NAMES = (20, 40), ["cat", "no"]
+A, B = [("cat", 4, 2, 14, 12), ("no", 20, 0, 40, 20)], [("no", 1, 2, 3, 4)]
+ROWS = {"a": [[4, 2, 14, 12, 0], [20, 0, 40, 20, 1]], "b": [[1, 2, 3, 4, 1]]}
+TXT_A, TXT_B, XML_A, XML_B = yolo(A, SIZE, NAMES), yolo(B, SIZE, NAMES), voc(A, SIZE), voc(B, SIZE)
+LIST, PHOTO = "cat\nno\n", None
+
+
+def saved(folder, files):
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if content is PHOTO:
+            Image.new("RGB", SIZE[::-1]).save(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def load(path, shape=(*SIZE, 3), fitting=None, **more):
+    return load_dataset(path, shape, fitting, boxes=True, **more)
+
+
+def rows_of(data):
+    y = data.batch(np.arange(len(data)))[1].astype(float).round(2)
+    return [rows[rows[:, 4] != -1].tolist() for rows in y]
+
+
+def json_of(name, objects):
+    return coco({name: objects}, SIZE, NAMES)
+
+
+# Each has image `a` to train on, and `b` held out.
+LAYOUTS = {
+    "Ultralytics": {
+        "data.yaml": "path: /elsewhere/pets\ntrain: images/train\nval: [images/val]\ntest:\n"
+        "names:\n  1: no\n  0: cat\ndownload: |\n  raise SystemExit",
+        "images/train/a.jpg": PHOTO,
+        "labels/train/a.txt": TXT_A,
+        "labels/train.cache": "x",
+        "images/val/b.jpg": PHOTO,
+        "labels/val/b.txt": TXT_B,
+        "runs/train/batch.jpg": PHOTO,
+    },
+    "Roboflow's YOLO": {
+        "data.yaml": "\ufeffnames: [cat, 'no']\r\nnc: 2\r\ntrain: ../train/images\r\n"
+        "val: ../valid/images\r\ntest: ../test/images",
+        "train/images/a.rf.1.jpg": PHOTO,
+        "train/labels/a.rf.1.txt": f"\ufeff{TXT_A}\r\n",
+        "valid/images/b.jpg": PHOTO,
+        "valid/labels/b.txt": TXT_B,
+        "README.roboflow.txt": "x",
+    },
+    "CVAT's Ultralytics": {
+        "data.yaml": "names: {0: cat, 1: no}\npath: .\ntrain: train.txt\nval: val.txt",
+        "train.txt": "data/images/train/1.png",
+        "val.txt": "data/images/val/1.png",
+        "images/train/1.png": PHOTO,
+        "labels/train/1.txt": TXT_A,
+        "images/val/1.png": PHOTO,
+        "labels/val/1.txt": TXT_B,
+    },
+    "CVAT's Darknet": {
+        "obj.names": LIST,
+        "obj.data": "classes = 2",
+        "train.txt": "data/obj_train_data/a.jpg",
+        "obj_train_data/a.jpg": PHOTO,
+        "obj_train_data/a.txt": TXT_A,
+        "obj_valid_data/b.jpg": PHOTO,
+        "obj_valid_data/b.txt": TXT_B,
+        "valid.txt": "C:\\data\\obj_valid_data\\b.jpg\r\n",
+    },
+    "labelImg's YOLO, with a list in each part": {
+        "train/a.JPG": PHOTO,
+        "train/a.txt": TXT_A,
+        "train/classes.txt": LIST,
+        "test/b.jpg": PHOTO,
+        "test/b.txt": TXT_B,
+        "test/classes.txt": LIST,
+    },
+    "folders named by part and role": {
+        "train_images/a.jpg": PHOTO,
+        "train_labels/a.txt": TXT_A,
+        "classes.txt": LIST,
+        "test_images/a.jpg": PHOTO,
+        "test_labels/a.txt": TXT_B,
+    },
+    "VOCdevkit": {
+        f"VOC2007/{name}": content
+        for name, content in {
+            "JPEGImages/a.jpg": PHOTO,
+            "Annotations/a.xml": XML_A,
+            "JPEGImages/b.jpg": PHOTO,
+            "Annotations/b.xml": f"\ufeff{XML_B}",
+            "ImageSets/Main/trainval.txt": "a\r\n",
+            "ImageSets/Main/test.txt": "b\n",
+            "ImageSets/Main/cat_train.txt": "a 1",
+            "ImageSets/Segmentation/train.txt": "b",
+            "SegmentationClass/a.png": PHOTO,
+        }.items()
+    },
+    "Roboflow's VOC": {
+        "train/a.jpg": PHOTO,
+        "train/a.xml": XML_A,
+        "README.dataset.txt": "x",
+        "valid/b.jpg": PHOTO,
+        "valid/b.xml": XML_B,
+    },
+    "Roboflow's COCO": {
+        "train/1.jpg": PHOTO,
+        "train/_annotations.coco.json": json_of("1.jpg", A),
+        "valid/1.jpg": PHOTO,
+        "valid/_annotations.coco.json": json_of("1.jpg", B),
+    },
+    "COCO": {
+        "train2017/a.jpg": PHOTO,
+        "annotations/instances_train2017.json": json_of("a.jpg", A),
+        "val2017/b.jpg": PHOTO,
+        "annotations/instances_val2017.json": json_of("b.jpg", B),
+        "annotations/person_keypoints_val2017.json": json_of("b.jpg", []),
+    },
+    "COCO files that share a folder of images": {
+        "images/a.jpg": PHOTO,
+        "train.json": json_of("/home/me/images/a.jpg", A),
+        "images/b.jpg": PHOTO,
+        "val.json": json_of("images\\b.jpg", B),
+    },
+}
+
+
+@pytest.mark.parametrize("files", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("is_relative", [False, True])
+def test_layouts(files, is_relative, tmp_path, monkeypatch):
+    monkeypatch.chdir(saved(tmp_path / "test set", files))
+    path = "." if is_relative else tmp_path / "test set"
+    training, held = load(path), load(path, part="test")
+    assert len(parts_of(path, boxes=True)) == 2
+    assert training.classes == ("cat", "no") and rows_of(training) == [ROWS["a"]]
+    assert not any("without an image" in note for note in training.notes)
+    assert held.targets[0].with_classes(NAMES).batch([0]).round(2).tolist() == [ROWS["b"]]
+
+
+@pytest.mark.parametrize(
+    ("layout", "inner"),
+    [
+        ("Ultralytics", "data.yaml"),
+        ("Ultralytics", "images/val"),
+        ("Roboflow's YOLO", "valid/images"),
+        ("Roboflow's COCO", "valid"),
+        ("COCO", "annotations/instances_val2017.json"),
+    ],
+)
+def test_a_part_or_its_file_may_be_given(layout, inner, tmp_path):
+    assert rows_of(load(saved(tmp_path, LAYOUTS[layout]) / inner, part="test")) == [ROWS["b"]]
+
+
+def test_bccd_is_the_same_in_every_format(shared_data, tmp_path):
+
+    with tarfile.open(shared_data / "bccd.tar.gz") as archive:
+        archive.extractall(tmp_path / "voc", filter="data")
+    converted_bccd(next(tmp_path.glob("voc/**/Annotations")).parent, tmp_path)
+    first, *others = (load(tmp_path / it, (96, 96, 3)) for it in ("voc", "yolo", "coco"))
+    assert len(first) == 292 and first.classes == ("Platelets", "RBC", "WBC")
+    for data in (first, *others):
+        assert data.classes == first.classes
+        assert "boxes with no area in the image, left out: 2," in "".join(data.notes)
+        ours, theirs = (it.targets[0].batch(np.arange(292)) for it in (data, first))
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_nothing_is_left_out_unsaid(tmp_path):
+    objects = [*B, *B, ("cat", 5, 5, 5, 9), ("cat", 30, -6, 50, 10), ("cat", 50, 0, 60, 9)]
+    files = {"images/a.jpg": PHOTO, "labels/a.txt": yolo(objects, SIZE, NAMES)}
+    files |= {"images/b.jpg": PHOTO, "labels/b.txt": "", "images/c.jpg": PHOTO}
+    files |= {"images/d.jpg": PHOTO, "labels/d.txt": "0 .1 .1 .5 .2 .25 .6", "labels/e.txt": TXT_A}
+    data = load(saved(tmp_path, files | {"plots/loss.png": PHOTO}))
+    assert data.classes == ("0", "1")
+    assert rows_of(data) == [[[1, 2, 3, 4, 1], [30, 0, 40, 10, 0]], [], [], [[4, 2, 20, 12, 0]]]
+    wanted = ["e.txt is without an image", "loss.png is in a folder with no labels", "empty: 1"]
+    wanted += ["image, left out: 2", "edge: 1", "repeated boxes, left out: 1", "around them: 1"]
+    for words, note in zip(wanted, data.notes, strict=True):
+        assert words in note
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.xml": voc(A, SIZE, "<difficult>1</difficult><part><name>ear</name></part>")},
+        {"a.json": coco({"a.jpg": A}, SIZE, NAMES, iscrowd=1)},
+    ],
+)
+def test_crowds_keep_their_class_when_classes_are_matched(files, tmp_path):
+    (targets,) = load(saved(tmp_path, {"a.jpg": PHOTO, **files})).targets
+    assert boxes.crowd(targets.batch([0])[0, :, 4]).tolist() == [0, 1]
+    matched = targets.with_classes(["no", "dog", "cat"]).with_classes(["cat", "x", "dog", "no"])
+    assert boxes.crowd(matched.batch([0])[0, :, 4]).tolist() == [0, 3]
+
+
+def test_coco_polygons_headings_and_missing_images(tmp_path):
+    more = {"bbox": [], "segmentation": [[1, 2, 3, 2, 2, 3], [2, 4, 2, 3, 3, 3]]}
+    fields = json.loads(coco({"a.jpg": B, "../../gone.jpg": B}, SIZE, NAMES, **more))
+    fields["categories"] = [it | {"supercategory": "pets"} for it in fields["categories"]]
+    fields["categories"].append({"id": 0, "name": "pets", "supercategory": "none"})
+    saved(tmp_path, {"gone.jpg": PHOTO})
+    data = load(saved(tmp_path / "x/y", {"a.jpg": PHOTO, "result.json": json.dumps(fields)}))
+    assert data.classes == ("cat", "no") and rows_of(data) == [ROWS["b"]]
+    assert "gone.jpg" in data.notes[0]
+
+
+def test_boxes_follow_the_fitting_and_a_resized_image(tmp_path):
+    doubled = [(name, *(2 * it for it in box)) for name, *box in A]
+    saved(tmp_path, {"a.jpg": PHOTO, "a.xml": voc(doubled, (40, 80))})
+    assert rows_of(load(tmp_path, (20, 20, 3))) == [[[2, 6, 7, 11, 0], [10, 5, 20, 15, 1]]]
+    cropped = load(tmp_path, (20, 10, 3), Fitting("crop"))
+    assert rows_of(cropped) == [[[5, 0, 10, 20, 1]]]
+    assert "scaled: 1" in cropped.notes[0] and "crop leaves out: 1" in cropped.notes[1]
+
+
+@pytest.mark.parametrize("turn", range(2, 9))
+def test_boxes_drawn_before_an_exif_turn_are_turned(turn, tmp_path):
+    pixels, exif = np.zeros(SIZE, np.uint8), Image.Exif()
+    pixels[2:12, 4:14], exif[0x0112] = 255, turn
+    Image.fromarray(pixels).save(saved(tmp_path, {"a.xml": voc(A[:1], SIZE)}) / "a.png", exif=exif)
+    if turn < 5:  # The stated size does not tell.
+        with pytest.raises(cnndsl.Error, match="--label upright"):
+            load(tmp_path)
+        assert rows_of(load(tmp_path, label="voc,upright")) == [ROWS["a"][:1]]
+    x, y = load(tmp_path, (40, 40, 1), label="stored" if turn < 5 else None).batch([0])
+    rows, columns = np.nonzero(x[0, ..., 0] == 255)
+    assert y[0, 0].tolist() == [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1, 0]
+
+
+LAUGHS = "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}], x: [*a{n}]}}\n" for n in range(60))
+FAULTS = {
+    "no images with boxes": {"b.txt": TXT_A},
+    "line 2 has 6 numbers": {"a.txt": f"{TXT_B}0 .5 .5 .1 .1 .9"},
+    "holds 120, which is no fraction": {"a.txt": "0 120 30 10 10"},
+    "'cat' in place of a number": {"a.txt": "cat .5 .5 .1 .1"},
+    "'nan' in place of a number": {"a.txt": "0 nan .5 .1 .1"},
+    "class 1, which is not from 0 to 0": {"a.txt": TXT_A, "classes.txt": "cat"},
+    "line 2 is empty": {"a.txt": TXT_A, "classes.txt": "cat\n\ndog"},
+    "name the classes differently": {"a.txt": TXT_A, "classes.txt": LIST, "x.names": "no\ncat"},
+    "--label yolo": {"a.txt": TXT_A, "a.xml": XML_A},
+    "may be for": {"a.txt": TXT_A, "a.png": PHOTO},
+    "two labels": {"a.txt": TXT_A, "labels/a.txt": TXT_A},
+    "not there: `b`": {"a.txt": TXT_A, "train.txt": "a\nb"},
+    "says 20x20": {"a.xml": voc(B, (20, 20))},
+    "boxes outside that size": {"a.xml": voc(A, (10, 20))},
+    "object 1 has no <bndbox>": {"a.xml": XML_B.replace("bndbox", "robndbox")},
+    "DOCTYPE": {"a.xml": f'<!DOCTYPE a [<!ENTITY b SYSTEM "a.jpg">]>{XML_A}'},
+    "neither a name nor": {"data.yaml": f"a0: &a0 {{}}\n{LAUGHS}names: [*a60]"},
+    "does not number": {"data.yaml": "names: {1: cat}"},
+    "another count in `nc`": {"data.yaml": "names: [cat]\nnc: 2"},
+    "lost, which does not exist": {"a.txt": TXT_A, "data.yaml": f"names: {NAMES}\ntrain: lost"},
+    "cannot be read as YAML": {"data.yaml": "names: " + "[" * 999},
+    "give the one that you mean": {"x.json": json_of("a.jpg", A), "y.json": json_of("a.jpg", B)},
+    "for the category 11": {"x.json": json_of("a.jpg", B).replace('_id": 10', '_id": 11')},
+    "two entries": {"x.json": coco({"x/a.jpg": A, "y/a.jpg": B}, SIZE, NAMES)},
+    "limit of 10,000 boxes": {"a.txt": TXT_B * (limits.BOXES + 1)},
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_what_is_in_doubt_stops(message, tmp_path):
+    with pytest.raises(cnndsl.Error, match=message):
+        load(saved(tmp_path, {"a.jpg": PHOTO, **FAULTS[message]}))
+
+
+def test_a_yaml_tag_is_not_run(tmp_path):
+    tag = f"names: !!python/object/apply:os.mkdir ['{tmp_path}/made']"
+    load(saved(tmp_path, {"a.jpg": PHOTO, "a.txt": "0 .5 .5 .2 .2", "data.yaml": tag}))
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_damaged_labels_give_boxes_or_an_error(layout, tmp_path):
+    rng, files = random.Random(layout), LAYOUTS[layout]
+    saved(tmp_path, files)
+    pieces = [
+        "",
+        "-",
+        "0",
+        "9" * 400,
+        "1e999",
+        "null",
+        "[]",
+        "{}",
+        "\0",
+        "\n",
+        ".",
+        "/",
+        "true",
+        ":",
+    ]
+    for _ in range(60):
+        name = rng.choice([name for name, content in files.items() if content])
+        start = rng.randrange(len(text := files[name]))
+        damaged = text[:start] + rng.choice(pieces) + text[start + rng.choice([0, 1, 1, 3, 9]) :]
+        saved(tmp_path, {name: damaged})
+        with suppress(cnndsl.Error):
+            data = load(tmp_path, part=rng.choice(["train", "test"]))
+            for *box, place in rows_of(data)[0] if data.targets[0] else ():
+                assert 0 <= box[0] <= box[2] <= 40 and 0 <= box[1] <= box[3] <= 20
+                assert 0 <= place < len(data.classes)
+        saved(tmp_path, {name: text})
+
+
+def test_boxes_from_python():
+    x = np.zeros((3, *SIZE, 3))
+    data = from_arrays(x, [ROWS["a"], [], np.array(ROWS["b"])], boxes=True)
+    assert rows_of(data) == [ROWS["a"], [], ROWS["b"]] and data.classes == ("0", "1")
+    assert rows_of(from_arrays(x, data.batch([0, 1, 2])[1], boxes=True)) == rows_of(data)
+    assert data.named({None: NAMES}, "names").classes == ("cat", "no")
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (3, "lacks boxes for each image"),
+        ([[[1, 2, 3, 4]]], "five finite numbers"),
+        ([[[0, 0.5, 0.5, 0.2, 0.2]]], "no class's number"),
+        ([[[9, 9, 4, 4, 0]]], "ends before it starts"),
+        ([[[0.1, 0.1, 0.5, 0.5, 0]]], "larger than a pixel"),
+    ],
+)
+def test_other_forms_of_box_are_refused(y, message):
+    with pytest.raises(cnndsl.Error, match=message):
+        from_arrays(np.zeros((1, *SIZE, 3)), y, boxes=True)
+
+
+def test_one_crowded_image_does_not_pad_the_others():
+    crowded = np.random.default_rng(0).random((limits.BOXES, 5)) * [1, 1, 1, 1, 0] + [0, 0, 2, 2, 0]
+    x, y = np.zeros((500, 4, 4, 1), np.float32), [crowded, *[[[0, 0, 2, 2, 0]]] * 499]
+    tracemalloc.start()
+    data = from_arrays(x, y, boxes=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert data.target_shape == (limits.BOXES, 5) and peak < 10 * 2**20
