@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from math import prod
 from typing import Any
 
 import numba
 import numpy as np
 
-from cnndsl.data.arrays import Array
+from cnndsl.data.arrays import Array, Shape
 
 _FILL, _EDGE, _REFLECT = range(3)
+_MODES = {"edge": _EDGE, "reflect": _REFLECT}
+_index = np.uint64
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -24,65 +27,81 @@ def resampled(maps: Array, matrices: Array, gap: float | str) -> Array:
     count, axes = matrices.shape[:2]
     forward = np.tile(np.eye(4), (count, 1, 1))
     forward[:, :axes, [*range(axes), 3]] = matrices
-    shape = (count, *[1] * (3 - axes), *maps.shape[1 : 1 + axes], -1)
-    volumes = np.ascontiguousarray(maps, np.float32).reshape(shape)
-    mode, fill = (
-        ({"edge": _EDGE, "reflect": _REFLECT}[gap], 0) if isinstance(gap, str) else (_FILL, gap)
-    )
-    moved = np.empty_like(volumes)
-    _resample(volumes, np.linalg.inv(forward), mode, float(fill), maps.dtype.kind != "f", moved)
+    size = (1, 1, *maps.shape[1 : 1 + axes])[-3:]
+    rows = np.ascontiguousarray(maps, np.float32).reshape(count, -1)
+    mode, fill = (_MODES[gap], 0) if isinstance(gap, str) else (_FILL, gap)
+    channels = rows.shape[1] // prod(size)
+    # A tuple's length is known to the compiler, which then unrolls the loop over a few channels.
+    few = (0,) * channels if channels <= 4 else ()
+    moved, how = np.empty_like(rows), (mode, np.float32(fill), maps.dtype.kind != "f")
+    _resample(rows, (*size, channels), few, np.linalg.inv(forward), *how, moved)
     return moved.reshape(maps.shape).astype(maps.dtype, copy=False)
 
 
 @_compiled
-def _taps(at: float, length: int, mode: int, nearest: bool) -> tuple[Any, Any, Any]:
-    """The pixels on either side of a position along one axis, and the weight of the second."""
-    if mode == _REFLECT and not 0 <= at <= length:
-        at = length - abs(length - at + 2 * length * np.floor(at / (2 * length)))
-    at = min(max(at if nearest else at - 0.5, 0.0), length - 1.0)
-    first = int(at)
-    # Numba would test a signed index for counting from the end.
-    return (
-        np.uint64(first),
-        np.uint64(min(first + 1, length - 1)),
-        np.float32(0 if nearest else at - first),
-    )
+def _taps(at: float, length: int, mode: int, nearest: bool) -> tuple[Any, Any]:
+    """The first of the two pixels around a position on one axis, and the second's weight."""
+    if mode == _REFLECT:
+        at = length - abs(length - at + 2 * length * np.floor(at * (0.5 / length)))
+    at = min(max(np.floor(at) if nearest else at - 0.5, 0.0), length - 1.0)
+    first = min(np.floor(at), max(length - 2.0, 0.0))
+    return first, at - first
 
 
 @_compiled
-def _resample(maps: Array, back: Array, mode: int, fill: float, nearest: bool, out: Array) -> None:
-    """`back` takes a pixel of the result to where it comes from."""
-    count, depth, height, width, channels = maps.shape
-    for n, k, i in np.ndindex(count, depth, height):
-        to, row = back[n], out[n, k, i]
+def _resample(
+    rows: Array,
+    shape: Shape,
+    few: Shape,
+    back: Array,
+    mode: int,
+    fill: float,
+    nearest: bool,
+    out: Array,
+) -> None:
+    """`back` takes a pixel to where it comes from. The arithmetic has its own, vectorised loop."""
+    (depth, height, width), channels = shape[:3], len(few) or shape[3]
+    # These are unsigned, or Numba would test each index for counting from the end.
+    right, below = _index(channels * (width > 1)), _index(channels * width * (height > 1))
+    behind = channels * width * height
+    starts, weights = np.empty(width, np.int32), np.empty((3, width), np.float32)
+    for n, k, i in np.ndindex(len(rows), depth, height):
+        to, source, result = back[n], rows[n], out[n]
         x_step, y_step, z_step = to[0, 0], to[1, 0], to[2, 0]
         x_start = x_step / 2 + to[0, 1] * (i + 0.5) + to[0, 2] * (k + 0.5) + to[0, 3]
         y_start = y_step / 2 + to[1, 1] * (i + 0.5) + to[1, 2] * (k + 0.5) + to[1, 3]
         z_start = z_step / 2 + to[2, 1] * (i + 0.5) + to[2, 2] * (k + 0.5) + to[2, 3]
         for j in range(width):
             x, y, z = x_start + x_step * j, y_start + y_step * j, z_start + z_step * j
-            if mode == _FILL and not (0 <= x < width and 0 <= y < height and 0 <= z < depth):
+            left, weights[0, j] = _taps(x, width, mode, nearest)
+            top, weights[1, j] = _taps(y, height, mode, nearest)
+            front, weights[2, j] = _taps(z, depth, mode, nearest)
+            inside = (x >= 0) & (x < width) & (y >= 0) & (y < height) & (z >= 0) & (z < depth)
+            start = ((front * height + top) * width + left) * channels
+            starts[j] = start if inside | (mode != _FILL) else -1.0
+        place = _index((k * height + i) * width * channels)
+        for layer in range(min(depth, 2)):  # A volume blends the slices on either side.
+            for j in range(width):
+                at, to_at = _index(starts[j] + layer * behind), place + _index(j * channels)
+                across, down, deep, is_gap = (
+                    weights[0, j],
+                    weights[1, j],
+                    weights[2, j],
+                    starts[j] < 0,
+                )
                 for c in range(channels):
-                    row[j, c] = fill
-                continue
-            left, right, across = _taps(x, width, mode, nearest)
-            top, bottom, down = _taps(y, height, mode, nearest)
-            front, rear, deep = _taps(z, depth, mode, nearest)
-            for c in range(channels):
-                near = _bilinear(maps, n, front, top, bottom, left, right, c, down, across)
-                if deep:
-                    far = _bilinear(maps, n, rear, top, bottom, left, right, c, down, across)
-                    near += deep * (far - near)
-                row[j, c] = near
+                    value, here, there = fill, at + _index(c), to_at + _index(c)
+                    if not is_gap:
+                        upper = _blend(source[here], source[here + right], across)
+                        lower = _blend(source[here + below], source[here + below + right], across)
+                        value = _blend(upper, lower, down)
+                    result[there] = _blend(result[there], value, deep) if layer else value
 
 
 @_compiled
-def _bilinear(
-    maps: Array, n: int, k: int, i0: int, i1: int, j0: int, j1: int, c: int, di: float, dj: float
-) -> Any:
-    upper = maps[n, k, i0, j0, c] + dj * (maps[n, k, i0, j1, c] - maps[n, k, i0, j0, c])
-    lower = maps[n, k, i1, j0, c] + dj * (maps[n, k, i1, j1, c] - maps[n, k, i1, j0, c])
-    return upper + di * (lower - upper)
+def _blend(first: float, second: float, weight: float) -> Any:
+    """Exact at both ends, so that flips and shifts only copy."""
+    return (np.float32(1) - weight) * first + weight * second
 
 
 @_compiled

@@ -59,9 +59,11 @@ def test_masks_move_with_their_inputs(scale, size):
 
 
 @pytest.mark.parametrize("gap", ["0", "114", "edge", "reflect"])
-@pytest.mark.parametrize("size", [(9,), (5, 7), (4, 5, 6)])
-def test_copying_whole_pixels_is_the_same_as_resampling(size, gap):
-    x = noise(30, *size, 2).astype(np.float32)
+@pytest.mark.parametrize(
+    ("size", "channels"), [((9,), 12), ((5, 7), 1), ((1, 7), 3), ((4, 5, 6), 3)]
+)
+def test_copying_whole_pixels_is_the_same_as_resampling(size, channels, gap):
+    x = noise(30, *size, channels).astype(np.float32)
     move = drawn(f"flip,shift=3,gap={gap}" + ",vflip" * (len(size) > 1), len(x), size)
     assert np.array_equal(move.apply(x), resampled(x, move.matrices, move.gap))
 

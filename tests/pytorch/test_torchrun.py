@@ -111,6 +111,7 @@ def test_the_command_trains_under_torchrun(cli, tmp_path):
     np.savez(data, x=X, y=Y)
     command = ["train", network, data, "--plugin", PLUGIN, "--json", "--epochs", 2]
     command += ["--batch-size", 7, "--optimizer", "sgd", "--lr", 0.05]
+    command += ["--augment", "flip,shift=1,rotate,color,erase,mixup"]
     one, two = tmp_path / "one.safetensors", tmp_path / "two.safetensors"
     assert cli(*command, "--backend", "numpy", "-o", one).exit_code == 0
     script = Path(sys.executable).with_name("cnndsl")
