@@ -23,6 +23,7 @@ from cnndsl.data.box_targets import as_box_targets
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.labels import as_targets, require_finite
 from cnndsl.data.parts import PART_NAMES, chosen_part, stand_in_notes
+from cnndsl.data.placement import Placement
 from cnndsl.data.ranges import ends_of
 from cnndsl.data.targets import Targets, listed
 from cnndsl.errors import DataError
@@ -68,7 +69,8 @@ def from_arrays(
         called = f"`{name}` of {source}" if len(wanted) > 1 else source
         known = (given[0].shape, wanted[name], called)
         if boxes and array is not None:
-            found, notes = as_box_targets(array, given[0].shape, called)
+            size = given[0].shape[1:-1]
+            found, notes = as_box_targets(array, [Placement(size, size)] * len(given[0]), called)
             targets.append(found)
         else:
             targets.append(None if array is None else as_targets(array, *known))

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnndsl import boxes, limits
-from cnndsl.data.arrays import Array, Shape, as_array, shape_text
+from cnndsl.data.arrays import Array, as_array
+from cnndsl.data.placement import Placement
 from cnndsl.data.targets import Targets, kept_rows, listed
 from cnndsl.errors import DataError, LimitError
 
@@ -76,11 +77,11 @@ class Remarks:
             before, first = self._counts.get(what, (0, place))
             self._counts[what] = before + int(count), first
 
-    def sound_rows(self, rows: Array, size: Shape, place: str) -> Array:
-        """An image's boxes, cut to its edges, without those that are empty or repeated."""
+    def sound_rows(self, rows: Array, placement: Placement, place: str) -> Array:
+        """An image's boxes in the input's pixels, without those that are empty or repeated."""
         if len(rows) > limits.BOXES:
             raise LimitError(f"{place} has more than the limit of {limits.BOXES:,} boxes")
-        inside = boxes.clipped(rows, *size)
+        inside = boxes.clipped(rows, *placement.original)
         has_area = boxes.area(inside) > 0
         self.count("boxes with no area in the image, left out", place, (~has_area).sum())
         is_cut = (abs(inside - rows) > 1.001).any(1)  # Tools count pixels from 0 or from 1.
@@ -90,16 +91,21 @@ class Remarks:
         self.count("repeated boxes, left out", place, has_area.sum() - len(rows))
         crowds = (rows[:, 4] < boxes.PADDING).sum()
         self.count("crowds or difficult objects, neither learned nor scored", place, crowds)
-        return rows
+        to_input = np.linalg.inv([*placement.affine, [0, 0, 1]])
+        rows = boxes.clipped(boxes.moved(rows, to_input), *placement.size)
+        self.count("boxes that the crop leaves out", place, (boxes.area(rows) == 0).sum())
+        return rows[boxes.area(rows) > 0].astype(np.float32)
 
 
-def as_box_targets(y: Any, inputs: Shape, source: str) -> tuple[BoxTargets, tuple[str, ...]]:
+def as_box_targets(
+    y: Any, placements: Sequence[Placement], source: str
+) -> tuple[BoxTargets, tuple[str, ...]]:
     """From an array of rows for each image, which may be padded. The notes come with them."""
     form = "give each image rows of [left, top, right, bottom, class], in its pixels"
     is_list = isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.ndim > 0)
-    if not is_list or len(y) != inputs[0] or len(inputs) != 4:
-        raise DataError(f"{source} is {shape_text(inputs)}, and lacks boxes for each image", form)
-    each, remarks = [], Remarks()
+    if not is_list or len(y) != len(placements) or len(placements[0].size) != 2:
+        raise DataError(f"{source} is not {len(placements):,} images with boxes for each", form)
+    each, remarks, reach = [], Remarks(), 0
     for at, given in enumerate(y):
         place = f"sample {at} of {source}"
         rows = as_array(given, f"the boxes of {place}")
@@ -111,9 +117,10 @@ def as_box_targets(y: Any, inputs: Shape, source: str) -> tuple[BoxTargets, tupl
             raise DataError(f"the last column of the boxes of {place} is no class's number", form)
         if (rows[:, 2:4] < rows[:, :2]).any():
             raise DataError(f"{place} has a box that ends before it starts", form)
-        each.append(remarks.sound_rows(rows, inputs[1:3], place).astype(np.float32))
+        reach = max(reach, rows[:, :4].max(initial=0))
+        each.append(remarks.sound_rows(rows, placements[at], place))
     rows = np.concatenate(each)
-    if not len(rows) or rows[:, :4].max() <= 1:
+    if not len(rows) or reach <= 1:
         raise DataError(f"{source} has no box that is larger than a pixel", form)
     count = int(np.maximum(rows[:, 4], boxes.crowd(rows[:, 4])).max()) + 1
     return BoxTargets(source, BoxRows(each), tuple(map(str, range(count)))), remarks.notes

@@ -16,7 +16,7 @@ from cnndsl.data.mask_values import as_taught, ignored_name, require_same_colour
 from cnndsl.data.streams import Stream, as_pair, is_stream, joined
 from cnndsl.errors import DataError
 from cnndsl.network.network import Network
-from cnndsl.ops import show_shape
+from cnndsl.ops import Shape, show_shape
 from cnndsl.training.progress import Watcher
 from cnndsl.training.settings import checked_value, for_each_output
 from cnndsl.weights import OutputMetadata
@@ -84,6 +84,11 @@ class Reader:
         outputs = {name: network.nodes[name].shape for name in network.outputs} if network else {}
         if y is None and is_stream(x):
             x, y = as_pair(joined(self.stream(x).whole()))
+        shape = next(iter(shapes.values())) if shapes else ()
+        if self.boxes and (images := _as_images(x, shape)):
+            from cnndsl.data.box_labels.sets import from_images
+
+            return from_images(images, y, shape, self.fitting, self._cache_bytes)
         if not isinstance(x, Dataset | str | os.PathLike):
             return from_arrays(x, None if y is x else y, shapes, outputs=outputs, boxes=self.boxes)
         if y is not None:
@@ -141,6 +146,15 @@ class Reader:
             elif names is not None:
                 data = data.named({place: as_names(names)}, "`classes`")
         return data
+
+
+def _as_images(x: Any, shape: Shape) -> Sequence[Any]:
+    """The images or files in `x`, unless it is numbers that the network takes as they are."""
+    from cnndsl.data.frames import as_frames, is_image
+
+    given = as_frames(x, shape)
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    return given if is_image(first) or isinstance(first, str | os.PathLike) else ()
 
 
 def _checked(data: Dataset, network: Network) -> Dataset:

@@ -333,7 +333,7 @@ def test_boxes_from_python():
 @pytest.mark.parametrize(
     ("y", "message"),
     [
-        (3, "lacks boxes for each image"),
+        (3, "not 1 images with boxes for each"),
         ([[[1, 2, 3, 4]]], "five finite numbers"),
         ([[[0, 0.5, 0.5, 0.2, 0.2]]], "no class's number"),
         ([[[9, 9, 4, 4, 0]]], "ends before it starts"),

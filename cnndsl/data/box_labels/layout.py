@@ -8,19 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cnndsl import limits
-from cnndsl.data.box_labels.coco import is_coco
 from cnndsl.data.box_labels.drawn import Images, read_bytes, read_text
+from cnndsl.data.box_labels.pairing import (
+    LABEL_FOLDERS,
+    found_files,
+    label_files,
+    labels_beside,
+    paired,
+)
 from cnndsl.data.box_labels.yolo import DataYaml, read_data_yaml
-from cnndsl.data.folder_parts import IMAGE_FOLDERS
-from cnndsl.data.folders import class_name, left_out, search, stem_of, subfolders
+from cnndsl.data.folders import left_out
 from cnndsl.data.formats import suffix_of
 from cnndsl.data.parts import part_and_rest, part_called
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError
 
-FORMATS = {"yolo": ".txt", "voc": ".xml", "coco": ".json"}
-_LABEL_FOLDERS = ("labels", "label", "annotations", "annotation", "annot", "xmls", "xml")
-_MASK_FOLDERS = ("segmentationclass", "segmentationobject", "masks", "trimaps")
 _NAME_LIST = re.compile(r"(?i)classes\.txt|.*\.names|_darknet\.labels")
 _YAML = (".yaml", ".yml")
 
@@ -54,23 +56,22 @@ def find_layout(path: Path, form: str | None) -> Layout:
         )
     root, layout = path.parent if given else path, Layout()
     if given and suffix_of(given) == ".json":
-        is_apart = root.resolve().name.lower() in _LABEL_FOLDERS
-        images, _ = _files([Path(os.path.normpath(root / "..")) if is_apart else root])
-        layout.parts = {"train": _coco_part(given, root.parent if is_apart else root, images)}
-        return layout
-    images, others = ([], []) if given else _files([root, *_labels_beside(root)])
+        if root.resolve().name.lower() in LABEL_FOLDERS:
+            root = Path(os.path.normpath(root / ".."))
+        return Layout({"train": _coco_part(given, root, found_files([root])[0])})
+    images, others = ([], []) if given else found_files([root, *labels_beside(root)])
     if described := given or (form in (None, "yolo") and _data_yaml(others)):
         layout.yaml, form = read_data_yaml(described), "yolo"
         entries = [it for each in layout.yaml.parts.values() for it in each]
         folders = {it if it.is_dir() else layout.yaml.root for it in entries} or {root}
-        images, others = _files([way for it in folders for way in (it, *_labels_beside(it))])
+        images, others = found_files([way for it in folders for way in (it, *labels_beside(it))])
     layout.name_lists = [it for it in others if _NAME_LIST.fullmatch(Path(it).name)]
-    form, files = _label_files(path, images, others, form)
+    form, files = label_files(path, images, others, form)
     if form == "coco":
         for part, found in _by_part(files, root, layout.notes).items():
             layout.parts[part] = _coco_part(_only(found), root, images)
         return layout
-    layout.labels = _paired(images, files)
+    layout.labels = paired(images, files)
     lists = _part_lists(sorted(set(others) - set(layout.labels.values())))
     if lone := sorted(set(files).difference(layout.labels.values(), layout.name_lists, lists)):
         layout.notes.append(left_out(lone, "without an image"))
@@ -90,34 +91,10 @@ def find_layout(path: Path, form: str | None) -> Layout:
     return layout
 
 
-def _files(folders: Sequence[Path]) -> tuple[list[str], list[str]]:
-    each, others = search(sorted(set(folders)), 2)
-    images = dict.fromkeys(os.path.normpath(path) for paths in each for path in paths)
-    photos = [it for it in images if Path(it).parent.name.lower() not in _MASK_FOLDERS]
-    return photos, list(dict.fromkeys(map(os.path.normpath, others)))
-
-
-def _labels_beside(folder: Path) -> list[Path]:
-    """`labels/val` for `images/val`, and `val/labels` for `val/images`."""
-    for inner in (folder, *folder.parents)[:2]:
-        if inner.name.lower() in IMAGE_FOLDERS:
-            beside = (path for name, path in subfolders(inner.parent).items() if _is_labels(name))
-            return [way for it in beside if (way := it / folder.relative_to(inner)).is_dir()]
-    return []
-
-
-def _is_labels(folder: str) -> bool:
-    return folder.lower() in _LABEL_FOLDERS
-
-
 def _data_yaml(others: Sequence[str]) -> str | None:
-    found = [it for it in others if suffix_of(it) in _YAML]
-    found = [it for it in found if re.search(rb"(?m)^\W{0,3}names\s*:", _yaml_bytes(it))]
+    texts = {it: read_bytes(it, limits.SOURCE_BYTES) for it in others if suffix_of(it) in _YAML}
+    found = [it for it, text in texts.items() if re.search(rb"(?m)^\W{0,3}names\s*:", text)]
     return _only(found) if found else None
-
-
-def _yaml_bytes(path: str) -> bytes:
-    return read_bytes(path, limits.SOURCE_BYTES)
 
 
 def _only(files: Sequence[str]) -> str:
@@ -126,53 +103,6 @@ def _only(files: Sequence[str]) -> str:
             f"both {files[0]} and {files[1]} describe a data set", "give the one that you mean"
         )
     return files[0]
-
-
-def _label_files(
-    path: Path, images: Sequence[str], others: Sequence[str], form: str | None
-) -> tuple[str, list[str]]:
-    """The one format that the labels are in, and its files."""
-    keys, held = set(map(_key, map(stem_of, images))), {}
-    for name in [form] if form else FORMATS:
-        files = [it for it in others if suffix_of(it) == FORMATS[name] and "README." not in it]
-        if name == "coco":  # COCO itself has captions and keypoints beside its instances.
-            files = [it for it in files if Path(it).name.startswith("instances")] or files
-            files = list(filter(is_coco, files))
-        if any(name == "coco" or _key(it[:-4]) in keys for it in files):
-            held[name] = files
-    if not held:
-        raise DataError(
-            f"{path} holds no images with boxes",
-            "give a.txt (YOLO) or a.xml (Pascal VOC) for a.jpg, beside it or in `labels/` beside "
-            "`images/`; or a COCO .json file",
-        )
-    if len(held) > 1:
-        raise DataError(
-            f"{path} has labels as {listed(list(held))}, which may differ",
-            f"choose one, as with `--label {next(iter(held))}`",
-        )
-    return held.popitem()
-
-
-def _key(stem: str) -> tuple[str, ...]:
-    """What an image and its label share: the path, but for the words `images` and `labels`."""
-    *folders, name = Path(class_name(stem)).parts
-    split = zip(folders, map(part_and_rest, folders), strict=True)
-    kept = (part if rest in IMAGE_FOLDERS + _LABEL_FOLDERS else it for it, (part, rest) in split)
-    return *filter(None, kept), name
-
-
-def _paired(images: Sequence[str], files: Sequence[str]) -> dict[str, str]:
-    by_key, owners = defaultdict(list), dict[str, str]()
-    for file in files:
-        by_key[_key(file[:-4])].append(file)
-    for image in images:
-        if found := by_key.get(_key(stem_of(image))):
-            if found[1:]:
-                raise DataError(f"{image} has two labels, {found[0]} and {found[1]}", "keep one")
-            if (other := owners.setdefault(found[0], image)) != image:
-                raise DataError(f"{found[0]} may be for {other} or for {image}", "keep one")
-    return {image: file for file, image in owners.items()}
 
 
 def _part_of(path: str, root: Path) -> str | None:
@@ -217,7 +147,7 @@ def _listed(source: str, entries: Sequence[Path], images: Sequence[str]) -> Part
     found: list[str] = []
     for entry in entries:
         if entry.is_dir():
-            found += _files([entry])[0]
+            found += found_files([entry])[0]
             continue
         lines, index = read_text(str(entry), limits.TABLE_BYTES).splitlines(), Images(images)
         named = {line: index.find(line, str(entry)) for line in lines if line.strip()}

@@ -4,38 +4,33 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cnndsl import boxes
-from cnndsl.data.arrays import Array, Shape, shape_text
+from cnndsl.data.arrays import Shape
 from cnndsl.data.box_labels.coco import read_coco
 from cnndsl.data.box_labels.drawn import Drawn, Images
-from cnndsl.data.box_labels.layout import FORMATS, Layout, Part, find_layout
+from cnndsl.data.box_labels.layout import Layout, Part, find_layout
+from cnndsl.data.box_labels.pairing import FORMATS
+from cnndsl.data.box_labels.upright import upright
 from cnndsl.data.box_labels.voc import read_voc
 from cnndsl.data.box_labels.yolo import read_names, read_yolo
-from cnndsl.data.box_targets import BoxRows, BoxTargets, Remarks
+from cnndsl.data.box_targets import BoxRows, BoxTargets, Remarks, as_box_targets
 from cnndsl.data.cache import CachedFiles, Progress, error_line, unreadable
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import left_out, natural_order
-from cnndsl.data.formats import SampleReader, read_header, suffix_of
+from cnndsl.data.formats import SampleReader, suffix_of
+from cnndsl.data.frames import as_file, is_image
 from cnndsl.data.parts import chosen_part, stand_in_notes
-from cnndsl.data.placement import Placement
+from cnndsl.data.placement import Placement, size_of
 from cnndsl.data.targets import listed
 from cnndsl.errors import DataError, Error
+from cnndsl.files import as_path
 
 _VIEWS = ("upright", "stored")
-# For each EXIF orientation, where a point goes as the image is turned, in fractions of its sides.
-_TURNS = {
-    2: [[-1, 0, 1], [0, 1, 0]],
-    3: [[-1, 0, 1], [0, -1, 1]],
-    4: [[1, 0, 0], [0, -1, 1]],
-    5: [[0, 1, 0], [1, 0, 0]],
-    6: [[0, -1, 1], [1, 0, 0]],
-    7: [[0, -1, 1], [-1, 0, 1]],
-    8: [[0, 1, 0], [-1, 0, 1]],
-}
 
 
 def box_parts(path: Path, label: str | None) -> set[str]:
@@ -61,28 +56,49 @@ def from_box_labels(
     drawn, classes = _from_coco(part, notes) if part.coco else _from_files(part, layout, notes)
     if not (paths := list(drawn)):
         raise DataError(f"{part.source} has no images")
-    fitting = replace(fitting, order=fitting.order or "rgb") if shape[-1] > 2 else fitting
-    inputs = CachedFiles(paths, read := SampleReader(shape, fitting), cache_bytes, progress)
-    read.report()
+    data = _images(part.source, paths, shape, fitting, cache_bytes, progress)
     found = {name for each in drawn.values() for name in each.names}
     numbered = () if part.coco else tuple(classes)
     classes = tuple(dict.fromkeys(classes or sorted(found, key=natural_order)))
     places, rows = {name: at for at, name in enumerate(classes)}, []
     view = view or ("upright" if layout.yaml else None)  # as Ultralytics reads them
     for image, each in drawn.items():
-        size, corners = _upright(each, image, view, remarks)
+        size, corners = upright(each, image, view, remarks)
         labels = np.array([places[name] for name in each.names])
         labels = np.where(each.crowds, boxes.crowd(labels), labels)
-        own = remarks.sound_rows(np.column_stack([corners, labels]), size, image)
+        placement = Placement(size, shape[:2], fitting)
+        rows.append(remarks.sound_rows(np.column_stack([corners, labels]), placement, image))
         remarks.count("polygons, taken as the boxes around them", image, each.outlines)
-        back = np.vstack([Placement(size, shape[:2], fitting).affine, [0, 0, 1]])
-        own = boxes.clipped(boxes.moved(own, np.linalg.inv(back)), *shape[:2])
-        is_seen = boxes.area(own) > 0
-        remarks.count("boxes that the crop leaves out", image, (~is_seen).sum())
-        rows.append(own[is_seen].astype(np.float32))
     targets = BoxTargets(part.source, BoxRows(rows), classes, names=numbered) if found else None
-    data = Dataset(part.source, (inputs,), (targets,), paths, fitting=fitting, path=path)
-    return replace(data, notes=(*notes, *remarks.notes))
+    return replace(data, targets=(targets,), path=path, notes=(*notes, *remarks.notes))
+
+
+def from_images(
+    images: Sequence[Any], y: Any, shape: Shape, fitting: Fitting, cache_bytes: int
+) -> Dataset:
+    """Files or images in memory, of any size, each with rows of boxes in its own pixels."""
+    paths = [
+        as_file(it, f"image {at}") if is_image(it) else str(as_path(it))
+        for at, it in enumerate(images)
+    ]
+    data = _images("the data", paths, shape, fitting, cache_bytes, None)
+    placements = [Placement(size_of(it), shape[:-1], fitting) for it in paths]
+    targets, notes = as_box_targets(y, placements, data.source)
+    return replace(data, targets=(targets,), notes=notes)
+
+
+def _images(
+    source: str,
+    paths: Sequence[str],
+    shape: Shape,
+    fitting: Fitting,
+    cache_bytes: int,
+    progress: Progress | None,
+) -> Dataset:
+    fitting = replace(fitting, order=fitting.order or "rgb") if shape[-1] > 2 else fitting
+    inputs = CachedFiles(paths, read := SampleReader(shape, fitting), cache_bytes, progress)
+    read.report()
+    return Dataset(source, (inputs,), files=paths, fitting=fitting)
 
 
 def _choices(label: str | None) -> tuple[str | None, str | None]:
@@ -153,49 +169,3 @@ def _class_names(layout: Layout, files: Sequence[str]) -> Sequence[str]:
         first, second, *_ = by_names.values()
         raise DataError(f"{first[0]} and {second[0]} name the classes differently", "keep one")
     return next(iter(by_names), ())
-
-
-def _upright(drawn: Drawn, image: str, view: str | None, remarks: Remarks) -> tuple[Shape, Array]:
-    """The upright image's size, and its boxes in those pixels."""
-    header, corners = read_header(image), np.reshape(drawn.boxes, (-1, 4))
-    size, turn = header.shape[-3:-1], header.orientation
-    if not drawn.boxes:
-        return size, corners
-    sizes = {"upright": size, "stored": size[::-1] if turn > 4 else size}
-    fits = [name for name, it in sizes.items() if not drawn.size or _is_alike(it, drawn.size)]
-    if not fits:
-        assert drawn.size
-        raise DataError(
-            f"{image} is {shape_text(size)}, but {drawn.file} says {drawn.size[0]:g}x"
-            f"{drawn.size[1]:g}, so its boxes may not line up",
-            "correct the size there, or use the image that was labelled",
-        )
-    if turn > 1 and fits[1:] and not view:
-        raise DataError(
-            f"{image} is turned by its EXIF orientation, and its boxes may have been drawn before "
-            "or after that turn",
-            "pass `--label upright` if it was shown turned, as most tools do, or `--label stored`; "
-            "--preview shows the result",
-        )
-    view = view if view in fits else fits[0]
-    if not drawn.in_fractions:
-        height, width = drawn.size or sizes[view]
-        corners = corners / [width, height, width, height]
-        is_resized = (height, width) != sizes[view]
-        if is_resized and corners.max() > 1.05:
-            raise DataError(
-                f"{drawn.file} gives {image} another size than it has, and boxes outside that size",
-                "correct the size there",
-            )
-        remarks.count("images of another size than stated, with boxes scaled", image, is_resized)
-    if turn > 1:
-        remarks.count(f"images turned by EXIF, with boxes drawn on the {view} image", image, 1)
-        if view == "stored":  # Turning would put a box that is inside out in order.
-            is_sound = boxes.area(corners)[:, None] > 0
-            corners = boxes.moved(corners, np.array(_TURNS[turn])) * is_sound
-    return size, corners * (size[::-1] * 2)
-
-
-def _is_alike(size: Shape, stated: tuple[float, float]) -> bool:
-    """In proportions. A pixel of the smaller may have been lost to rounding."""
-    return abs(size[0] * stated[1] - size[1] * stated[0]) <= max(*size, *stated)

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cnndsl import BoxTargets, Move, Placement, Tally, Targets, Task, boxes
+from cnndsl import Answer, BoxTargets, Move, Placement, Tally, Targets, Task, boxes
 from cnndsl.data.fitting import BORDER
 from cnndsl.errors import DataError
 from cnndsl.ops import Array
 from cnndsl_plugins.tasks.average_precision import AveragePrecision
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from PIL.Image import Image
-
-    Answer = Mapping[str, Any]
 
 MOST_BOXES = 300
 _LEAST_SCORED = 0.001  # mAP follows the curve down to this confidence

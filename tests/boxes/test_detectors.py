@@ -1,0 +1,79 @@
+"""What all detectors share, tried on a Darknet head that finds each bright cell of a 4x4 grid."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import cnndsl
+from cnndsl.data.fitting import Fitting
+from cnndsl_plugins.tasks.box_drawing import draw_boxes
+
+TEXT = """input 32x32x1 std=255
+avgpool 8 | conv 1 n=6
+yolo [[8, 8]] stride=8"""
+
+
+@pytest.fixture
+def model():
+    arrays = {
+        "conv1.weight": np.float32([0, 0, 0, 0, 40, 0]).reshape(6, 1, 1, 1),
+        "conv1.bias": np.float32([0, 0, 0, 0, -35, 9]),
+    }
+    metadata = cnndsl.Metadata().with_input(fitting=Fitting("letterbox", interpolation="box"))
+    metadata = metadata.with_output(task="darknet", classes=("spot",))
+    return cnndsl.parse(TEXT, cnndsl.Weights(arrays, metadata), "numpy")
+
+
+def photo(left, top):
+    pixels = np.zeros((64, 128), np.uint8)
+    pixels[top : top + 32, left : left + 32] = 255
+    return Image.fromarray(pixels)
+
+
+def test_boxes_are_in_the_pixels_of_the_original(model):
+    ((found,),) = (it.answer["boxes"] for it in model.predict(photo(96, 32)))
+    assert (found["class"], found["label"], found["box"]) == (0, "spot", [96, 32, 128, 64])
+    assert model.predict(photo(96, 32), confidence=0.999)[0].answer == {"boxes": []}
+
+
+def test_an_imported_detector_is_measured_on_images_of_any_form(model, tmp_path):
+    photo(0, 0).save(tmp_path / "a.png")
+    photo(32, 0).save(stream := io.BytesIO(), "png")
+    images = [tmp_path / "a.png", stream.getvalue(), np.asarray(photo(64, 32).resize((64, 32), 0))]
+    truth = [[[0, 0, 32, 32, 0]], [[32, 0, 64, 32, 0]], [[32, 16, 48, 32, 0]]]
+    result = model.evaluate(images, truth, classes=["spot"])
+    assert (result.loss, result.metrics) == (None, {"map50": 1, "map": 1})
+    assert model.evaluate(images, truth[::-1], classes=["spot"]).metrics["map50"] < 0.5
+    with pytest.raises(cnndsl.Error, match="trained on words"):
+        model.evaluate(images, truth)
+    with pytest.raises(cnndsl.Error, match="has no loss"):
+        model.fit(images, truth, classes=["spot"])
+
+
+def test_eval_reports_no_loss(model, cli, tmp_path):
+    photo(0, 0).save(tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text("0 .125 .25 .25 .5")
+    (tmp_path / "classes.txt").write_text("spot")
+    (tmp_path / "net.cnn").write_text(TEXT)
+    model.save(tmp_path / "net.safetensors")
+    command = "eval", tmp_path / "net.cnn", tmp_path, "--backend", "numpy"
+    assert cli(*command).stdout.startswith("map50 1, map 1, on 1 sample")
+    assert json.loads(cli(*command, "--json").stdout)["loss"] is None
+
+
+def test_moved_boxes_are_cut_or_dropped(model):
+    task = model.registry.tasks["darknet"](*cnndsl.Output.all_of(model.network))
+    y = np.float32([[[0, 0, 5, 5, 1], [2, 2, 12, 12, 0], [20, 20, 30, 30, -3], [0, 0, 0, 0, -1]]])
+    moved = task.move(y, cnndsl.Move.shifting((32, 32), [[-1, -4]]))
+    assert moved[0].tolist() == [[0, 1, 8, 11, 0], [16, 19, 26, 29, -3], *[[0, 0, 0, 0, -1]] * 2]
+
+
+@pytest.mark.parametrize("size", [(1, 1), (90, 40), (3000, 2000)])
+@pytest.mark.parametrize("label", ["dog", "", "a\nb\0 $x$ <b>", "猫" * 5000], ids=range(4))
+def test_any_label_is_drawn_in_view(size, label):
+    found = {"class": 7, "label": label, "score": 0.5, "box": [size[0] - 1, 0, *size]}
+    drawn = np.asarray(draw_boxes(Image.new("RGB", size, "white"), [found]))
+    assert (drawn[: max(10, size[1] // 50), -min(size[0], 20)] < 255).any(-1).all()
