@@ -18,6 +18,13 @@ def compile_program(program: Program, weights: Mapping[str, Array], options: Opt
     return NativeExecutable(program, weights, options.threads)
 
 
+def gains_from_bfloat16(options: Options) -> bool:
+    from cnndsl_plugins.numba_backend.machine import GAINS_FROM_BFLOAT16
+
+    return GAINS_FROM_BFLOAT16
+
+
 @hookimpl
 def cnndsl_backends() -> list[Backend]:
-    return [Backend("numba", "Tuned CPU kernels; the default.", compile_program)]
+    summary = "Tuned CPU kernels; the default."
+    return [Backend("numba", summary, compile_program, gains_from_bfloat16=gains_from_bfloat16)]

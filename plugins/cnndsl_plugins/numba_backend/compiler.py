@@ -1,4 +1,4 @@
-"""Compiles kernels to object files: `python -m …compiler FOLDER`. Several may run at once."""
+"""Compiles kernels to object files: `python -m …compiler FOLDER PRECISION`, several at once."""
 
 import pkgutil
 import sys
@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 import numba
 
 from cnndsl_plugins.numba_backend import kernels
+from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
 from cnndsl_plugins.numba_backend.kernels.tracing import KERNELS, OPTIONS, numba_type
 from cnndsl_plugins.numba_backend.machine import TRIPLE
 
@@ -33,13 +34,15 @@ def _entry_object(name: str, symbol: str) -> bytes:
     return target.emit_object(llvm.parse_assembly(ENTRY.format(name=name, symbol=symbol)))
 
 
-def compile_kernels(folder: Path) -> None:
+def compile_kernels(folder: Path, precision: str) -> None:
     """Write NAME.o and NAME.symbol for each kernel that no other process has claimed."""
     # Unrolling a register tile would spill its sums to memory.
     llvm.set_option("cnndsl", "-unroll-runtime=false")
     for module in pkgutil.iter_modules(kernels.__path__):
         import_module(f"{kernels.__name__}.{module.name}")
     for name, function in KERNELS.items():
+        if precision_of(name) != precision:
+            continue
         try:
             (folder / f"{name}.symbol").touch(exist_ok=False)
         except FileExistsError:
@@ -57,4 +60,4 @@ def compile_kernels(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    compile_kernels(Path(sys.argv[1]))
+    compile_kernels(Path(sys.argv[1]), sys.argv[2])

@@ -2,7 +2,7 @@
 
 It is laid out like an object file. `records` are the kernels' arguments, with a hole wherever an
 address belongs, and each relocation says which segment fills a hole, and at what offset. Sizes
-and offsets count cells of 4 bytes.
+and offsets count cells of 4 bytes, but for the offsets into narrow tensors, which count values.
 """
 
 from dataclasses import dataclass
@@ -100,7 +100,9 @@ class Plan:
     steps: tuple[StepInfo, ...]
     segments: tuple[Segment, ...]
     records: bytes
-    relocations: Array  # rows of (the hole's cell in the records, segment, offset)
+    relocations: (
+        Array  # rows of (the hole's cell in the records, segment, values to a cell, offset)
+    )
     entry: int  # where the Workspace lies in the records
 
     @property

@@ -36,6 +36,11 @@ class Scheme:
         return int(self.side**self.axes)
 
     @property
+    def survives_rounding(self) -> bool:
+        """Whether its points may be held in 16 bits."""
+        return self.side <= 6
+
+    @property
     def name(self) -> str:
         return f"F({self.outputs},{self.taps})" + ("" if self.stride == 1 else f"/{self.stride}")
 

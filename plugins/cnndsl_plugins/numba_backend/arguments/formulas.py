@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from cnndsl_plugins.numba_backend.arguments.fields import Address, Records
+from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, Routine
 
 # The functions that an epilogue can apply too.
 ACTIVATIONS = ("sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "leaky_relu")
@@ -23,6 +23,7 @@ class Action(IntEnum):
     COUNT_IMAGES = LOAD + 3
     REDUCE_ROWS = LOAD + 4
     REDUCE_COLUMNS = LOAD + 5
+    CONVERT = LOAD + 6  # between a register and a narrow tensor
 
 
 @dataclass(kw_only=True)
@@ -43,6 +44,9 @@ class Instruction:
     action: int
     operands: Records  # the target, then three sources
     once: int = 0  # the result is the same for every block
+    convert: Routine = None
+    x_factor: float = 1  # of the narrow operand; see `Storage.fields`
+    x_zero: float = 0
 
 
 @dataclass(kw_only=True)

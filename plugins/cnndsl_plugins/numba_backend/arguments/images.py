@@ -19,11 +19,24 @@ class Epilogue:
     argmax: Address = 0  # where to note which of 2x2 it was; laid out like the output
     low: float = -inf
     high: float = inf
+    # How the operands lie; see `Storage.fields`.
+    out_per_lane: int = 1
+    out_factor: float = 1
+    out_zero: float = 0
+    addend_per_lane: int = 1
+    addend_factor: float = 1
+    addend_zero: float = 0
+    x_per_lane: int = 1
+    x_factor: float = 1
+    x_zero: float = 0
 
 
 @dataclass(kw_only=True)
 class Block(Epilogue):
-    """out[r] = the sum over k of left[rows[r] + offsets[k]] * right[k], for one panel's columns."""
+    """out[r] = the sum over k of left[rows[r] + offsets[k]] * right[k], for one panel's columns.
+
+    Each step of depth takes a whole lane of both, which may hold several narrow values.
+    """
 
     left: Address
     rows: Address
@@ -36,13 +49,20 @@ class Block(Epilogue):
     out: Address
     out_rows: Address
     addend_rows: Address = 0
-    resumes: int = 0  # `out` already holds the sum over an earlier part of the depth
+    earlier: Address = 0  # the float32 sums over an earlier part of the depth
+    earlier_rows: Address = 0
+    scales: Address = 0  # of each column's integer sum
+    shifts: Address = 0  # that take the zero point out of it
+    in_order: int = 0  # a row's sum must not depend on the tile that it falls in
     ahead: Address = 0  # the panel that is needed next, to fetch while this one is used
 
 
 @dataclass(kw_only=True)
 class Product(Block):
-    """A Block of any size. `count` is per image, or `depth` is if it `sums_images`."""
+    """A Block of any size. `count` is per image, or `depth` is if it `sums_images`.
+
+    Each block of depth but the last leaves its sums in `earlier`.
+    """
 
     sums_images: int = 0
     panel_vectors: int
@@ -51,7 +71,7 @@ class Product(Block):
     depth_block: int
     row_tasks: int
     column_tasks: int
-    warm: int = 0  # floats of `left` that other cores wrote, to fetch all at once
+    warm: int = 0  # cells of `left` that other cores wrote, to fetch all at once
     part_step: int = 0  # further tasks each sum a part of the depth, this far apart in `out`
     unpools: int = 0  # `right` has a row for each pool, which belongs to the pixel in `argmax`
     multiply: Routine = "multiply"
@@ -138,7 +158,7 @@ class Winograd(Sweep):
     y_columns: Address
     addend_stride: int = 0
     channels: int
-    depth: int  # the channels of all the groups
+    depth: int  # the lanes that the channels of all the groups fill
     filters: Address
     filter_step: int  # from one point's filters to the next
     panel_vectors: int
@@ -150,7 +170,10 @@ class Winograd(Sweep):
     channel_offsets: Address
     column_tasks: int
     vector_step: int  # from one vector of a tile's channels to the next
-    warm: int = 0  # floats of `x` that other cores wrote, to fetch all at once
+    per_lane: int = 1  # of the transformed inputs, which `input_step` and the tables count
+    scales: Address = 0  # of integer products, as (panel, point, column)
+    in_order: int = 0
+    warm: int = 0  # cells of `x` that other cores wrote, to fetch all at once
     x_ahead: int = 0
     y_ahead: int = 0
     on_the_fly: int = (
@@ -229,6 +252,12 @@ class Copy:
     shift: Address = 0
     before: int = 0  # floats of zeros
     after: int = 0
+    source_per_lane: int = 1
+    source_factor: float = 1
+    source_zero: float = 0
+    out_per_lane: int = 1
+    out_factor: float = 1
+    out_zero: float = 0
 
 
 @dataclass(kw_only=True)

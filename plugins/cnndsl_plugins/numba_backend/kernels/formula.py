@@ -17,6 +17,8 @@ from cnndsl_plugins.numba_backend.arguments.formulas import (
     Instruction,
     Operand,
 )
+from cnndsl_plugins.numba_backend.arguments.precisions import FLOAT32, PRECISIONS, Element
+from cnndsl_plugins.numba_backend.kernels.elements import format_of
 from cnndsl_plugins.numba_backend.kernels.functions import VECTOR_FUNCTIONS
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     INT,
@@ -32,6 +34,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
 from cnndsl_plugins.numba_backend.kernels.vector import (
     Pointer,
     across_lanes,
+    call_code,
     ceil_divide,
     first_lanes,
     list_of,
@@ -45,7 +48,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
 from cnndsl_plugins.numba_backend.machine import LANES
 
 instruction_at, operand_at = list_of(Instruction), list_of(Operand)
-LOAD, LOAD_SCALARS, STORE, COUNT_IMAGES, REDUCE_ROWS, REDUCE_COLUMNS = map(int, Action)
+LOAD, LOAD_SCALARS, STORE, COUNT_IMAGES, REDUCE_ROWS, REDUCE_COLUMNS, CONVERT = map(int, Action)
 
 
 @traced
@@ -135,6 +138,41 @@ def _load(
         left.value = choose(left.value == 1, repeat, left.value - 1)
 
 
+@traced
+def _convert(instruction: Instruction, target: int, source: int, rows: int, vectors: int) -> None:
+    call_code(instruction.convert, instruction.raw, target, source, rows, vectors)  # type: ignore[attr-defined]
+
+
+def _define_conversion(name: str, element: Element, narrows: bool) -> None:
+    @traced
+    def convert(
+        p: Instruction, target: int, source: int, stride: int, rows: int, vectors: int
+    ) -> None:
+        format, width = format_of(p, "x", element), vectors * LANES
+        for row in loop(rows):
+            register = Pointer((source if narrows else target) + row * width)
+            tensor = Pointer((target if narrows else source) + row * stride, format)
+            for i in loop(vectors):
+                if narrows:
+                    store(tensor + i * LANES, format.in_range(load(register + i * LANES)))
+                else:
+                    store(register + i * LANES, load(tensor + i * LANES))
+
+    def routine(p: Instruction, target: int, source: int, rows: int, vectors: int) -> None:
+        stride = operand_at(p.operands, 0 if narrows else 1).stride
+        if stride == vectors * LANES:
+            rows, vectors = 1, rows * vectors
+        convert(p, target, source, stride, rows, vectors)
+
+    kernel(routine, name)
+
+
+for _each in PRECISIONS.values():
+    if _each.stored != FLOAT32:
+        _define_conversion(_each.kernel("narrow"), _each.stored, narrows=True)
+        _define_conversion(_each.kernel("widen"), _each.stored, narrows=False)
+
+
 @kernel
 def formula(p: Formula, task: int, tasks: int, images: int, scratch: int) -> None:
     all_vectors = ceil_divide(p.channels, LANES)
@@ -184,6 +222,8 @@ def formula(p: Formula, task: int, tasks: int, images: int, scratch: int) -> Non
                         column,
                         vectors,
                     )
+                elif action == CONVERT:
+                    _convert(instruction, into, origin, rows, vectors)
                 elif action == COUNT_IMAGES:
                     store(into, splat(images))
                 elif action == REDUCE_COLUMNS:

@@ -5,31 +5,26 @@ from functools import reduce
 from math import factorial, inf, log, nan, pi
 
 from cnndsl.ops import ERF_POLYNOMIAL, ERF_SCALE
+from cnndsl_plugins.numba_backend.kernels.elements import (
+    ROUNDER,
+    bits,
+    from_bits,
+    is_nan,
+    to_floats,
+)
 from cnndsl_plugins.numba_backend.kernels.tracing import (
-    INTEGERS,
     VECTOR,
-    Value,
     Vector,
-    builder,
     choose,
     llvm_call,
 )
-from cnndsl_plugins.numba_backend.kernels.vector import clip, is_nan, maximum, multiply_add
+from cnndsl_plugins.numba_backend.kernels.vector import clip, maximum, multiply_add
 from cnndsl_plugins.numba_backend.machine import LANES
 
 # ln 2 in two parts, the first so short that multiplying it by an exponent loses nothing.
 LN2_HIGH = 0.693359375
 LN2_LOW = log(2) - LN2_HIGH
-ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's lowest bits
 STEEP = (8 / pi) ** 0.5  # of the sigmoid that stands for gelu's erf
-
-
-def _bits(x: Vector) -> Vector:
-    return Value(builder().bitcast(x.raw, INTEGERS))
-
-
-def _from_bits(bits: Vector) -> Vector:
-    return Value(builder().bitcast(bits.raw, VECTOR))
 
 
 def _built_in(name: str, *values: Vector) -> Vector:
@@ -48,7 +43,7 @@ def _exp(x: Vector) -> Vector:
     n = rounded - (ROUNDER + 126)
     r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x))
     # The low bits of `rounded` are the exponent of 2ⁿ⁻¹, which unlike 2ⁿ cannot overflow early.
-    half_power = choose(n > -126, _from_bits(_bits(rounded) << 23), 0)
+    half_power = choose(n > -126, from_bits(bits(rounded) << 23), 0)
     return _polynomial(r, [2 / factorial(power) for power in range(6, -1, -1)]) * half_power
 
 
@@ -59,10 +54,10 @@ def _sigmoid(x: Vector) -> Vector:
 def _log(x: Vector) -> Vector:
     """log(2ⁿ m) = n ln 2 + 2 atanh((m - 1) / (m + 1)), with m near 1."""
     tiny = x < 2.0**-126
-    bits = _bits(choose(tiny, x * 2.0**24, x))
-    exponent = (bits - 0x3F3504F3) >> 23  # the bits of √½
-    m = _from_bits(bits - (exponent << 23))
-    n = Value(builder().sitofp(exponent.raw, VECTOR)) - choose(tiny, 24, 0)
+    whole = bits(choose(tiny, x * 2.0**24, x))
+    exponent = (whole - 0x3F3504F3) >> 23  # the bits of √½
+    m = from_bits(whole - (exponent << 23))
+    n = to_floats(exponent) - choose(tiny, 24, 0)
     s = (m - 1) / (m + 1)
     result = n * log(2) + s * _polynomial(s * s, [2 / 9, 2 / 7, 2 / 5, 2 / 3, 2])
     return choose(x > 0, choose(x < inf, result, inf), choose(x == 0, -inf, nan))

@@ -1,7 +1,7 @@
 """The register tile: the one inner loop behind convolution, dense layers and their gradients.
 
 A few rows by a few vectors of sums stay in registers while the whole depth passes by. Each step
-loads one row of the right matrix, and one number for each row of the left.
+loads one row of the right matrix, and one lane for each row of the left.
 """
 
 from functools import reduce
@@ -9,8 +9,10 @@ from itertools import chain, product
 from operator import add
 from typing import Any
 
-from cnndsl_plugins.numba_backend.arguments.images import Block
+from cnndsl_plugins.numba_backend.arguments.images import Block, Epilogue
+from cnndsl_plugins.numba_backend.arguments.precisions import FLOAT32, PRECISIONS, Element
 from cnndsl_plugins.numba_backend.kernels.activations import activate
+from cnndsl_plugins.numba_backend.kernels.elements import Format, bits, dot, each_format, to_floats
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     INT,
     Variable,
@@ -22,14 +24,16 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     when,
 )
 from cnndsl_plugins.numba_backend.kernels.vector import (
+    FLOATS,
     Pointer,
     blank,
     caller,
     clip,
+    copier,
     entry,
     first_equal,
+    largest_of,
     load,
-    maximum,
     multiply_add,
     prefetch,
     read,
@@ -41,39 +45,44 @@ PREFETCHED_LINES = max(TILE_VECTORS * LANES // (2 * LINE), 1)  # at each step of
 
 new_block = blank(Block)
 multiply_block = caller(Block)
+copy_epilogue = copier(Epilogue)
+
+Sums = list[list[Variable]]
 
 
-def accumulate(sums: list[list[Variable]], numbers: list[Any], vectors: list[Vector]) -> None:
-    """One step of depth: sums[row][column] += the number at numbers[row] * vectors[column]."""
+def accumulate(
+    sums: Sums, numbers: list[Any], vectors: list[Vector], element: Element = FLOAT32
+) -> None:
+    """One step of depth: sums[row][column] += the lane at numbers[row] · vectors[column]."""
     for address, row in zip(numbers, sums, strict=True):
         number = read(address)
         for vector, total in zip(vectors, row, strict=True):
-            total.value = multiply_add(number, vector, total.value)
+            total.value = dot(element, number, vector, total.value)
 
 
-def _row_pointers(base: Any, table: Any, rows: int) -> list[Any]:
-    return [Pointer(base + entry(table + row)) for row in range(rows)]
+def _row_pointers(base: Any, table: Any, rows: int, format: Format = FLOATS) -> list[Any]:
+    return [Pointer(base + entry(table + row), format) for row in range(rows)]
 
 
 def _multiply(
-    block: Block, first: Any, sums: list[list[Variable]], ahead: Any, ahead_step: Any
+    block: Block, element: Element, first: Any, sums: Sums, ahead: Any, ahead_step: Any
 ) -> None:
     rows, vectors = len(sums), len(sums[0])
-    lefts = _row_pointers(block.left, block.rows + first, rows)
+    lefts = _row_pointers(block.left, block.rows + first, rows, Format(element))
     right, right_step, offsets = Pointer(block.right), block.right_step, Pointer(block.offsets)
 
-    def step(into: list[list[Variable]], k: Any) -> None:
+    def step(into: Sums, k: Any) -> None:
         offset = entry(offsets + k)
         weights = [load(right + k * right_step + vector * LANES) for vector in range(vectors)]
         if vectors == TILE_VECTORS:
             for line in range(PREFETCHED_LINES):
                 prefetch(Pointer(ahead) + k * ahead_step + line * LINE, level=2)
-        accumulate(into, [left + offset for left in lefts], weights)
+        accumulate(into, [left + offset for left in lefts], weights, element)
 
     # A multiply-add takes four cycles, so a small tile keeps several sets of sums going at once.
-    ways = min(max(8 // (rows * vectors), 1), 4)
+    ways = min(max(8 // (rows * vectors), 1), 4) if element == FLOAT32 else 1
     sets = [sums, *([[Variable(0) for _ in row] for row in sums] for _ in range(ways - 1))]
-    rounds = block.depth // ways
+    rounds = block.depth if ways == 1 else choose(block.in_order == 0, block.depth // ways, 0)
     for k in loop(rounds):
         for way, each in enumerate(sets):
             step(each, k * ways + way)
@@ -84,66 +93,105 @@ def _multiply(
             sums[row][vector].value = reduce(add, [each[row][vector].value for each in sets])
 
 
-def _add(sums: list[list[Variable]], base: Any, table: Any) -> None:
-    for addend, row in zip(_row_pointers(base, table, len(sums)), sums, strict=True):
+def _add(sums: Sums, base: Any, table: Any, format: Format = FLOATS) -> None:
+    for addend, row in zip(_row_pointers(base, table, len(sums), format), sums, strict=True):
         for vector, total in enumerate(row):
             total.value += load(addend + vector * LANES)
 
 
-def _epilogue(block: Block, first: Any, sums: list[list[Variable]]) -> None:
+def _store(block: Block, first: Any, sums: Sums, format: Format, finish: Any) -> None:
+    outs = _row_pointers(block.out, block.out_rows + first, len(sums), format)
+    for out, row in zip(outs, sums, strict=True):
+        for vector, total in enumerate(row):
+            store(out + vector * LANES, finish(total.value))
+
+
+def _epilogue(block: Block, first: Any, sums: Sums, stored: Element) -> None:
     rows, columns = len(sums), range(len(sums[0]))
-    with when(block.resumes != 0):
-        _add(sums, block.out, block.out_rows + first)
     activate(block, chain(*sums))
     with when(block.addend != 0):
-        _add(sums, block.addend, block.addend_rows + first)
+        for format in each_format(block, "addend", stored):
+            _add(sums, block.addend, block.addend_rows + first, format)
 
     low, high, pool, out_rows = block.low, block.high, block.pool, block.out_rows + first
-    with when(pool == 0):
-        for out, row in zip(_row_pointers(block.out, out_rows, rows), sums, strict=True):
-            for vector in columns:
-                store(out + vector * LANES, clip(row[vector].value, low, high))
-    for count in (2, 4):  # lowering puts the pixels of a pool in consecutive rows
-        with when(pool == count):
-            for corner, vector in product(range(0, rows - count + 1, count), columns):
-                place = entry(out_rows + corner) + vector * LANES
-                values = [row[vector].value for row in sums[corner : corner + count]]
-                largest = reduce(maximum, values)
-                store(block.out + place, clip(largest, low, high))
-                if count == 4:
-                    with when(block.argmax != 0):
-                        store(block.argmax + place, first_equal(values, largest))
+    for format in each_format(block, "out", stored):
+        with when(pool == 0):
+            _store(block, first, sums, format, lambda value: clip(value, low, high))
+        for count in (2, 4):  # lowering puts the pixels of a pool in consecutive rows
+            with when(pool == count):
+                for corner, vector in product(range(0, rows - count + 1, count), columns):
+                    place = entry(out_rows + corner) + vector * LANES
+                    values = [row[vector].value for row in sums[corner : corner + count]]
+                    largest = largest_of(values, stored)
+                    store(Pointer(block.out, format) + place, clip(largest, low, high))
+                    if count == 4 and format.element == FLOAT32:
+                        with when(block.argmax != 0):
+                            store(block.argmax + place, first_equal(values, largest))
 
 
-@traced
-def _all_tiles(block: Block) -> None:
-    for vectors, most_rows in TILE_ROWS.items():
-        with when(block.vectors == vectors):
-            bias = [Variable(0) for _ in range(vectors)]
-            with when(block.bias != 0):
-                for vector, each in enumerate(bias):
-                    each.value = load(block.bias + vector * LANES)
-
-            # Each tile fetches its share of the next panel, so that memory is never idle.
-            ahead_step = block.right_step // ((block.count + most_rows - 1) // most_rows)
-            most = PREFETCHED_LINES * LINE
-            ahead_step = choose(ahead_step < most, ahead_step, most)
-            ahead = Variable(block.ahead, INT)
-            done = Variable(0, INT)
-            for rows in (most_rows, 4, 2, 1):
-                tiles = (block.count - done.value) // rows
-                if rows == 6:  # two tiles of four rows do better than one of six and one of two
-                    tiles -= choose((block.count - 6 * tiles == 2) & (tiles > 0), 1, 0)
-                if rows % 4:  # a pool must not straddle two tiles
-                    tiles = choose(block.pool <= (0 if rows % 2 else 2), tiles, 0)
-                for _ in loop(tiles):
-                    sums = [[Variable(each.value) for each in bias] for _ in range(rows)]
-                    _multiply(block, done.value, sums, ahead.value, ahead_step)
-                    _epilogue(block, done.value, sums)
-                    done.value += rows
-                    ahead.value += ahead_step * block.depth
+def _tile(
+    block: Block, element: Element, bias: list[Variable], first: Any, rows: int, *ahead: Any
+) -> Sums:
+    """Its sums, as float32."""
+    sums = [
+        [Variable(0 if element.is_integer else each.value) for each in bias] for _ in range(rows)
+    ]
+    _multiply(block, element, first, sums, *ahead)
+    for vector, each in enumerate(bias if element.is_integer else ()):
+        scale = load(block.scales + vector * LANES)
+        for row in sums:
+            row[vector].value = multiply_add(to_floats(bits(row[vector].value)), scale, each.value)
+    with when(block.earlier != 0):
+        _add(sums, block.earlier, block.earlier_rows + first)
+    return sums
 
 
-@kernel
-def multiply(block: Block, _task: int, _tasks: int, _images: int, _scratch: int) -> None:
-    _all_tiles(block)
+def _define(name: str, element: Element, stored: Element | None) -> None:
+    """With nothing `stored`, it has no epilogue, and writes float32."""
+
+    @traced
+    def all_tiles(block: Block) -> None:
+        for vectors, most_rows in TILE_ROWS.items():
+            with when(block.vectors == vectors):
+                bias = [Variable(0) for _ in range(vectors)]
+                for address in [block.bias, block.shifts][: 1 + element.is_integer]:
+                    with when(address != 0):
+                        for vector, each in enumerate(bias):
+                            each.value += load(address + vector * LANES)
+
+                # Each tile fetches its share of the next panel, so that memory is never idle.
+                ahead_step = block.right_step // ((block.count + most_rows - 1) // most_rows)
+                most = PREFETCHED_LINES * LINE
+                ahead_step = choose(ahead_step < most, ahead_step, most)
+                ahead = Variable(block.ahead, INT)
+                done = Variable(0, INT)
+                for rows in (most_rows, 4, 2, 1):
+                    for _ in loop(_tiles_of(block, rows, block.count - done.value)):
+                        first = done.value
+                        sums = _tile(block, element, bias, first, rows, ahead.value, ahead_step)
+                        if stored:
+                            _epilogue(block, first, sums, stored)
+                        else:
+                            _store(block, first, sums, FLOATS, lambda value: value)
+                        done.value += rows
+                        ahead.value += ahead_step * block.depth
+
+    def multiply(block: Block, _task: int, _tasks: int, _images: int, _scratch: int) -> None:
+        all_tiles(block)
+
+    kernel(multiply, name)
+
+
+def _tiles_of(block: Block, rows: int, left: Any) -> Any:
+    tiles = left // rows
+    if rows == 6:  # two tiles of four rows do better than one of six and one of two
+        tiles -= choose((left - 6 * tiles == 2) & (tiles > 0), 1, 0)
+    if rows % 4:  # a pool must not straddle two tiles
+        tiles = choose(block.pool <= (0 if rows % 2 else 2), tiles, 0)
+    return tiles
+
+
+for _each in PRECISIONS.values():
+    _define(_each.kernel("multiply"), _each.stored, _each.stored)
+    if _each.points != FLOAT32:
+        _define(_each.kernel("multiply_points"), _each.points, None)

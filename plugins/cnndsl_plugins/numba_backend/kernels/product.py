@@ -3,7 +3,11 @@
 from math import inf
 
 from cnndsl_plugins.numba_backend.arguments.images import Block, Product
-from cnndsl_plugins.numba_backend.kernels.microkernel import multiply_block, new_block
+from cnndsl_plugins.numba_backend.kernels.microkernel import (
+    copy_epilogue,
+    multiply_block,
+    new_block,
+)
 from cnndsl_plugins.numba_backend.kernels.tracing import inlined, kernel
 from cnndsl_plugins.numba_backend.kernels.vector import (
     ceil_divide,
@@ -54,25 +58,24 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
     first_k = 4 * share(ceil_divide(depth, 4), part, parts)
     end_k = min(4 * share(ceil_divide(depth, 4), part + 1, parts), depth)
 
-    prefetch_all(p.left, p.warm)
+    prefetch_all(p.left // p.x_per_lane, p.warm)
     block = new_block()
     block.left = p.left
     block.rows = p.rows + first_row
-    block.out_rows = p.out_rows + first_row
+    block.out_rows = block.earlier_rows = p.earlier_rows + first_row
+    block.addend_rows = p.addend_rows + first_row
     block.count = end_row - first_row
     block.right_step = p.right_step
-    block.addend_rows = p.addend_rows + first_row
-    block.slope = p.slope
-    block.pool = p.pool
+    block.in_order = p.in_order
+    block.out_per_lane, block.low, block.high = 1, -inf, inf
     for piece in range(max(ceil_divide(end_k - first_k, p.depth_block), 1)):
         k = first_k + piece * p.depth_block
         block.offsets = p.offsets + k
         block.depth = min(p.depth_block, end_k - k)
         finished = k + block.depth == end_k
-        block.resumes = piece
-        block.activation = p.activation if finished else 0
-        block.low = p.low if finished else -inf
-        block.high = p.high if finished else inf
+        if finished:
+            copy_epilogue(p, block)
+            block.out_rows = p.out_rows + first_row
         for panel in range(first_panel, end_panel):
             column = panel * p.panel_vectors * LANES
             block.vectors = min(p.panel_vectors, p.vectors - panel * p.panel_vectors)
@@ -81,7 +84,11 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
             if panel + 1 == end_panel:
                 block.ahead = p.right + first_panel * p.panel_step
                 block.ahead += 0 if finished else (k + block.depth) * p.right_step
-            block.out = p.out + part * p.part_step + panel * p.out_panel_step
+            place = part * p.part_step + panel * p.out_panel_step
+            block.out = (p.out if finished else p.earlier) + place
+            block.earlier = p.earlier + place if piece else 0
+            block.scales = p.scales + column
+            block.shifts = p.shifts + column if p.shifts and piece == 0 else 0
             block.bias = p.bias + column if p.bias and piece == 0 else 0
             block.addend = p.addend + column if p.addend and finished else 0
             if p.unpools:

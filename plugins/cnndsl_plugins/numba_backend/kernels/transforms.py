@@ -8,7 +8,15 @@ import numpy as np
 
 from cnndsl.ops import Array, Pair
 from cnndsl_plugins.numba_backend.arguments.images import FilterTransform, Patch
+from cnndsl_plugins.numba_backend.arguments.precisions import (
+    FLOAT32,
+    PRECISIONS,
+    WIDE,
+    Element,
+    integer_gains,
+)
 from cnndsl_plugins.numba_backend.kernels.activations import activate
+from cnndsl_plugins.numba_backend.kernels.elements import Format, each_format
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -19,6 +27,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     when,
 )
 from cnndsl_plugins.numba_backend.kernels.vector import (
+    FLOATS,
     Pointer,
     blank,
     caller,
@@ -26,8 +35,8 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     clip,
     entry,
     first_equal,
+    largest_of,
     load,
-    maximum,
     multiply_add,
     prefetch,
     share,
@@ -89,54 +98,73 @@ def _both_ways(matrices: Matrices, patch: list[list[Vector]]) -> Iterator[tuple[
             yield (i, j), value
 
 
-def _pixels(patch: Patch, image: Any, stride: Any, size: Pair) -> dict[Pair, Any]:
+def _pixels(
+    patch: Patch, image: Any, stride: Any, size: Pair, format: Format = FLOATS
+) -> dict[Pair, Any]:
+    spare = patch.spare * format.element.per_lane
     rows = [entry(patch.rows + i) * stride for i in range(size[0])]
     columns = [entry(patch.columns + j) * stride for j in range(size[1])]
     return {
         (i, j): Pointer(
-            choose((rows[i] | columns[j]) < 0, patch.spare, image + rows[i] + columns[j])
+            choose((rows[i] | columns[j]) < 0, spare, image + rows[i] + columns[j]), format
         )
         for i, j in np.ndindex(size)
     }
 
 
-def _fetch_ahead(patch: Patch, image: Any, stride: Any, size: Pair) -> None:
+def _fetch_ahead(patch: Patch, image: Any, stride: Any, size: Pair, format: Format) -> None:
     """Start fetching the pixels of the next tile along, if they are not expected in the cache."""
     with when(patch.ahead != 0):
-        pixels = _pixels(patch, image + patch.ahead * stride, stride, size)
-        for line in loop(ceil_divide(patch.vectors * LANES, LINE)):
+        pixels = _pixels(patch, image + patch.ahead * stride, stride, size, format)
+        step = LINE * format.element.per_lane
+        for line in loop(ceil_divide(patch.vectors * LANES, step)):
             for pixel in pixels.values():
-                prefetch(pixel + line * LINE, level=2)
+                prefetch(pixel + line * step, level=2)
 
 
-def _to_points(matrices: Matrices) -> Callable[[Patch], None]:
+def _to_points(
+    matrices: Matrices, stored: Element = FLOAT32, element: Element = FLOAT32
+) -> Callable[[Patch], None]:
+    """From pixels that are `stored`, to points of `element`."""
     (_, height), (side, width) = (each.shape for each in matrices)
+    gains = integer_gains(np.kron(*matrices))
 
-    def transform(patch: Patch) -> None:
-        _fetch_ahead(patch, patch.image, patch.stride, (height, width))
-        pixels = _pixels(patch, patch.image, patch.stride, (height, width))
-        points, step, vector_step = Pointer(patch.points), patch.point_step, patch.vector_step
+    def from_format(patch: Patch, format: Format) -> None:
+        _fetch_ahead(patch, patch.image, patch.stride, (height, width), format)
+        pixels = _pixels(patch, patch.image, patch.stride, (height, width), format)
+        points, step, vector_step = patch.points, patch.point_step, patch.vector_step
         for vector in loop(patch.vectors):
             square = [
                 [load(pixels[i, j] + vector * LANES) for i in range(height)] for j in range(width)
             ]
             for (i, j), value in _both_ways(matrices, square):
-                store(points + vector * vector_step + (i * side + j) * step, value)
+                point = i * side + j
+                start = Pointer(points, Format(element, gains[point]))
+                store(start + vector * vector_step + point * step, value)
+
+    def transform(patch: Patch) -> None:
+        if stored.is_integer:  # the codes' scale is in that of the products
+            from_format(patch, Format(stored, zero=patch.x_zero))
+        else:
+            for format in each_format(patch, "x", stored):
+                from_format(patch, format)
 
     return transform
 
 
-def _to_pixels(matrices: Matrices, finishes: bool) -> Callable[[Patch], None]:
-    """By the transposes of `matrices`."""
+def _to_pixels(matrices: Matrices, stored: Element | None) -> Callable[[Patch], None]:
+    """By the transposes of `matrices`. With nothing `stored`, there is no epilogue."""
     (height, width), size = zip(*(each.shape for each in matrices), strict=True)
     matrices = matrices[0].T, matrices[1].T
 
     def transform(patch: Patch) -> None:
         points, step = Pointer(patch.points), patch.point_step
-        with when(patch.pool == 0):
-            _fetch_ahead(patch, patch.image, patch.stride, size)
-        with when(patch.addend != 0):
-            _fetch_ahead(patch, patch.addend, patch.addend_stride, size)
+        for format in each_format(patch, "out", stored or FLOAT32):
+            with when(patch.pool == 0):
+                _fetch_ahead(patch, patch.image, patch.stride, size, format)
+        for format in each_format(patch, "addend", stored or FLOAT32):
+            with when(patch.addend != 0):
+                _fetch_ahead(patch, patch.addend, patch.addend_stride, size, format)
         for vector in loop(patch.vectors):
             channel = vector * LANES
             square = [
@@ -144,8 +172,8 @@ def _to_pixels(matrices: Matrices, finishes: bool) -> Callable[[Patch], None]:
                 for j in range(width)
             ]
             results = {place: Variable(value) for place, value in _both_ways(matrices, square)}
-            if finishes:
-                _epilogue(patch, results, size, channel)
+            if stored:
+                _epilogue(patch, results, size, channel, stored)
             else:
                 for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
                     store(pixel + channel, results[place].value)
@@ -154,41 +182,49 @@ def _to_pixels(matrices: Matrices, finishes: bool) -> Callable[[Patch], None]:
 
 
 def _epilogue(
-    patch: Patch, results: dict[tuple[int, int], Variable], size: Pair, channel: Any
+    patch: Patch, results: dict[Pair, Variable], size: Pair, channel: Any, stored: Element
 ) -> None:
     bias = load(patch.bias + channel)
     for result in results.values():
         result.value += bias
     activate(patch, results.values())
     with when(patch.addend != 0):
-        for place, pixel in _pixels(patch, patch.addend, patch.addend_stride, size).items():
-            results[place].value += load(pixel + channel)
+        for format in each_format(patch, "addend", stored):
+            addends = _pixels(patch, patch.addend, patch.addend_stride, size, format)
+            for place, pixel in addends.items():
+                results[place].value += load(pixel + channel)
     low, high, pool = patch.low, patch.high, patch.pool
-    with when(pool == 0):
-        for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
-            store(pixel + channel, clip(results[place].value, low, high))
-    for height, width in [(2, 2)] if size[0] > 1 else [(1, 2), (1, 4)]:
-        if size[1] % width == 0:
-            with when(pool == height * width):
-                _pool(
-                    patch, results, (height, width), (size[0] // height, size[1] // width), channel
-                )
+    for format in each_format(patch, "out", stored):
+        with when(pool == 0):
+            for place, pixel in _pixels(patch, patch.image, patch.stride, size, format).items():
+                store(pixel + channel, clip(results[place].value, low, high))
+        for height, width in [(2, 2)] if size[0] > 1 else [(1, 2), (1, 4)]:
+            if size[1] % width == 0:
+                with when(pool == height * width):
+                    pools = size[0] // height, size[1] // width
+                    _pool(patch, results, (height, width), pools, channel, format)
 
 
 def _pool(
-    patch: Patch, results: dict[Pair, Variable], window: Pair, pools: Pair, channel: Any
+    patch: Patch,
+    results: dict[Pair, Variable],
+    window: Pair,
+    pools: Pair,
+    channel: Any,
+    format: Format,
 ) -> None:
     low, high = patch.low, patch.high
     corners = {
         (i, j): [results[window[0] * i + y, window[1] * j + x].value for y, x in np.ndindex(window)]
         for i, j in np.ndindex(pools)
     }
-    largest = {place: reduce(maximum, values) for place, values in corners.items()}
-    for place, pixel in _pixels(patch, patch.image, patch.stride, pools).items():
+    largest = {place: largest_of(values, format.element) for place, values in corners.items()}
+    for place, pixel in _pixels(patch, patch.image, patch.stride, pools, format).items():
         store(pixel + channel, clip(largest[place], low, high))
-    with when(patch.argmax != 0):
-        for place, pixel in _pixels(patch, patch.argmax, patch.stride, pools).items():
-            store(pixel + channel, first_equal(corners[place], largest[place]))
+    if format.element == FLOAT32:
+        with when(patch.argmax != 0):
+            for place, pixel in _pixels(patch, patch.argmax, patch.stride, pools).items():
+                store(pixel + channel, first_equal(corners[place], largest[place]))
 
 
 def _define(name: str, transform: Callable[[Patch], None]) -> None:
@@ -203,11 +239,16 @@ def _define(name: str, transform: Callable[[Patch], None]) -> None:
 for _scheme in SCHEMES:
     _down = _scheme if _scheme.axes == 2 else UNTRANSFORMED
     _inputs, _filters, _outputs = zip(_down.matrices(), _scheme.matrices(), strict=True)
-    _define(_scheme.routine("input"), _to_points(_inputs))
-    _define(_scheme.routine("filter"), _to_points(_filters))
-    _define(_scheme.routine("output"), _to_pixels(_outputs, finishes=True))
     _define(_scheme.routine("output_gradient"), _to_points(_outputs))
-    _define(_scheme.routine("filter_gradient"), _to_pixels(_filters, finishes=False))
+    _define(_scheme.routine("filter_gradient"), _to_pixels(_filters, None))
+    for _each in PRECISIONS.values() if _scheme.survives_rounding else [WIDE.kernels]:
+        _name = _each.kernel(_scheme.routine("input"))
+        _define(_name, _to_points(_inputs, _each.stored, _each.points))
+        _define(_each.kernel(_scheme.routine("output")), _to_pixels(_outputs, _each.stored))
+        if not _each.points.is_integer:
+            _define(
+                _each.kernel(_scheme.routine("filter")), _to_points(_filters, FLOAT32, _each.points)
+            )
 
 
 @kernel

@@ -1,12 +1,15 @@
 """The vector layer: memory, records and lanes, for Numba kernels and traced functions alike."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba.core import cgutils
 
 from cnndsl_plugins.numba_backend.arguments.fields import layout
+from cnndsl_plugins.numba_backend.arguments.precisions import FLOAT32, Element
+from cnndsl_plugins.numba_backend.kernels.elements import Format, dot, is_nan
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     FLOAT,
     INT,
@@ -27,37 +30,55 @@ from cnndsl_plugins.numba_backend.machine import LANES, LINE
 
 Record = TypeVar("Record")
 BYTES = ir.IntType(8).as_pointer()
+FLOATS = Format()
 
 
 class Pointer:
-    """An address that is indexed many times. LLVM folds `pointer + i` into the instruction."""
+    """An address that is indexed many times. LLVM folds `pointer + i` into the instruction.
 
-    def __init__(self, address: Any) -> None:
-        known = isinstance(address, ir.Value)
-        self.raw = address if known else builder().inttoptr((address << 2).raw, FLOAT.as_pointer())
+    It counts values of its format, which `load` and `store` turn into and out of float32.
+    """
+
+    def __init__(self, address: Any, format: Format = FLOATS) -> None:
+        if not isinstance(address, ir.Value):
+            kind = format.vector.element.as_pointer()
+            address = builder().inttoptr((address * (format.bits // 8)).raw, kind)
+        self.raw, self.format = address, format
 
     def __add__(self, offset: Any) -> Any:
-        return Pointer(builder().gep(self.raw, [raw(offset, INT)]))
+        return Pointer(builder().gep(self.raw, [raw(offset, INT)]), self.format)
+
+
+def _as_pointer(address: Any) -> Pointer:
+    return address if isinstance(address, Pointer) else Pointer(address)
 
 
 def pointer(address: Any, kind: Any) -> Any:
-    cell = address if isinstance(address, Pointer) else Pointer(address)
-    return builder().bitcast(cell.raw, kind.as_pointer())
+    return builder().bitcast(_as_pointer(address).raw, kind.as_pointer())
+
+
+def _vector_at(address: Any) -> tuple[Any, Format, int]:
+    """An LLVM pointer to the vector there, its format, and its alignment in bytes."""
+    at = _as_pointer(address)
+    return pointer(at, at.format.vector), at.format, at.format.bits // 8
 
 
 @traced
 def load(address: int) -> Vector:
-    return Value(builder().load(pointer(address, VECTOR), align=4))
+    at, format, align = _vector_at(address)
+    return format.widen(builder().load(at, align=align))
 
 
 @traced
 def store(address: int, value: Vector) -> None:
-    builder().store(raw(value, VECTOR), pointer(address, VECTOR), align=4)
+    at, format, align = _vector_at(address)
+    builder().store(format.narrow(value), at, align=align)
 
 
 @traced
 def read(address: int) -> float:
-    return cast(float, Value(builder().load(pointer(address, FLOAT))))
+    """One lane's bits, which may be those of several narrow values."""
+    return cast(float, Value(builder().load(pointer(address, FLOAT), align=1)))
 
 
 @traced
@@ -79,15 +100,18 @@ def first_lanes(count: Any) -> Any:
 
 @traced
 def load_some(address: int, count: int) -> Vector:
-    """Touches only the first `count` floats; the other lanes are 0."""
-    arguments = (pointer(address, VECTOR), INT32(4), first_lanes(count).raw, raw(0, VECTOR))
-    return llvm_call(f"llvm.masked.load.v{LANES}f32.p0", VECTOR, *arguments)
+    """Touches only the first `count` values; the other lanes' bits are 0."""
+    at, format, align = _vector_at(address)
+    arguments = (at, INT32(align), first_lanes(count).raw, raw(0, format.vector))
+    name = f"llvm.masked.load.v{LANES}{format.vector.element.intrinsic_name}.p0"
+    return format.widen(llvm_call(name, format.vector, *arguments).raw)
 
 
 @traced
 def store_some(address: int, count: int, value: Vector) -> None:
-    arguments = (raw(value, VECTOR), pointer(address, VECTOR), INT32(4), first_lanes(count).raw)
-    llvm_call(f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
+    at, format, align = _vector_at(address)
+    name = f"llvm.masked.store.v{LANES}{format.vector.element.intrinsic_name}.p0"
+    llvm_call(name, ir.VoidType(), format.narrow(value), at, INT32(align), first_lanes(count).raw)
 
 
 @traced
@@ -116,17 +140,22 @@ def prefetch_all(address: int, floats: int) -> None:
 
 @traced
 def multiply_add(a: Vector, b: Vector, c: Vector) -> Vector:
-    return llvm_call(f"llvm.fmuladd.v{LANES}f32", VECTOR, *(raw(x, VECTOR) for x in (a, b, c)))
-
-
-def is_nan(x: Vector) -> Any:
-    return Value(builder().fcmp_unordered("uno", x.raw, x.raw))
+    return dot(FLOAT32, a, b, c)
 
 
 @traced
 def maximum(a: Vector, b: Vector) -> Vector:
     """NaN if either is, as in NumPy."""
-    return choose(is_nan(a), a, choose(a > b, a, b))
+    return choose(is_nan(a), a, _larger(a, b))
+
+
+def largest_of(values: Sequence[Vector], stored: Element) -> Vector:
+    """Integers have no NaN to look out for."""
+    return reduce(_larger if stored.is_integer else maximum, values)
+
+
+def _larger(a: Vector, b: Vector) -> Vector:
+    return choose(a > b, a, b)
 
 
 def across_lanes(combine: Callable[[Vector, Vector], Vector], x: Vector) -> Vector:
@@ -190,6 +219,16 @@ def blank(record: type[Record]) -> Callable[[], Record]:
 
     new.__annotations__["return"] = record
     return traced(new)
+
+
+def copier(record: type[Record]) -> Callable[[Record, Record], None]:
+    """Makes `copy(source, target)`, for the fields that both inherit from `record`."""
+
+    def copy(source: Any, target: Any) -> None:
+        cgutils.raw_memcpy(builder(), target.raw, source.raw, INT(layout(record).itemsize), 1)
+
+    copy.__annotations__ |= {"source": record, "target": record}
+    return traced(copy)
 
 
 def address_of(record: type[Record]) -> Callable[[Record], int]:

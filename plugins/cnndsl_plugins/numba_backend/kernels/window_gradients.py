@@ -3,6 +3,7 @@
 from math import inf
 
 from cnndsl_plugins.numba_backend.arguments.images import STRETCH, Windows
+from cnndsl_plugins.numba_backend.kernels.elements import is_nan
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -17,7 +18,6 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     ceil_divide,
     entry,
     if_equal,
-    is_nan,
     load,
     maximum,
     multiply_add,

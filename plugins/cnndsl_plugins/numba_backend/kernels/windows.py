@@ -16,7 +16,9 @@ from cnndsl_plugins.numba_backend.arguments.images import (
     Windows,
     window_kernel,
 )
+from cnndsl_plugins.numba_backend.arguments.precisions import PRECISIONS, Precision
 from cnndsl_plugins.numba_backend.kernels.activations import activate
+from cnndsl_plugins.numba_backend.kernels.elements import Format, each_format
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -36,12 +38,14 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     multiply_add,
     read,
     share,
+    splat,
     store,
 )
 from cnndsl_plugins.numba_backend.machine import LANES
 
 
 def _define(
+    precision: Precision,
     name: str,
     start: Callable[..., Vector],
     take: Callable[..., Vector],
@@ -50,29 +54,31 @@ def _define(
     is_square: bool = False,
 ) -> None:
     """`take` adds one pixel into one total. A window's rows are read `taps` at a time."""
-    span = (WINDOW_PIXELS - 1) * stride + taps
+    span, stored = (WINDOW_PIXELS - 1) * stride + taps, precision.stored
 
     @traced
     def piece_of_line(p: Windows, line: int, piece: int) -> None:
-        image, width, zeros = line // p.down, p.vectors * LANES, p.zeros
+        image, width, zeros = line // p.down, p.vectors * LANES, p.zeros * stored.per_lane
         x = p.x + image * p.x_pixels * p.x_stride
         row_taps, column_taps, rows, columns = p.row_taps, p.column_taps, p.rows, p.columns
         first_row, first = (line - image * p.down) * row_taps, piece * WINDOW_PIXELS
         weights, low, high = Pointer(p.weights), p.low, p.high
+        # Integer codes are summed as they are, and scaled once at the end.
+        codes, scale = Format(stored, zero=p.x_zero), p.x_factor if stored.is_integer else 1
 
         def sources_at(place: Any) -> list[Any]:
             entries = [entry(columns + place + i) for i in range(span)]
-            return [Pointer(choose(column < 0, zeros, x + column)) for column in entries]
+            return [Pointer(choose(column < 0, zeros, x + column), codes) for column in entries]
 
         places = [
             choose(first + i < p.across, first + i, p.across - 1) for i in range(WINDOW_PIXELS)
         ]
-        outs = [Pointer(p.y + (line * p.across + place) * p.y_stride) for place in places]
+        outs = [p.y + (line * p.across + place) * p.y_stride for place in places]
         shared = sources_at(piece * span) if is_square else []
         groups = column_taps // taps
         for vector in loop(p.vectors):
             channel = vector * LANES
-            totals = [Variable(start(p, channel)) for _ in outs]
+            totals = [Variable(start(p, channel) * (1 / scale)) for _ in outs]
             for group in [0] if is_square else loop(groups):
                 place = (piece * groups + group) * span
                 sources = shared or sources_at(place)
@@ -92,10 +98,13 @@ def _define(
                                     first_row + i,
                                     place + pixel,
                                 )
+            for total in totals:
+                total.value *= scale
             activate(p, totals)
             # Backwards, since the spare totals past the end of a line land on its last pixel.
-            for out, total in reversed(list(zip(outs, totals, strict=True))):
-                store(out + channel, clip(total.value, low, high))
+            for format in each_format(p, "out", stored):
+                for out, total in reversed(list(zip(outs, totals, strict=True))):
+                    store(Pointer(out, format) + channel, clip(total.value, low, high))
 
     def sweep(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
         pieces = ceil_divide(p.across, WINDOW_PIXELS)
@@ -108,7 +117,7 @@ def _define(
             if piece == pieces:
                 line, piece = line + 1, 0
 
-    kernel(sweep, window_kernel(name, taps, stride, is_square))
+    kernel(sweep, precision.kernel(window_kernel(name, taps, stride, is_square)))
 
 
 def _filter(p: Windows, total: Vector, value: Vector, weight: Any, row: Any, column: Any) -> Vector:
@@ -127,10 +136,12 @@ def _larger(p: Windows, total: Vector, value: Vector, *_: Any) -> Vector:
     return maximum(value, total)
 
 
-_define("resample", lambda *_: 0, _blend)
-for _name, _start, _take in (("depthwise", _bias, _filter), ("max_pool", lambda *_: -inf, _larger)):
-    _define(_name, _start, _take)
-    for _slide in SLIDES[_name]:
-        _define(_name, _start, _take, *_slide, is_square=True)
-for _slide in SEGMENTS:
-    _define("depthwise", _bias, _filter, *_slide)
+_WINDOWS = {"depthwise": (_bias, _filter), "max_pool": (lambda *_: splat(-inf), _larger)}
+for _each in PRECISIONS.values():
+    _define(_each, "resample", lambda *_: splat(0), _blend)
+    for _name, (_start, _take) in _WINDOWS.items():
+        _define(_each, _name, _start, _take)
+        for _slide in SLIDES[_name]:
+            _define(_each, _name, _start, _take, *_slide, is_square=True)
+    for _slide in SEGMENTS:
+        _define(_each, "depthwise", _bias, _filter, *_slide)

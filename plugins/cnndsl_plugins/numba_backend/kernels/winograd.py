@@ -7,7 +7,11 @@ of products, as (point, tile, column).
 from math import inf
 
 from cnndsl_plugins.numba_backend.arguments.images import OnTheFlyBlock, Winograd
-from cnndsl_plugins.numba_backend.kernels.microkernel import multiply_block, new_block
+from cnndsl_plugins.numba_backend.kernels.microkernel import (
+    copy_epilogue,
+    multiply_block,
+    new_block,
+)
 from cnndsl_plugins.numba_backend.kernels.tracing import inlined, kernel
 from cnndsl_plugins.numba_backend.kernels.transforms import new_patch, transform_patch
 from cnndsl_plugins.numba_backend.kernels.vector import (
@@ -50,6 +54,7 @@ def _input_rows(p: Winograd, first: int) -> int:
 @inlined
 def _transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None:
     patch = new_patch()
+    copy_epilogue(p, patch)
     patch.stride = p.x_stride
     patch.point_step = p.input_step
     patch.vectors = ceil_divide(p.channels, LANES)
@@ -74,6 +79,7 @@ def _transform_outputs(
 ) -> None:
     column = panel * p.panel_vectors * LANES
     patch = new_patch()
+    copy_epilogue(p, patch)
     patch.stride = p.y_stride
     patch.addend_stride = p.addend_stride
     patch.point_step = p.output_step
@@ -82,11 +88,6 @@ def _transform_outputs(
     patch.ahead = p.y_ahead
     patch.spare = spare
     patch.bias = p.bias + column
-    patch.activation = p.activation
-    patch.slope = p.slope
-    patch.pool = p.pool
-    patch.low = p.low
-    patch.high = p.high
     image, row, across, level = _place(p, first)
     for tile in range(count):
         patch.image = p.y + image * p.y_pixels * p.y_stride + column
@@ -127,10 +128,10 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
     if count == 0:
         return
     points = p.points
-    products = scratch + points * p.input_step
-    prefetch_all(p.x, p.warm)
+    inputs, products = scratch * p.per_lane, scratch + points * p.input_step // p.per_lane
+    prefetch_all(p.x // p.x_per_lane, p.warm)
     spare = products + points * p.output_step
-    _transform_inputs(p, first, count, scratch)
+    _transform_inputs(p, first, count, inputs)
 
     block = new_block()
     block.rows = _input_rows(p, first)
@@ -139,6 +140,7 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
     block.depth = p.depth
     block.right_step = p.panel_vectors * LANES
     block.out_rows = p.output_rows
+    block.in_order = p.in_order
     block.low = -inf
     block.high = inf
     panels = ceil_divide(p.vectors, p.panel_vectors)
@@ -151,7 +153,8 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
             _multiply_on_the_fly(p, count, panel, scratch, products)
         else:
             for point in range(points):
-                block.left = scratch - entry(block.rows) + point * p.input_step
+                block.left = inputs - entry(block.rows) + point * p.input_step
+                block.scales = p.scales + (panel * points + point) * block.right_step
                 block.right = p.filters + (panel * points + point) * p.filter_step
                 block.ahead = block.right + p.filter_step
                 block.out = products + point * p.output_step
@@ -175,7 +178,7 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
     block.rows = p.channel_offsets
     block.count = p.depth
     block.right_step = p.panel_vectors * LANES
-    block.out_rows = p.output_rows
+    block.out_rows = block.earlier_rows = p.output_rows
     block.low = -inf
     block.high = inf
     pieces = max(ceil_divide(tiles, p.block), 1)
@@ -183,7 +186,6 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
         first = start + share(tiles, piece, pieces)
         block.depth = start + share(tiles, piece + 1, pieces) - first
         block.offsets = _input_rows(p, first)
-        block.resumes = piece
         _transform_inputs(p, first, block.depth, scratch)
         for panel in range(
             share(panels, column_task, p.column_tasks),
@@ -196,4 +198,5 @@ def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: 
                 block.right = gradients + point * p.output_step
                 block.ahead = block.right + p.output_step
                 block.out = p.filters + ((part * panels + panel) * points + point) * p.filter_step
+                block.earlier = block.out if piece else 0
                 multiply_block(p.multiply, block)

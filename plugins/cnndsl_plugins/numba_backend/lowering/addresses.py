@@ -6,7 +6,8 @@ from typing import Any
 
 from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, field_kinds
 
-OFFSET_BITS, INDEX_BITS = 36, 24
+OFFSET_BITS, INDEX_BITS = 36, 21
+PACKING_BIT = OFFSET_BITS + INDEX_BITS + 3  # above the space
 
 
 class Space(IntEnum):
@@ -26,11 +27,21 @@ def start_of(space: Space, index: int = 0) -> int:
 
 
 def region_of(address: int) -> Region:
-    return divmod(int(address) >> OFFSET_BITS, 1 << INDEX_BITS)
+    return divmod(int(address) % (1 << PACKING_BIT) >> OFFSET_BITS, 1 << INDEX_BITS)
 
 
 def offset_of(address: int) -> int:
     return int(address) & (1 << OFFSET_BITS) - 1
+
+
+def packing_of(address: int) -> int:
+    """How many of the values that its offset counts fit one cell."""
+    return (int(address) >> PACKING_BIT) + 1
+
+
+def packed(address: int, per_cell: int) -> int:
+    """The address of a cell, as one that counts narrower values."""
+    return address + (per_cell - 1) * ((1 << PACKING_BIT) + offset_of(address))
 
 
 def addresses_in(record: Any) -> Iterator[int]:

@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from cnndsl import ops
 from cnndsl.ops import Program, Tensor
 from cnndsl.passes import FixedValues, as_affine
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.formulas import is_map
 from cnndsl_plugins.numba_backend.lowering.movement import find_homes
 from cnndsl_plugins.numba_backend.lowering.reductions import reach_of
+from cnndsl_plugins.numba_backend.passes.fused_ops import Stored
+from cnndsl_plugins.numba_backend.passes.storage import Storages
 
 Consumers = dict[Tensor, list[Tensor]]
 
@@ -35,6 +38,8 @@ def analyse(program: Program, fixed: FixedValues) -> Facts:
         (each for each in reversed(program.tensors) if each in computed and each not in results),
         consumers,
     )
+    storages = Storages()
+    narrow = {each: storages[each] for each in program.tensors if storages[each] != WIDE}
     return Facts(
         order=tuple(each for each in computed if each not in inlined),
         edges=consumers,
@@ -42,6 +47,8 @@ def analyse(program: Program, fixed: FixedValues) -> Facts:
         inlined=inlined,
         homes=find_homes(program),
         weight_floats=program.weight_count,
+        storages=narrow,
+        rounds=bool(narrow),
     )
 
 
@@ -50,7 +57,9 @@ def _find_inlined(last_first: Iterable[Tensor], consumers: Consumers) -> frozens
     formulas: dict[Tensor, set[Tensor]] = {}  # the results of the formulas that compute each
     for tensor in filter(is_map, last_first):
         if all(
-            (is_map(each) and each.shape == tensor.shape) or reach_of(each)
+            (is_map(each) and each.shape == tensor.shape)
+            or isinstance(each.op, Stored)
+            or reach_of(each)
             for each in consumers[tensor]
         ):
             users = {user for each in consumers[tensor] for user in formulas.get(each, {each})}

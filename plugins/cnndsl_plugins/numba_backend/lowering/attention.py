@@ -46,7 +46,7 @@ def lower_attention(
 
 
 def lower_softmax(builder: Builder, tensor: Tensor, op: ops.Softmax) -> None:
-    source, out = builder.view(*tensor.inputs), builder.output(tensor)
+    source, out = builder.view(tensor.inputs[0]), builder.output(tensor)
     arguments = Rows(
         source=source.address,
         source_stride=source.stride,

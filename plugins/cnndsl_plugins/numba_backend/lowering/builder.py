@@ -9,8 +9,10 @@ import numpy as np
 
 from cnndsl.ops import FLOAT32, Array, Shape, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Copy, Gather
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
+from cnndsl_plugins.numba_backend.lowering.addresses import packed
 from cnndsl_plugins.numba_backend.lowering.arena import Buffers
-from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool
+from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool, encoded
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View, is_thin
 from cnndsl_plugins.numba_backend.lowering.placement import Placement
@@ -41,7 +43,8 @@ class Builder:
 
     def for_one_thread(self) -> "Builder":
         """A builder for part of one image, whose buffers are this one's."""
-        return Builder(Facts(inlined=self.facts.inlined), self.constants, 1, 1, self.buffers)
+        facts = Facts(inlined=self.facts.inlined, rounds=self.facts.rounds)
+        return Builder(facts, self.constants, 1, 1, self.buffers)
 
     def add(
         self,
@@ -64,35 +67,64 @@ class Builder:
     def images(self, view: View) -> int:
         return self.capacity if view.batched else 1
 
-    def buffer(self, floats: int) -> int:
-        return self.buffers.new(floats)
+    def buffer(self, values: int, storage: Storage = WIDE) -> int:
+        return packed(self.buffers.new(-(-values // storage.per_lane)), storage.per_lane)
 
-    def temporary(self, shape: Shape, dense: bool = False, dtype: np.dtype = FLOAT32) -> View:
+    def temporary(
+        self,
+        shape: Shape,
+        dense: bool = False,
+        dtype: np.dtype = FLOAT32,
+        storage: Storage = WIDE,
+    ) -> View:
         """Any kernel can read a dense tensor, but only `copy` and `gather` can write one."""
         view = View.of(shape, dense=dense)
         values = self.images(view) * view.pixels * view.stride
-        return replace(view, address=self.buffer(-(-values * dtype.itemsize // 4)))
+        address = self.buffer(-(-values * dtype.itemsize // 4), storage)
+        return replace(view, address=address, storage=storage)
 
-    def output(self, tensor: Tensor) -> View:
-        """Where a step should write `tensor`."""
+    def storage(self, tensor: Tensor) -> Storage:
+        """The narrowest that holds its values."""
+        placed = self.placement.binding(tensor) or self.placement.get(tensor)
+        return self.facts.storages.get(tensor, placed.storage if placed else WIDE)
+
+    def output(self, tensor: Tensor, narrow: bool = False) -> View:
+        """Where a step should write `tensor`: as float32, unless it can write a `narrow` one."""
         if view := self.placement.get(tensor):
             return view
-        if tensor in self.facts.homes:
-            whole, start = self.facts.homes[tensor]
-            view = self.output(whole).channels_from(start, tensor.channels)
-        return self.placement.put(tensor, view or self.temporary(tensor.shape, dtype=tensor.dtype))
+        storage = self.storage(tensor) if narrow else WIDE
+        whole, start = self.facts.homes.get(tensor, (None, 0))
+        if whole and self.storage(whole) == storage:
+            view = self.output(whole, narrow=True).channels_from(start, tensor.channels)
+        view = view or self.temporary(tensor.shape, dtype=tensor.dtype, storage=storage)
+        return self.placement.put(tensor, view)
 
-    def view(self, tensor: Tensor) -> View:
-        """Where a step can read `tensor`."""
+    def found(self, tensor: Tensor) -> View:
+        """Where a step can read `tensor`, in whichever storage it lies."""
         if view := self.placement.demand(tensor):
             return view
         if binding := self.placement.binding(tensor):
-            view = self.placement.put(tensor, self.temporary(tensor.shape, is_thin(tensor)))
+            view = self.temporary(tensor.shape, is_thin(tensor), storage=binding.storage)
             self.copy(binding, view)
-            return view
+            return self.placement.put(tensor, view)
         return View.of(tensor.shape, self.arranged(tensor, "as it is", lambda values: values))
 
-    def arranged(self, tensor: Tensor, key: Hashable, arrange: Callable[[Array], Array]) -> int:
+    def view(self, tensor: Tensor, storage: Storage = WIDE) -> View:
+        """Where a step can read `tensor` in this storage."""
+        view, converted = self.found(tensor), self.placement.converted
+        if view.storage != storage and (tensor, storage) not in converted:
+            is_dense = view.stride == view.channels
+            converted[tensor, storage] = self.temporary(tensor.shape, is_dense, storage=storage)
+            self.copy(view, converted[tensor, storage])
+        return converted.get((tensor, storage), view)
+
+    def arranged(
+        self,
+        tensor: Tensor,
+        key: Hashable,
+        arrange: Callable[[Array], Array],
+        storage: Storage = WIDE,
+    ) -> int:
         """The address of `arrange(tensor)`, which may only move values and add zeros.
 
         Fixed values are arranged now. For those that change, it is their positions that are
@@ -101,16 +133,19 @@ class Builder:
         constants = self.constants
         if constants.is_fixed(tensor):
             return constants.keep(
-                (tensor, key), lambda: constants.pool.placed(arrange(constants.value(tensor)))
+                (tensor, key, storage.element),
+                lambda: constants.pool.placed(
+                    arrange(encoded(constants.value(tensor), storage.element))
+                ),
             )
         moved = tensor.op if isinstance(tensor.op, Moved) else None
         origin = tensor.inputs[0] if moved else tensor
         source = self.view(origin)
         positions = np.arange(1, source.channels + 1, dtype=np.int32).reshape(origin.shape)
         table = arrange(moved.evaluate(positions) if moved else positions) - 1
-        target = self.buffer(whole_vectors(table.size))
+        target = self.buffer(-(-whole_vectors(table.size) // storage.per_lane))
         if table.size:  # a phase of a transposed convolution may have no taps
-            self.gather(source.address, table, target)
+            self.gather(source.address, table, packed(target, storage.per_lane), storage=storage)
         return target
 
     def gather(
@@ -121,6 +156,7 @@ class Builder:
         source_image: int | None = None,
         parts: int = 1,
         part_step: int = 0,
+        storage: Storage = WIDE,
     ) -> None:
         """target[i] = source[table[i]]: for each image, if there is a `source_image`."""
         vectors = np.pad(table.ravel(), (0, -table.size % LANES), constant_values=-1).reshape(
@@ -144,7 +180,8 @@ class Builder:
             part_step=part_step,
         )
         count = len(vectors) * (1 if source_image is None else self.capacity)
-        self.add("gather", arguments, self.tasks(count * LANES * parts, count))
+        tasks = self.tasks(count * LANES * parts, count)
+        self.add(storage.kernels.kernel("gather"), arguments, tasks, "gather")
 
     def copy(self, origin: View | InputBinding, target: View, **frame: int) -> None:
         """Copy pixel by pixel, or in the longer lines and with the border that `frame` gives."""
@@ -160,6 +197,8 @@ class Builder:
             lines=source.pixels,
             length=source.channels,
             batched=target.batched,
+            **source.storage.fields("source"),
+            **target.storage.fields("out"),
         )
         if not frame and source.stride == target.stride == source.channels:
             frame = {"lines": 1, "length": source.pixels * source.channels}
@@ -170,12 +209,15 @@ class Builder:
             arguments.scale = self.constants.floats(np.resize(binding.scale, arguments.piece))
             arguments.shift = self.constants.floats(np.resize(binding.shift, arguments.piece))
         lines = arguments.lines * self.images(target)
-        is_short = target.batched and not (frame or arguments.scale) and source.channels <= LANES
+        narrow = source.storage if target.storage == WIDE else target.storage
+        is_plain = narrow == WIDE and not (frame or arguments.scale)
+        is_short = target.batched and is_plain and source.channels <= LANES
         pieces = -(-arguments.length // arguments.piece)
         cycles = lines * (2 if is_short else 8 + 3 * arguments.length / LANES)
         tasks = self.tasks(cycles, max(lines, pieces))
         arguments.column_tasks = tasks if pieces > lines else 1
-        self.add("copy_pixels" if is_short else "copy", arguments, tasks, "copy")
+        kernel = "copy_pixels" if is_short else narrow.kernels.kernel("copy")
+        self.add(kernel, arguments, tasks, "copy")
 
     def per_channel(self, tensor: Tensor, channels: int) -> int:
         """The address of a bias, with a value for each channel."""

@@ -7,10 +7,18 @@ import numpy as np
 
 from cnndsl.errors import LimitError
 from cnndsl.memory import require_memory
-from cnndsl.ops import Array
+from cnndsl.ops import Array, Bfloat16
 from cnndsl.passes import FixedValues
 from cnndsl_plugins.numba_backend import memory
+from cnndsl_plugins.numba_backend.arguments.precisions import BFLOAT16, WIDE, Element, Storage
 from cnndsl_plugins.numba_backend.lowering.addresses import Space, start_of
+
+
+def encoded(values: Array, element: Element) -> Array:
+    """Filters as a kernel reads them. Integers must already be whole."""
+    if element == BFLOAT16:
+        return (Bfloat16().evaluate(values).view(np.uint32) >> 16).astype(np.uint16)
+    return values.astype(f"i{4 // element.per_lane}") if element.is_integer else values
 
 
 class ConstantPool(FixedValues):
@@ -48,9 +56,17 @@ class ConstantPool(FixedValues):
             )
         return self._by_content(np.ascontiguousarray(entries, np.int32))
 
-    def zeros(self, count: int) -> int:
+    def zeros(self, count: int, storage: Storage = WIDE) -> int:
+        """The first cell of at least this many values."""
         size = 1 << count.bit_length()
-        return self.keep(("zeros", size), lambda: memory.allocate(size))
+
+        def fill() -> Array:
+            cells = memory.allocate(size)
+            if storage.zero:
+                cells.view(f"u{4 // storage.per_lane}")[:] = storage.zero
+            return cells
+
+        return self.keep(("zeros", size, storage.zero), fill)
 
     def _by_content(self, values: Array) -> int:
         return self.keep(hashlib.sha256(values.data).digest(), lambda: self.pool.placed(values))

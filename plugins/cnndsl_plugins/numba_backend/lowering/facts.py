@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from cnndsl.ops import Tensor
 from cnndsl.passes import Affine
+from cnndsl_plugins.numba_backend.arguments.precisions import Storage
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,9 @@ class Facts:
     # The concat that a tensor is written straight into, and its first channel there.
     homes: Mapping[Tensor, tuple[Tensor, int]] = field(default_factory=dict)
     weight_floats: int = 0
+    storages: Mapping[Tensor, Storage] = field(default_factory=dict)  # of the narrow tensors
+    # Rounding magnifies the least difference, so then no sum's order may hang on batch or threads.
+    rounds: bool = False
 
     def consumers(self, tensor: Tensor) -> Sequence[Tensor]:
         return self.edges.get(tensor, ())

@@ -17,6 +17,7 @@ from cnndsl_plugins.numba_backend.arguments.formulas import (
     Instruction,
     Operand,
 )
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
@@ -24,6 +25,7 @@ from cnndsl_plugins.numba_backend.machine import LANES, vectors_in
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
     ImageCount,
     Repeated,
+    Stored,
     activation_name,
     is_float32,
 )
@@ -85,9 +87,18 @@ class Assembler:
 
     def read(self, view: View) -> Operand:
         """A view with a row for each row of the space."""
+        if view.storage != WIDE:
+            return self.convert("widen", view, self.register(reusable=False), self.in_memory(view))
         if self.is_contiguous(view):
             return self.in_memory(view)
         return self.emit(Action.LOAD, self.register(reusable=False), self.in_memory(view))
+
+    def convert(self, routine: str, narrow: View, target: Operand, source: Operand) -> Operand:
+        self.emit(Action.CONVERT, target, source)
+        instruction, storage = self.instructions[-1], narrow.storage
+        instruction.convert, instruction.x_zero = storage.kernels.kernel(routine), storage.zero
+        instruction.x_factor = storage.scale if routine == "widen" else 1 / storage.scale
+        return target
 
     def number(self, value: float) -> Operand:
         return Operand(address=self.builder.constants.floats(np.full(LANES, value)))
@@ -98,13 +109,14 @@ class Assembler:
         # A batch counts as -1 in these products, so 1 means one number for all the images.
         if prod(tensor.shape) == 1 and builder.constants.is_fixed(tensor):
             return self.number(builder.constants.value(tensor).item())
-        view = builder.view(tensor)
+        is_whole = prod(tensor.shape) == prod(shape)
+        view = builder.found(tensor) if is_whole else builder.view(tensor)
         if prod(tensor.shape) == 1:
             one_vector = replace(self.register(reusable=False), step=0)
             return self.emit(
                 Action.LOAD_SCALARS, one_vector, Operand(address=view.address), once=True
             )
-        if prod(tensor.shape) == prod(shape):  # a value for each value
+        if is_whole:  # a value for each value
             return self.read(view if view.batched else replace(view, stride=space.stride))
         if (
             space.batched
@@ -206,3 +218,14 @@ def lower_map(builder: Builder, tensor: Tensor, op: ops.Op) -> None:
     else:
         code.emit(Action.STORE, code.in_memory(out), code.compute(tensor, into=code.register()))
     code.finish("elementwise")
+
+
+def lower_stored(builder: Builder, tensor: Tensor, op: Stored) -> None:
+    """An input is rounded as it is copied in, and anything else by the formula that computes it."""
+    (x,) = tensor.inputs
+    if (binding := builder.placement.binding(x)) and binding.storage == WIDE:
+        return builder.placement.bind(tensor, replace(binding, storage=op.storage))
+    out = builder.output(tensor, narrow=True)
+    code = Assembler(builder, out)
+    code.convert("narrow", out, code.in_memory(out), code.compute(x))
+    return code.finish("elementwise")

@@ -10,6 +10,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Array, Shape, Sides, Tensor
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
 
 
@@ -17,7 +18,7 @@ from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
 class View:
     """Where a tensor lies. One without a batch is a single pixel that holds all its values.
 
-    The address counts cells of 4 bytes, and the rest count values of the tensor's dtype.
+    All count values of its storage. For another dtype than float32, the address counts cells.
     """
 
     address: int
@@ -25,6 +26,7 @@ class View:
     channels: int
     stride: int  # from one pixel to the next; lanes past `channels` hold anything at all
     batched: bool
+    storage: Storage = WIDE
 
     @staticmethod
     def of(shape: Shape, address: int = 0, dense: bool = False) -> "View":
@@ -37,7 +39,7 @@ class View:
 
     @property
     def image(self) -> int:
-        """Floats from one image to the next."""
+        """Values from one image to the next."""
         return self.pixels * self.stride if self.batched else 0
 
     def channels_from(self, start: int, count: int) -> "View":
@@ -61,6 +63,7 @@ class InputBinding:
     view: View
     scale: Array | None = None
     shift: Array | None = None
+    storage: Storage = WIDE  # that it is then rounded to
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,13 @@ from cnndsl_plugins.numba_backend.arguments.fields import (
     layout,
 )
 from cnndsl_plugins.numba_backend.arguments.schedule import Binding, Workspace
-from cnndsl_plugins.numba_backend.lowering.addresses import Space, offset_of, region_of, start_of
+from cnndsl_plugins.numba_backend.lowering.addresses import (
+    Space,
+    offset_of,
+    packing_of,
+    region_of,
+    start_of,
+)
 from cnndsl_plugins.numba_backend.lowering.arena import lifetimes
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 
@@ -61,7 +67,7 @@ class _Linker:
         self._size = 0
         self._numbers: dict[Hashable, int] = {}
         self.segments: list[plan.Segment] = []
-        self.relocations: list[tuple[int, int, int]] = []
+        self.relocations: list[tuple[int, int, int, int]] = []
         self.bindings: list[Binding] = []
 
     def records(self) -> bytes:
@@ -94,10 +100,10 @@ class _Linker:
     def _relocate_code(self, hole: int, code: str | plan.Fallback) -> None:
         if code not in self._numbers:
             self._add_segment(code, plan.Kernel(code) if isinstance(code, str) else code)
-        self.relocations.append((hole, self._numbers[code], 0))
+        self.relocations.append((hole, self._numbers[code], 1, 0))
 
     def _relocate(self, hole: int, address: int) -> None:
-        region, offset = region_of(address), offset_of(address)
+        region, offset, per_cell = region_of(address), offset_of(address), packing_of(address)
         space, index = region
         if alias := self._builder.buffers.alias_of(region):
             return self._relocate(hole, alias + offset)
@@ -108,10 +114,10 @@ class _Linker:
             return self.bindings.append(binding)
         if space == Space.BUFFER:
             index, start = self._places[region]
-            offset += start
+            offset += start * per_cell
         if (space, index) not in self._numbers:
             self._add_segment((space, index), self._segment(Space(space), index))
-        return self.relocations.append((hole, self._numbers[space, index], offset))
+        return self.relocations.append((hole, self._numbers[space, index], per_cell, offset))
 
     def _add_segment(self, key: Hashable, segment: plan.Segment) -> None:
         self._numbers[key] = len(self.segments)

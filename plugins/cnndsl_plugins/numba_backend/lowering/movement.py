@@ -8,6 +8,7 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.memory import require_memory
 from cnndsl.ops import Array, Program, Tensor
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View, is_thin
 from cnndsl_plugins.numba_backend.machine import LANES
@@ -27,7 +28,7 @@ def gather_into(
 
 def lower_moved(builder: Builder, tensor: Tensor, op: Moved) -> None:
     (x,) = tensor.inputs
-    source, wanted = builder.view(x), View.of(tensor.shape)
+    source, wanted = builder.found(x), View.of(tensor.shape)
     offsets = op.evaluate(source.offsets(x.shape) + 1) - 1
     first = int(offsets.flat[0])
     alias = source.channels_from(first, wanted.channels)
@@ -41,6 +42,9 @@ def lower_moved(builder: Builder, tensor: Tensor, op: Moved) -> None:
         builder.placement.put(tensor, alias)
     else:
         target = builder.placement.put(tensor, builder.temporary(tensor.shape, is_thin(tensor)))
+        if source.storage != WIDE:
+            source = builder.view(x)
+            offsets = op.evaluate(source.offsets(x.shape) + 1) - 1
         gather_into(builder, source.address, source.image, offsets, target)
 
 
@@ -49,7 +53,7 @@ def repeats_whole_images(tensor: Tensor, op: Repeated) -> bool:
 
 
 def lower_repeated(builder: Builder, tensor: Tensor, op: Repeated) -> None:
-    image = View.of(tensor.shape, builder.view(*tensor.inputs).address, dense=True)
+    image = View.of(tensor.shape, builder.view(tensor.inputs[0]).address, dense=True)
     builder.copy(replace(image, batched=False), builder.output(tensor))
 
 
@@ -79,9 +83,9 @@ def find_homes(program: Program) -> dict[Tensor, tuple[Tensor, int]]:
 
 
 def lower_concat(builder: Builder, tensor: Tensor, op: ops.Concat) -> None:
-    out, start = builder.output(tensor), 0
+    out, start = builder.output(tensor, narrow=True), 0
     for part in tensor.inputs:
-        source = builder.view(part)
+        source = builder.found(part)
         target = replace(out, address=out.address + start)
         if source.address != target.address:
             builder.copy(source, target)

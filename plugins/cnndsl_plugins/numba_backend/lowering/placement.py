@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 
 from cnndsl.ops import Tensor
+from cnndsl_plugins.numba_backend.arguments.precisions import Storage
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, PaddedView, View
 
 
@@ -12,6 +13,7 @@ class Placement:
         self._deferred: dict[Tensor, Callable[[], None]] = {}
         self._bindings: dict[Tensor, InputBinding] = {}
         self._padded: dict[Hashable, PaddedView] = {}
+        self.converted: dict[tuple[Tensor, Storage], View] = {}
         self._argmax: dict[Tensor, int] = {}
 
     def put(self, tensor: Tensor, view: View) -> View:

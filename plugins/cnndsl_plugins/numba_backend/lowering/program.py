@@ -35,7 +35,7 @@ def lower(
     _lower_ops(builder, program)
     builder.steps.begin("output")
     for tensor, array in zip(program.outputs, arrays[len(program.inputs) :], strict=True):
-        _copy(builder, tensor, builder.view(tensor), array)
+        _copy(builder, tensor, builder.found(tensor), array)
     builder.steps.begin("update")
     _apply_updates(builder, program, state)
     builder.placement.drop_deferred()

@@ -12,6 +12,7 @@ from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.machine import whole_vectors
 
 LONGEST_SUM = 4096  # rows; a longer float32 sum is cut into parts to keep its rounding small
+EVEN_SUM = 512  # rows, where the parts must be the same for any batch and any threads
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def lower_reduction(builder: Builder, tensor: Tensor, op: ops.Sum | ops.Max) -> 
             -(-builder.tasks(code.cycles(), code.rows) // segments),
             -(-code.rows // segments // LONGEST_SUM),
         )
+        if builder.facts.rounds and per_image:
+            groups = -(-code.space.pixels // EVEN_SUM)
         for count in (groups, 1) if groups > 1 else (1,):
             totals = View(0, count, x.channels, width, per_image)
             is_last = count == 1 and not reach.channels

@@ -10,7 +10,7 @@ from cnndsl_plugins.numba_backend.lowering import lookup, movement
 from cnndsl_plugins.numba_backend.lowering.attention import lower_attention, lower_softmax
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
-from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_map
+from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_map, lower_stored
 from cnndsl_plugins.numba_backend.lowering.matmul import lower_matmul
 from cnndsl_plugins.numba_backend.lowering.reductions import lower_reduction, reach_of
 from cnndsl_plugins.numba_backend.lowering.sliding import windows
@@ -21,6 +21,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     FilterGradient,
     Moved,
     Repeated,
+    Stored,
     Unpooled,
     is_float32,
 )
@@ -36,6 +37,7 @@ LOWERINGS = (
     Lowering(Op, lower_fallback, lambda tensor, _: not is_float32(tensor)),
     Lowering(Convolution, lower_convolution),
     Lowering(FilterGradient, lower_filter_gradient),
+    Lowering(Stored, lower_stored),
     Lowering(Moved, movement.lower_moved),
     Lowering(Repeated, movement.lower_repeated, movement.repeats_whole_images),
     Lowering(Op, lower_map, lambda tensor, _: is_map(tensor)),

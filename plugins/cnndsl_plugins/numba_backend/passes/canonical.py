@@ -83,16 +83,17 @@ def _as_sum_of_pads(tensor: Tensor) -> Tensor | None:
 
 def _as_convolution(tensor: Tensor) -> Tensor | None:
     op, x, other = tensor.op, tensor.inputs[0], tensor.inputs[-1]
+    precision = ops.operand_precision(tensor) if isinstance(op, ops.PRODUCTS) else ""
     if isinstance(op, ops.Conv):
-        return _convolution(tensor, op.window, op.groups, x, other)
+        return _convolution(tensor, op.window, op.groups, precision, x, other)
     if isinstance(op, ops.ConvTranspose):
         count, depth, *size = other.shape
         by_group = ops.reshape(other, (op.groups, count // op.groups, depth, *size))
         swapped = ops.transpose(by_group, (0, 2, 1, *range(3, len(by_group.shape))))
         filters = ops.reshape(swapped, (tensor.channels, count // op.groups, *size))
-        return _convolution(tensor, op.window, op.groups, x, filters, transposed=True)
+        return _convolution(tensor, op.window, op.groups, precision, x, filters, transposed=True)
     if isinstance(op, ops.ConvFilterGradient):
-        return FilterGradient(tensor.shape, over_lines(op.window), op.groups)(x, other)
+        return FilterGradient(tensor.shape, over_lines(op.window), op.groups, precision)(x, other)
 
     if isinstance(op, ops.Linear | ops.LinearWeightGradient):
         # Flattening costs nothing if the window is made to cover the image.
@@ -101,9 +102,9 @@ def _as_convolution(tensor: Tensor) -> Tensor | None:
         window = Window.over(sides, sides)
         x = image or x
         if isinstance(op, ops.LinearWeightGradient):
-            return FilterGradient(tensor.shape, window, 1)(x, other)
+            return FilterGradient(tensor.shape, window, 1, precision)(x, other)
         filters = ops.reshape(other, (tensor.channels, x.channels, *window.size))
-        return _convolution(tensor, window, 1, x, filters)
+        return _convolution(tensor, window, 1, precision, x, filters)
 
     # The gradient of that flattening.
     if tensor.dims and op == _channels_last(tensor.dims) and isinstance(x.op, ops.Reshape):
@@ -116,19 +117,29 @@ def _as_convolution(tensor: Tensor) -> Tensor | None:
             stamps = ops.reshape(filters, (tensor.channels, *tensor.size, source.channels))
             window = Window.over(tensor.size, tensor.size)
             filters = _channels_first(tensor.dims)(stamps)
-            return _convolution(tensor, window, 1, source, filters, transposed=True)
+            return _convolution(tensor, window, 1, dense.op.precision, source, filters, True)
     return None
 
 
 def _convolution(
-    out: Tensor, window: Window, groups: int, x: Tensor, filters: Tensor, transposed: bool = False
+    out: Tensor,
+    window: Window,
+    groups: int,
+    precision: str,
+    x: Tensor,
+    filters: Tensor,
+    transposed: bool = False,
 ) -> Tensor:
     window = over_lines(window)
-    op = Convolution(out.shape, window, groups, size_of(out.shape, len(window)), transposed)
+    size = size_of(out.shape, len(window))
+    op = Convolution(out.shape, window, groups, size, transposed, precision=precision)
     return op(x, ops.reshape(filters, (*filters.shape[:2], *window.size)), ops.constant(0))
 
 
 def _flattened_image(x: Tensor) -> Tensor | None:
+    if isinstance(x.op, ops.Round) and all(prod(each.shape) == 1 for each in x.inputs[1:]):
+        image = _flattened_image(x.inputs[0])
+        return image and x.op(image, *x.inputs[1:])
     if isinstance(x.op, ops.Reshape) and len(x.shape) == 2:
         (moved,) = x.inputs
         if moved.dims and moved.op == _channels_first(moved.dims):

@@ -8,6 +8,7 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.ops import Array, Op, Shape, Sides, Slide, Tensor, Window
 from cnndsl.passes import Pattern, Rule
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 
 HALVING = Window.over((2, 2), (2, 2), (2, 2))  # the fused pool whose argmax can be noted
 MOVEMENTS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Unslice)
@@ -73,6 +74,8 @@ class Convolution(Fused):
     pool: Sides = ()  # the window of a max pool that it does as it goes
     low: float = -inf
     high: float = inf
+    precision: str = "float32"  # that its operands may be rounded to
+    storage: Storage = WIDE  # that it rounds its result to
 
     def is_depthwise(self, filters: Shape) -> bool:
         return self.groups > 1 and filters[:2] == (self.groups, 1)
@@ -88,9 +91,17 @@ class FilterGradient(Fused):
 
     window: Window
     groups: int
+    precision: str = "float32"
 
     def macs(self, out: Tensor) -> int:
         return prod(size_of(out.inputs[1].shape)) * prod(self.dims)
+
+
+@dataclass(frozen=True)
+class Stored(Fused):
+    """Its input, rounded to a narrow type and held in it."""
+
+    storage: Storage
 
 
 @dataclass(frozen=True)

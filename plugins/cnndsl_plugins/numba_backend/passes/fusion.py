@@ -17,6 +17,7 @@ from cnndsl.passes import (
     multiply_add,
     rewrite,
 )
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
     HALVING,
     MOVEMENTS,
@@ -24,6 +25,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     WHOLE_ACTIVATIONS,
     Convolution,
     Moved,
+    Stored,
     Unpooled,
     over_lines,
 )
@@ -73,6 +75,7 @@ class _Fusion:
             Rule(ops.add, self._into_multiply_add),
             Rule(WHOLE_ACTIVATIONS, self._activation_into_epilogue),
             Rule(ops.Clip, self._clip_into_epilogue),
+            Rule(Stored, self._rounding_into_epilogue),
             Rule(ops.MaxPool, self._pool_into_epilogue),
             Rule(ops.MaxPoolGradient, self._unpool_by_argmax),
         )
@@ -90,7 +93,8 @@ class _Fusion:
     def _open(self, x: Tensor) -> Convolution | None:
         """The convolution that makes `x`, if it can still take a bias or an addend."""
         op = self._private(x)
-        return op if op and (op.low, op.high, op.pool) == (-inf, inf, ()) else None
+        is_open = op and (op.low, op.high, op.pool, op.storage) == (-inf, inf, (), WIDE)
+        return op if is_open else None
 
     def _shift_into_bias(self, tensor: Tensor) -> Tensor | None:
         affine = as_affine(tensor, self._fixed) if self._open(tensor.inputs[0]) else None
@@ -131,8 +135,15 @@ class _Fusion:
         """Clipping and max pooling commute, so they may come in either order."""
         clip, (x,) = tensor.op, tensor.inputs
         assert isinstance(clip, ops.Clip)
-        if (made := self._private(x)) and (made.low, made.high) == (-inf, inf):
+        if (made := self._private(x)) and (made.low, made.high, made.storage) == (-inf, inf, WIDE):
             return self._succeed(x, replace(made, low=clip.low, high=clip.high))
+        return None
+
+    def _rounding_into_epilogue(self, tensor: Tensor) -> Tensor | None:
+        stored, (x,) = tensor.op, tensor.inputs
+        assert isinstance(stored, Stored)
+        if (made := self._private(x)) and made.storage == WIDE:
+            return replace(made, storage=stored.storage)(*x.inputs)
         return None
 
     def _pool_into_epilogue(self, tensor: Tensor) -> Tensor | None:

@@ -1,8 +1,9 @@
 """The compiled kernels: built by Numba once, kept on disk, and loaded without importing Numba.
 
 Numba's own cache misses edits to other files, fails when it is damaged or cannot be written, and
-needs Numba loaded to be read. This one is a single zip file, named by a hash of all that went
-into it. A file that fails its checksum is built again, and one that cannot be saved is not missed.
+needs Numba loaded to be read. This one is a zip file for each precision, named by a hash of all
+that went into it. One that fails its checksum is built again, and one that cannot be saved is not
+missed.
 """
 
 import ctypes
@@ -34,7 +35,7 @@ SOURCES = ("arguments/*.py", "compiler.py", "machine.py", "toom_cook.py", "kerne
 _loading = threading.Lock()
 
 
-def cache_file() -> Path:
+def cache_file(precision: str = "float32") -> Path:
     target = (
         machine.TRIPLE,
         machine.CPU_NAME,
@@ -46,12 +47,12 @@ def cache_file() -> Path:
         for source in sorted(HERE.glob(pattern)):
             digest.update(source.read_bytes())
     folder = os.environ.get("CNNDSL_CACHE_DIR") or platformdirs.user_cache_dir("cnndsl")
-    return Path(folder) / f"kernels-{digest.hexdigest()[:20]}.zip"
+    return Path(folder) / f"kernels-{digest.hexdigest()[:20]}-{precision}.zip"
 
 
-def kernel_addresses() -> dict[str, int]:
+def kernel_addresses(precision: str = "float32") -> dict[str, int]:
     with _loading:
-        return _load()
+        return _load(precision)
 
 
 def entry_point(name: str) -> Callable[..., None]:
@@ -60,12 +61,12 @@ def entry_point(name: str) -> Callable[..., None]:
 
 
 @cache
-def _load() -> dict[str, int]:
-    path = cache_file()
+def _load(precision: str) -> dict[str, int]:
+    path = cache_file(precision)
     try:
         files = _unpack(path.read_bytes(), path.name)
     except Exception:  # missing, or damaged in any of the ways that zipfile reports
-        archive = _build(path.name)
+        archive = _build(path.name, precision)
         with suppress(FileError):
             write_bytes(path, archive)
         files = _unpack(archive, path.name)
@@ -93,8 +94,10 @@ def _unpack(archive: bytes, name: str) -> dict[str, bytes]:
     return files
 
 
-def _build(name: str) -> bytes:
-    logging.getLogger("cnndsl").info("compiling the kernels for this processor; this happens once")
+def _build(name: str, precision: str) -> bytes:
+    which = "" if precision == "float32" else f"{precision} "
+    message = f"compiling the {which}kernels for this processor; this happens once"
+    logging.getLogger("cnndsl").info(message)
     environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
     environment |= {
         "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
@@ -106,7 +109,7 @@ def _build(name: str) -> bytes:
         command = [sys.executable, "-P", "-m", "cnndsl_plugins.numba_backend.compiler", folder]
         compilers = [
             subprocess.Popen(
-                command,
+                [*command, precision],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -9,6 +9,7 @@ from cnndsl.memory import require_memory
 from cnndsl.ops import Array
 from cnndsl_plugins.numba_backend import memory, plan
 from cnndsl_plugins.numba_backend.arguments.fields import layout
+from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
 from cnndsl_plugins.numba_backend.arguments.schedule import Workspace
 from cnndsl_plugins.numba_backend.machine import LINE
 from cnndsl_plugins.numba_backend.runtime.callbacks import Callbacks
@@ -25,7 +26,6 @@ def load(
     """The plan's Workspace record, ready for `threads` to run. All that it needs is in `pool`."""
     require_memory(loaded.arena_bytes, "this batch", "use a smaller batch or input")
     records = pool.placed(np.frombuffer(loaded.records, np.uint8))[: len(loaded.records) // 4]
-    kernels = kernel_addresses()
 
     def address_of(segment: plan.Segment) -> int:
         match segment:
@@ -41,13 +41,13 @@ def load(
             case plan.Scratch(size):
                 return memory.address_of(pool.allocate(size * threads))
             case plan.Kernel(name):
-                return kernels[name]
+                return kernel_addresses(precision_of(name))[name]
             case plan.Fallback():
                 return callbacks.code_for(segment)
         assert_never(segment)
 
     starts = np.array([address_of(each) for each in loaded.segments], np.int64)
-    holes, segments, offsets = loaded.relocations.T
-    records.view(np.int64)[holes // 2] = starts[segments] + offsets
+    holes, segments, per_cell, offsets = loaded.relocations.T
+    records.view(np.int64)[holes // 2] = starts[segments] * per_cell + offsets
     dtype = layout(Workspace)
     return records[loaded.entry :][: dtype.itemsize // 4].view(dtype)

@@ -1,13 +1,16 @@
 """Cuts a convolution or dense layer into sub-convolutions, and picks the method for each."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product, zip_longest
 
 from cnndsl.ops import Tensor
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding import direct, windows, winograd
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, padded_view, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.lanes import filter_steps
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.planar import PlanarConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
@@ -27,28 +30,50 @@ def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None
         builder.placement.put(tensor, builder.temporary(tensor.shape))
         builder.placement.put_argmax(tensor, builder.temporary(tensor.shape).address)
 
-    if op.is_depthwise(tensor.inputs[1].shape):
+    storage = _operand_storage(builder, tensor, op)
+    if op.storage.precision not in ("float32", storage.precision):  # its kernels cannot round so
+        exact = replace(op, storage=WIDE)
+        lower_convolution(builder, unrounded := exact(*tensor.inputs), exact)
+        builder.copy(builder.view(unrounded), builder.output(tensor, narrow=True))
+    elif op.is_depthwise(tensor.inputs[1].shape):
         windows.lower_depthwise(builder, tensor, op)
     elif direct.stamps_once(builder, tensor, op):
         direct.lower_stamp(builder, tensor, op)
-    elif planar := _planar(builder, tensor, op, [each[0] for each in all_runs]):
+    elif planar := _planar(builder, tensor, op, [each[0] for each in all_runs], storage):
         planar.lower(builder)
     else:
-        for sub in _sub_convolutions(builder, tensor, op, all_runs):
-            method = best_method(builder, sub.band, sub.runs, sub.filters, op.pool)
+        for sub in _sub_convolutions(builder, tensor, op, all_runs, storage):
+            method = best_method(builder, sub.band, sub.runs, sub.filters, storage, op.pool)
             if method.tiling:
                 winograd.lower_winograd(builder, sub, method.tiling, method.on_the_fly)
             else:
-                right = builder.arranged(sub.filters, sub.key, sub.pack)
-                direct.lower_direct(builder, sub, padded_view(builder, sub.x, all_runs), right)
+                padded = padded_view(builder, sub.x, all_runs, storage)
+                direct.lower_direct(builder, sub, padded, sub.key, sub.pack)
+
+
+def _operand_storage(builder: Builder, tensor: Tensor, op: Convolution) -> Storage:
+    """How the kernel takes x, which settles the precision of its products."""
+    x, filters, *_ = tensor.inputs
+    if op.is_depthwise(filters.shape):
+        return builder.storage(x)
+    if op.precision == builder.storage(x).precision == "int8":
+        return WIDE if filter_steps(builder.constants, filters) is None else builder.storage(x)
+    # A lane must hold two of a window's own values, since its neighbour could be NaN.
+    is_dense = builder.placement.binding(x) and x.channels == 1 and not op.transposed
+    has_pairs = filters.shape[1] > 1 or (
+        is_dense and op.window.columns.extent == op.window.columns.size > 1
+    )
+    return Storage("bfloat16") if op.precision == "bfloat16" and has_pairs else WIDE
 
 
 def _sub_convolutions(
-    builder: Builder, tensor: Tensor, op: Convolution, all_runs: list[list[Run]]
+    builder: Builder, tensor: Tensor, op: Convolution, all_runs: list[list[Run]], storage: Storage
 ) -> Iterator[SubConvolution]:
     x, filters, bias, *addends = tensor.inputs
-    out, size = builder.output(tensor), size_of(tensor.shape, len(op.window))
-    addend = builder.view(addends[0]) if addends else None
+    out, size = builder.output(tensor, narrow=True), size_of(tensor.shape, len(op.window))
+    addend = builder.found(addends[0]) if addends else None
+    if addend and addend.storage.precision != storage.precision:
+        addend = builder.view(addends[0])
     biases = builder.per_channel(bias, tensor.channels)
     for band in bands(tensor.channels, x.channels, op.groups):
         start = band.outputs.start
@@ -58,6 +83,8 @@ def _sub_convolutions(
             addend=addend.address + start if addend else 0,
             argmax=builder.placement.argmax(tensor, start),
         )
+        if addend:
+            epilogue = replace(epilogue, **addend.storage.fields("addend"))
         part = out.channels_from(start, len(band.outputs))
         for phase in product(*all_runs):
             yield SubConvolution(
@@ -70,16 +97,17 @@ def _sub_convolutions(
                 epilogue,
                 addend.stride if addend else 0,
                 op.pool,
+                storage,
             )
 
 
 def _planar(
-    builder: Builder, tensor: Tensor, op: Convolution, phase: list[Run]
+    builder: Builder, tensor: Tensor, op: Convolution, phase: list[Run], storage: Storage
 ) -> PlanarConvolution | None:
     """The convolution with pixels across the lanes, if that is possible and quicker."""
     x, filters, _, *addends = tensor.inputs
     has_phases = op.transposed and op.window.stride != (1, 1)
-    if len(phase) > 2 or op.pool not in ((), (2, 2)):
+    if builder.facts.rounds or len(phase) > 2 or op.pool not in ((), (2, 2)):
         return None
     if op.groups > 1 or has_phases or addends or builder.placement.get(tensor):
         return None
@@ -92,5 +120,5 @@ def _planar(
     )
     candidate = PlanarConvolution(tensor, op, *phase)
     (band,) = bands(tensor.channels, x.channels, 1)
-    usual = best_method(builder, band, phase, filters).cycles
+    usual = best_method(builder, band, phase, filters, storage).cycles
     return candidate if builder.capacity * candidate.cycles(is_read_as_planes) < usual else None

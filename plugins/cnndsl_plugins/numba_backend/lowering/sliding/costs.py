@@ -6,6 +6,7 @@ from math import prod
 
 from cnndsl.ops import Sides, Tensor, Weight, in_order
 from cnndsl_plugins.numba_backend.arguments.images import ON_THE_FLY_TILES
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
@@ -19,6 +20,8 @@ ON_THE_FLY_FILTER_LOADS = 4.5  # what transforming a point in registers costs, i
 GATHER_CYCLES = 1.0  # for one float
 # How fast one core can stream filters, in floats per cycle.
 FROM_SHARED_CACHE, FROM_MEMORY = 4.0, 1.1
+SHALLOW = 200  # multiply-adds per value; a deeper convolution is not held back by memory
+DEEPEST = 2048  # channels of narrow Winograd; an int32 sum leaves deeper filters too few bits
 
 
 def tile_cycles(rows: int, depth: int, vectors: float) -> float:
@@ -38,41 +41,71 @@ class Method:
 
 
 def best_method(
-    builder: Builder, band: Band, runs: Sequence[Run], filters: Tensor, pool: Sides = ()
+    builder: Builder,
+    band: Band,
+    runs: Sequence[Run],
+    filters: Tensor,
+    storage: Storage,
+    pool: Sides = (),
 ) -> Method:
+    """Where results are rounded, it is the same for every batch, and for a strip of rows."""
+    batches = (1, 8) if builder.facts.rounds else (builder.capacity,)
+    methods = [_methods(builder, images, band, runs, filters, storage, pool) for images in batches]
+    if builder.facts.rounds and prod(filters.shape[1:]) <= SHALLOW:
+        return methods[0][0]
+
+    def cost(same: Sequence[Method]) -> float:
+        """Winograd's filters take more memory, which a small gain does not pay for."""
+        return prod(each.cycles * (1.12 if each.tiling else 1) for each in same)
+
+    return min(zip(*methods, strict=True), key=cost)[0]
+
+
+def _methods(
+    builder: Builder,
+    images: int,
+    band: Band,
+    runs: Sequence[Run],
+    filters: Tensor,
+    storage: Storage,
+    pool: Sides,
+) -> list[Method]:
     """Winograd multiplies less, but transforms its data and has larger filters to fetch."""
-    depth, area = len(band.inputs), prod(len(run.taps) for run in runs)
-    filter_vectors = depth * band.vectors
+    channels, area = len(band.inputs), prod(len(run.taps) for run in runs)
     changing = not builder.constants.is_fixed(filters)
     # Filters that a file spells out are for checking by hand, so whole numbers must stay whole.
     is_learned = changing or any(isinstance(each.op, Weight) for each in in_order([filters]))
 
-    def with_fetching(arithmetic: float, points: int) -> float:
-        footprint = max(points * filter_vectors * LANES, builder.facts.weight_floats)
+    def with_fetching(arithmetic: float, depth: int) -> float:
+        cells = depth * band.vectors * LANES
+        footprint = max(cells, builder.facts.weight_floats // storage.per_lane)
         rate = FROM_MEMORY if footprint > SHARED_CACHE else FROM_SHARED_CACHE
-        fetching = points * filter_vectors * LANES / rate if footprint > CORE_CACHE else 0
+        fetching = cells / rate if footprint > CORE_CACHE else 0
         return max(arithmetic, fetching) + min(arithmetic, fetching) / 8
 
-    pixels = builder.capacity * prod(len(run.targets) for run in runs)
+    pixels = images * prod(len(run.targets) for run in runs)
+    plain = -(-channels * area // storage.per_lane)
     # A tile one vector wide needs a load for every multiply-add.
-    methods = [
-        Method(with_fetching(tile_cycles(pixels, depth * area, max(band.vectors, 1.2)), area))
-    ]
+    methods = [Method(with_fetching(tile_cycles(pixels, plain, max(band.vectors, 1.2)), plain))]
+    depth = -(-channels // storage.kernels.points.per_lane)
+    filter_vectors = depth * band.vectors
     for scheme in SCHEMES if is_learned else ():
         if any(scheme.outputs % side for side in pool) or not (tiling := Tiling.of(scheme, runs)):
             continue
-        tiles, groups = builder.capacity * tiling.count, tiling.groups
-        results = tiles * band.vectors + changing * groups * filter_vectors
-        patch = tiles * (vectors_in(depth) + 1)
+        tiles, groups = images * tiling.count, tiling.groups
+        if storage != WIDE and not (scheme.survives_rounding and 1 < channels <= DEEPEST / groups):
+            continue
+        results = tiles * band.vectors + changing * groups * channels * band.vectors
+        patch = tiles * (vectors_in(channels) + 1)
         transformed = (groups - tiling.shared + tiling.shared / tiling.slices) * patch + results
         products = tile_cycles(max(tiles, 3), groups * depth, band.vectors) + 40 * band.panels
         cycles = scheme.points * (products + transformed * TRANSFORM_CYCLES)
-        methods.append(Method(with_fetching(cycles, groups * scheme.points), tiling))
+        methods.append(Method(with_fetching(cycles, groups * scheme.points * depth), tiling))
         # That kernel reads the groups' channels as one unbroken row.
-        if scheme == ON_THE_FLY_SCHEME and not changing and (groups == 1 or depth % LANES == 0):
+        is_unbroken = groups == 1 or channels % LANES == 0
+        if scheme == ON_THE_FLY_SCHEME and storage == WIDE and not changing and is_unbroken:
             loads = -(-tiles // ON_THE_FLY_TILES) * (ON_THE_FLY_TILES + ON_THE_FLY_FILTER_LOADS)
             products = loads * groups * filter_vectors / MULTIPLY_ADDS_PER_CYCLE
             cycles = scheme.points * (products + (groups * patch + results) * TRANSFORM_CYCLES)
-            methods.append(Method(with_fetching(cycles, area), tiling, on_the_fly=True))
-    # Winograd's filters take more memory, which a small gain does not pay for.
-    return min(methods, key=lambda method: method.cycles * (1.12 if method.tiling else 1))
+            methods.append(Method(with_fetching(cycles, plain), tiling, on_the_fly=True))
+    return methods

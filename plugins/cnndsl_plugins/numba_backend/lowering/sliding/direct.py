@@ -1,5 +1,6 @@
 """Plans a convolution as one matrix product, with a row for each output pixel."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import asdict, replace
 from math import prod
 
@@ -7,22 +8,34 @@ import numpy as np
 
 from cnndsl.ops import Array, Slide, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Product
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.constants import encoded
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import tile_cycles, worth_fetching
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes, filter_steps
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
     SubConvolution,
     epilogue_of,
 )
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, size_of
 
 
-def lower_direct(builder: Builder, sub: SubConvolution, padded: PaddedView, right: int) -> None:
+def lower_direct(
+    builder: Builder,
+    sub: SubConvolution,
+    padded: PaddedView,
+    key: Hashable,
+    pack: Callable[[Array], Array],
+) -> None:
+    """`pack` gives the filters as (panel, depth…, width), and `key` names it."""
     band, table = sub.band, builder.constants.table
     corners, offsets = sub.offsets(padded, builder.capacity)
+    lanes = Lanes.of(offsets, sub.storage.per_lane)
+    right, scales = _filters(builder, sub, lanes, key, pack)
     if sub.epilogue.pool:
         corners = by_pool(corners, sub.pool)
         pixels = np.arange(prod(sub.size)).repeat(sub.epilogue.pool)
@@ -30,9 +43,10 @@ def lower_direct(builder: Builder, sub: SubConvolution, padded: PaddedView, righ
         pixels = np.ravel_multi_index(np.ix_(*(run.targets for run in sub.runs)), sub.size)
     pixels = np.add.outer(np.arange(builder.capacity) * sub.out.pixels, pixels)
 
-    depth, count = offsets.size, corners.size
+    depth, count = len(lanes.offsets), corners.size
     # The rows of one task stay in its core's cache while every panel passes by.
-    row_floats = min(depth, 2 * padded.image * builder.capacity // count + 1)
+    cells = padded.image * builder.capacity // sub.storage.per_lane
+    row_floats = min(depth, 2 * cells // count + 1)
     row_tasks = -(-count // max(CORE_CACHE // 4 // max(row_floats, 1), 48))
     tasks = builder.tasks(tile_cycles(count, depth, band.vectors), count * band.panels)
     column_tasks = 1
@@ -44,12 +58,18 @@ def lower_direct(builder: Builder, sub: SubConvolution, padded: PaddedView, righ
         row_tasks = max(row_tasks, min(tasks, count // 48))
         row_tasks = -(-row_tasks // builder.threads) * builder.threads
 
+    # A block of depth is also far too short for any codes to overflow an int32 sum.
+    depth_block = _even_pieces(depth, CORE_CACHE // 8 // band.width)
+    earlier, earlier_rows = sub.out.address, pixels * sub.out.stride
+    if depth_block < depth and (sub.epilogue.pool or sub.out.storage != WIDE):
+        width = band.vectors * LANES
+        earlier, earlier_rows = builder.buffer(count * width), np.arange(count) * width
     arguments = Product(
-        **asdict(sub.epilogue),
+        **asdict(sub.epilogue) | sub.storage.fields("x"),
         left=padded.address,
         rows=table(corners),
         count=count // builder.capacity,
-        offsets=table(offsets),
+        offsets=table(lanes.offsets),
         depth=depth,
         right=right,
         right_step=band.width,
@@ -60,14 +80,50 @@ def lower_direct(builder: Builder, sub: SubConvolution, padded: PaddedView, righ
         panel_vectors=band.panel_vectors,
         panel_step=depth * band.width,
         out_panel_step=band.width,
-        depth_block=max(depth, 1)
-        if sub.epilogue.pool
-        else _even_pieces(depth, CORE_CACHE // 8 // band.width),
+        depth_block=depth_block,
+        earlier=earlier,
+        earlier_rows=table(earlier_rows),
+        scales=scales,
+        shifts=scales + band.panels * band.width if scales else 0,
+        in_order=builder.facts.rounds,
+        multiply=sub.storage.kernels.kernel("multiply"),
         row_tasks=row_tasks,
         column_tasks=column_tasks,
-        warm=worth_fetching(padded.image * builder.capacity, column_tasks),
+        warm=worth_fetching(cells, column_tasks),
     )
-    builder.add("product", arguments, row_tasks * column_tasks, "direct", sub.macs)
+    title = sub.storage.element.titled("direct")
+    builder.add("product", arguments, row_tasks * column_tasks, title, sub.macs)
+
+
+def _filters(
+    builder: Builder,
+    sub: SubConvolution,
+    lanes: Lanes,
+    key: Hashable,
+    pack: Callable[[Array], Array],
+) -> tuple[int, int]:
+    """Their address and, for integers, that of each column's scale and then of its shift."""
+    band, storage, constants = sub.band, sub.storage, builder.constants
+    key = key, lanes.members.tobytes() if storage != WIDE else None
+
+    def in_lanes(values: Array) -> Array:
+        return lanes.interleave(pack(values).reshape(band.panels, -1, band.width))
+
+    if not storage.element.is_integer:
+        return builder.arranged(sub.filters, key, in_lanes, storage), 0
+
+    def as_codes() -> Array:
+        values, steps = constants.value(sub.filters), filter_steps(constants, sub.filters)
+        assert steps is not None
+        codes = in_lanes(encoded(np.rint(values.T / steps).T, storage.element))
+        own = steps[band.outputs.start : band.outputs.stop] * storage.scale
+        scales = np.pad(own, (0, band.panels * band.width - len(own)))
+        shifts = -storage.zero * scales * codes.sum(axis=1, dtype=np.int64).sum(axis=-1).ravel()
+        floats = np.concatenate([scales, shifts], dtype=np.float32)
+        return constants.pool.placed(np.concatenate([floats, codes.ravel().view(np.float32)]))
+
+    scales = constants.keep((sub.filters, key, storage), as_codes)
+    return scales + 2 * band.panels * band.width, scales
 
 
 def _even_pieces(length: int, most: int) -> int:
@@ -77,7 +133,13 @@ def _even_pieces(length: int, most: int) -> int:
 def stamps_once(builder: Builder, tensor: Tensor, op: Convolution) -> bool:
     """Whether one pixel fills a whole image, as in the input gradient of a dense layer."""
     x, _, bias, *addends = tensor.inputs
-    plain = op.transposed and op.groups == 1 and not addends and tensor not in builder.facts.homes
+    plain = (
+        op.transposed
+        and op.groups == 1
+        and op.storage == WIDE
+        and not addends
+        and tensor not in builder.facts.homes
+    )
     fills = prod(size_of(x.shape)) == 1 and op.window.size == op.size and not any(op.window.pad)
     return (
         plain
@@ -103,4 +165,4 @@ def lower_stamp(builder: Builder, tensor: Tensor, op: Convolution) -> None:
     size = size_of(x.shape)
     sub = SubConvolution(x, filters, band, (point,) * len(size), out, size, epilogue_of(op))
     source = padded_view(builder, x, [[run] for run in sub.runs])
-    lower_direct(builder, sub, source, builder.arranged(filters, "stamp", pack))
+    lower_direct(builder, sub, source, "stamp", pack)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cnndsl.ops import Array, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue, Product
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding import windows, winograd
@@ -28,7 +29,7 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
     phase = tuple(runs(slide, length)[0] for slide, length in zip(op.window, size, strict=True))
     numbered = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
     for band in bands(grad.channels, x.channels, op.groups):
-        tiling = best_method(builder, band, phase, tensor).tiling
+        tiling = best_method(builder, band, phase, tensor, WIDE).tiling
         # Where nothing else needs the unpooled gradient, it never reaches memory.
         is_pooled = (
             isinstance(grad.op, Unpooled) and not tiling and len(builder.facts.consumers(grad)) == 1
@@ -101,7 +102,9 @@ def _lower_direct(builder: Builder, sub: SubConvolution) -> View:
         right_step=sub.out.stride,
         vectors=band.vectors,
         out=sums.address,
-        out_rows=table(np.arange(taps.size) * band.width),
+        out_rows=(out_rows := table(np.arange(taps.size) * band.width)),
+        earlier=sums.address,
+        earlier_rows=out_rows,
         panel_vectors=band.panel_vectors,
         panel_step=band.width,
         out_panel_step=taps.size * band.width,

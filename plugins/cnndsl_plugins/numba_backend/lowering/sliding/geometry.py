@@ -8,6 +8,7 @@ from math import gcd, prod
 import numpy as np
 
 from cnndsl.ops import Array, Pair, Sides, Slide, Tensor
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, View
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
@@ -81,22 +82,27 @@ def unbordered(builder: Builder, x: Tensor) -> PaddedView:
     return padded_view(builder, x, [[] for _ in size_of(x.shape)])
 
 
-def padded_view(builder: Builder, x: Tensor, all_runs: Sequence[Sequence[Run]]) -> PaddedView:
+def padded_view(
+    builder: Builder, x: Tensor, all_runs: Sequence[Sequence[Run]], storage: Storage = WIDE
+) -> PaddedView:
     """`x` with all the border that each axis's runs read."""
     inner = size_of(x.shape, len(all_runs))
     before, after = zip(*map(_overhang, all_runs, inner), strict=True)
-    key = (x, before, after)
+    key = (x, before, after, storage)
     if padded := builder.placement.padded(key):
         return padded
     binding = builder.placement.binding(x)
+    if binding and binding.storage not in (WIDE, storage):
+        binding = None
     if not binding and not any(before + after):
-        return builder.placement.padded(x) or PaddedView.of(builder.view(x), inner)
+        planes = builder.placement.padded(x) if storage == WIDE else None
+        return planes or PaddedView.of(builder.view(x, storage), inner)
 
-    origin = binding or builder.view(x)
+    origin = binding or builder.found(x)
     source = origin if isinstance(origin, View) else origin.view
     size, stride = tuple(map(sum, zip(before, inner, after, strict=True))), source.stride
-    address = builder.buffer(builder.capacity * prod(size) * stride)
-    view = View(address, prod(size), source.channels, stride, batched=True)
+    address = builder.buffer(builder.capacity * prod(size) * stride, storage)
+    view = View(address, prod(size), source.channels, stride, True, storage)
     gap = stride - source.channels
     positions = [np.arange(side) - edge for side, edge in zip(size[:-1], before, strict=False)]
     builder.copy(

@@ -17,11 +17,11 @@ from cnndsl.ops import BATCH, Input, Program, Slide, Tensor, Window
 from cnndsl_plugins.numba_backend.arguments.schedule import FusedRows, Section
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.sliding.costs import SHALLOW
 from cnndsl_plugins.numba_backend.lowering.sliding.windows import always_sees_a_pixel
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution
 
-DEEPEST = 200  # multiply-adds per value; a deeper convolution is not held back by memory
 MOST_IMAGES = 16  # each image's strips are planned apart, which would hold up a training batch
 FEWEST_ROWS = 6  # for each thread, which computes the rows at its edge a second time
 
@@ -77,7 +77,7 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
         middle = only_consumer(making[-1])
         if (
             not middle
-            or prod(first.inputs[1].shape[1:]) > DEEPEST
+            or prod(first.inputs[1].shape[1:]) > SHALLOW
             or View.of(first.shape).image < CORE_CACHE // 2
         ):
             continue
@@ -138,9 +138,12 @@ class _Section:
         slide = _window_of(chain.reading[0]).rows
         made = chain.making[0]
         self.large = self.part.temporary(
-            (BATCH, slide.transposed_output(height) + slide.before + slide.after, *made.shape[2:])
+            (BATCH, slide.transposed_output(height) + slide.before + slide.after, *made.shape[2:]),
+            storage=builder.storage(made),
         )
-        self.small = self.part.temporary((BATCH, height, *chain.reading[0].shape[2:]))
+        self.small = self.part.temporary(
+            (BATCH, height, *chain.reading[0].shape[2:]), storage=builder.storage(chain.reading[0])
+        )
 
     def add_rows(self, image: int, rows: range) -> None:
         making, reading = self.chain.making, self.chain.reading
@@ -184,7 +187,8 @@ class _Section:
             strip, view = _strip_of(tensor, len(rows)), _rows_of(binding.view, tensor, rows, image)
             self.part.placement.bind(strip, replace(binding, view=view))
             return strip
-        return self._tensor(tensor, _rows_of(self.builder.view(tensor), tensor, rows, image))
+        view = self.builder.view(tensor, self.builder.storage(tensor))
+        return self._tensor(tensor, _rows_of(view, tensor, rows, image))
 
     def _lower(
         self, tensors: list[Tensor], image: int, rows: range, x: Tensor, target: View
@@ -203,7 +207,10 @@ class _Section:
             x = Tensor(op, (x, *others), shape)
             is_last = tensor is self.chain.reading[-1]
             self.part.placement.put(
-                x, _rows_of(self.builder.output(tensor), tensor, rows, image) if is_last else target
+                x,
+                _rows_of(self.builder.output(tensor, True), tensor, rows, image)
+                if is_last
+                else target,
             )
             self.lower_op(self.part, x)
 

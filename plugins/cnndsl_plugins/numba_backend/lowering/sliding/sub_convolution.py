@@ -6,6 +6,7 @@ from math import prod
 
 from cnndsl.ops import Array, LeakyRelu, Sides, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, View
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
@@ -13,6 +14,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, activatio
 
 
 def epilogue_of(op: Convolution, bias: int = 0, addend: int = 0, argmax: int = 0) -> Epilogue:
+    low, high = (min(max(each, op.storage.low), op.storage.high) for each in (op.low, op.high))
     return Epilogue(
         bias=bias,
         activation=activation_name(op.activation) if op.activation else None,
@@ -20,8 +22,9 @@ def epilogue_of(op: Convolution, bias: int = 0, addend: int = 0, argmax: int = 0
         addend=addend,
         pool=prod(op.pool) if op.pool else 0,
         argmax=argmax,
-        low=op.low,
-        high=op.high,
+        low=low,
+        high=high,
+        **op.storage.fields("out"),
     )
 
 
@@ -38,6 +41,7 @@ class SubConvolution:
     epilogue: Epilogue = field(default_factory=Epilogue)
     addend_stride: int = 0
     pool: Sides = ()
+    storage: Storage = WIDE  # of x, as the product takes it
 
     @property
     def key(self) -> Hashable:

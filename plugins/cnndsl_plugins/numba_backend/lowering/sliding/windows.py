@@ -12,6 +12,7 @@ from cnndsl_plugins.numba_backend.arguments.images import (
     Windows,
     window_kernel,
 )
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Precision, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
@@ -45,11 +46,14 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
         spare = whole_vectors(len(values)) - len(values)
         return np.pad(rows, [(0, 0), (0, taps - rows.shape[1]), (0, spare)])
 
-    arguments = _arguments(builder, x, builder.output(tensor), sources, pieces)
+    arguments, kernels = _forward(builder, tensor, sources, pieces)
     arguments.column_taps = taps
     arguments.weights = builder.arranged(filters, ("depthwise", order, taps), pack)
-    arguments = replace(arguments, **asdict(epilogue_of(op, builder.per_channel(bias, x.channels))))
-    builder.add(kernel, arguments, _tasks(builder, arguments), "depthwise", op.macs(tensor))
+    epilogue = epilogue_of(op, builder.per_channel(bias, x.channels))
+    arguments = replace(arguments, **asdict(epilogue) | builder.storage(x).fields("x"))
+    builder.add(
+        kernels.kernel(kernel), arguments, _tasks(builder, arguments), "depthwise", op.macs(tensor)
+    )
 
 
 def lower_depthwise_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) -> None:
@@ -79,8 +83,8 @@ def lower_max_pool(builder: Builder, tensor: Tensor, op: ops.MaxPool) -> None:
         inside = pixel_table(sources[-1], width)
         sources[-1] = np.where(inside < 0, inside.max(axis=1, keepdims=True), inside)
     kernel, pieces, _ = in_pieces("max_pool", op.window, sources[-1])
-    arguments = _arguments(builder, x, builder.output(tensor), sources, pieces.clip(0, width - 1))
-    builder.add(kernel, arguments, _tasks(builder, arguments), "max pool")
+    arguments, kernels = _forward(builder, tensor, sources, pieces.clip(0, width - 1))
+    builder.add(kernels.kernel(kernel), arguments, _tasks(builder, arguments), "max pool")
 
 
 def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGradient) -> None:
@@ -118,18 +122,35 @@ def lower_resampling(builder: Builder, tensor: Tensor, op: ops.Resampling) -> No
     taps = [(np.zeros((1, 1), int), np.ones((1, 1))), *taps] if x.dims == 1 else taps
     sources = [np.where(shares != 0, positions, -1) for positions, shares in taps]
     *row_shares, column_shares = (shares for _, shares in taps)
-    arguments = _arguments(builder, x, builder.output(tensor), sources, by_tap(sources[-1]))
+    arguments, kernels = _forward(builder, tensor, sources, by_tap(sources[-1]))
     arguments.row_shares = builder.constants.floats(reduce(np.kron, row_shares))
     arguments.column_shares = builder.constants.floats(by_tap(column_shares))
-    builder.add(window_kernel("resample"), arguments, _tasks(builder, arguments), "resample")
+    kernel = kernels.kernel(window_kernel("resample"))
+    builder.add(kernel, arguments, _tasks(builder, arguments), "resample")
+
+
+def _forward(
+    builder: Builder, tensor: Tensor, sources: list[Array], pieces: Array
+) -> tuple[Windows, Precision]:
+    """These kernels sum in float32, but read and write narrow tensors as they lie."""
+    x, out = tensor.inputs[0], builder.output(tensor, narrow=True)
+    storage = builder.storage(x)
+    return _arguments(builder, x, out, sources, pieces, storage), storage.kernels
 
 
 def _arguments(
-    builder: Builder, x: Tensor, y: View, sources: list[Array], pieces: Array | None = None
+    builder: Builder,
+    x: Tensor,
+    y: View,
+    sources: list[Array],
+    pieces: Array | None = None,
+    storage: Storage = WIDE,
 ) -> Windows:
-    view, (*height, width), columns = builder.view(x), size_of(x.shape), sources[-1]
+    view, (*height, width), columns = builder.view(x, storage), size_of(x.shape), sources[-1]
     rows = line_table(sources[:-1], height, width * view.stride)
     return Windows(
+        **storage.fields("x"),
+        **y.storage.fields("out"),
         x=view.address,
         x_stride=view.stride,
         x_pixels=view.pixels,
@@ -143,7 +164,7 @@ def _arguments(
         down=len(rows),
         across=len(columns),
         vectors=vectors_in(x.channels),
-        zeros=builder.constants.zeros(view.image - (width - 1) * view.stride),
+        zeros=builder.constants.zeros(view.image - (width - 1) * view.stride, storage),
         row_taps=rows.shape[1],
         column_taps=columns.shape[1],
     )

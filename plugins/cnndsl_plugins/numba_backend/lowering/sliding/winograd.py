@@ -10,6 +10,7 @@ from cnndsl_plugins.numba_backend.arguments.images import (
     ON_THE_FLY_TILES,
     Winograd,
 )
+from cnndsl_plugins.numba_backend.arguments.precisions import BFLOAT16, WIDE
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import (
@@ -25,6 +26,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.winograd_filters import (
     filter_step,
     filter_transform,
     keep_filters_plain,
+    lanes_of,
     transformed_filters,
 )
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, TILE_ROWS, whole_vectors
@@ -34,12 +36,13 @@ GRADIENT_BLOCK = 48  # tiles summed in registers between two visits to the filte
 
 
 def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the_fly: bool) -> None:
-    band, points = sub.band, tiling.scheme.points
+    band, points, element = sub.band, tiling.scheme.points, sub.storage.kernels.points
     tiles = builder.capacity * tiling.count
     tile_rows = TILE_ROWS[band.panel_vectors]
     filter_floats = band.panels * points * filter_step(sub, tiling)
     tile_floats = points * (
-        (tiling.groups - tiling.shared) * whole_vectors(len(band.inputs)) + band.width
+        (tiling.groups - tiling.shared) * whole_vectors(len(band.inputs)) // element.per_lane
+        + band.width
     )
     # Filters that fit the cache share it with the block. Others are fetched anew for each block,
     # which takes a longer block to pay for.
@@ -73,10 +76,11 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
         keep_filters_plain(builder, sub, tiling, arguments)
     else:
         arguments = _arguments(builder, sub, tiling, block, "output")
-        arguments.filters = transformed_filters(builder, sub, tiling)
-    arguments.warm = worth_fetching(builder.capacity * builder.view(sub.x).image, column_tasks)
+        arguments.filters, arguments.scales = transformed_filters(builder, sub, tiling)
+    x = _input(builder, sub)
+    arguments.warm = worth_fetching(builder.capacity * x.image // x.storage.per_lane, column_tasks)
     arguments.column_tasks = column_tasks
-    title = _title(tiling) + (", on-the-fly filters" if on_the_fly else "")
+    title = element.titled(_title(tiling)) + (", on-the-fly filters" if on_the_fly else "")
     builder.add(
         "winograd", arguments, blocks * column_tasks, title, sub.macs, _scratch(arguments, sub)
     )
@@ -120,13 +124,21 @@ def _title(tiling: Tiling) -> str:
 
 
 def _scratch(arguments: Winograd, sub: SubConvolution) -> int:
-    return arguments.points * (arguments.input_step + arguments.output_step) + sub.band.width
+    per_point = arguments.input_step // arguments.per_lane + arguments.output_step
+    return arguments.points * per_point + sub.band.width
+
+
+def _input(builder: Builder, sub: SubConvolution) -> View:
+    """The transform can round to bfloat16 by itself."""
+    is_either = sub.storage.element == BFLOAT16
+    return builder.found(sub.x) if is_either else builder.view(sub.x, sub.storage)
 
 
 def _arguments(
     builder: Builder, sub: SubConvolution, tiling: Tiling, block: int, role: str
 ) -> Winograd:
-    band, table, x = sub.band, builder.constants.table, builder.view(sub.x)
+    band, table, x = sub.band, builder.constants.table, _input(builder, sub)
+    kernels, per_lane = sub.storage.kernels, sub.storage.kernels.points.per_lane
     scheme, groups, shared = tiling.scheme, tiling.groups, tiling.shared
     size = size_of(sub.x.shape, len(sub.runs))
     inputs = [axis.inputs() for axis in tiling.axes]
@@ -152,10 +164,11 @@ def _arguments(
         return table(np.broadcast_to(positions, (len(positions), groups, positions.shape[2])))
 
     def ahead(view: View, pixels: int) -> int:
-        return pixels if builder.capacity * view.image > builder.threads * CORE_CACHE else 0
+        cells = builder.capacity * view.image // view.storage.per_lane
+        return pixels if cells > builder.threads * CORE_CACHE else 0
 
     return Winograd(
-        **asdict(sub.epilogue),
+        **asdict(sub.epilogue) | x.storage.fields("x"),
         x=x.address + band.inputs.start,
         x_stride=x.stride,
         x_pixels=x.pixels,
@@ -170,7 +183,7 @@ def _arguments(
         down=len(rows) // tiling.slices,
         across=len(columns),
         vectors=band.vectors,
-        zeros=builder.constants.zeros(group_step + band.width),
+        zeros=builder.constants.zeros(group_step + band.width, x.storage),
         points=scheme.points,
         x_height=rows.shape[2],
         x_width=columns.shape[2],
@@ -181,7 +194,7 @@ def _arguments(
         group_step=group_step,
         addend_stride=sub.addend_stride,
         channels=channels,
-        depth=groups * channels,
+        depth=depth_of(sub, tiling),
         filters=0,
         vector_step=LANES,
         x_ahead=ahead(x, x_step),
@@ -189,12 +202,15 @@ def _arguments(
         filter_step=filter_step(sub, tiling),
         panel_vectors=band.panel_vectors,
         block=block,
-        input_step=apart(int(patches) * group_step),
+        input_step=apart(int(patches) * group_step // per_lane) * per_lane,
+        per_lane=per_lane,
+        in_order=builder.facts.rounds,
         output_step=apart(block * band.width),
         input_rows=table(firsts * group_step),
         output_rows=table(np.arange(block) * band.width),
-        channel_offsets=table(np.add.outer(np.arange(groups) * group_step, np.arange(channels))),
+        channel_offsets=table(lanes_of(sub, tiling).offsets),
         column_tasks=1,
-        transform_x=scheme.routine("input"),
-        transform_y=scheme.routine(role),
+        transform_x=kernels.kernel(scheme.routine("input")),
+        transform_y=kernels.kernel(scheme.routine(role)),
+        multiply=kernels.kernel("multiply" if sub.storage == WIDE else "multiply_points"),
     )

@@ -1,6 +1,6 @@
 """Winograd's filters: transformed once, on each call, or as they are used."""
 
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -9,10 +9,14 @@ from cnndsl_plugins.numba_backend.arguments.images import (
     FilterTransform,
     Winograd,
 )
+from cnndsl_plugins.numba_backend.arguments.precisions import MOST_POINT, integer_gains
+from cnndsl_plugins.numba_backend.lowering import addresses
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.constants import encoded
+from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
-from cnndsl_plugins.numba_backend.machine import LANES, LINE
+from cnndsl_plugins.numba_backend.machine import LANES, LINE, whole_vectors
 from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME
 
 
@@ -21,58 +25,98 @@ def apart(floats: int) -> int:
     return (-(-floats // LINE) | 1) * LINE
 
 
+def lanes_of(sub: SubConvolution, tiling: Tiling) -> Lanes:
+    """The depth of the product at each point: the channels of each group's patch."""
+    channels = len(sub.band.inputs)
+    offsets = np.add.outer(np.arange(tiling.groups) * whole_vectors(channels), np.arange(channels))
+    return Lanes.of(offsets, sub.storage.kernels.points.per_lane)
+
+
 def depth_of(sub: SubConvolution, tiling: Tiling) -> int:
-    """Of the product at each point."""
-    return tiling.groups * len(sub.band.inputs)
+    return tiling.groups * -(-len(sub.band.inputs) // sub.storage.kernels.points.per_lane)
 
 
 def filter_step(sub: SubConvolution, tiling: Tiling) -> int:
     return apart(depth_of(sub, tiling) * sub.band.width)
 
 
-def transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -> int:
-    """As (panel, point, input channel, width): now if they are fixed, and else on each call."""
-    floats = sub.band.panels * tiling.scheme.points * filter_step(sub, tiling)
-    key, pack = (sub.key, tiling.scheme, tiling.axes[-1].tap_gap), partial(tiling.pack, sub.band)
+def transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -> tuple[int, int]:
+    """As (panel, point, lane of depth, width): now if they are fixed, and else on each call.
+
+    Gives their address, and that of the scales which follow integer ones.
+    """
+    band, scheme, element = sub.band, tiling.scheme, sub.storage.kernels.points
+    floats, lanes = band.panels * scheme.points * filter_step(sub, tiling), lanes_of(sub, tiling)
+    key = (sub.key, scheme, tiling.axes[-1].tap_gap, sub.storage)
+
+    def pack(values: Array) -> Array:
+        taps = tiling.pack(band, values).reshape(
+            band.panels, scheme.taps**scheme.axes, -1, band.width
+        )
+        return lanes.interleave(taps)
+
     if not builder.constants.is_fixed(sub.filters):
         packed, points = builder.arranged(sub.filters, key, pack), builder.buffer(floats)
         step = filter_transform(builder, sub, tiling, packed, points, "filter")
         builder.add("transform_filters", step, builder.tasks(floats / 4, step.panels))
-        return points
+        return points, 0
 
     def transform_now() -> Array:
-        _, matrix, _ = tiling.scheme.matrices()
-        transform = reduce(np.kron, [matrix] * tiling.scheme.axes).astype(np.float32)
-        packed = pack(builder.constants.value(sub.filters))
-        packed = packed.reshape(sub.band.panels, transform.shape[1], -1, sub.band.width)
-        cells = builder.constants.pool.allocate(floats)
-        points: Array = cells[:floats].reshape(sub.band.panels, len(transform), -1)
-        points = points[..., : packed[0, 0].size].reshape(*points.shape[:2], *packed.shape[2:])
-        # Many small products, since a large one would leave BLAS's threads spinning beside ours.
-        with np.errstate(all="ignore"):
-            np.matmul(transform, packed.swapaxes(1, 2), out=points.swapaxes(1, 2))
+        inputs, filters, _ = (reduce(np.kron, [each] * scheme.axes) for each in scheme.matrices())
+        cells = builder.constants.pool.allocate(floats + band.panels * scheme.points * band.width)
+        panels = cells[:floats].reshape(band.panels, scheme.points, -1)
+        scales = cells[floats:-LANES].reshape(band.panels, scheme.points, -1)
+        for panel, taps in enumerate(pack(builder.constants.value(sub.filters))):
+            # Many small products, since a large one would leave BLAS's threads spinning.
+            by_lane = taps.reshape(*taps.shape[:2], -1).swapaxes(0, 1)
+            points = np.empty((scheme.points, *taps.shape[1:]), np.float32)
+            np.matmul(
+                filters.astype(np.float32),
+                by_lane,
+                out=points.reshape(*points.shape[:2], -1).swapaxes(0, 1),
+            )
+            if element.is_integer:
+                gains = _filter_gains(points)
+                points = np.rint(points * gains[:, None, :, None])
+                scales[panel] = sub.storage.scale / gains / integer_gains(inputs)[:, None]
+            values = encoded(points, element).reshape(scheme.points, -1).view(np.float32)
+            panels[panel, :, : values.shape[1]] = values
         return cells
 
-    return builder.constants.keep((sub.filters, key, "transformed"), transform_now)
+    with np.errstate(all="ignore"):
+        address = builder.constants.keep((sub.filters, key, "transformed"), transform_now)
+    return address, address + floats
+
+
+def _filter_gains(points: Array) -> Array:
+    """For each (point, column), the largest scale at which no input can overflow an int32 sum."""
+    sizes = np.abs(points)
+    room = 2**31 // MOST_POINT - points[0, :, 0].size  # rounding adds up to half to each
+    needed = np.maximum(
+        sizes.sum(axis=1).sum(axis=-1) / room, sizes.max(axis=1).max(axis=-1) / 32766
+    )
+    return np.asarray(1 / needed.clip(min=1e-30))
 
 
 def filter_transform(
     builder: Builder, sub: SubConvolution, tiling: Tiling, packed: int, points: int, role: str
 ) -> FilterTransform:
     band, scheme = sub.band, tiling.scheme
-    taps, tap_floats = np.arange(scheme.taps), depth_of(sub, tiling) * band.width
+    kernels = sub.storage.kernels
+    per_lane = kernels.points.per_lane
+    taps, tap_floats = np.arange(scheme.taps), depth_of(sub, tiling) * per_lane * band.width
     return FilterTransform(
         image=packed,
         stride=tap_floats,
         rows=builder.constants.table(taps * scheme.taps),
         columns=builder.constants.table(taps),
-        points=points,
-        point_step=filter_step(sub, tiling),
-        vectors=depth_of(sub, tiling) * band.panel_vectors,
+        points=addresses.packed(points, per_lane),
+        point_step=filter_step(sub, tiling) * per_lane,
+        vectors=tap_floats // LANES,
         panels=band.panels,
         image_step=scheme.taps**scheme.axes * tap_floats,
-        points_step=tiling.scheme.points * filter_step(sub, tiling),
-        transform=scheme.routine(role),
+        points_step=tiling.scheme.points * filter_step(sub, tiling) * per_lane,
+        transform=kernels.kernel(scheme.routine(role)),
     )
 
 

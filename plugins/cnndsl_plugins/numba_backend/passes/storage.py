@@ -1,0 +1,44 @@
+"""Finds the tensors that can be stored narrow: what a rounding makes, and selections of that."""
+
+from cnndsl import ops
+from cnndsl.ops import Program, Tensor
+from cnndsl.passes import FixedValues, Rule, is_selection, rewrite
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
+from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Moved, Stored
+
+
+class Storages(dict[Tensor, Storage]):
+    """The narrowest way to hold each tensor that loses nothing."""
+
+    def __missing__(self, tensor: Tensor) -> Storage:
+        storage = WIDE
+        if isinstance(tensor.op, Stored | Convolution):
+            storage = tensor.op.storage
+        elif is_selection(tensor) or isinstance(tensor.op, Moved):
+            first, *others = (self[each] for each in tensor.inputs)
+            storage = first if all(each == first for each in others) else WIDE
+        return self.setdefault(tensor, storage)
+
+
+def store_narrow(program: Program, fixed: FixedValues) -> Program:
+    """Each rounding of an activation becomes a `Stored`, unless it would change nothing."""
+    known = Storages()
+
+    def stored(x: Tensor, storage: Storage) -> Tensor:
+        return x if known[x] == storage else Stored(x.shape, storage)(x)
+
+    def bfloat16(tensor: Tensor) -> Tensor:
+        """A product rounds for itself what is left in float32: filters, and all of training."""
+        (x,) = tensor.inputs
+        return stored(x, Storage("bfloat16")) if x.batched and not program.updates else x
+
+    def uint8(tensor: Tensor) -> Tensor | None:
+        x, *grid = tensor.inputs
+        if not x.batched or not all(map(fixed.is_fixed, grid)):
+            return None
+        scale, zero = map(fixed.value, grid)
+        if scale.size > 1 or zero.size > 1:
+            return None
+        return stored(x, Storage("int8", scale.item(), int(zero.item())))
+
+    return rewrite(program, [Rule(ops.Bfloat16, bfloat16), Rule(ops.Quantize(0, 255), uint8)])
