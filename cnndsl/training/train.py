@@ -27,6 +27,7 @@ from cnndsl.training.held_out import held_out_sets
 from cnndsl.training.history import History
 from cnndsl.training.loop import Trainer
 from cnndsl.training.objective import Objective
+from cnndsl.training.optimizers import averaged
 from cnndsl.training.planning import planned
 from cnndsl.training.progress import Watcher
 from cnndsl.training.report import report
@@ -89,6 +90,8 @@ def fit(
     functions, given["loss"] = Functions.of(loss, transform, callbacks)
     given["precision"] = given.get("precision") or runner.options.precision
     given = checked({**given, "validation": None if is_data or validation is True else validation})
+    if callable(loss) and (given.get("label_smoothing") or given.get("class_weights")):
+        raise Error("label smoothing and class weights are parts of the built-in losses only")
     if resume and not checkpoint:
         raise Error("`resume` needs the `checkpoint` file to continue from")
     watcher, installed = watcher or Watcher(), runner.registry.tasks
@@ -175,7 +178,7 @@ def fit(
 
     def stops() -> bool:
         if functions.callbacks:  # They may save the model, or run it.
-            runner.adopt(state.weights, network)
+            runner.adopt(averaged(state.weights, state.optimizer), network)
         return functions.stop_after(state.epochs[-1])
 
     report(state, objective, network, (trainer.data, trainer.held, exam and exam[1]))

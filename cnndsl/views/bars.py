@@ -51,12 +51,13 @@ def _in_one_line(total: int | None, title: str) -> Iterator[Callable[..., None]]
 def _with_rich(total: int | None, title: str) -> Iterator[Callable[..., None]]:
     from rich import progress as bars
     from rich.console import Console
+    from rich.table import Column
 
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
-        bars.MofNCompleteColumn(),
-        bars.TimeRemainingColumn(),
+        bars.MofNCompleteColumn(table_column=Column(no_wrap=True)),
+        bars.TimeRemainingColumn(table_column=Column(no_wrap=True)),
         bars.TextColumn("{task.fields[status]}", markup=False),
     )
     with bars.Progress(

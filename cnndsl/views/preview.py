@@ -23,11 +23,12 @@ _MOST_VALUES = 4  # in a title
 
 
 def plot_batch(batch: Preview, path: PathLike) -> None:
-    """Each sample has a panel for each input, and one for each target that is a map of values."""
+    """Each sample has a panel for each input, and one for each map that no task draws on it."""
     targets = list(zip(batch.tasks, batch.ys, strict=True))
-    maps = [y for task, y in targets if task.per_position and y.dtype.kind == "f"]
+    are_images = batch.xs[0].ndim == 4
+    maps = [y for it, y in targets if it.per_position and (y.dtype.kind == "f" or not are_images)]
     titles = [_titles(task, y, batch.shares) for task, y in targets]
-    answers = [(task, task.expected(y)) for task, y in targets]
+    answers = [(task, task.expected(y)) for task, y in targets if are_images]
     count, panels = len(batch.xs[0]), len(batch.xs) + len(maps)
     columns = panels * ceil(sqrt(count / panels))
     rows, side = ceil(count * panels / columns), 3 if max(batch.xs[0].shape[1:]) > 100 else 1.7
@@ -40,9 +41,10 @@ def plot_batch(batch: Preview, path: PathLike) -> None:
                 picture = _shown(axes, sample, stored.value_range or (x.min(), x.max()))
                 if not place:
                     axes.set_title("\n".join(filter(None, (it[at] for it in titles))), size=9)
-                    for task, each in answers if picture and sample.ndim == 3 else ():
-                        picture = picture and (task.draw(picture, each[at]) or picture)
-                        axes.images[0].set_data(picture)
+                if picture and not place:
+                    for task, each in answers:
+                        picture = task.draw(picture, each[at]) or picture
+                    axes.images[0].set_data(picture)
             for y in maps:
                 has_channels = y.ndim == batch.xs[0].ndim
                 _shown(next(grid), y[at] if has_channels else y[at, ..., None], (y.min(), y.max()))

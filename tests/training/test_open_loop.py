@@ -94,6 +94,7 @@ def test_a_last_batch_of_one_joins_the_one_before():
         (BATCHES, {"transform": lambda x: x[:, :4]}, "what `transform` gave has shape"),
         (BATCHES, {"transform": lambda x, y: (x[:2], y[:2])}, "keep a batch's 16 samples"),
         (BATCHES, {"loss": lambda out, y: ops.sum(out)}, "a row per sample"),
+        (BATCHES, {"loss": ops.add, "label_smoothing": 0.1}, "built-in losses only"),
     ],
 )
 def test_what_cannot_work_stops(given, settings, message):
@@ -152,13 +153,15 @@ def test_a_callback_stops_a_run_that_then_resumes_exactly(data, tmp_path):
     assert same_weights(resumed.weights, fitted(*data, **settings)[0].weights)
 
 
-def test_a_callback_sees_the_epoch_s_model():
+@pytest.mark.parametrize("ema", [None, 0.9])
+def test_a_callback_sees_the_epoch_s_model(ema):
     model, seen = cnndsl.parse(SMALL, backend="numpy"), []
     history = model.fit(
         X,
         Y,
         validation=(X, Y),
         epochs=3,
+        ema=ema,
         callbacks=lambda epoch: seen.append(model.evaluate(X, Y).loss),
     )
     assert seen == history["validation_loss"]

@@ -33,7 +33,7 @@ def test_a_preview_names_the_classes_and_leaves_the_run_as_it_was(cli, here):
     [
         ("input 6 | dense 2", np.random.default_rng(0).random((3, 2)), 0),
         ("input 9x2 dims=1 | dense 2", [0, 1, 1], 0),
-        ("input 4x5x6x2 | conv 1 n=2", np.arange(360).reshape(3, 4, 5, 6) % 2, 3),
+        ("input 4x5x6x2 | conv 1 n=2", np.arange(360).reshape(3, 4, 5, 6) % 2, 6),
         ("input 5x6x3 | conv 1 n=1", np.random.default_rng(0).random((3, 5, 6)), 6),
         ("input 5x6x3 | conv 1 n=3", None, 6),
     ],
