@@ -1,6 +1,8 @@
+import signal
+
 import numpy as np
 import pytest
-from toy_data import SMALL, bars
+from toy_data import SMALL, bars, same_weights, squares
 
 import cnndsl
 from cnndsl.training import loop
@@ -96,3 +98,21 @@ def test_a_classifier_learns_under_all_of_it():
         lr=0.02,
     )
     assert model.evaluate(*bars(60, seed=1)).accuracy > 0.9
+
+
+def test_a_run_on_masks_resumes_from_the_middle_of_an_epoch(monkeypatch, tmp_path):
+    def fitted(**more):
+        model = cnndsl.parse("input 16x16x1 | conv 3 n=2 pad=1", backend="numpy")
+        model.fit(*squares(24), augment="flip,shift,rotate,color", epochs=2, batch_size=8, **more)
+        return model.weights
+
+    def interrupting(settings, step, steps):
+        if step == 3:
+            signal.raise_signal(signal.SIGINT)
+        return scheduled(settings, step, steps)
+
+    whole, scheduled = fitted(), loop.scheduled_lr
+    monkeypatch.setattr(loop, "scheduled_lr", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(checkpoint=tmp_path / "run")
+    assert same_weights(fitted(checkpoint=tmp_path / "run", resume=True), whole)
