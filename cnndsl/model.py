@@ -79,13 +79,18 @@ class Model(Runner):
         self.weights.save(path)
 
     def predict(
-        self, paths: Any, top: int = 5, *, confidence: float | None = None
+        self,
+        paths: Any,
+        top: int = 5,
+        *,
+        confidence: float | None = None,
+        full_size: bool | None = None,
     ) -> list[Prediction]:
         """Each sample's answer, such as its likeliest classes, for files, folders or arrays."""
         from cnndsl.prediction import predict
 
         with self.ledger.until_next().open():
-            return predict(self, paths, top, confidence)
+            return predict(self, paths, top, confidence, full_size)
 
     def gradient(
         self, batch: Batches, *others: ArrayLike, output: Any = None, layer: str | None = None

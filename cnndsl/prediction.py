@@ -3,19 +3,23 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 from math import prod
 
 import numpy as np
 
-from cnndsl.data.batches import Batches
+from cnndsl.data.batches import Batch, Batches
+from cnndsl.data.fitting import Fitting
 from cnndsl.data.frames import as_frames
-from cnndsl.data.inputs import Data, Input, find_inputs
+from cnndsl.data.inputs import Data, Input, Labelled, find_inputs
 from cnndsl.data.placement import Placement, size_of
 from cnndsl.errors import Error, nearest
 from cnndsl.ops import Array, Shape
 from cnndsl.plugging.task import Answer
 from cnndsl.runtime.decoding import Decoder, Guess
 from cnndsl.runtime.runner import Runner
+from cnndsl.runtime.sizing import Sizing
 
 # Enough samples to keep the kernels busy, and few enough that the largest layer stays near 32 MB.
 _LARGEST_BATCH = 64
@@ -30,6 +34,15 @@ class Prediction:
     answers: dict[str, Answer]
     outputs: dict[str, Array] = field(repr=False)
     original: str | None = field(default=None, repr=False)  # the file of the first input
+    size: Shape = field(default=(), repr=False)  # at which the network got that input
+    fitting: Fitting = field(default_factory=Fitting, repr=False)
+
+    @cached_property
+    def placement(self) -> Placement:
+        """For an array, or a file that is no image, the network's input stands as the original."""
+        if self.original is None or len(self.size) != 2:
+            return Placement(self.size, self.size)
+        return Placement(size_of(self.original), self.size, self.fitting)
 
     @property
     def answer(self) -> Answer:
@@ -51,7 +64,11 @@ class Prediction:
 
 
 def predict(
-    runner: Runner, paths: Data | Mapping[str, Data], top: int = 5, confidence: float | None = None
+    runner: Runner,
+    paths: Data | Mapping[str, Data],
+    top: int = 5,
+    confidence: float | None = None,
+    full_size: bool | None = None,
 ) -> list[Prediction]:
     """A prediction for each image or sample in files, folders or memory, in order."""
     shapes = runner.input_shapes
@@ -61,7 +78,7 @@ def predict(
         inputs = find_inputs(as_frames(paths, next(iter(shapes.values()))))
     if is_untrained(runner):
         logging.getLogger("cnndsl").warning("the network is untrained, so it names no class")
-    return list(Predictions(runner, inputs, top, confidence=confidence))
+    return list(Predictions(runner, inputs, top, confidence=confidence, full_size=full_size))
 
 
 def is_untrained(runner: Runner) -> bool:
@@ -74,6 +91,8 @@ class Predictions:
 
     `layers` names the layers to give in place of the network's outputs. An unreadable image is
     raised, unless `on_fault` takes it. Without `decode` it gives no answers, and needs no task.
+    `full_size` and `when_unknown` are as in `Sizing`. Without `scores`, an input that is large
+    enough to go in tiles gives a mask without the output behind it.
     """
 
     def __init__(
@@ -85,6 +104,9 @@ class Predictions:
         on_fault: Callable[[Error], None] | None = None,
         decode: bool = True,
         confidence: float | None = None,
+        full_size: bool | None = None,
+        when_unknown: bool = False,
+        scores: bool = True,
     ) -> None:
         if not isinstance(top, int | np.integer) or top < 1:
             raise Error(f"`top` must be a whole number from 1 up, not {top!r}")
@@ -94,43 +116,88 @@ class Predictions:
                 guess = nearest(name, network.nodes)
                 advice = f"did you mean `{guess}`?" if guess else "`cnndsl summary` lists them"
                 raise Error(f"{network.source.name} has no layer `{name}`", advice)
-        self.shapes: dict[str, Shape] = {
-            name: network.nodes[name].shape for name in layers or network.outputs
-        }
+        names = list(dict.fromkeys(layers or network.outputs))
         self.decoder = Decoder(runner, top, confidence) if decode and not layers else None
-        self._runner, self._on_fault = runner, on_fault
-        largest = max(prod(node.shape) for node in network)
-        size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // largest))
-        fittings = [each.fitting for each in runner.metadata.inputs]
-        self._batches = Batches(inputs, runner.input_shapes, fittings, size)
-        self._layers = tuple(self.shapes) if layers else ()
+        self._runner, self._on_fault, self._layers, self._scores = runner, on_fault, layers, scores
+        is_free = self.decoder is None or self.decoder.takes_any_size
+        self._sizing = sizing = Sizing(runner, names if is_free else (), full_size, when_unknown)
+        if len(network.inputs) == 1:
+            inputs = [it for each in inputs for it in _unlabelled(each, network.input.name)]
+        self._groups = [
+            (shape, batches)
+            for shape, alike in groupby(inputs, sizing.own_shape)
+            for batches in self._batches_of(list(alike), shape)
+        ]
+        self.sample_shapes = list(dict.fromkeys(it or sizing.shape for it, _ in self._groups))
+        # What the first sample gives.
+        self.shapes: dict[str, Shape] = {name: network.nodes[name].shape for name in names}
+        if self._groups and (shape := self._groups[0][0]) and sizing.any_size:
+            self.shapes = sizing.any_size.shapes(shape[:-1])
+
+    def _batches_of(self, inputs: list[Input], own_shape: Shape | None) -> list[Batches]:
+        runner, sizing = self._runner, self._sizing
+        shape, shapes = own_shape or sizing.shape, dict(runner.input_shapes)
+        shapes[next(iter(shapes))] = shape
+        fittings = [
+            sizing.fitting(bool(own_shape)),
+            *(it.fitting for it in runner.metadata.inputs[1:]),
+        ]
+        largest = (
+            max(prod(node.shape) for node in runner.network) * prod(shape) // prod(sizing.shape)
+        )
+        size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // max(largest, 1)))
+        # Large images come one by one, so that none is read ahead.
+        parts = [[each] for each in inputs] if sizing.is_tiled(shape) else [inputs]
+        return [Batches(each, shapes, fittings, size) for each in parts]
 
     def __len__(self) -> int:
-        return self._batches.count
+        return sum(batches.count for _, batches in self._groups)
 
     def __iter__(self) -> Iterator[Prediction]:
-        runner = self._runner
-        layers = None
-        if self._layers:
-            traced = runner.trace()
-            outputs_of_layers = [traced.activations[it] for it in self._layers]
-            layers = runner.compile(traced.program(outputs_of_layers))
-        for batch in self._batches:
-            for fault in batch.faults:
-                if not self._on_fault:
-                    raise fault
-                self._on_fault(fault)
-            if not batch.sources:
-                continue
-            runner.check_scale(batch.values, batch.sources)
-            results = layers(*batch.values) if layers else runner.run_checked(batch.values)
-            outputs = dict(zip(self._layers or runner.network.outputs, results, strict=True))
-            answers = self.decoder(outputs, batch.sources) if self.decoder else None
-            for row, source in enumerate(batch.sources):
-                raw = {name: values[row] for name, values in outputs.items()}
-                found, original = answers[row] if answers else {}, batch.originals[row]
-                size = batch.values[0].shape[1:-1]
-                if self.decoder and self.decoder.restores and original and len(size) == 2:
-                    placement = Placement(size_of(original), size, runner.metadata.fitting)
-                    found = self.decoder.restored(found, raw, placement)
-                yield Prediction(source, found, raw, original)
+        runner, sizing, layers = self._runner, self._sizing, None
+        names = list(self.shapes if self._layers else runner.network.outputs)
+        decoder = self.decoder
+        masks = {name: decoder.tasks[name] for name in decoder.masks} if decoder else {}
+        for own_shape, batches in self._groups:
+            shape, fitting = own_shape or sizing.shape, sizing.fitting(bool(own_shape))
+            is_plain = shape == sizing.shape and not sizing.is_tiled(shape)
+            if is_plain and self._layers and not layers:
+                traced = runner.trace()
+                layers = runner.compile(traced.program([traced.activations[it] for it in names]))
+            for batch in batches:
+                for fault in batch.faults:
+                    if not self._on_fault:
+                        raise fault
+                    self._on_fault(fault)
+                if not batch.sources:
+                    continue
+                runner.check_scale(batch.values, batch.sources)
+                if is_plain:
+                    results = layers(*batch.values) if layers else runner.run_checked(batch.values)
+                    outputs = dict(zip(names, results, strict=True))
+                    labels: dict[str, Array] = {}
+                else:
+                    tiling = sizing.tiling(shape[:-1])
+                    outputs, labels = tiling.run(batch.values[0], masks, self._scores)
+                yield from self._decoded(batch, fitting, outputs, labels)
+
+    def _decoded(
+        self, batch: Batch, fitting: Fitting, outputs: dict[str, Array], labels: dict[str, Array]
+    ) -> Iterator[Prediction]:
+        decoder, size = self.decoder, batch.values[0].shape[1:-1]
+        undecoded = {name: it for name, it in outputs.items() if name not in labels}
+        answers = decoder(undecoded, batch.sources) if decoder else None
+        for row, (source, original) in enumerate(zip(batch.sources, batch.originals, strict=True)):
+            raw = {name: values[row] for name, values in outputs.items()}
+            result = Prediction(
+                source, answers[row] if answers else {}, raw, original, size, fitting
+            )
+            if decoder:
+                is_image = decoder.restores and original is not None and len(size) == 2
+                own = {name: it[row] for name, it in labels.items()}
+                decoder.complete(result.answers, raw, own, result.placement if is_image else None)
+            yield result
+
+
+def _unlabelled(data: Input, name: str) -> Sequence[Input]:
+    return data.inputs if isinstance(data, Labelled) and data.input_name == name else [data]

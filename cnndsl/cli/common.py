@@ -97,6 +97,12 @@ set_option = click.option(
     help="Override a top-level `let`, as in width=32.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+full_size_option = click.option(
+    "--full-size/--resize",
+    default=None,
+    help="Give a fully convolutional network images at their own size, or fit them to its input. "
+    "Default: as in training.",
+)
 shape_option = click.option(
     "--input-shape",
     metavar="HxWxC",

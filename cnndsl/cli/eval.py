@@ -12,6 +12,7 @@ from cnndsl import limits
 from cnndsl.cli.common import (
     FILE,
     ModelRequest,
+    full_size_option,
     json_option,
     model_options,
     note_input,
@@ -53,6 +54,7 @@ _LOSSES = {"mse": "mean squared error", "l1": "mean absolute error"}
 @classes_option
 @label_option
 @ignore_option
+@full_size_option
 @cache_option
 @click.option(
     "--plot", type=FILE, help="Draw the confusion matrix, or the --shift curve: .png, .svg or .pdf."
@@ -66,6 +68,7 @@ def command(
     classes: Any,
     label: str | None,
     ignore: str | None,
+    full_size: bool | None,
     cache_mb: int,
     plot: Path | None,
     as_json: bool,
@@ -90,6 +93,7 @@ def command(
         classes=classes,
         label=label,
         ignore=ignore,
+        full_size=full_size,
         cache_mb=cache_mb,
         watcher=Progress(),
     )

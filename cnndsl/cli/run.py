@@ -1,5 +1,6 @@
 """`cnndsl run`: the network on images, arrays or matrices, or on a built-in sample."""
 
+import os
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -8,8 +9,8 @@ from pathlib import Path
 import click
 
 from cnndsl.cli.common import (
-    FILE,
     ModelRequest,
+    full_size_option,
     json_option,
     model_options,
     note_input,
@@ -29,6 +30,7 @@ from cnndsl.data.inputs import (
 )
 from cnndsl.errors import Error
 from cnndsl.files import require_writable
+from cnndsl.ops import show_shape
 from cnndsl.prediction import Prediction, Predictions, is_untrained
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.samples import built_in_batches
@@ -55,10 +57,12 @@ _FEWEST_FOR_A_BAR = 8
 @click.option(
     "-o",
     "--output",
-    type=FILE,
-    help="Write raw outputs to .npy or .npz, a row per sample to .csv, feature maps to .png, "
-    "or one result to .nii.gz, .tif or .wav.",
+    type=click.Path(readable=False),
+    help="Write a mask or picture for each input to FOLDER/, raw outputs to .npy or .npz, a row "
+    "per sample to .csv, feature maps to .png, or one result to .nii.gz, .tif or .wav.",
 )
+@click.option("--overlay", is_flag=True, help="With -o FOLDER/, draw each mask on its image.")
+@full_size_option
 @json_option
 def command(
     request: ModelRequest,
@@ -67,7 +71,9 @@ def command(
     layers: tuple[str, ...],
     confidence: float | None,
     label: str | None,
-    output: Path | None,
+    output: str | None,
+    overlay: bool,
+    full_size: bool | None,
     as_json: bool,
 ) -> None:
     """Run a network on images, folders, arrays or matrices.
@@ -75,8 +81,9 @@ def command(
     With no DATA it runs on a built-in sample and shows each layer's shape.
     """
     inputs = find_inputs(data, label)
-    if output:
-        _check_output(output)
+    folder, file = _folder_or_file(output) if output else (None, None)
+    if overlay and not folder:
+        raise click.UsageError("--overlay writes a picture for each input, so it needs -o FOLDER/")
     model = request.load(data_shape(inputs[0]) if inputs else None)
     network = model.network
     note_input(network)
@@ -86,12 +93,27 @@ def command(
         note(f"untrained: {which} are random (seed {request.seed}); `cnndsl train` learns them")
     # A row of a saved array is known only by its place, so there no image may be left out.
     faults: list[Error] = []
-    on_fault = None if output else faults.append
-    decode = as_json or not output or output.suffix.lower() not in (".npy", ".npz")
+    inputs_or_samples = inputs or _samples(model)
     predictions = Predictions(
-        model, inputs or _samples(model), top, layers, on_fault, decode, confidence
+        model,
+        inputs_or_samples,
+        top,
+        layers,
+        on_fault=None if file else faults.append,
+        decode=as_json or not file or file.suffix.lower() not in (".npy", ".npz"),
+        confidence=confidence,
+        # The samples in one file share a size, so there it is the network's unless asked for.
+        full_size=bool(full_size) if file else full_size,
+        when_unknown=bool(folder),
+        scores=bool(file) or len(next(iter(model.input_shapes.values()))) != 3,
     )
-    results = _saved(predictions, output, model, inputs)
+    files, results = input_files(inputs_or_samples), iter(predictions)
+    if folder:
+        from cnndsl.cli.results.folder import Folder
+
+        results = iter(Folder(folder, predictions, model, files, data, overlay))
+    elif file:
+        results = _saved(predictions, file, files)
     # Results that scroll past show the progress themselves.
     scrolling = sys.stdout.isatty() and (as_json or not output)
     if len(predictions) >= _FEWEST_FOR_A_BAR and not scrolling:
@@ -118,10 +140,16 @@ def command(
         note(f"wrote {output}")
 
 
-def _check_output(output: Path) -> None:
-    if suffix_of(output) not in (known := (*_WRITERS, ".png", *WRITABLE_SUFFIXES)):
-        raise click.BadParameter(f"it must end in one of {', '.join(known)}", param_hint="-o")
-    require_writable(output)
+def _folder_or_file(output: str) -> tuple[Path | None, Path | None]:
+    path = Path(output)
+    if suffix_of(output) in (known := (*_WRITERS, ".png", *WRITABLE_SUFFIXES)):
+        require_writable(path)
+        return None, path
+    if path.suffix and not (output.endswith(("/", os.sep)) or path.is_dir()):
+        raise click.BadParameter(
+            f"it must end in / or in one of {', '.join(known)}", param_hint="-o"
+        )
+    return path, None
 
 
 def _samples(model: Runner) -> list[Input]:
@@ -129,15 +157,17 @@ def _samples(model: Runner) -> list[Input]:
     return [Labelled(name, [Numbers("built-in sample", batch)]) for name, batch in batches]
 
 
-def _saved(
-    predictions: Predictions, output: Path | None, model: Runner, inputs: list[Input]
-) -> Iterable[Prediction]:
-    if output is None:
-        return predictions
+def _saved(predictions: Predictions, output: Path, files: list[str]) -> Iterator[Prediction]:
+    if predictions.sample_shapes[1:]:
+        shapes = " and ".join(map(show_shape, predictions.sample_shapes[:2]))
+        raise Error(
+            f"{output} holds results of one size, and the samples are {shapes}",
+            "write a file for each with -o FOLDER/",
+        )
     if writer := _WRITERS.get(output.suffix.lower()):
         return writer(predictions, output)
     if suffix_of(output) in WRITABLE_SUFFIXES:
-        return sample_files.save_sample(predictions, output, model, input_files(inputs))
+        return sample_files.save_sample(predictions, output, files)
     from cnndsl.cli.results import pictures
 
     tasks = predictions.decoder.tasks if predictions.decoder else {}

@@ -1,9 +1,9 @@
 """A folder's masks as targets, in which one colour is one class in every file."""
 
 import logging
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from cnndsl.data.folder_headers import require_aligned, require_same_view
 from cnndsl.data.formats import Header, read_header, read_mask
 from cnndsl.data.image_masks import label_name
 from cnndsl.data.parallel import map_ahead, worker_count
-from cnndsl.data.targets import Targets
+from cnndsl.data.targets import Samples, Targets
 from cnndsl.errors import Error
 
 _MASKS_TO_JUDGE_EDGES_BY = 16
@@ -41,14 +41,21 @@ def read_masks(
     files = CachedFiles(masks, reader, cache_bytes, progress)
     if len(size) == 3:
         require_aligned(images, masks)
-    labels = sorted(reader.seen, key=abs)
-    colours = {
-        str(it): label_name(longest[it]) for it in labels if agree and 0 <= it < len(longest)
-    }
-    is_soft = not longest and _has_soft_edges(labels, headers)
-    stored = _Places(files, np.array(labels))
-    coding = {"palette": colours} if colours else {}
-    return Targets(source, stored, tuple(map(label_name, labels)), coding=coding, is_soft=is_soft)
+    is_soft = not longest and _has_soft_edges(sorted(reader.seen, key=abs), headers)
+
+    def as_targets(values: Samples) -> Targets:
+        labels = sorted(reader.seen, key=abs)
+        colours = {
+            str(it): label_name(longest[it]) for it in labels if agree and 0 <= it < len(longest)
+        }
+        stored, names = MaskPlaces(values, np.array(labels), resized), map(label_name, labels)
+        coding = {"palette": colours} if colours else {}
+        return Targets(source, stored, tuple(names), coding=coding, is_soft=is_soft)
+
+    def resized(row: int, size: Shape) -> Targets:
+        return as_targets(replace(reader, size=size, fitting=Fitting())(masks[row])[None])
+
+    return as_targets(files)
 
 
 def _headers(images: Sequence[str], masks: Sequence[str]) -> dict[str, Header]:
@@ -107,12 +114,14 @@ class _MaskReader:
         return mask
 
 
-class _Places:
-    """Masks as places among all the labels that they hold."""
+class MaskPlaces:
+    """Masks as places among all the labels that they hold. `resized` reads one at another size."""
 
-    def __init__(self, files: CachedFiles, labels: Array) -> None:
+    def __init__(
+        self, files: Samples, labels: Array, resized: Callable[[int, Shape], Targets]
+    ) -> None:
         self._files, self._labels, self._order = files, labels, np.argsort(labels)
-        self.shape = files.shape
+        self.shape, self.resized = files.shape, resized
 
     def __getitem__(self, indices: Array) -> Array:
         return self._order[np.searchsorted(self._labels, self._files[indices], sorter=self._order)]

@@ -8,7 +8,8 @@ A coding is a JSON object, and each of its keys is optional:
 - `values`: the value of each class, where the classes were given other names.
 """
 
-from collections.abc import Mapping, Sequence
+import colorsys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -145,3 +146,20 @@ def written_colours(classes: Sequence[str], coding: Coding) -> dict[int, str]:
         if colour[:1] == "#" or (colour.isdecimal() and int(colour) < 256):
             colours[number] = colour if colour[0] == "#" else "#" + f"{int(colour):02x}" * 3
     return colours
+
+
+def mask_colours(
+    classes: Sequence[str], coding: Coding, numbers: Iterable[int], greys: bool = True
+) -> dict[int, tuple[int, ...]]:
+    """Red, green and blue for each number in a mask: as taught, or else black for 0 and a hue.
+
+    Without `greys`, masks that were taught in greys alone get hues too.
+    """
+    taught = {
+        at: tuple(bytes.fromhex(it[1:])) for at, it in written_colours(classes, coding).items()
+    }
+    if not greys and all(len(set(it)) == 1 for it in taught.values()):
+        taught = {}
+    # Steps of the golden ratio keep neighbouring classes far apart in hue.
+    hues = {at: colorsys.hsv_to_rgb(at * 0.618 % 1, 0.7, 255 * bool(at)) for at in numbers}
+    return {at: taught.get(at, tuple(map(round, hue))) for at, hue in hues.items()}

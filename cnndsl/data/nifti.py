@@ -11,7 +11,8 @@ import numpy as np
 from cnndsl.data.arrays import Array, Shape, refuse_nan, require_sample_size, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import Header, Note, suffix_of
-from cnndsl.data.resizing import fitted, fitted_mask, restored
+from cnndsl.data.placement import restored
+from cnndsl.data.resizing import fitted, fitted_mask
 from cnndsl.data.unpacking import BEST_RATIO, CHUNK_BYTES, decoding, unpacking
 from cnndsl.errors import DataError, import_extra
 from cnndsl.files import PathLike, as_path, write_bytes

@@ -1,12 +1,10 @@
 """Fitting arrays of any rank and any number of channels to a size, one axis at a time."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 
-from cnndsl.data.arrays import Array, Shape, require_sample_size, shape_text
+from cnndsl.data.arrays import Array, Shape, shape_text
 from cnndsl.data.fitting import BORDER, Fitting
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike
@@ -24,7 +22,7 @@ def fitted(values: Array, size: Shape, fitting: Fitting) -> Array:
     # Growing last keeps every step smaller than the file or the result.
     for axis in sorted(range(len(size)), key=lambda axis: size[axis] > values.shape[axis]):
         if spans[axis] != (0, size[axis]) or values.shape[axis] != size[axis]:
-            values = _resized(values, axis, size[axis], spans[axis], fitting)
+            values = resized_axis(values, axis, size[axis], spans[axis], fitting)
     return values
 
 
@@ -44,27 +42,15 @@ def fitted_mask(labels: Array, size: Shape, fitting: Fitting, path: PathLike) ->
     return labels.astype(np.int32)
 
 
-def restored(values: Array, size: Shape, fitting: Fitting, path: PathLike) -> Array:
-    """Undo `fitted` for a file of `size`. Labels stay whole, and what was cropped away is 0."""
-    require_sample_size((*size, values.shape[-1]), path)
-    if fitting.mode == "letterbox":
-        sides = zip(values.shape, fitting.resized(size, values.shape[:-1]), strict=False)
-        values = values[*(slice((a - b) // 2, (a - b) // 2 + b) for a, b in sides)]
-        fitting = Fitting()
-    spans = [(math.floor(a), math.ceil(b)) for a, b in fitting.kept(size, values.shape[:-1])]
-    stretch = Fitting(interpolation="bilinear" if values.dtype.kind == "f" else "nearest")
-    values = fitted(values, tuple(stop - start for start, stop in spans), stretch)
-    margins = [(start, side - stop) for (start, stop), side in zip(spans, size, strict=True)]
-    return np.pad(values, [*margins, (0, 0)])
-
-
-def _resized(
+def resized_axis(
     values: Array, axis: int, length: int, span: tuple[float, float], fitting: Fitting
 ) -> Array:
     start, stop = span
     if fitting.interpolation == "nearest":
         places = start + (np.arange(length) + 0.5) * (stop - start) / length
         return values.take(places.astype(np.intp), axis)
+    from PIL import Image
+
     # Pillow resizes the columns of a picture whose rows are the places along this axis.
     lines = np.moveaxis(values, axis, 0)
     picture = Image.fromarray(np.ascontiguousarray(lines, np.float32).reshape(len(lines), -1))

@@ -11,7 +11,8 @@ from cnndsl.data.deep_images import LUMA
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import Header, Note
 from cnndsl.data.image_masks import colour_labels
-from cnndsl.data.resizing import fitted, fitted_mask, restored
+from cnndsl.data.placement import restored
+from cnndsl.data.resizing import fitted, fitted_mask
 from cnndsl.data.tiff_layout import NAME_THE_AXES, Stack, opened
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, writing

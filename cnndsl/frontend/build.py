@@ -122,6 +122,7 @@ def _examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -
                 expansion.inputs.origin,
                 tuple(expansion.subnetworks),
                 expansion.inputs.overridden,
+                layers,
             )
             analysis.diagnostics += constant_outputs(analysis.file, analysis.network)
     analysis.shapes = dict(expansion.shapes)

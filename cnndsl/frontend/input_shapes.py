@@ -17,6 +17,7 @@ from cnndsl.ops import Shape, show_shape
 # One shape, or for several inputs a shape by label.
 GivenShapes = Shape | Mapping[str, Shape]
 
+GIVEN = "the given input shape"
 FROM_FILE = "the file's input stage"
 _FALLBACK = ((28, 28, 1), "the default")
 _AXES = {
@@ -60,7 +61,7 @@ class ShapeChoice:
                 logging.getLogger("cnndsl").warning(
                     f"{_looks_channels_first(shape, meant)}; is {show_shape(meant)} meant?"
                 )
-            return shape, "the given input shape"
+            return shape, GIVEN
         if written:
             return written, FROM_FILE
         if dims and dims != len(default) - 1:

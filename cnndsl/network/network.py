@@ -165,6 +165,7 @@ class Network:
     subnetworks: tuple[Subnetwork, ...] = ()  # one inside another comes before it
     # What the `input` stages say, for those that were given another shape.
     overridden: Mapping[str, Shape] = field(default_factory=dict)
+    layers: Mapping[str, Layer] = field(default_factory=dict, repr=False)  # to build it again with
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.nodes.values())

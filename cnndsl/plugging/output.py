@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from math import inf, prod
+from operator import sub
 from typing import Literal
 
 import numpy as np
@@ -33,6 +34,11 @@ def scores_behind(output: Tensor) -> tuple[Tensor, Activation]:
     for op in reversed(rearranged):
         scores = op(scores)
     return scores, activation
+
+
+def middle_of(maps: Array, size: Shape) -> Array:
+    sizes = zip(maps.shape[1:], size, strict=False)
+    return maps[:, *(slice((it - kept) // 2, (it + kept) // 2) for it, kept in sizes)]
 
 
 def _last_computed(tensor: Tensor) -> tuple[Tensor, list[ops.Op]]:
@@ -112,10 +118,15 @@ class Output:
         fits = len(size) == len(ours) and size == self.input_shape[:-1]
         return fits and all(np.greater_equal(size, ours)) and self._keeps_scale()
 
+    @property
+    def border(self) -> Shape:
+        """Along each axis, the positions of the input that lie outside its `middle`."""
+        size = self.input_shape[:-1]
+        return tuple(map(sub, size, self.shape if self.answers_for(size) else size))
+
     def middle(self, maps: Array) -> Array:
         """The part of a batch of maps that it answers for."""
-        sizes = zip(maps.shape[1:], self.shape[:-1], strict=False)
-        return maps[:, *(slice((it - kept) // 2, (it + kept) // 2) for it, kept in sizes)]
+        return middle_of(maps, self.shape[:-1])
 
     def _keeps_scale(self) -> bool:
         """Whether the two ends of the output are about as far apart in the input."""

@@ -44,8 +44,15 @@ class Decoder:
                 self.tasks[output.name] = _Scores(output, stored.classes)
         if confidence is not None:
             self._set_confidence(confidence, network.source.name)
-        # Finding an image's own size takes as long as classifying a thumbnail.
-        self.restores = any(type(it).restore is not Task.restore for it in self.tasks.values())
+        # The outputs that give a class for each position, and can answer from those alone.
+        self.masks = [
+            name
+            for name, task in self.tasks.items()
+            if task.classifies and task.per_position and type(task).expected is not Task.expected
+        ]
+        placed = {name for name, it in self.tasks.items() if type(it).restore is not Task.restore}
+        self.restores = bool(placed)  # Finding an image's size takes as long as a thumbnail's run.
+        self.takes_any_size = placed <= set(self.masks)  # Boxes go by the size that a task knows.
         # How many guesses each output that names a class for the whole sample gives.
         self.guess_counts = {
             name: min(top, max(task.output.shape[-1], 2, len(task.classes)))
@@ -67,7 +74,8 @@ class Decoder:
     ) -> list[dict[str, Answer]]:
         """For each sample of a batch, the answers by output. `sources` name the samples."""
         found: list[dict[str, Answer]] = [{} for _ in sources]
-        for name, task in self.tasks.items():
+        for name in filter(outputs.__contains__, self.tasks):
+            task = self.tasks[name]
             answers = task.decode(outputs[name])
             if len(answers) != len(sources) or not isinstance(answers[0], Mapping):
                 raise PluginError(f"`decode` of the task `{task.name}` must give a dict per sample")
@@ -79,14 +87,21 @@ class Decoder:
                     each[name] = answer
         return found
 
-    def restored(
-        self, answers: Mapping[str, Answer], outputs: Mapping[str, Array], placement: Placement
-    ) -> dict[str, Answer]:
-        """One sample's answers in the pixels of the image that it was read from."""
-        return {
-            name: self.tasks[name].restore(answer, outputs[name], placement)
-            for name, answer in answers.items()
-        }
+    def complete(
+        self,
+        answers: dict[str, Answer],
+        outputs: Mapping[str, Array],
+        labels: Mapping[str, Array],
+        placement: Placement | None,
+    ) -> None:
+        """Add one sample's masks from their `labels`, and move its answers onto its image."""
+        if placement:
+            for name, answer in answers.items():
+                answers[name] = self.tasks[name].restore(answer, outputs[name], placement)
+        for name, found in labels.items():
+            task = self.tasks[name]
+            placed = placement.restored(found, task.output.border, fill=-1) if placement else found
+            answers[name] = task.expected(placed[None])[0]
 
     def guesses(self, name: str, scores: Array, sources: Sequence[str]) -> list[tuple[Guess, ...]]:
         """Each sample's likeliest classes, for an output in `guess_counts`."""

@@ -12,7 +12,6 @@ from cnndsl.errors import DataError, Error
 from cnndsl.files import PathLike
 from cnndsl.ops import Array
 from cnndsl.runtime.runner import Runner
-from cnndsl.training.evaluation import Scorer
 from cnndsl.training.feeds import Shuffled, Streamed
 from cnndsl.training.functions import Functions
 from cnndsl.training.history import Epoch
@@ -21,6 +20,7 @@ from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import averaged, scheduled_lr
 from cnndsl.training.progress import Preview, Watcher
 from cnndsl.training.results import combined
+from cnndsl.training.scoring import Scorer
 from cnndsl.training.signals import deferred_signals
 from cnndsl.training.state import Position, TrainingState
 from cnndsl.training.step import build_step

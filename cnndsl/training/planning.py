@@ -16,7 +16,7 @@ from cnndsl.training.initializing import with_measured_weights
 from cnndsl.training.loss_options import set_loss_options
 from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import OPTIMIZERS
-from cnndsl.training.sampling import sample, with_measured_inputs
+from cnndsl.training.sampling import is_full_size, sample, with_measured_inputs
 from cnndsl.training.scaling import Scale, suited_scale
 from cnndsl.training.settings import Settings, for_each_output
 from cnndsl.training.state import TrainingState, digest
@@ -63,6 +63,8 @@ def planned(
             weights = transfer.restarted(network, weights, head, settings.seed)
             new, task.classes = (*new, *head), ()
     objective, data = Objective.of(tasks, data)
+    full_size = all(task.per_position for task in tasks) and is_full_size(data)
+    metadata = metadata.with_input(full_size=full_size)
     defaults = {name: value for task in tasks[::-1] for name, value in task.defaults.items()}
     settings = replace(Settings.of(given, defaults), validation=settings.validation)
     set_loss_options(tasks, data, settings)

@@ -6,6 +6,7 @@ from math import inf, prod
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.placement import size_of
 from cnndsl.data.ranges import Extremes, ScaleCheck, ends_of
 from cnndsl.data.targets import kept_rows
 from cnndsl.errors import SCALING_ADVICE, WeightsError
@@ -30,6 +31,14 @@ def stretches(data: Dataset) -> Iterator[Array]:
     """Every sample's place, a few at a time."""
     count = max(8, _SAMPLED_VALUES // sum(prod(each.shape[1:]) for each in data.inputs))
     return (np.arange(at, min(at + count, len(data))) for at in range(0, len(data), count))
+
+
+def is_full_size(data: Dataset) -> bool:
+    """Whether the first input's samples reach the network as they are, without being resized."""
+    size = data.input_shape[:-1]
+    if data.fitting and data.fitting.resized(size, size) != size:
+        return False
+    return len(size) != 2 or all(size_of(file) == size for file in data.files or ())
 
 
 def check_rows(data: Dataset, metadata: Metadata, rows: Array, xs: list[Array]) -> None:

@@ -20,7 +20,6 @@ from cnndsl.plugging.named_weights import named_weights
 from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.choosing import choose_tasks, takes_boxes
-from cnndsl.training.evaluation import Scorer
 from cnndsl.training.feeds import Streamed, stand_in, stream_of
 from cnndsl.training.functions import Functions
 from cnndsl.training.held_out import held_out_sets
@@ -38,6 +37,7 @@ from cnndsl.training.resuming import (
     resumed,
 )
 from cnndsl.training.sampling import check_scales
+from cnndsl.training.scoring import Scorer
 from cnndsl.training.settings import HELD_OUT, NAMES, Settings, checked, require_known
 from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState

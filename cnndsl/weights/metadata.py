@@ -24,6 +24,7 @@ class InputMetadata:
     fitting: Fitting = field(default_factory=Fitting)
     least_peak: float | None = None  # of the training samples, if one was unusually faint
     overridden: Shape | None = None  # what the `input` stage said, if `shape` was given instead
+    full_size: bool = False  # whether it learned maps from samples that were not resized
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ _SOUND: dict[str, Callable[[Any], Any]] = {
     "mean": _is_list_of(isfinite),
     "std": _is_list_of(lambda each: 0 < each < inf),
     "value_range": lambda ends: _is_list_of(isfinite)(ends) and len(ends) == 2,
+    "full_size": lambda it: isinstance(it, bool),
     "least_peak": isfinite,
     "task": lambda name: isinstance(name, str),
     "classes": lambda names: names == () or _is_list_of(lambda it: isinstance(it, str))(names),

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from cnndsl.errors import Error
+from cnndsl.frontend.build import build
 from cnndsl.network.network import Network, Node
 from cnndsl.ops import Shape
 
@@ -22,3 +24,19 @@ def flattened_otherwise(network: Network, shapes: Mapping[str, Shape]) -> tuple[
         except Exception:
             return None  # its arguments were worked out for this size, so nothing can be told
     return None
+
+
+def at_shapes(network: Network, shapes: Mapping[str, Shape]) -> Network | None:
+    """The same layers on other inputs, if the text allows it and nothing flattens otherwise."""
+
+    def layout(of: Network) -> list[tuple[str, list[Shape]]]:
+        flattened = ([of.nodes[it].shape for it in each.inputs if not each.dims] for each in of)
+        return list(zip(of.nodes, flattened, strict=True))
+
+    if shapes == network.input_shapes:
+        return None
+    try:
+        other = build(network.source, network.layers, shapes)
+    except Error:
+        return None
+    return other if layout(other) == layout(network) else None

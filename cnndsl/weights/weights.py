@@ -16,14 +16,14 @@ from cnndsl.errors import PluginError, WeightsError, nearest
 from cnndsl.files import Ledger, PathLike, as_path, write_bytes
 from cnndsl.memory import require_memory
 from cnndsl.network.network import Network
-from cnndsl.ops import Array, show_shape
+from cnndsl.ops import Array, Shape, show_shape
 from cnndsl.weights import format1
 from cnndsl.weights.description import describe
 from cnndsl.weights.header import StoredNetwork, to_header
 from cnndsl.weights.matching import Match, match
 from cnndsl.weights.metadata import Metadata
 from cnndsl.weights.quantization import Quantization
-from cnndsl.weights.resizing import flattened_otherwise
+from cnndsl.weights.resizing import at_shapes, flattened_otherwise
 
 UNNAMED = "the weights"  # the origin of those that came from no file
 
@@ -84,15 +84,23 @@ class Weights(Mapping[str, Array]):
             return Match(tuple(network.nodes))
         if isinstance(self.description, format1.Lines):
             return self.description.match(self.metadata, network)
-        return match(self.description, self.metadata, network)
+        found = match(self.description, self.metadata, network)
+        # Arguments such as `@skip.h` follow the size, so they are compared at the saved one.
+        if found.difference and (saved := at_shapes(network, self._saved_for(network))):
+            then = match(self.description, self.metadata, saved)
+            return found if then.difference else then
+        return found
+
+    def _saved_for(self, network: Network) -> dict[str, Shape]:
+        stored = zip(network.inputs, self.metadata.inputs, strict=False)
+        return network.input_shapes | {name: it.shape for name, it in stored if it.shape}
 
     def matched_to(self, network: Network) -> Weights:
         """These weights in the network's order, or an error that names the first difference."""
         help = "use the network that they were trained with, or train this one"
         paired = self.match(network)
         difference = paired.difference
-        stored = zip(network.inputs, self.metadata.inputs, strict=False)
-        saved_for = network.input_shapes | {name: it.shape for name, it in stored if it.shape}
+        saved_for = self._saved_for(network)
         resized = self.description and not difference and saved_for != network.input_shapes
         if resized and (found := flattened_otherwise(network, saved_for)):
             node, was = found
@@ -152,6 +160,8 @@ class Weights(Mapping[str, Array]):
 def _sized_for(metadata: Metadata, network: Network) -> Metadata:
     """With a record for each of the network's inputs and outputs, its shapes and its values."""
     for index, (name, shape) in enumerate(network.input_shapes.items()):
+        if any(it.shape != shape for it in metadata.inputs[index : index + 1]):
+            metadata = metadata.with_input(index, full_size=False)  # That size was asked for.
         metadata = metadata.with_input(index, shape=shape, overridden=network.overridden.get(name))
     metadata = with_written_orders(metadata, network)
     outputs = metadata.with_output(len(network.outputs) - 1).outputs[: len(network.outputs)]

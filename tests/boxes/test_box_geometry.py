@@ -4,7 +4,8 @@ from PIL import Image
 
 from cnndsl import boxes
 from cnndsl.data.fitting import BORDER, MODES, Fitting
-from cnndsl.data.resizing import fitted, restored
+from cnndsl.data.placement import restored
+from cnndsl.data.resizing import fitted
 
 
 def random_boxes(rng, count):

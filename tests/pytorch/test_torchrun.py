@@ -68,6 +68,15 @@ def detector(backend):
     return dict(model.weights)
 
 
+def segmenter(backend):
+    """Void pixels are shared out unevenly."""
+    source = "input 8x6x2 | conv 3 n=4 pad=1 bias=false | batchnorm | relu | conv 1 n=2"
+    model = cnndsl.parse(source, backend=backend)
+    masks = np.where(X[..., 1] > Y[:, None, None], 255, X[..., 0] > 0)
+    model.fit(X, masks, **SETTINGS, loss="dice", ignore=255, augment="flip,shift=1")
+    return dict(model.weights)
+
+
 def one_step(backend, batch):
     """The gradients and running statistics from one batch, of which this may be an empty share."""
     source = SOURCE.replace("dropout 0.25", "id")
@@ -93,7 +102,7 @@ def results(tmp_path_factory):
     return lambda name: [dict(np.load(folder / f"{name}{rank}.npz")) for rank in range(2)]
 
 
-@pytest.mark.parametrize("run", [fitted, with_recipe, detector])
+@pytest.mark.parametrize("run", [fitted, with_recipe, detector, segmenter])
 def test_two_processes_fit_as_one(results, run):
     first, second = results(run.__name__)
     np.testing.assert_equal(first, second)
@@ -124,6 +133,6 @@ def test_the_command_trains_under_torchrun(cli, tmp_path):
 
 if __name__ == "__main__":
     rank = int(os.environ["RANK"])
-    for run in (fitted, with_recipe, detector):
+    for run in (fitted, with_recipe, detector, segmenter):
         np.savez(Path(sys.argv[1], f"{run.__name__}{rank}"), **run("torch"))
     np.savez(Path(sys.argv[1], f"step{rank}"), **one_step("torch", X[: 3 * rank]))

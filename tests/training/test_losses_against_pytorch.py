@@ -103,3 +103,47 @@ def test_labels(backend):
         label_smoothing=0.1,
     )
     compare(backend, "dense 3 | sigmoid", TAGS, lambda *it: sigmoid_focal(*it).mean(), loss="focal")
+
+
+def masks_of(classes, void):
+    """With void, the first mask has nothing else."""
+    masks = np.random.default_rng(0).choice([*range(classes), *[255] * void], (4, 2, 3))
+    masks[0] = 255 if void else 0
+    return masks
+
+
+@backends
+@pytest.mark.parametrize(
+    ("head", "void", "weights"),
+    [
+        ("conv 1 n=3", False, None),
+        ("conv 1 n=3 | softmax", True, [1, 2, 5]),
+        ("conv 1 n=1", True, None),
+    ],
+)
+def test_dice_for_masks(backend, head, void, weights):
+    def loss(scores, y):
+        counted, single = (y != 255)[..., None], scores.shape[-1] == 1
+        chances = (scores.sigmoid() if single else scores.softmax(-1)) * counted
+        truth = y[..., None] == (1 if single else torch.arange(3))
+        dice = (2 * (chances * truth).sum((1, 2)) + 1) / ((chances + truth).sum((1, 2)) + 1)
+        by_class, by_sample = torch.tensor(weights or [1] * dice.shape[1]), counted.sum((1, 2))
+        return ((1 - dice) * by_class / by_class.sum() * by_sample).sum() / by_sample.sum()
+
+    masks = masks_of(2 if "n=1" in head else 3, void)
+    settings = {"loss": "dice", "class_weights": weights, "ignore": 255 if void else None}
+    compare(backend, head, masks, loss, X.reshape(4, 2, 3, 5), **settings)
+
+
+@backends
+@pytest.mark.parametrize("channels", [1, 3])
+def test_focal_for_masks(backend, channels):
+    def loss(scores, y):
+        scores, y = scores[y != 255], y[y != 255]
+        if channels == 1:
+            return sigmoid_focal(scores[:, 0], y).mean()
+        errors = F.cross_entropy(scores, y, reduction="none")
+        return (errors * (1 - (-errors).exp()) ** 2).mean()
+
+    masks, x = masks_of(max(channels, 2), void=True), X.reshape(4, 2, 3, 5)
+    compare(backend, f"conv 1 n={channels}", masks, loss, x, loss="focal", ignore=255)

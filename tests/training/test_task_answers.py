@@ -106,3 +106,10 @@ def test_confidence_is_refused_where_nothing_has_a_score():
 def test_a_cropped_image_is_placed_around_its_centre():
     placement = cnndsl.Placement((20, 60), (10, 10), Fitting("crop"))
     assert placement.affine.tolist() == [[2, 0, 20], [0, 2, 0]]
+
+
+def test_a_folder_gets_the_photo_with_its_boxes(finder, cli):
+    cli("run", *NET, "wide.png", "-o", "out/")
+    wanted = np.array(Image.open("wide.png").convert("RGB"))
+    wanted[4:16, 20:40] = (255, 0, 0)
+    np.testing.assert_array_equal(Image.open("out/wide.png"), wanted)

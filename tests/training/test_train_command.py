@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toy_data import SMALL, bars, write_folder
+from toy_data import SMALL, bars, squares, write_folder
 
 import cnndsl
 from cnndsl.training import loop
@@ -104,6 +104,18 @@ def test_a_killed_run_resumes_to_the_same_weights(cli, here, name, batch):
     command = [sys.executable, "-c", SIGNALLED_AT_STEP_14.format(name), *TRAIN, *map(str, FLAGS)]
     assert subprocess.run(command, capture_output=True).returncode == -signal.Signals[name]
     assert f"resuming after epoch 2, batch {batch}" in cli(*TRAIN, *FLAGS, "--resume").stderr
+    assert (here / "net.safetensors").read_bytes() == (here / "whole.safetensors").read_bytes()
+
+
+def test_a_killed_segmentation_resumes_to_the_same_weights(cli, here):
+    (here / "net.cnn").write_text("conv 3 n=4 pad=1 | batchnorm | relu | conv 1 n=2")
+    x, masks = squares(96)
+    np.savez("data.npz", x=x, y=np.where(x[..., 0] < 10, 255, masks))
+    flags = (*map(str, FLAGS), "--loss", "dice", "--ignore", "255", "--augment", "rotate,zoom")
+    assert "mean_iou" in cli(*TRAIN, *flags, "-o", "whole.safetensors").stderr
+    command = [sys.executable, "-c", SIGNALLED_AT_STEP_14.format("SIGKILL"), *TRAIN, *flags]
+    assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
+    assert "resuming after epoch 2" in cli(*TRAIN, *flags, "--resume").stderr
     assert (here / "net.safetensors").read_bytes() == (here / "whole.safetensors").read_bytes()
 
 

@@ -1,16 +1,15 @@
 """Outputs as one picture: a tile per channel, or per sample for the masks of a segmenter."""
 
-import colorsys
 import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from cnndsl import limits
 from cnndsl.cli.results.sample_files import taught_mask
-from cnndsl.data.mask_values import written_colours, written_values
+from cnndsl.data.mask_values import mask_colours, written_colours, written_values
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import writing
 from cnndsl.ops import Array, Shape, show_shape
@@ -60,31 +59,37 @@ def save_maps(predictions: Predictions, path: Path) -> Iterator[Prediction]:
 
 
 def save_masks(predictions: Predictions, task: Task, path: Path) -> Iterator[Prediction]:
-    """In the values and colours that were taught, so that it can be a mask in that data set."""
-    name, shape = task.output.name, task.output.shape
-    _require_image(name, shape)
-    height, width, _ = shape
-    values = written_values(task.classes, task.settings) if task.classes else np.arange(shape[2])
-    if values.min() < 0 or values.max() >= 2**16:
-        raise Error(f"a PNG file cannot hold the classes of `{name}`", "write a .tif or .npy file")
-    kind = np.min_scalar_type(values.max())
-    _require_drawable((width, height * len(predictions)))
+    """One below another, at the size that the network gives them."""
+    name = task.output.name
+    _require_image(name, shape := predictions.shapes[name])
+    _require_drawable((shape[1], shape[0] * len(predictions)))
     masks = []
     for each in predictions:
-        masks.append(taught_mask(task, each.outputs[name]).astype(kind))
+        mask = taught_mask(task, each.outputs[name])
+        masks.append(mask.astype(np.min_scalar_type(mask.max()) if mask.min() >= 0 else int))
         yield each
-    image = Image.fromarray(np.concatenate(masks))
-    colours = written_colours(task.classes, task.settings)
-    is_grey = colours and all(it == "#" + f"{at:02x}" * 3 for at, it in colours.items())
-    if kind == np.uint8 and not is_grey:
-        # Steps of the golden ratio keep neighbouring classes far apart in hue.
-        hues = [(0, 0, 0), *(colorsys.hsv_to_rgb(at * 0.618 % 1, 0.7, 255) for at in range(1, 256))]
-        palette = [
-            ImageColor.getrgb(colours[at]) if at in colours else it for at, it in enumerate(hues)
-        ]
-        image.putpalette([round(level) for colour in palette for level in colour])
-    with writing(path) as draft:
-        image.save(draft)
+    save_picture(mask_image(np.concatenate(masks), task), path)
+
+
+def mask_image(mask: Array, task: Task) -> Image.Image:
+    """In the values and colours that were taught, so that it can be a mask in that data set."""
+    classes = task.classes or [str(at) for at in range(task.output.shape[-1])]
+    values = np.r_[written_values(classes, task.settings), mask.min(), mask.max()]
+    if values.min() < 0 or values.max() >= 2**16:
+        name = task.output.name
+        raise Error(f"a PNG file cannot hold the classes of `{name}`", "write a .tif or .npy file")
+    image = Image.fromarray(mask.astype(np.min_scalar_type(values.max()), copy=False))
+    taught = written_colours(task.classes, task.settings)
+    is_grey = taught and all(it == "#" + f"{at:02x}" * 3 for at, it in taught.items())
+    if image.mode == "L" and not is_grey:
+        colours = mask_colours(task.classes, task.settings, range(256))
+        image.putpalette([level for colour in colours.values() for level in colour])
+    return image
+
+
+def save_picture(image: Image.Image, path: Path) -> None:
+    with writing(path) as draft:  # Photos shrink little more at the default level, and slowly.
+        image.save(draft, compress_level=1 if image.mode == "RGB" else 6)
 
 
 def _require_image(name: str, shape: Shape) -> None:

@@ -28,15 +28,15 @@ def show_layers(network: Network) -> None:
 def show_predictions(predictions: Iterable[Prediction]) -> None:
     for each in predictions:
         source = _one_line(each.source)
-        for name, values in each.outputs.items():
-            answer = each.answers.get(name)
-            start = f"{name}: " if len(each.outputs) > 1 else ""
+        for name in (names := each.outputs | each.answers):
+            answer, values = each.answers.get(name), each.outputs.get(name)
+            start = f"{name}: " if len(names) > 1 else ""
             if answer and "boxes" in answer:
                 show(f"{source}: {start}{_boxes_in_words(answer['boxes'])}")
                 continue
             if answer:
                 show(f"{source}: {start}{_one_line(_in_words(answer))}")
-            if not answer or values.size > values.shape[-1]:
+            if values is not None and (not answer or values.size > values.shape[-1]):
                 size = show_shape(values.shape) if values.ndim > 1 else f"a list of {values.size}"
                 show(f"{source}: {name} is {size}{_described(values)}")
 
@@ -121,14 +121,16 @@ def show_json_results(heading: dict[str, Any], predictions: Iterable[Prediction]
 def _as_json(prediction: Prediction) -> dict[str, Any]:
     """An output has its `top` classes or `boxes`, and the rest that is decoded as `answer`."""
     outputs = []
-    for name, values in prediction.outputs.items():
+    for name in (names := prediction.outputs | prediction.answers):
+        values = prediction.outputs.get(name)
+        raw = {} if values is None else {"shape": values.shape, "values": values}
         answer = dict(prediction.answers.get(name, {}))
         decoded = {"top": answer.pop("top")} if _is_top(answer.get("top")) else {}
         decoded |= {"boxes": answer.pop("boxes")} if "boxes" in answer else {}
         decoded = _plain(decoded | ({"answer": answer} if answer else {}))
-        if len(prediction.outputs) == 1 and decoded.keys() & {"top", "boxes"}:
+        if len(names) == 1 and decoded.keys() & {"top", "boxes"}:
             return {"source": prediction.source, **decoded}
-        outputs.append(_plain({"name": name, "shape": values.shape, "values": values}) | decoded)
+        outputs.append(_plain({"name": name, **raw}) | decoded)
     return {"source": prediction.source, **({} if outputs[1:] else decoded), "outputs": outputs}
 
 

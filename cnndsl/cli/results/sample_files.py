@@ -9,7 +9,6 @@ from cnndsl.errors import Error
 from cnndsl.ops import Array
 from cnndsl.plugging.task import Task
 from cnndsl.prediction import Prediction, Predictions
-from cnndsl.runtime.runner import Runner
 
 
 def taught_mask(task: Task, scores: Array) -> Array:
@@ -18,9 +17,7 @@ def taught_mask(task: Task, scores: Array) -> Array:
     return written_values(task.classes, task.settings)[places] if task.classes else places
 
 
-def save_sample(
-    predictions: Predictions, path: Path, model: Runner, files: Sequence[str]
-) -> Iterator[Prediction]:
+def save_sample(predictions: Predictions, path: Path, files: Sequence[str]) -> Iterator[Prediction]:
     """A segmenter gives its mask. `files` are those that the data is read from."""
     if len(predictions) > 1 or len(predictions.shapes) > 1:
         raise Error(
@@ -29,14 +26,20 @@ def save_sample(
             "run one sample at a time and choose an output with --layer, or write a .npz file",
         )
     (result,) = predictions
-    ((name, values),) = result.outputs.items()
+    (name,) = result.outputs
     task = predictions.decoder.tasks.get(name) if predictions.decoder else None
     like = next((file for file in files if result.source.startswith(file)), None)
-    fitting = model.metadata.fitting
+    write_result(path, result, name, task, like)
+    yield result
+
+
+def write_result(
+    path: Path, result: Prediction, name: str, task: Task | None, like: str | None
+) -> None:
+    values = result.outputs[name]
     if task and task.classifies and task.per_position:
-        write_sample(path, taught_mask(task, values), like, fitting, True)
+        write_sample(path, taught_mask(task, values), like, result.fitting, True)
     else:
         # An image or a volume that the network made larger or smaller keeps its new size.
-        is_resized = values.shape[:-1] != next(iter(model.input_shapes.values()))[:-1]
-        write_sample(path, values, None if is_resized and values.ndim > 2 else like, fitting)
-    yield result
+        is_resized = values.shape[:-1] != result.size
+        write_sample(path, values, None if is_resized and values.ndim > 2 else like, result.fitting)

@@ -1,0 +1,158 @@
+"""A file for each input, at that input's own size: a mask, a picture, or the photo with boxes."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import isfinite
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cnndsl.cli.results.pictures import mask_image, save_picture
+from cnndsl.cli.results.sample_files import write_result
+from cnndsl.data.formats import WRITABLE_SUFFIXES, SampleReader, reversed_colours, suffix_of
+from cnndsl.errors import Error
+from cnndsl.files import require_writable, writing
+from cnndsl.ops import Array, show_shape
+from cnndsl.plugging.output import Output
+from cnndsl.plugging.task import Task
+from cnndsl.prediction import Prediction, Predictions
+from cnndsl.runtime.runner import Runner
+
+_OVERLAY = ""  # stands among the outputs' names for the picture that their answers are drawn on
+
+
+class Folder:
+    """`files` are those that the data is read from, and `given` the paths that led to them."""
+
+    def __init__(
+        self,
+        path: Path,
+        predictions: Predictions,
+        model: Runner,
+        files: Sequence[str],
+        given: Sequence[str],
+        overlay: bool,
+    ) -> None:
+        self._predictions, self._model = predictions, model
+        self._tasks = predictions.decoder.tasks if predictions.decoder else {}
+        self._masks = predictions.decoder.masks if predictions.decoder else []
+        outputs = Output.all_of(model.network, model.metadata.value_range)
+        self._outputs = {it.name: it for it in outputs if predictions.decoder}
+        self._drawn = [
+            name
+            for name, task in self._tasks.items()
+            if type(task).draw is not Task.draw and (overlay or name not in self._masks)
+        ]
+        if overlay and not (self._drawn and len(outputs[0].input_shape) == 3):
+            raise Error(
+                f"--overlay draws masks or boxes on images, and {model.network.source.name} gives "
+                "none",
+                "a network gives them once it is trained on masks or boxes",
+            )
+        others = [name for name in predictions.shapes if name not in self._drawn]
+        if not self._drawn and all(np.prod(it) == it[-1] for it in predictions.shapes.values()):
+            shapes = " and ".join(map(show_shape, predictions.shapes.values()))
+            raise Error(
+                f"a folder gets masks, pictures or boxes, and this run gives {shapes} numbers",
+                "write them to a .csv, .npy or .npz file",
+            )
+        self._names = [_OVERLAY] * bool(self._drawn) + others
+        self._stems = {file: f"{path / stem}" for file, stem in _stems(files, given).items()}
+        for file, stem in self._stems.items():
+            for name in self._names:
+                require_writable(stem + self._ending(name, file))
+
+    def __iter__(self) -> Iterator[Prediction]:
+        taken = set()
+        for each in self._predictions:
+            file = each.original or max(filter(each.source.startswith, self._stems), key=len)
+            row = each.source[len(file) :].partition(" + ")[0].strip("[]")  # of an array
+            stem = self._stems[file] + (f"-{row}" if row else "")
+            while stem.casefold() in taken:
+                stem += "_"
+            taken.add(stem.casefold())
+            for name in self._names:
+                self._write(each, name, Path(stem + self._ending(name, file)))
+            yield each
+
+    def _ending(self, name: str, file: str) -> str:
+        label = f".{name}" if name and self._names[1:] else ""
+        shape = self._predictions.shapes.get(name, ())
+        is_picture = name in self._outputs and (name in self._masks or shape[-1] in (1, 3))
+        if name == _OVERLAY or (len(shape) == 3 and is_picture):
+            return label + ".png"
+        is_sample = len(shape) > 1 and suffix_of(file) in WRITABLE_SUFFIXES
+        return label + (suffix_of(file) if is_sample else ".npy")
+
+    def _write(self, result: Prediction, name: str, path: Path) -> None:
+        if name == _OVERLAY:
+            save_picture(self._overlay(result), path)
+        elif path.suffix == ".png" and name in self._masks:
+            save_picture(mask_image(result.answers[name]["mask"], self._tasks[name]), path)
+        elif path.suffix == ".png":
+            save_picture(self._picture(result, self._outputs[name]), path)
+        elif path.suffix == ".npy":
+            with writing(path) as draft:
+                np.save(
+                    draft,
+                    result.answers[name]["mask"] if name in self._masks else result.outputs[name],
+                )
+        else:
+            write_result(path, result, name, self._tasks.get(name), result.original)
+
+    def _overlay(self, result: Prediction) -> Image.Image:
+        if result.original is None:
+            raise Error(f"answers are drawn on image files, and {result.source} is an array")
+        fitting = replace(result.fitting, mode="stretch", crop_fraction=1.0, order="rgb")
+        channels = next(iter(self._model.input_shapes.values()))[-1]
+        shape = (*result.placement.original, 3 if channels == 1 else channels)
+        picture = _as_image(SampleReader(shape, fitting)(result.original)).convert("RGB")
+        for name in filter(result.answers.__contains__, self._drawn):
+            picture = self._tasks[name].draw(picture, result.answers[name]) or picture
+        return picture
+
+    def _picture(self, result: Prediction, output: Output) -> Image.Image:
+        """Black and white are the ends of a final sigmoid or tanh, or else those of the input."""
+        low, high = output.bounds
+        if not isfinite(low):
+            least, most = output.input_range or (0, 255)
+            low, high = (0, 255) if most > 1 else (-1 if least < 0 else 0, 1)
+
+        def levels(values: Array) -> Array:
+            values = reversed_colours(values) if result.fitting.order == "bgr" else values
+            scaled = np.nan_to_num((values - low) * (255 / (high - low)))
+            return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+
+        # A network that enlarges its input, as in super-resolution, enlarges the file too.
+        zoom = max(1, round(output.shape[0] / (output.input_shape[0] - output.border[0])))
+        placement = result.placement
+        placement = replace(placement, original=tuple(zoom * it for it in placement.original))
+        return _as_image(placement.restored(result.outputs[output.name], output.border, levels))
+
+
+def _as_image(values: Array) -> Image.Image:
+    values = values.astype(np.uint8, copy=False)
+    return Image.fromarray(values[..., :3] if values.shape[-1] > 2 else values[..., 0])
+
+
+def _stems(files: Sequence[str], given: Sequence[str]) -> dict[str, Path]:
+    """Each file's path from the folder that holds all the data, less its suffix.
+
+    Files that differ only in their suffixes keep them.
+    """
+    places = {file: Path(os.path.abspath(file)) for file in files}  # noqa: PTH100 (keeps links)
+    folders = [os.path.abspath(it) for it in given if Path(it).is_dir()]  # noqa: PTH100
+    root = os.path.commonpath([*folders, *(it.parent for it in places.values())])
+    whole = {file: str(place.relative_to(root)) for file, place in places.items()}
+    bare = {
+        name: name[: -len(suffix_of(name))] if Path(name).suffix else name
+        for name in whole.values()
+    }
+    counts = Counter(it.casefold() for it in bare.values())
+    return {
+        file: Path(name if counts[bare[name].casefold()] > 1 else bare[name])
+        for file, name in whole.items()
+    }

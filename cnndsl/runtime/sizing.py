@@ -1,0 +1,101 @@
+"""The size at which each sample meets a network: its own, or that of the network's input."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.inputs import Input, Labelled, Numbers
+from cnndsl.data.placement import size_of
+from cnndsl.errors import DataError, Error
+from cnndsl.frontend.input_shapes import GIVEN
+from cnndsl.ops import Shape, show_shape
+from cnndsl.runtime import any_size
+from cnndsl.runtime.any_size import AnySize, Tiling
+from cnndsl.runtime.runner import Runner
+
+
+class Sizing:
+    """For running the layers `names`. Arrays are never resized, and images unless `full_size`.
+
+    Left open, that is as in training. With `when_unknown`, weights that were not trained here, and
+    so have no known scale, take images at full size too.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        names: Sequence[str],
+        full_size: bool | None = None,
+        when_unknown: bool = False,
+    ) -> None:
+        if not isinstance(full_size, bool | None):
+            raise Error(f"`full_size` must be True, False or None, not {full_size!r:.60}")
+        self._runner, self._names, metadata = runner, names, runner.metadata
+        self.shape = next(iter(runner.input_shapes.values()))
+        self._is_asked, self._is_noted = full_size is not None, False
+        self._tilings: dict[Shape, Tiling] = {}
+        if full_size:
+            self.any_size = AnySize(runner, names)
+        elif full_size is None and runner.network.shape_origin != GIVEN:
+            full_size = metadata.inputs[0].full_size or (when_unknown and not metadata.task)
+        self.full_size = bool(full_size)
+
+    @cached_property
+    def any_size(self) -> AnySize | None:
+        with suppress(Error):
+            return AnySize(self._runner, self._names)
+        return None
+
+    def takes(self, shape: Shape) -> bool:
+        return len(shape) == len(self.shape) and shape[-1] == self.shape[-1] and bool(self.any_size)
+
+    def tiling(self, size: Shape) -> Tiling:
+        """Photos come upright and on their side, so two are kept. Each holds packed weights."""
+        assert self.any_size
+        found = self._tilings.pop(size, None) or self.any_size.tiling(size)
+        others = [it for it in self._tilings.items() if len(it[1].tiles) == 1]
+        self._tilings = dict([*others[-1:], (size, found)])
+        return found
+
+    def is_tiled(self, shape: Shape) -> bool:
+        """Most networks are far too small at their own size for it to be worth finding out."""
+        largest = max(prod(node.shape) for node in self._runner.network)
+        is_small = shape == self.shape and 16 * largest < any_size.TILE_BYTES
+        return not is_small and self.any_size is not None and self.any_size.is_large(shape[:-1])
+
+    def fitting(self, is_full_size: bool) -> Fitting:
+        fitting = self._runner.metadata.fitting
+        return replace(fitting, mode="stretch", crop_fraction=1.0) if is_full_size else fitting
+
+    def own_shape(self, data: Input) -> Shape | None:
+        """The shape at which it is run, unless it is fitted. A fault waits until it is read."""
+        shape = None
+        with suppress(Error):
+            if isinstance(data, Numbers):
+                shape = self._of_array(data)
+            elif not isinstance(data, Labelled) and self.full_size and len(self.shape) == 3:
+                shape = (*size_of(data), self.shape[-1])
+        if not (shape and self.takes(shape)):
+            return None
+        if shape != self.shape and not (
+            self._is_asked or self._is_noted or isinstance(data, Numbers)
+        ):
+            self._is_noted = True
+            logging.getLogger("cnndsl").info(
+                "images run at their own size; --resize (`full_size=False`) fits them to %s",
+                show_shape(self.shape[:-1]),
+            )
+        return shape
+
+    def _of_array(self, data: Numbers) -> Shape | None:
+        name, fitting = next(iter(self._runner.input_shapes)), self._runner.metadata.fitting
+        if isinstance(data.content, str):  # A table's rows are samples, whatever their length.
+            return None
+        with suppress(DataError):
+            data.samples(self.shape, name, fitting)
+            return None
+        return data.samples(None, name, fitting, len(self.shape) - 1).shape[1:]
