@@ -1,7 +1,7 @@
 """Where the parts of a data set lie in a folder. Only the names of folders are read."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -76,7 +76,7 @@ def _place(folder: Path) -> Place:
     return Place(str(folder), inside, folder)
 
 
-def _part_folders(folders: Mapping[str, str]) -> dict[str, list[str]]:
+def part_folders(folders: Iterable[str]) -> dict[str, list[str]]:
     """The names that stand for each part. `bullet_train` does so only beside `bullet_test`."""
     named = {name: part_and_rest(name) for name in folders}
     sharing: dict[str, set[str | None]] = defaultdict(set)
@@ -91,7 +91,7 @@ def _part_folders(folders: Mapping[str, str]) -> dict[str, list[str]]:
 
 def _side_by_side(place: Place, label: str | None) -> dict[str, Place]:
     """`train/` and `test/`, or `train_images/`, `train_masks/` and so on."""
-    found = _part_folders(place.folders)
+    found = part_folders(place.folders)
     names = [name for each in found.values() for name in each]
     others = [name for name in place.folders if name not in names]
     if not names:
@@ -133,7 +133,7 @@ def _inside_each(place: Place) -> dict[str, Place]:
     unused = []
     for name, folder in place.folders.items():
         inside = subfolders(folder)
-        found = {part: each[0] for part, each in _part_folders(inside).items()}
+        found = {part: each[0] for part, each in part_folders(inside).items()}
         for part, inner in found.items():
             parts[part][name] = inside[inner]
         unused += [f"{name}/{it}/" for it in inside if it not in found.values()] + (

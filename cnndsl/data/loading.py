@@ -52,6 +52,11 @@ def load_dataset(
 
             fitting = fitting or Fitting("letterbox")
             return from_box_labels(place, input_shape, fitting, label, part, cache_bytes, progress)
+        if place.suffix.lower() in (".yaml", ".yml"):
+            raise DataError(
+                f"{path} may describe boxes, but the network is no detector",
+                "start it as `input 320x320x3` and end it with `detect`, as zoo:detector does",
+            )
         table = place
         if tables := _tables(place, label):
             is_in_rows = (

@@ -171,6 +171,11 @@ def test_a_part_or_its_file_may_be_given(layout, inner, tmp_path):
     assert rows_of(load(saved(tmp_path, LAYOUTS[layout]) / inner, part="test")) == [ROWS["b"]]
 
 
+def test_a_part_s_word_in_a_longer_name_makes_no_part(tmp_path):
+    files = {"bullet_train/a.jpg": PHOTO, "bullet_train/a.txt": TXT_A}
+    assert len(load(saved(tmp_path, files | {"car/b.jpg": PHOTO, "car/b.txt": TXT_B}))) == 2
+
+
 def test_bccd_is_the_same_in_every_format(shared_data, tmp_path):
 
     with tarfile.open(shared_data / "bccd.tar.gz") as archive:

@@ -77,3 +77,12 @@ def test_any_label_is_drawn_in_view(size, label):
     found = {"class": 7, "label": label, "score": 0.5, "box": [size[0] - 1, 0, *size]}
     drawn = np.asarray(draw_boxes(Image.new("RGB", size, "white"), [found]))
     assert (drawn[: max(10, size[1] // 50), -min(size[0], 20)] < 255).any(-1).all()
+
+
+def test_labels_neither_hide_each_other_nor_look_alike():
+    def drawn(*labels):
+        found = [{"class": at, "label": it, "box": [9, 40, 80, 80]} for at, it in enumerate(labels)]
+        return np.asarray(draw_boxes(Image.new("RGB", (99, 99)), found))
+
+    assert (drawn("dog", "cat") != drawn("dog", "rat")).any()
+    assert (drawn("猫") == drawn("class 0")).all() and (drawn("кот") != drawn("class 0")).any()

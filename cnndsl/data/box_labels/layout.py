@@ -17,6 +17,7 @@ from cnndsl.data.box_labels.pairing import (
     paired,
 )
 from cnndsl.data.box_labels.yolo import DataYaml, read_data_yaml
+from cnndsl.data.folder_parts import part_folders
 from cnndsl.data.folders import left_out
 from cnndsl.data.formats import suffix_of
 from cnndsl.data.parts import part_and_rest, part_called
@@ -105,16 +106,20 @@ def _only(files: Sequence[str]) -> str:
     return files[0]
 
 
-def _part_of(path: str, root: Path) -> str | None:
-    """By its folders, or a COCO file's own name."""
-    steps = Path(os.path.relpath(path, root)).parts
-    return next(filter(None, map(part_called, steps[: None if path[-5:] == ".json" else -1])), None)
+def _parts_of(paths: Sequence[str], root: Path) -> dict[str, str]:
+    """By a COCO file's name, or by the folders below `root`. It is empty for a path in no part."""
+    steps = {it: Path(os.path.relpath(it, root)).parts[:-1] for it in paths}
+    folders = part_folders({name for each in steps.values() for name in each})
+    named = {name: part for part, names in folders.items() for name in names}
+    parts = {it: next(filter(None, map(named.get, each)), "") for it, each in steps.items()}
+    files = [it for it in paths if suffix_of(it) == ".json"]
+    return parts | {it: part for it in files if (part := part_called(Path(it).stem))}
 
 
 def _by_part(paths: Sequence[str], root: Path, notes: list[str]) -> dict[str, list[str]]:
     parts = defaultdict(list)
-    for path in paths:
-        parts[_part_of(path, root) or ""].append(path)
+    for path, part in _parts_of(paths, root).items():
+        parts[part].append(path)
     if (rest := parts.pop("", None)) and parts.setdefault("train", rest) is not rest:
         notes.append(left_out(rest, "in no part"))
     return parts
@@ -122,8 +127,8 @@ def _by_part(paths: Sequence[str], root: Path, notes: list[str]) -> dict[str, li
 
 def _coco_part(file: str, root: Path, images: Sequence[str]) -> Part:
     """Parts may each have a `1.jpg`, so a file's images are sought in its own."""
-    own = (_part_of(file, root), None)
-    return Part(file, [it for it in images if _part_of(it, root) in own] or images, coco=file)
+    parts = _parts_of([file, *images], root)
+    return Part(file, [it for it in images if parts[it] in (parts[file], "")] or images, coco=file)
 
 
 def _part_lists(others: Sequence[str]) -> list[str]:
