@@ -73,7 +73,8 @@ def make_files(case, precision, outside):
         _quantize_for_the_peers(case)
     if precision == "int8" and not case.file("int8.safetensors").exists():
         samples = np.load(case.file("calibration.npy"))
-        case.model().quantize(samples).save(case.file("int8.safetensors"))
+        # The peers keep no layer in float32 either.
+        case.model().quantize(samples, tolerance=np.inf).save(case.file("int8.safetensors"))
 
 
 def _command(*arguments):

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     import networkx
 
     from cnndsl.prediction import Prediction
+    from cnndsl.quantizing import Report
     from cnndsl.training.history import History
     from cnndsl.training.results import Evaluation
     from cnndsl.views.drawing import Depth, Style
@@ -49,6 +50,8 @@ ShapeArgument = Sequence[int] | Mapping[str, Sequence[int]] | None
 
 class Model(Runner):
     """A network with its weights. Methods import what they need, to keep start-up short."""
+
+    report: Report | None = None  # of the `quantize` that made it
 
     def __repr__(self) -> str:
         state = "trained" if self.metadata.trained else "untrained"
@@ -120,6 +123,17 @@ class Model(Runner):
 
         with self.ledger.open():
             return evaluate(self, x, y, **settings)
+
+    def quantize(self, x: Any, y: Any = None, **settings: Any) -> Model:
+        """A model that runs as int8, calibrated on arrays or a path. It has a `report`."""
+        from cnndsl.quantizing import quantize
+
+        with self.ledger.open():
+            weights, report = quantize(self, x, y, **settings)
+        options = replace(self.options, precision=None)
+        model = Model(self.network, weights, self.registry, self.backend.name, options, self.ledger)
+        model.report = report
+        return model
 
     def summary(self, formulas: bool = False) -> Summary:
         from cnndsl.views.summary import summarize

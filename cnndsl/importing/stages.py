@@ -46,6 +46,7 @@ class Stage:
     position: int = 0  # a stage comes after its inputs
     node: Node | None = field(default=None, repr=False)  # as it was last traced
     within: tuple[ModuleCall, ...] = field(default=(), repr=False)  # from the outermost inwards
+    filter_scale: Array | None = None  # if the source has its filters in int8: one, or one each
 
     def __getitem__(self, name: str) -> Any:
         """An argument, or its default; None if the layer has no such argument."""

@@ -1,7 +1,10 @@
 """From stages to a network's text, and its weights under the names that the text gives them."""
 
 import logging
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+import numpy as np
 
 from cnndsl.errors import Error
 from cnndsl.frontend import endings
@@ -10,8 +13,10 @@ from cnndsl.frontend.input_shapes import ShapeChoice
 from cnndsl.importing.stages import Stage, Stages
 from cnndsl.importing.text import write_text
 from cnndsl.language.diagnostics import Source, SourceError
-from cnndsl.network.network import Network
-from cnndsl.weights import Metadata, Weights
+from cnndsl.network.network import Network, Node
+from cnndsl.ops import Array, Weight
+from cnndsl.passes.precision import FILTER_CODES, LEAST_SCALE, filter_scale, is_product
+from cnndsl.weights import Metadata, Quantization, Weights
 
 
 def write_network(
@@ -26,7 +31,27 @@ def write_network(
         for node, stage in zip(nodes, holders, strict=True)
         for name, values in stage.weights.items()
     }
-    return text, Weights(arrays, metadata, origin=origin).matched_to(network)
+    scales = {
+        key: scale
+        for node, stage in zip(nodes, holders, strict=True)
+        for key, scale in _filter_scales(node, stage, arrays)
+    }
+    quantization = Quantization({}, scales) if scales else None
+    return text, Weights(arrays, metadata, None, origin, quantization).matched_to(network)
+
+
+def _filter_scales(
+    node: Node, stage: Stage, arrays: Mapping[str, Array]
+) -> Iterator[tuple[str, Array]]:
+    """Those of filters that are int8 as ours are: around zero, with a scale for each output."""
+    if (given := stage.filter_scale) is None:
+        return
+    for product in filter(is_product, node.program.tensors):
+        if isinstance(filters := product.inputs[1].op, Weight):
+            values = arrays[filters.key]
+            scale = np.resize(given, filter_scale(product, values).shape).clip(min=LEAST_SCALE)
+            if np.allclose(FILTER_CODES.evaluate(values, scale, np.zeros(1)), values, 1e-6, 0):
+                yield filters.key, scale
 
 
 def write_source(stages: Stages, origin: str) -> str:

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from cnndsl.ops.convolution import Conv, ConvFilterGradient, ConvTranspose
+from cnndsl.ops.elementwise import absolute, where
 from cnndsl.ops.matmul import Linear, LinearWeightGradient
 from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Tensor
 
@@ -26,7 +27,7 @@ class Round(Op):
         return x
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
-        return [grad, *[None] * (len(out.inputs) - 1)]
+        return [grad]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class Quantize(Round):
 
     def evaluate(self, x: Array, scale: Array, zero: Array) -> Array:
         return np.asarray((self.codes(x, scale, zero) - zero) * scale)
+
+    def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
+        """But not where x is clipped, since that may stand for a relu."""
+        x, scale, _ = out.inputs
+        return where(scale - absolute(x - out), grad, 0), None, None
 
 
 def operand_precision(product: Tensor) -> str:

@@ -118,6 +118,9 @@ def to_int8(
         return by(folded.clip(min=LEAST_SCALE))(filters * factor)
 
     rounders: dict[Tensor, Rounder] = dict(grids)
+    for rounded in (each for each in program.tensors if isinstance(each.op, ops.Quantize)):
+        scale, zero = (fixed.value(each).item() for each in rounded.inputs[1:])
+        rounders[rounded] = Grid(scale, int(zero))
     for filters in (each.inputs[1] for each in program.tensors if is_product(each)):
         if isinstance(filters.op, ops.Weight) and filters.op.key in scales:
             rounders[filters] = by(scales[filters.op.key])
@@ -136,9 +139,16 @@ def _rounded(program: Program, rounders: Mapping[Tensor, Rounder]) -> Program:
         if inherits and (rounder := given.pop()):
             rounding.setdefault(old, rounder)
         exact[old] = Tensor(old.op, tuple(new[each] for each in old.inputs), old.shape, old.dtype)
-        new[old] = rounding[old](exact[old]) if old in rounding else exact[old]
+        if old not in rounding:
+            new[old] = exact[old]
+        elif isinstance(old.op, ops.Quantize):  # a `quantize` layer, which takes fixed numbers
+            x = old.inputs[0]
+            new[old] = new[x] if rounding.get(x) == rounding[old] else rounding[old](new[x])
+        else:
+            new[old] = rounding[old](exact[old])
         if old in program.labels:
-            labels[exact[old]] = labels[new[old]] = program.labels[old]
+            labels[exact[old]] = program.labels[old]
+            labels.setdefault(new[old], program.labels[old])
     inputs = [exact[each] for each in program.inputs]
     return Program(inputs, [new[each] for each in program.outputs], {}, labels)
 

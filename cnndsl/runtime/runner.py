@@ -84,6 +84,10 @@ class Runner:
     def trace(self, training: Callable[[Node], bool] = lambda _: False) -> Trace:
         return trace(self.network, self.metadata.standardizations, training)
 
+    def program(self) -> Program:
+        """What a call runs: the traced network, with its narrow tensors marked."""
+        return in_precision(self.trace().program(), self.weights, self.precision)
+
     def compile(
         self, program: Program, weights: Mapping[str, Array] | None = None, batch: int = 1
     ) -> Executable:

@@ -45,8 +45,9 @@ def unpacked(
             raise ValueError(f"the range of `{name}` is not valid")
         grids[name] = Grid(scale, zero)
     for name in header["filters"]:
-        scales[name] = arrays.pop(_SCALE.format(name))
-        if not (np.isfinite(scales[name]) & (scales[name] > 0)).all():
+        scales[name] = scale = arrays.pop(_SCALE.format(name))
+        fits = scale.ndim == arrays[name].ndim and set(scale.shape[2:]) <= {1}
+        if not (fits and np.all((scale > 0) & (scale < inf))):
             raise ValueError(f"the scale of `{name}` is not valid")
-        arrays[name] = arrays[name] * scales[name]
+        arrays[name] = arrays[name] * scale
     return arrays, Quantization(grids, scales)

@@ -141,20 +141,23 @@ class Weights(Mapping[str, Array]):
         return None
 
     def save(self, path: PathLike) -> None:
-        from safetensors.numpy import save
-
         if as_path(path).suffix.lower() == ".cnn":
             raise WeightsError(
                 f"{path} names a network, and only weights are saved",
                 f"save them as {Path(path).with_suffix('.safetensors')}",
             )
+        with self.ledger.open():
+            write_bytes(path, self.serialized(), "weights")
+
+    def serialized(self) -> bytes:
+        from safetensors.numpy import save
+
         header, arrays = to_header(self.metadata, self.description), self._arrays
         if self.quantization:
             header["quantization"] = self.quantization.to_json()
             arrays = self.quantization.packed(arrays)
         # One key: safetensors orders several at random, and equal weights should be equal files.
-        with self.ledger.open():
-            write_bytes(path, save(arrays, {"cnndsl": json.dumps(header)}), "weights")
+        return save(arrays, {"cnndsl": json.dumps(header)})
 
 
 def _sized_for(metadata: Metadata, network: Network) -> Metadata:

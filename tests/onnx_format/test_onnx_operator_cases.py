@@ -48,6 +48,7 @@ REFUSED = {
     "transpose_(default|all_permutations_[2-5])": "batch",
     "slice_start_out_of_bounds": "leaves nothing",
     "gemm_high_rank_transpose": "transA",
+    "quantizelinear_axis": "only one scale",
     "matmul": "not a matrix",
     "downsample_scales_.*_align_corners": "runtimes disagree",
     "tf_crop_and_resize": "tf_crop_and_resize",

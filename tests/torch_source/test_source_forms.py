@@ -47,6 +47,7 @@ LAYERS = {
     "tokens": "input 7 | embedding 11 4 | conv 3 n=4 | coords | maxpool global | dense 2",
     "token_map": "input 3x4x1 | embedding 5 4 | conv 3 n=2",
     "volume": "input 4x4x2x8 | conv 1 n=8 | pixelshuffle 2 | pixelunshuffle 2 | attention heads=2",
+    "rounding": "input 4x3x2 | conv 1 n=3 | quantize scale=0.25 zero=2 | conv 1 n=2",
     "nothing": "input 4x3x2",
 }
 ARRANGEMENTS = {

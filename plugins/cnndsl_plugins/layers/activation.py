@@ -91,6 +91,25 @@ def mish(scope: Scope, x: Tensor, /) -> Tensor:
 
 
 @activation
+def quantize(
+    scope: Scope,
+    x: Tensor,
+    /,
+    *,
+    scale: Annotated[float, TRAINING_ONLY] = 0.05,
+    zero: Annotated[int, TRAINING_ONLY] = 128,
+) -> Tensor:
+    """The nearest (code - zero) * scale for a code from 0 to 255, as in an imported int8 model.
+
+    `scale` and `zero` are stored with the weights.
+    """
+    scope.require(scale > 0, "`scale` must be above 0", at="scale")
+    scope.require(0 <= zero <= 255, "`zero` must be from 0 to 255", at="zero")
+    grid = (("scale", scale), ("zero", zero))
+    return ops.Quantize()(x, *(scope.weight(name, (1,), it, trainable=False) for name, it in grid))
+
+
+@activation
 def softmax(scope: Scope, x: Tensor, /, *, axis: Axes = -1) -> Tensor:
     """Turn the channels into probabilities that add up to 1.
 

@@ -20,6 +20,11 @@ def _clip(op: ops.Clip, x: Tensor) -> Tensor:
     return functional.relu(x) if op == ops.Clip(0) else functional.hardtanh(x, op.low, op.high)
 
 
+def _quantize(op: ops.Quantize, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    y = (((x / scale).round() + zero).clamp(op.low, op.high) - zero) * scale
+    return torch.where((x - y).abs() < scale, y + (x - x.detach()), y)  # with the op's gradient
+
+
 def _unslice(op: ops.Unslice, x: Tensor) -> Tensor:
     after = op.length - op.start - x.shape[op.axis]
     return functional.pad(x, [0, 0] * (x.ndim - 1 - op.axis) + [op.start, after])
@@ -95,6 +100,7 @@ RULES: dict[type[ops.Op], Callable[..., Any]] = {
     ops.Embedding: _embedding,
     ops.EmbeddingGradient: _embedding_gradient,
     ops.Clip: _clip,
+    ops.Quantize: _quantize,
     ops.Power: lambda op, x: x**op.exponent,
     ops.LeakyRelu: lambda op, x: functional.leaky_relu(x, op.slope),
     ops.Elu: lambda op, x: functional.elu(x, op.alpha),

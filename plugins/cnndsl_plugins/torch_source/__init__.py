@@ -10,7 +10,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cnndsl import Format, hookimpl
+from cnndsl import Error, Format, hookimpl
 
 if TYPE_CHECKING:
     from cnndsl import Model
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 def _write_source(model: Model, path: Path) -> None:
     from cnndsl_plugins.torch_source.file import write_source
 
+    if model.weights.quantization:
+        raise Error(
+            f"{model.weights.origin} is quantised, and PyTorch source loads float32 weights",
+            "export the weights that it was made from, or export it as .onnx",
+        )
     write_source(model, path)
 
 

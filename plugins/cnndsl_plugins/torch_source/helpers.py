@@ -9,6 +9,12 @@ def attend(qkv, heads):
     by_head = F.scaled_dot_product_attention(q, k, v)
     return by_head.transpose(1, 2).flatten(2).unflatten(1, qkv.shape[1:-1])
 ''',
+    "fake_quantize": '''
+def fake_quantize(x, scale, zero):
+    """Round to 8 bits. The gradient passes straight through, but not where x is clipped."""
+    y = (((x / scale).round() + zero).clamp(0, 255) - zero) * scale
+    return torch.where((x - y).abs() < scale, y + (x - x.detach()), y)
+''',
     "resample": '''
 def resample(x, dim, positions, shares):
     """Along `dim`, each output blends the inputs at its row of `positions`."""

@@ -51,6 +51,11 @@ def _broadcast(w: Writer, out: Tensor, op: ops.Broadcast) -> Value:
     return Value(f"torch.broadcast_tensors({x}, {like})[0]", first)
 
 
+def _quantize(w: Writer, out: Tensor, op: ops.Quantize) -> Value:
+    operands, first = _broadcast_operands(w, out)
+    return Value(f"fake_quantize({', '.join(operands)})", first)
+
+
 def _in_any_layout(write: Callable[[Any, str], str]) -> Rule:
     """For an op that treats every value alike."""
     return lambda w, out, op: Value(write(op, w.as_is(out.inputs[0])), w.is_first(out.inputs[0]))
@@ -207,6 +212,7 @@ RULES: dict[type[ops.Op], Rule] = {
     ops.ChannelShuffle: _channel_shuffle,
     ops.LocalResponseNorm: _local_response_norm,
     ops.Noise: _noise,
+    ops.Quantize: _quantize,
 }
 
 

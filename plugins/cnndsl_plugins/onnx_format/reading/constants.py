@@ -17,9 +17,9 @@ from cnndsl.ops import Array
 FOLDED = frozenset(
     """Abs Add And Cast CastLike Ceil Clip Concat ConstantOfShape DequantizeLinear Div Equal Exp
     Expand Flatten Floor Gather Greater GreaterOrEqual Identity Less LessOrEqual Log Max Min Mod Mul
-    Neg Not Or Pow Range Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-    Relu Reshape Round Shape Sigmoid Size Slice Softmax Split Sqrt Squeeze Sub Sum Tanh Tile
-    Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    Neg Not Or Pow QuantizeLinear Range Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin
+    ReduceProd ReduceSum Relu Reshape Round Shape Sigmoid Size Slice Softmax Split Sqrt Squeeze Sub
+    Sum Tanh Tile Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
 _GROWING = ("ConstantOfShape", "Expand", "Range", "Tile")
 
@@ -81,7 +81,9 @@ class Constants:
             self.reserve(prod(each.dim_value for each in sizes))
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
         graph = helper.make_graph([node], "constants", [], outputs)
-        # The evaluator has no DequantizeLinear before opset 19, which only added types to it.
-        opset = max(self.opset, 19) if node.op_type == "DequantizeLinear" else self.opset
+        # The evaluator has neither of these before opset 19, which only added types to them.
+        opset = (
+            max(self.opset, 19) if node.op_type.lower().endswith("quantizelinear") else self.opset
+        )
         results = ReferenceEvaluator(graph, opsets={node.domain: opset}).run(None, inputs)
         return [np.asarray(each) for each in results]

@@ -83,6 +83,7 @@ class _Walk:
             called = f"input {each.name!a:.60}" if len(inputs) > 1 else "input"
             self.stages.notes += filter(None, [each.note(called)])
         self.origins: dict[str, str] = {}  # the stored tensor that a constant was worked out from
+        self.scales: dict[str, Array] = {}  # by origin, of those that were dequantised
         self.refusals: list[str] = []
         self.read = {each.name for each in model.graph.output}
         self.inner = shape_matters(model.graph)
@@ -130,6 +131,8 @@ class _Walk:
         if not varies:
             require(kind in FOLDED, "all its inputs are constants")
             self.origins |= dict.fromkeys(node.output, self.origins.get(names[0], names[0]))
+            if kind == "DequantizeLinear":
+                self.scales[self.origins[node.output[0]]] = np.asarray(inputs[1], np.float32)
             return self._fold(node, names)
         padded = [self.values[name] if name else None for name in node.input]
         count = len(self.stages.inner)
@@ -138,7 +141,10 @@ class _Walk:
         )
         constants = [name for name in names if not isinstance(self.values[name], Value)]
         for stage in (each for each in self.stages.inner[count:] if each.weights and constants):
-            stage.origin = self.origins.get(constants[0], constants[0])
+            origin = self.origins.get(constants[0], constants[0])
+            # One scale often serves several activations, which are no calls of a shared block.
+            stage.origin = None if kind == "QuantizeLinear" else origin
+            stage.filter_scale = self.scales.get(origin)
         return list(results) if isinstance(results, list) else [results]
 
     def _fold(self, node: NodeProto, names: Iterable[str]) -> list[Value | Array | None]:

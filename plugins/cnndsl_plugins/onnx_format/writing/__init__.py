@@ -24,7 +24,7 @@ def write_model(model: Model, path: Path) -> None:
         raise LimitError(f"the weights take {size / 1e9:.1f} GB, and an ONNX file holds 2 GB")
     outputs = model.network.outputs if len(model.network.outputs) > 1 else ("output",)
     title = Path(model.network.source.name).stem.encode(errors="replace").decode() or "network"
-    program = model.trace().program()
+    program = model.program() if model.precision == "int8" else model.trace().program()
     proto = program_to_onnx(program, model.weights, outputs, title)
     maps = list(map(ops.is_feature_map, program.outputs))
     helper.set_model_props(proto, to_properties(model.metadata, maps))
@@ -40,7 +40,7 @@ def program_to_onnx(
     graph = Graph(program, weights, opset_for(program))
     _require_rules(program, graph)
     for tensor in graph.computed:
-        graph.layer = program.labels.get(tensor, "output")
+        graph.layer = program.labels.get(tensor, "output").partition("\n")[0]
         rule = rule_for(tensor)
         assert rule
         graph.values[tensor] = rule(graph, tensor, tensor.op)

@@ -1,7 +1,7 @@
 """The ONNX graph that export builds up, with the name and axis order of each tensor in it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from cnndsl.importing import (
     permuted,
     unchanged,
 )
-from cnndsl.ops import Array, Input, Program, Tensor, Weight, is_feature_map
+from cnndsl.ops import Array, Input, Program, Quantize, Tensor, Weight, is_feature_map
 
 
 class Value(NamedTuple):
@@ -82,8 +82,14 @@ class Graph:
         """The value of a tensor that does not vary."""
         return Program([], [tensor]).evaluate([], self.weights)[0]
 
-    def fixed(self, tensor: Tensor, values: Array) -> str:
-        """Store a tensor's values, perhaps rearranged, under its weight's name if it is one."""
+    def fixed(self, tensor: Tensor, arranged: Callable[[Array], Array]) -> str:
+        """Store a tensor's values, rearranged, under its weight's name if it is one."""
+        if isinstance(tensor.op, Quantize):
+            filters, scale, zero = map(self.array, tensor.inputs)
+            return self._dequantized(
+                arranged(tensor.op.codes(filters, scale, zero)), arranged(scale)
+            )
+        values = arranged(self.array(tensor))
         if not isinstance(tensor.op, Weight):
             return self.store(values)
         names = self._weight_names.setdefault(tensor.op.key, [])
@@ -92,6 +98,16 @@ class Graph:
                 return name
         names.append(self.store(values, tensor.op.key))
         return names[-1]
+
+    def _dequantized(self, codes: Array, scale: Array) -> str:
+        axes = [axis for axis, size in enumerate(scale.shape) if size > 1] or [0]
+        if axes[1:]:  # ONNX has scales along one axis, and a grouped ConvTranspose's span two
+            return self.node("Mul", self._dequantized(codes, np.ones(1)), self.store(scale))
+        scale = scale.ravel() if scale.size > 1 else scale.reshape(())
+        stored = self.store(codes, dtype=np.int8), self.store(scale)
+        return self.node(
+            "DequantizeLinear", *stored, self.store(0 * scale, dtype=np.int8), axis=axes[0]
+        )
 
     def order(self, *tensors: Tensor) -> Order:
         """The order to combine tensors in: the one that all are in, else what most suits ONNX."""
@@ -129,9 +145,9 @@ class Graph:
     def _convert(self, tensor: Tensor, order: Order) -> str:
         shape = (1,) * (len(order) - len(tensor.shape)) + tensor.shape
         if tensor not in self.varying:
-            values = self.array(tensor)
+            added = tuple(range(len(order) - len(tensor.shape)))
             return self.fixed(
-                tensor, values.reshape(shape).transpose(order) if values.ndim else values
+                tensor, lambda it: np.expand_dims(it, added).transpose(order) if it.ndim else it
             )
         name, now = self.values[tensor]
         if shape != tensor.shape:

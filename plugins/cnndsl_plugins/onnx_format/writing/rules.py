@@ -88,13 +88,21 @@ def _clip(graph: Graph, out: Tensor, op: ops.Clip) -> Value:
     return graph.apply(out, "Clip", graph.store(op.low), graph.store(op.high))
 
 
+def _quantize(graph: Graph, out: Tensor, op: ops.Quantize) -> Value:
+    x, order = out.inputs[0], graph.order(out.inputs[0])
+    scale, zero = (graph.array(each).item() for each in out.inputs[1:])
+    grid = graph.store(scale), graph.store(zero, dtype=np.uint8)
+    codes = graph.node("QuantizeLinear", graph.read(x, order), *grid)
+    return Value(graph.node("DequantizeLinear", codes, *grid), order)
+
+
 def _linear(graph: Graph, out: Tensor, op: ops.Linear) -> Value:
     x, weight = out.inputs
     if len(x.shape) == 2:
         return Value(graph.node("Gemm", graph.read(x), graph.read(weight), transB=1), (0, 1))
     if x in graph.varying and graph.is_map(x) and weight not in graph.varying:
         pixel = (1,) * x.dims
-        filters = graph.fixed(weight, graph.array(weight).reshape(weight.shape + pixel))
+        filters = graph.fixed(weight, lambda values: values.reshape(values.shape + pixel))
         return graph.on_map(x, "Conv", filters, kernel_shape=pixel)
     product = graph.node("MatMul", graph.read(x), graph.read(weight, (1, 0)))
     return Value(product, unchanged(len(x.shape)))
@@ -168,6 +176,7 @@ RULES: dict[type, Rule] = {
     ops.MatMul: _matmul,
     ops.Elementwise: _elementwise,
     ops.Clip: _clip,
+    ops.Quantize: _quantize,
     ops.Power: lambda graph, out, op: graph.apply(out, "Pow", graph.store(op.exponent)),
     ops.LeakyRelu: lambda graph, out, op: graph.apply(out, "LeakyRelu", alpha=float(op.slope)),
     ops.PRelu: lambda graph, out, op: graph.apply(out, "PRelu"),

@@ -5,12 +5,13 @@ from cnndsl_plugins.onnx_format.reading.operators import (
     arithmetic,
     movement,
     normalization,
+    quantization,
     resampling,
     windows,
 )
 
 OPERATORS: dict[str, Translator] = {
     name: translator
-    for module in (windows, normalization, arithmetic, movement, resampling)
+    for module in (windows, normalization, arithmetic, movement, resampling, quantization)
     for name, translator in module.OPERATORS.items()
 }

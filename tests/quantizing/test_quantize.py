@@ -1,0 +1,240 @@
+"""`Model.quantize`, the weights that it makes, and `cnndsl quantize`."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+import cnndsl
+from cnndsl.passes import Grid
+from cnndsl.quantizing.calibration import least_error_grid
+from cnndsl.testing.samples import sample_weights
+
+CLASSIFIER = """input 8x8x1
+conv 3 n=32 pad=1 bias=false | batchnorm | relu | maxpool 2
+add { id, conv 3 n=64 pad=1 | relu | conv 3 n=32 pad=1 } | relu | dense 3"""
+
+
+def bars(count, seed=0):
+    """Noisy images with a row (class 0), a column (1) or neither (2) lit."""
+    random = np.random.default_rng(seed)
+    x, y = random.integers(0, 60, (count, 8, 8, 1)).astype(np.uint8), np.arange(count) % 3
+    for image, label, at in zip(x, y, random.integers(0, 8, count), strict=True):
+        if label < 2:
+            image.swapaxes(0, label)[at] = 255
+    return x, y
+
+
+def lively(text):
+    model = cnndsl.parse(text)
+    return model.with_weights(sample_weights(model.network))
+
+
+def batches(model, count, seed=0):
+    random = np.random.default_rng(seed)
+    shapes = model.input_shapes
+    return {name: random.standard_normal((count, *shapes[name]), "f") for name in shapes}
+
+
+def error(found, exact):
+    return (found - exact).std() / exact.std()
+
+
+@pytest.fixture(scope="module")
+def trained():
+    model = cnndsl.parse(CLASSIFIER)
+    model.fit(*bars(120), epochs=4, verbose=False)
+    return model
+
+
+@pytest.fixture(scope="module")
+def small(trained):
+    return trained.quantize(*bars(90, seed=1), samples=30)
+
+
+@pytest.fixture
+def files(tmp_path, trained):
+    (tmp_path / "net.cnn").write_text(CLASSIFIER)
+    trained.save(tmp_path / "net.safetensors")
+    (x, y), (x_test, y_test) = bars(60, seed=1), bars(45, seed=2)
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x_test, y_test=y_test)
+    return tmp_path / "net.cnn", tmp_path / "data.npz", tmp_path / "small.safetensors"
+
+
+def test_the_report_is_of_other_samples_than_calibration_saw(trained, small):
+    report, x = small.report, bars(60, seed=3)[0]
+    assert (report.calibration_samples, report.samples, report.held_out) == (30, 60, True)
+    assert report.int8_layers == ("conv1", "conv2", "conv3", "dense1") and not report.wide_layers
+    assert report.before.accuracy == report.after.accuracy > 0.9 and report.agreement == 1
+    assert 0.25 < report.after.bytes / report.before.bytes < 0.29
+    assert report.logit_error == pytest.approx(error(small(x), trained(x)), rel=0.5)
+    assert (trained.precision, small.precision, trained.report) == ("float32", "int8", None)
+
+
+def test_saved_weights_are_int8_and_run_alike_whatever_the_batch(small, tmp_path):
+    small.save(path := tmp_path / "small.safetensors")
+    assert path.stat().st_size == small.report.after.bytes
+    with safe_open(path, "numpy") as stored:
+        codes = stored.get_tensor("conv2.weight")
+    assert codes.dtype == np.int8 and (np.abs(codes).max((1, 2, 3)) == 127).all()
+    x = bars(7, seed=3)[0]
+    # Weights go by name, but the layers between them may have been given other labels.
+    renamed = CLASSIFIER.replace("maxpool 2", "maxpool 2 as pooled").replace(
+        "| relu |", "| relu | id |"
+    )
+    for again in (cnndsl.parse(renamed, path), pickle.loads(pickle.dumps(small))):
+        assert len(again.weights.quantization.grids) == len(small.weights.quantization.grids)
+        np.testing.assert_array_equal(again(x), small(x))
+    np.testing.assert_allclose(
+        np.concatenate([small(each[None]) for each in x]), small(x), atol=1e-5
+    )
+
+
+def test_a_precision_that_is_named_beats_int8_and_other_arrays_end_it(small):
+    x = bars(7)[0]
+    wide = cnndsl.parse(CLASSIFIER, small.weights, precision="float32")
+    assert wide.precision == "float32" and 0 < error(wide(x), small(x)) < 0.05
+    assert small.weights.changed({"dense1.bias": np.zeros(3)}).quantization is None
+    np.testing.assert_array_equal(small.with_weights(dict(small.weights))(x), wide(x))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "input 40x3 dims=1 | conv 5 n=8 | batchnorm | maxpool 2 | conv 3 n=8 | gelu | dense 4",
+        "input 6x6x6x2 | conv 3 n=8 pad=1 | relu | maxpool 2 | convtranspose 2 n=3 stride=2",
+        "input 8x8x3 | conv 3 n=8 pad=1 | silu | concat { id, maxpool 2 | conv 1 n=8 | upsample 2 }"
+        " | conv 3 n=4 pad=1 | softmax",
+        "input 16x16x3 | conv 3 n=8 stride=2 pad=1 | relu | detect classes=2 { id, maxpool 2 }",
+        "shared block b { conv 3 n=8 | relu | dense 6 }\n"
+        "input 6x6x2 as left | b as one | input 6x6x2 as right | b | sub { @one, id } | dense 2",
+        "input 12 | dense 16 | tanh | dense 3",
+    ],
+)
+def test_every_kind_of_network_becomes_int8(text):
+    model = lively(text)
+    small, x = model.quantize(batches(model, 64)), batches(model, 16, seed=1)
+    assert not small.report.wide_layers and not small.report.held_out
+    assert small.report.before.accuracy is None
+    assert 0 < error(small(x), model(x)) < 0.06
+
+
+def test_only_the_sensitive_layer_is_kept_wide():
+    """One channel of `loud` is so large that the others round to zero, and nothing reads it."""
+    model = lively(
+        "input 6x6x3 | conv 3 n=8 pad=1 | relu | conv 1 n=8 as loud | conv 1 n=8 as victim"
+        " | relu | conv 3 n=8 pad=1 | relu | dense 4"
+    )
+    weights = {name: each.copy() for name, each in model.weights.items()}
+    weights["loud.weight"][0] *= 300
+    weights["victim.weight"][:, 0] = 0
+    model = model.with_weights(weights)
+    x, others = batches(model, 64), batches(model, 32, seed=1)
+    small, careless = model.quantize(x), model.quantize(x, tolerance=100)
+    assert small.report.wide_layers == ("victim",) and not careless.report.wide_layers
+    assert "victim.weight" in small.weights.quantization.scales  # only its input is wide
+    assert error(small(others), model(others)) < 0.05 < 0.1 < careless.report.logit_error
+
+
+def test_the_bias_undoes_what_rounding_the_filters_adds_on_average():
+    model = lively("input 400 | dense 5")
+    x = np.random.default_rng(0).uniform(9, 11, (64, 400)).astype("f")
+    rounded = model.quantize(x, tolerance=1).weights
+    corrected = model.with_weights(dict(rounded))
+    plain = model.with_weights({**rounded, "dense1.bias": model.weights["dense1.bias"]})
+    assert error(corrected(x), model(x)) < 0.2 * error(plain(x), model(x))
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 99), st.floats(-1, 1), st.sampled_from([1e-6, 1, 1e6]))
+def test_a_calibrated_grid_beats_the_whole_range_on_other_samples(seed, center, unit):
+    x, others = (np.random.default_rng(seed).standard_normal((2, 400_000), "f") + center) * unit
+
+    def loss(grid):
+        rounded = cnndsl.ops.Quantize().evaluate(others, grid.scale, grid.zero)
+        return np.square(rounded - others, dtype=float).mean()
+
+    grid = least_error_grid(np.bincount(x.view(np.uint32) >> 16, minlength=1 << 16))
+    assert grid.zero in range(256)
+    assert loss(grid) < loss(Grid.over(float(x.min()), float(x.max())))
+
+
+def test_what_cannot_be_quantised_is_refused(trained, small):
+    x = bars(9)[0]
+    for model, data, chosen, words in [
+        (small, x, {}, "quantised already"),
+        (cnndsl.parse("input 8x8x1 | maxpool 2"), x, {}, "no convolution or dense layer"),
+        (trained, x[:1], {}, "at least 2"),
+        (trained, x, {"tolerance": 1e-9}, "no layer of <text> can be int8"),
+        (trained, x, {"tolerance": float("nan")}, "above 0"),
+        (trained, x, {"sample": 3}, "did you mean `samples`"),
+        (lively("input 8x8x1 | rescale 9 | exp | dense 2"), x, {}, "`exp1` gives NaN or inf"),
+    ]:
+        with pytest.raises(cnndsl.Error) as caught:
+            model.quantize(data, **chosen)
+        assert words in f"{caught.value.message} {caught.value.help}"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda header, arrays: header["activations"].update(relu1=[0, 0]),
+        lambda header, arrays: header["activations"].update(relu1=[1, 256]),
+        lambda header, arrays: header["filters"].append("conv9.weight"),
+        lambda header, arrays: arrays.update({"conv1.weight.scale": np.zeros((32, 1, 1, 1), "f")}),
+        lambda header, arrays: arrays.update({"conv1.weight.scale": np.ones((1, 1, 1, 3), "f")}),
+    ],
+)
+def test_a_damaged_file_is_refused(small, tmp_path, damage):
+    small.save(path := tmp_path / "small.safetensors")
+    with safe_open(path, "numpy") as stored:
+        header = json.loads(stored.metadata()["cnndsl"])
+        arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+    damage(header["quantization"], arrays)
+    save_file(arrays, path, {"cnndsl": json.dumps(header)})
+    with pytest.raises(cnndsl.Error, match="is damaged"):
+        cnndsl.parse(CLASSIFIER, path)
+
+
+def test_the_command_reports_what_eval_then_measures(cli, files):
+    network, data, output = files
+    report = json.loads(cli("quantize", network, data, "-o", output, "--json").stdout)
+    assert (report["calibration_samples"], report["samples"], report["held_out"]) == (60, 45, True)
+    for side, weights in (("before", ()), ("after", ("--weights", output))):
+        measured = json.loads(cli("eval", network, data, *weights, "--json").stdout)
+        assert measured["accuracy"] == report[side]["accuracy"]
+        assert measured["loss"] == pytest.approx(report[side]["loss"], rel=1e-4)
+    assert report["before"]["loss"] != report["after"]["loss"]
+    assert "in int8" in cli("bench", network, "--weights", output).stdout
+
+
+def test_the_command_takes_photos_without_labels_and_loses_no_file(cli, files, tmp_path):
+    network, _, output = files
+    (photos := tmp_path / "photos").mkdir()
+    for at, image in enumerate(bars(12)[0]):
+        Image.fromarray(image[..., 0]).save(photos / f"{at}.png")
+    shown = cli("quantize", network, photos, "-o", output).stdout
+    assert "accuracy" not in shown and "100.0% of answers are the same" in shown
+    assert "measured on the same, as there are no others" in shown
+    assert "already exists" in cli("quantize", network, photos, "-o", output).stderr
+    assert "no trained weights" in cli("quantize", "zoo:lenet5", photos, "-o", output).stderr
+    source = network.with_suffix(".safetensors")
+    assert "would be lost" in cli("quantize", network, photos, "-o", source, "--overwrite").stderr
+
+
+def test_other_commands_take_quantised_weights_or_stop(cli, files, small, tmp_path):
+    network, data, output = files
+    small.save(output)
+    given = (network, "--weights", output)
+    assert cli("run", *given, data, "--layer", "relu1").exit_code == 0
+    assert cli("explain", *given, "-o", tmp_path / "page.html").exit_code == 0
+    assert "is quantised" in cli("export", *given, "-o", tmp_path / "net.py").stderr
+    tuned = cli("train", *given, data, "--epochs", 1, "-o", tmp_path / "tuned.safetensors")
+    assert "training gives float32 weights" in tuned.stderr
+    assert cnndsl.load(network, tmp_path / "tuned.safetensors").precision == "float32"
