@@ -38,6 +38,8 @@ def compile_kernels(folder: Path, precision: str) -> None:
     """Write NAME.o and NAME.symbol for each kernel that no other process has claimed."""
     # Unrolling a register tile would spill its sums to memory.
     llvm.set_option("cnndsl", "-unroll-runtime=false")
+    # So would loading all its operands first, as the scheduler likes to. Processors reorder anyway.
+    llvm.set_option("cnndsl", "-enable-misched=false")
     for module in pkgutil.iter_modules(kernels.__path__):
         import_module(f"{kernels.__name__}.{module.name}")
     for name, function in KERNELS.items():
