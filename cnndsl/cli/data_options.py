@@ -48,7 +48,8 @@ classes_option = per_output_option(
 label_option = click.option(
     "--label",
     metavar="COLUMN",
-    help="A table's label: a column, several, first, last or none. A folder's: name or folder.",
+    help="A table's label: a column, several, first, last or none. A folder's: name or folder. "
+    "For boxes: yolo, voc or coco, and upright or stored.",
 )
 ignore_option = click.option(
     "--ignore",

@@ -44,6 +44,10 @@ LAYERS = {
     "attention": """input 4x3x8 | attention heads=2 | attention heads=4 qkv_bias=false
         reshape [12, 8] | matmul { matmul { id, transpose [1, 0] } | softmax, id } | attention""",
     "detector": "input 4x6x3 | detect classes=2 { conv 1 n=4, maxpool 2 }",
+    "yolo": """input 4x6x3 | conv 1 n=14
+        concat axis=0 { yolo [[3, 2], [5, 9]] stride=4 scale=1.1,
+          yolo [[1, 2], [2, 1]] softmax=true,
+          sigmoid | yolo [[1, 2], [2, 1]] squashed=true }""",
     "tokens": "input 7 | embedding 11 4 | conv 3 n=4 | coords | maxpool global | dense 2",
     "token_map": "input 3x4x1 | embedding 5 4 | conv 3 n=2",
     "volume": "input 4x4x2x8 | conv 1 n=8 | pixelshuffle 2 | pixelunshuffle 2 | attention heads=2",

@@ -16,7 +16,7 @@ _LONGEST_LABEL = 32
 
 def draw_boxes(picture: Image.Image, found: Sequence[Mapping[str, Any]]) -> Image.Image:
     pen, text_size = ImageDraw.Draw(picture), max(10, sum(picture.size) // 90)
-    font, line = _font(text_size), max(1, text_size // 7)
+    font, line = _font(text_size), text_size // 6
     for each in reversed(found):  # The best lies on top.
         pen.rectangle(each["box"], outline=_colour(each["class"]), width=line)
     taken, labels = np.zeros(picture.size[::-1], bool), []
