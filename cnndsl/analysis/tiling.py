@@ -9,7 +9,6 @@ from math import ceil, lcm, prod
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.analysis.receptive_fields import cell_extents
 from cnndsl.network.network import Network
 from cnndsl.network.trace import trace
 from cnndsl.ops import Shape, Tensor
@@ -57,11 +56,28 @@ class Split:
 
 def strides_of(network: Network) -> Shape:
     """Along each axis, the least move of the input that moves every layer by whole positions."""
-    extents = cell_extents(network, network.input.name).values()
-    return tuple(
-        lcm(*(it.step.numerator for it in axis if it.step and it.step.denominator == 1))
-        for axis in zip(*extents, strict=True)
-    )
+    tensors, dims = trace(network).program().tensors, network.input.dims
+    return tuple(_stride(tensors, axis, dims) for axis in range(dims))
+
+
+def _stride(tensors: Sequence[Tensor], axis: int, dims: int) -> int:
+    # For each tensor, the length of the last map behind it, and the input positions to one of its.
+    grids: dict[Tensor, tuple[int, Fraction]] = {}
+    for each in (it for it in tensors if it.batched):
+        op, sources = each.op, (grids[it] for it in each.inputs if it in grids)
+        # A resize may give a fraction, where the skip that it joins has the true step.
+        length, step = max(
+            sources, key=lambda it: (it[0], it[1].denominator == 1, it[1]), default=(0, Fraction(1))
+        )
+        own = each.size[axis] if each.dims == dims else length
+        if isinstance(op, ops.Sliding) and each.dims == dims:
+            step *= Fraction(op.window[axis].stride) ** (
+                -1 if isinstance(op, ops.ConvTranspose) else 1
+            )
+        elif length and own != length and not isinstance(op, ops.Pad | ops.Slice):
+            step *= Fraction(length, own) if own > 1 else 0  # A global pool does not move.
+        grids[each] = own, step
+    return lcm(*(step.numerator for _, step in grids.values() if step and step.denominator == 1))
 
 
 def splits_of(
@@ -71,6 +87,8 @@ def splits_of(
 
     `scales` gives, for each layer that is wanted, its positions for each of the input's.
     """
+    from cnndsl.analysis.receptive_fields import cell_extents  # networkx is slow to import
+
     extents, splits = cell_extents(network, network.input.name), []
     for axis, length in enumerate(network.input_shape[:-1]):
         # A layer that crops starts further in, and the next one pads it there.

@@ -1,9 +1,9 @@
 """Images that a program holds: Pillow's, a file's bytes, and frames, which are uint8 arrays."""
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from cnndsl.data.arrays import Shape, as_batch
 from cnndsl.data.in_memory import InMemory
@@ -12,6 +12,8 @@ from cnndsl.errors import DataError
 
 def as_file(given: Any, name: str) -> InMemory:
     """From anything that `is_image`."""
+    from PIL import Image
+
     if isinstance(given, np.ndarray):
         given = Image.fromarray(given[..., 0] if given.shape[2:] == (1,) else given)
     if not isinstance(given, Image.Image):
@@ -29,6 +31,10 @@ def is_image(given: Any) -> bool:
     if isinstance(given, np.ndarray):
         is_shaped = given.ndim == 2 or given.shape[2:] in ((1,), (3,), (4,))
         return given.dtype == np.uint8 and is_shaped and given.size > 0
+    if isinstance(given, str | PathLike | list | tuple):  # Running on numbers never loads Pillow.
+        return False
+    from PIL import Image
+
     is_open_file = hasattr(given, "read") and isinstance(given.read(0), bytes)
     return is_open_file or isinstance(given, Image.Image | bytes | bytearray | memoryview)
 

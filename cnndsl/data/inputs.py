@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL.Image import Image
 
 from cnndsl.data import idx
 from cnndsl.data.array_sets import npz_key, npz_keys
@@ -24,7 +23,7 @@ from cnndsl.data.text_samples import text_samples
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, note_read, reading
 
-Data = PathLike | Array | Image | bytes | IO[bytes] | Iterable[Any]
+Data = PathLike | Array | bytes | IO[bytes] | Iterable[Any]  # or a Pillow image
 _LABELLED = re.compile(r"([^\W\d]\w*)=(.+)")
 
 

@@ -93,7 +93,7 @@ class Sizing:
 
     def _of_array(self, data: Numbers) -> Shape | None:
         name, fitting = next(iter(self._runner.input_shapes)), self._runner.metadata.fitting
-        if isinstance(data.content, str):  # A table's rows are samples, whatever their length.
+        if isinstance(data.content, str) or not self.any_size:  # A table's rows are samples.
             return None
         with suppress(DataError):
             data.samples(self.shape, name, fitting)

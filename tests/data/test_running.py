@@ -77,7 +77,7 @@ def test_predict_takes_paths_or_an_array(classifier, tmp_path):
     assert [it.label for it in model.predict((tmp_path / "photos").glob("2.*"))] == ["light"]
     assert model.predict(flat(200, (4, 4)))[0].probability == pytest.approx(LIGHT[0])
     assert model.predict([]) == []
-    for wrong in ([flat(0)], None, np.full((4, 4), np.nan)):
+    for wrong in ([flat(0) / 2], None, np.full((4, 4), np.nan)):
         with pytest.raises(cnndsl.Error):
             model.predict(wrong)
 

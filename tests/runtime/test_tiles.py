@@ -155,8 +155,9 @@ def test_a_plugins_op_that_gives_no_reach_is_not_tiled(tmp_path):
     assert len(tiling_of(model, (40, 40), 2**9).tiles) == 1
 
 
-def test_a_size_that_the_network_cannot_take_is_padded_and_cut_back():
-    model = parsed("input 8x8x1 | concat { id, maxpool 4 | upsample 4 }")
+@pytest.mark.parametrize("first", ["id", "instancenorm", "mul { id, avgpool global }"])
+def test_a_size_that_the_network_cannot_take_is_padded_and_cut_back(first):
+    model = parsed(f"input 8x8x1 | concat {{ id, {first} | maxpool 4 | upsample 4 }}")
     x = noise(5, 10, 1)
     (result,) = model.predict(x)
     assert result.outputs["concat1"].shape == (5, 10, 2)
