@@ -88,12 +88,13 @@ class Model(Runner):
         *,
         confidence: float | None = None,
         full_size: bool | None = None,
+        tta: bool = False,
     ) -> list[Prediction]:
         """Each sample's answer, such as its likeliest classes, for files, folders or arrays."""
         from cnndsl.prediction import predict
 
         with self.ledger.until_next().open():
-            return predict(self, paths, top, confidence, full_size)
+            return predict(self, paths, top, confidence, full_size, tta)
 
     def gradient(
         self, batch: Batches, *others: ArrayLike, output: Any = None, layer: str | None = None

@@ -17,6 +17,7 @@ from cnndsl.data.placement import Placement, size_of
 from cnndsl.errors import Error, nearest
 from cnndsl.ops import Array, Shape
 from cnndsl.plugging.task import Answer
+from cnndsl.runtime.copies import Run, over_copies, require_copies_agree
 from cnndsl.runtime.decoding import Decoder, Guess
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
@@ -69,6 +70,7 @@ def predict(
     top: int = 5,
     confidence: float | None = None,
     full_size: bool | None = None,
+    tta: bool = False,
 ) -> list[Prediction]:
     """A prediction for each image or sample in files, folders or memory, in order."""
     shapes = runner.input_shapes
@@ -78,7 +80,9 @@ def predict(
         inputs = find_inputs(as_frames(paths, next(iter(shapes.values()))))
     if is_untrained(runner):
         logging.getLogger("cnndsl").warning("the network is untrained, so it names no class")
-    return list(Predictions(runner, inputs, top, confidence=confidence, full_size=full_size))
+    return list(
+        Predictions(runner, inputs, top, confidence=confidence, full_size=full_size, tta=tta)
+    )
 
 
 def is_untrained(runner: Runner) -> bool:
@@ -92,7 +96,8 @@ class Predictions:
     `layers` names the layers to give in place of the network's outputs. An unreadable image is
     raised, unless `on_fault` takes it. Without `decode` it gives no answers, and needs no task.
     `full_size` and `when_unknown` are as in `Sizing`. Without `scores`, an input that is large
-    enough to go in tiles gives a mask without the output behind it.
+    enough to go in tiles gives a mask without the output behind it. `tta` gives the mean
+    output of mirrored and shifted copies.
     """
 
     def __init__(
@@ -107,6 +112,7 @@ class Predictions:
         full_size: bool | None = None,
         when_unknown: bool = False,
         scores: bool = True,
+        tta: bool = False,
     ) -> None:
         if not isinstance(top, int | np.integer) or top < 1:
             raise Error(f"`top` must be a whole number from 1 up, not {top!r}")
@@ -119,6 +125,10 @@ class Predictions:
         names = list(dict.fromkeys(layers or network.outputs))
         self.decoder = Decoder(runner, top, confidence) if decode and not layers else None
         self._runner, self._on_fault, self._layers, self._scores = runner, on_fault, layers, scores
+        self._run: Run = lambda *batches: runner.run_checked(batches)
+        if tta:
+            require_copies_agree(network, () if layers else Decoder(runner).tasks.values())
+            self._run = over_copies(self._run)
         is_free = self.decoder is None or self.decoder.takes_any_size
         self._sizing = sizing = Sizing(runner, names if is_free else (), full_size, when_unknown)
         if len(network.inputs) == 1:
@@ -173,7 +183,7 @@ class Predictions:
                     continue
                 runner.check_scale(batch.values, batch.sources)
                 if is_plain:
-                    results = layers(*batch.values) if layers else runner.run_checked(batch.values)
+                    results = (layers or self._run)(*batch.values)
                     outputs = dict(zip(names, results, strict=True))
                     labels: dict[str, Array] = {}
                 else:

@@ -97,6 +97,9 @@ set_option = click.option(
     help="Override a top-level `let`, as in width=32.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+tta_option = click.option(
+    "--tta", is_flag=True, help="Classify by the mean of six mirrored and shifted copies."
+)
 full_size_option = click.option(
     "--full-size/--resize",
     default=None,

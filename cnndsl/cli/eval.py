@@ -17,6 +17,7 @@ from cnndsl.cli.common import (
     model_options,
     note_input,
     precision_option,
+    tta_option,
     wrong_call,
 )
 from cnndsl.cli.data_options import (
@@ -55,6 +56,7 @@ _LOSSES = {"mse": "mean squared error", "l1": "mean absolute error"}
 @label_option
 @ignore_option
 @full_size_option
+@tta_option
 @cache_option
 @click.option(
     "--plot", type=FILE, help="Draw the confusion matrix, or the --shift curve: .png, .svg or .pdf."
@@ -69,6 +71,7 @@ def command(
     label: str | None,
     ignore: str | None,
     full_size: bool | None,
+    tta: bool,
     cache_mb: int,
     plot: Path | None,
     as_json: bool,
@@ -93,6 +96,7 @@ def command(
         classes=classes,
         label=label,
         ignore=ignore,
+        tta=tta,
         full_size=full_size,
         cache_mb=cache_mb,
         watcher=Progress(),

@@ -15,6 +15,7 @@ from cnndsl.cli.common import (
     model_options,
     note_input,
     precision_option,
+    tta_option,
 )
 from cnndsl.cli.results import printing, sample_files, saving
 from cnndsl.cli.terminal import note
@@ -63,6 +64,7 @@ _FEWEST_FOR_A_BAR = 8
 )
 @click.option("--overlay", is_flag=True, help="With -o FOLDER/, draw each mask on its image.")
 @full_size_option
+@tta_option
 @json_option
 def command(
     request: ModelRequest,
@@ -74,6 +76,7 @@ def command(
     output: str | None,
     overlay: bool,
     full_size: bool | None,
+    tta: bool,
     as_json: bool,
 ) -> None:
     """Run a network on images, folders, arrays or matrices.
@@ -103,6 +106,7 @@ def command(
         decode=as_json or not file or file.suffix.lower() not in (".npy", ".npz"),
         confidence=confidence,
         # The samples in one file share a size, so there it is the network's unless asked for.
+        tta=tta,
         full_size=bool(full_size) if file else full_size,
         when_unknown=bool(folder),
         scores=bool(file) or len(next(iter(model.input_shapes.values()))) != 3,

@@ -15,6 +15,7 @@ from cnndsl.cli.common import (
     json_option,
     model_options,
     precision_option,
+    tta_option,
     wrong_call,
 )
 from cnndsl.cli.data_options import (
@@ -63,6 +64,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @precision_option
 @click.argument("data", type=FILE)
 @click.option("--test", type=FILE, metavar="DATA", help="Measure on this data set at the end.")
+@tta_option
 @click.option("-o", "--output", type=FILE, metavar="WEIGHTS", help="Default: MODEL.safetensors.")
 @click.option("--overwrite", is_flag=True, help="Replace existing weights or an unfinished run.")
 @click.option("--resume", is_flag=True, help="Continue exactly from the checkpoint beside WEIGHTS.")

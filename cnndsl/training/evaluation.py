@@ -6,6 +6,7 @@ from math import isnan
 from typing import Any
 
 from cnndsl.errors import Error
+from cnndsl.runtime.copies import require_copies_agree
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
 from cnndsl.training.choosing import choose_tasks, takes_boxes
@@ -27,6 +28,7 @@ def evaluate(
     y: Any = None,
     *,
     shift: int = 0,
+    tta: bool = False,
     task: Any = AUTO,
     loss: Any = None,
     label: str | None = None,
@@ -40,10 +42,11 @@ def evaluate(
     """`shift` also measures with every input moved both ways along each axis, by 1 to `shift`.
 
     `task` is for weights that name none, as imported ones do. `loss` is a function, as in `fit`.
-    `full_size` is as in `predict`.
+    `tta` and `full_size` are as in `predict`.
     """
     require_known(
-        unknown, ("shift", "task", "label", "classes", "ignore", "full_size", "cache_mb", "watcher")
+        unknown,
+        ("shift", "tta", "task", "label", "classes", "ignore", "full_size", "cache_mb", "watcher"),
     )
     shift, task = checked_value("shift", shift), checked_value("task", task or AUTO)
     network, metadata, watcher = runner.network, runner.metadata, watcher or Watcher()
@@ -69,11 +72,13 @@ def evaluate(
     first, *others = objective.tasks
     if shift and (others or first.per_position or not first.classifies):
         raise Error("a shift is measured only for a network that gives one class for each sample")
+    if tta:
+        require_copies_agree(network, objective.tasks)
     size = movable_size(data, shift) if shift else ()
     scorer = (
         TiledScorer(runner, objective, data, own)
         if own.differ
-        else Scorer(runner, runner.weights, objective, data)
+        else Scorer(runner, runner.weights, objective, data, tta)
     )
     result = scorer.evaluate(watcher, check_scale=runner.options.check_scale)
     if isnan(result.loss or 0):

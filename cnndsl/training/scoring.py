@@ -10,6 +10,7 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.data.move import Move
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
+from cnndsl.runtime.copies import over_copies
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.confusion import Confusion
 from cnndsl.training.moving import moved_inputs
@@ -47,7 +48,12 @@ class Scorer:
     """Runs the network with the loss that trains it, and names classes as `predict` does."""
 
     def __init__(
-        self, runner: Runner, weights: Weights, objective: Objective, data: Dataset
+        self,
+        runner: Runner,
+        weights: Weights,
+        objective: Objective,
+        data: Dataset,
+        tta: bool = False,
     ) -> None:
         self.objective, self.data, network = objective, data, runner.network
         self._metadata = weights.metadata
@@ -68,7 +74,8 @@ class Scorer:
         largest = max(inputs, *(prod(node.shape) for node in network))
         self._size = max(1, min(_LARGEST_BATCH, len(data), _VALUES_PER_BATCH // largest))
         self._ledger = runner.ledger
-        self._run = runner.compile(program, weights, self._size)
+        run = runner.compile(program, weights, self._size)
+        self._run = over_copies(run) if tta else run
         self._sizes = [prod(it.shape[1:]) for it in measures]
 
     def score(self, xs: Sequence[Array], ys: Sequence[Array]) -> list[Scored]:

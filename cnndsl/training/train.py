@@ -17,6 +17,7 @@ from cnndsl.files.temporary import locked
 from cnndsl.network.network import Network
 from cnndsl.ops import show_shape
 from cnndsl.plugging.named_weights import named_weights
+from cnndsl.runtime.copies import require_copies_agree
 from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.choosing import choose_tasks, takes_boxes
@@ -46,6 +47,7 @@ from cnndsl.weights import Weights
 from cnndsl.weights.weights import with_written_orders
 
 _OTHER_NAMES = (
+    "tta",
     *("test", "weights", "classes", "label", "columns", "fit", "sample_rate", "cache_mb"),
     *("ignore", "checkpoint", "resume", "watcher", "transform", "callbacks", "steps_per_epoch"),
     *("verbose", "preview"),  # which `Model.fit` takes
@@ -58,6 +60,7 @@ def fit(
     y: Any = None,
     *,
     test: Any = None,
+    tta: bool = False,
     validation: Any = None,
     weights: Weights | PathLike | None = None,
     classes: Any = None,
@@ -162,6 +165,10 @@ def fit(
     if testing is not None:  # checked before training, and not after it
         exam = Objective.stored(installed, network, state.weights.metadata, testing)
         functions.give_losses(exam[0].tasks)
+    if tta and not exam:
+        raise Error("`tta` is for the test at the end, and there is no test set", "give it --test")
+    if tta:
+        require_copies_agree(network, objective.tasks)
     for part in (held, testing) if runner.options.check_scale else ():
         if part is not None:
             check_scales(part, state.weights.metadata)
@@ -192,7 +199,8 @@ def fit(
     history = History(state.epochs, state.best_epoch)
     history.ledger = runner.ledger
     if exam:
-        history.test = Scorer(runner, runner.weights, *exam).evaluate(trainer.watcher, "testing")
+        scorer = Scorer(runner, runner.weights, *exam, tta)
+        history.test = scorer.evaluate(trainer.watcher, "testing")
     return history
 
 

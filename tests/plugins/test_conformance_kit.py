@@ -38,6 +38,7 @@ ARGUMENTS = {
     "pad": ["1x2 mode=reflect", "1 value=3 channels=1"],
     "crop": ["1"],
     "attention": ["heads=2", "bias=false"],
+    "whiten": ["2", "1 stride=2 pad=1"],
     "coords": ["", "radius=true"],
     "yolo": ["[[2, 3]]", "[[9, 5]] stride=4 softmax=true", "[[1, 2]] scale=2 squashed=true"],
     "detect": ["classes=3 { id, maxpool 2 }", "1 { id }"],

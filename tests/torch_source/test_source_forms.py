@@ -43,6 +43,7 @@ LAYERS = {
         convtranspose 1 n=2 stride=3 pad=same | convtranspose 3 n=2 pad=[0, 1, 2, 0]""",
     "attention": """input 4x3x8 | attention heads=2 | attention heads=4 qkv_bias=false
         reshape [12, 8] | matmul { matmul { id, transpose [1, 0] } | softmax, id } | attention""",
+    "whitening": "input 4x6x3 | whiten 2 pad=1 | conv 3 n=24 init=identity",
     "detector": "input 4x6x3 | detect classes=2 { conv 1 n=4, maxpool 2 }",
     "yolo": """input 4x6x3 | conv 1 n=14
         concat axis=0 { yolo [[3, 2], [5, 9]] stride=4 scale=1.1,
