@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -23,12 +22,10 @@ from cnndsl.cli.data_options import (
     classes_option,
     ignore_option,
     label_option,
-    per_output_option,
-    task_option,
-    validation_option,
 )
 from cnndsl.cli.terminal import note, show, show_json
 from cnndsl.cli.train_files import Destination, Reporter
+from cnndsl.cli.train_options import setting_options
 from cnndsl.cli.train_setup import model_and_data
 from cnndsl.data.fitting import MODES, Fitting
 from cnndsl.errors import Error
@@ -37,26 +34,11 @@ from cnndsl.model import weights_beside
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.choosing import require_known_loss, require_known_task
 from cnndsl.training.results import without_repeats
-from cnndsl.training.settings import AUTO, CHOICES, EMA, checked_value
+from cnndsl.training.settings import AUTO
 from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState
 from cnndsl.views.plots import plot_history, require_plot_format
 from cnndsl.weights import Weights
-
-
-def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
-    """An option for a field of Settings. It is None unless it is given."""
-    name = flag.removeprefix("--").replace("-", "_")
-    if name in CHOICES:
-        more["type"] = click.Choice(CHOICES[name], case_sensitive=False)
-
-    def check(context: click.Context, option: click.Parameter, value: Any) -> Any:
-        try:
-            return None if value is None else checked_value(name, value)
-        except Error as error:
-            raise click.BadParameter("; ".join(filter(None, (error.message, error.help)))) from None
-
-    return click.option(flag, default=None, callback=check, help=help, **more)
 
 
 @click.command("train")
@@ -68,40 +50,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 @click.option("-o", "--output", type=FILE, metavar="WEIGHTS", help="Default: MODEL.safetensors.")
 @click.option("--overwrite", is_flag=True, help="Replace existing weights or an unfinished run.")
 @click.option("--resume", is_flag=True, help="Continue exactly from the checkpoint beside WEIGHTS.")
-@_setting("--epochs", "Default: 5, or up to 30 for a small data set.", type=int)
-@_setting("--batch-size", "Default: 128, or less for few or large images.", type=int)
-@_setting("--optimizer", "Default: adam.")
-@_setting("--lr", "Default: 0.003; 0.03 for sgd, and 0.02 for muon.", type=float)
-@_setting(
-    "--retune", "The share of --lr for trained layers. Default: 0.03, or 1 with --lr.", type=float
-)
-@_setting("--schedule", "Default: cosine, which starts with a short warm-up.")
-@_setting("--momentum", "That of SGD or Muon, or Adam's first beta. Default: 0.9.", type=float)
-@_setting("--weight-decay", "Default: 0, or 0.01 for adamw.", type=float)
-@_setting(
-    "--ema",
-    "Keep a moving average of the weights.",
-    type=float,
-    is_flag=False,
-    flag_value=EMA,
-    metavar="[DECAY]",
-)
-@task_option
-@per_output_option(
-    "--loss", "cross-entropy, bce, focal, mse or l1. Default: the task's first.", "NAME"
-)
-@per_output_option("--loss-weight", "A factor on a loss. Default: 1.", "N", "loss_weights", float)
-@_setting("--augment", "Any of flip,vflip,shift=4,rotate=15,zoom,color,erase,mixup.", metavar="A,B")
-@per_output_option(
-    "--label-smoothing", "The share of a label to spread over all classes.", "N", convert=float
-)
-@per_output_option("--class-weights", "balanced, or a factor on each class's loss.", "A,B,…")
-@_setting("--flip", "Mirror half the samples along their last axis.", is_flag=True)
-@_setting("--shift", "Move each sample by up to this many pixels, along each axis.", type=int)
-@_setting("--fixed-targets", "Values to predict stay true under augmentation.", is_flag=True)
-@validation_option
-@_setting("--patience", "Stop after this many epochs without a better validation loss.", type=int)
-@_setting("--freeze", "Train only the head of the weights that are loaded.", is_flag=True)
+@setting_options
 @click.option("--freeze-until", metavar="NAME", help="Train only what follows this layer or block.")
 @click.option("--fit", type=click.Choice(MODES), help="How images reach the input's size.")
 @click.option("--sample-rate", type=int, metavar="HZ", help="Resample sound to this rate.")

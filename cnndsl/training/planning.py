@@ -82,6 +82,8 @@ def planned(
     own = (*new, *learned_here) if trained else tuple(network.nodes)
     learning = [it.name for it in network if it.weights and it.name not in frozen]
     retuned = () if settings.freeze is True else tuple(it for it in learning if it not in own)
+    if "retune" in given and not retuned:
+        raise Error("`retune` is for trained layers, and none learn", "name them with --weights")
     settings, retuned = _with_rates(settings, "lr" in given, retuned, len(learning))
     weights = weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records()))
     state = TrainingState(

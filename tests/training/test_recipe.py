@@ -124,6 +124,8 @@ def test_loss_options_go_to_the_outputs_that_take_them_and_last_one_run(tmp_path
         (SMALL, {"label_smoothing": 1}, "below 1"),
         (SMALL, {"ema": 1}, "below 1"),
         (SMALL, {"retune": 0}, "above 0"),
+        (SMALL, {"retune": 0.1}, "for trained layers"),
+        (SMALL, {"loss": lambda a, b: (a - b) ** 2, "label_smoothing": 0.1}, "built-in losses"),
         (SMALL + " | softmax", {"loss": "bce"}, "ends in a softmax"),
         ("input 8x8x1 | dense 1", {"label_smoothing": 0.1}, "takes no `label_smoothing`"),
     ],
