@@ -208,7 +208,8 @@ class Windows(Sweep):
 
     row_taps: int
     column_taps: int
-    weights: Address = 0  # (row tap, column tap, channel)
+    weights: Address = 0  # (row tap, column tap, channel); a narrow lane holds several row taps
+    scales: Address = 0  # of each channel's integer sum
     row_shares: Address = 0
     column_shares: Address = 0
     result: Address = 0

@@ -145,6 +145,11 @@ def choose(condition: Any, if_true: Any, if_false: Any) -> Any:
     return Value(builder().select(condition.raw, raw(if_true, kind), raw(if_false, kind)))
 
 
+def opaque(integer: Any) -> Any:
+    """Keeps LLVM from working out every sum with it ahead of a loop, and spilling them all."""
+    return Value(builder().asm(ir.FunctionType(INT, [INT]), "", "=r,0", [integer.raw], False))
+
+
 def llvm_call(name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [each.type for each in arguments])
     function = cgutils.get_or_insert_function(builder().module, signature, name)

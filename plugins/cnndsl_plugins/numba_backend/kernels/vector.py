@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.precisions import FLOAT32, Element
-from cnndsl_plugins.numba_backend.kernels.elements import Format, dot, is_nan
+from cnndsl_plugins.numba_backend.kernels.elements import Format, dot, from_bits, is_nan
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     FLOAT,
     INT,
@@ -75,6 +75,23 @@ def store(address: int, value: Vector) -> None:
     builder().store(format.narrow(value), at, align=align)
 
 
+def load_interleaved(addresses: Sequence[Pointer]) -> Vector:
+    """The bits of a narrow vector from each, so that a lane holds a value of each, and zeros."""
+    format = addresses[0].format
+    parts = [builder().load(pointer(each, format.vector), align=1) for each in addresses]
+    parts += [raw(0, format.vector)] * (format.element.per_lane - len(parts))
+    order = [i * LANES + lane for lane in range(LANES) for i in range(len(parts))]
+    while len(parts) > 1:
+        joining = order if len(parts) == 2 else list(range(2 * LANES))
+        mask = ir.Constant(ir.VectorType(INT32, len(joining)), joining)
+        parts = [builder().shuffle_vector(*parts[i : i + 2], mask) for i in range(0, len(parts), 2)]
+    return from_bits(Value(parts[0]))
+
+
+def as_lane(integer: Any) -> Any:
+    return Value(builder().trunc(integer.raw, INT32))
+
+
 @traced
 def read(address: int) -> float:
     """One lane's bits, which may be those of several narrow values."""
@@ -94,7 +111,7 @@ def splat(value: float) -> Vector:
 
 def first_lanes(count: Any) -> Any:
     """A mask of the first `count` lanes."""
-    narrow = Value(builder().trunc(choose(count < LANES, count, LANES).raw, INT32))
+    narrow = as_lane(choose(count < LANES, count, LANES))
     return Value(ir.Constant(INTEGERS, list(range(LANES)))) < narrow
 
 

@@ -10,7 +10,7 @@ from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding import direct, windows, winograd
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, padded_view, runs
-from cnndsl_plugins.numba_backend.lowering.sliding.lanes import filter_steps
+from cnndsl_plugins.numba_backend.lowering.sliding.lanes import takes_narrow_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.planar import PlanarConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
@@ -56,8 +56,10 @@ def _operand_storage(builder: Builder, tensor: Tensor, op: Convolution) -> Stora
     x, filters, *_ = tensor.inputs
     if op.is_depthwise(filters.shape):
         return builder.storage(x)
-    if op.precision == builder.storage(x).precision == "int8":
-        return WIDE if filter_steps(builder.constants, filters) is None else builder.storage(x)
+    if op.precision == "int8" and takes_narrow_filters(
+        builder.constants, tensor, op, builder.storage(x)
+    ):
+        return builder.storage(x)
     # A lane must hold two of a window's own values, since its neighbour could be NaN.
     is_dense = builder.placement.binding(x) and x.channels == 1 and not op.transposed
     has_pairs = filters.shape[1] > 1 or (

@@ -9,18 +9,19 @@ import numpy as np
 from cnndsl.ops import Array, Slide, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Product
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
+from cnndsl_plugins.numba_backend.lowering.addresses import region_of
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.lowering.constants import encoded
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import tile_cycles, worth_fetching
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
-from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes, filter_steps
+from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes, filter_steps, packed_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
     SubConvolution,
     epilogue_of,
 )
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, whole_vectors
+from cnndsl_plugins.numba_backend.memory import as_array
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, size_of
 
 
@@ -109,21 +110,20 @@ def _filters(
     def in_lanes(values: Array) -> Array:
         return lanes.interleave(pack(values).reshape(band.panels, -1, band.width))
 
-    if not storage.element.is_integer:
-        return builder.arranged(sub.filters, key, in_lanes, storage), 0
+    right = packed_filters(builder, sub.filters, key, in_lanes, storage)
 
-    def as_codes() -> Array:
-        values, steps = constants.value(sub.filters), filter_steps(constants, sub.filters)
-        assert steps is not None
-        codes = in_lanes(encoded(np.rint(values.T / steps).T, storage.element))
-        own = steps[band.outputs.start : band.outputs.stop] * storage.scale
-        scales = np.pad(own, (0, band.panels * band.width - len(own)))
-        shifts = -storage.zero * scales * codes.sum(axis=1, dtype=np.int64).sum(axis=-1).ravel()
-        floats = np.concatenate([scales, shifts], dtype=np.float32)
-        return constants.pool.placed(np.concatenate([floats, codes.ravel().view(np.float32)]))
+    def scales_and_shifts() -> Array:
+        shape = band.panels, len(lanes.offsets), band.width * storage.per_lane
+        codes = as_array(
+            constants[region_of(right)[1]], shape, np.dtype(f"i{4 // storage.per_lane}")
+        )
+        sums = codes.sum(axis=1, dtype=np.int64).reshape(-1, storage.per_lane).sum(axis=1)
+        own = filter_steps(constants, sub.filters)[band.outputs.start : band.outputs.stop]
+        scales = np.pad(own * storage.scale, (0, len(sums) - len(own)))
+        return constants.pool.placed(np.array([scales, -storage.zero * scales * sums], np.float32))
 
-    scales = constants.keep((sub.filters, key, storage), as_codes)
-    return scales + 2 * band.panels * band.width, scales
+    is_integer = storage.element.is_integer
+    return right, constants.keep((right, storage), scales_and_shifts) if is_integer else 0
 
 
 def _even_pieces(length: int, most: int) -> int:

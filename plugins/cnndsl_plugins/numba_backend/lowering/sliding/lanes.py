@@ -1,5 +1,6 @@
 """Packing for narrow products, whose every step of depth takes several neighbouring values."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,10 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.ops import Array, Tensor
 from cnndsl.passes import FixedValues
-from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.constants import encoded
+from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +47,38 @@ class Lanes:
         return lanes
 
 
-def filter_steps(fixed: FixedValues, filters: Tensor) -> Array | None:
-    """The scale of each output channel, if these filters are int8 codes of one."""
+def takes_narrow_filters(fixed: FixedValues, tensor: Tensor, op: Convolution, x: Storage) -> bool:
+    """Whether the filters can be held as x is, with no more rounding than the Program allows."""
+    if x == WIDE or op.precision != x.precision:
+        return False
+    return not x.element.is_integer or filter_steps(fixed, tensor.inputs[1]).size > 0
+
+
+def packed_filters(
+    builder: Builder, filters: Tensor, key: Hashable, pack: Callable[[Array], Array], x: Storage
+) -> int:
+    """The address of `pack(filters)`, in the type that suits x."""
+    constants = builder.constants
+    if not x.element.is_integer:
+        return builder.arranged(filters, key, pack, x)
+
+    def as_codes() -> Array:
+        codes = np.rint(constants.value(filters).T / filter_steps(constants, filters)).T
+        return constants.pool.placed(pack(encoded(codes, x.element)))
+
+    return constants.keep((filters, key, x.element), as_codes)
+
+
+def filter_steps(fixed: FixedValues, filters: Tensor) -> Array:
+    """The scale of each output channel's int8 codes. It is empty if the filters are not such."""
     moved = filters.op if isinstance(filters.op, Moved) else None
     rounded = filters.inputs[0] if moved else filters
     op = rounded.op
     if not (isinstance(op, ops.Quantize) and op.low >= -128 and op.high <= 127):
-        return None
+        return np.empty(0)
     if not fixed.is_fixed(filters) or fixed.value(rounded.inputs[2]).any():
-        return None
+        return np.empty(0)
     scales = np.broadcast_to(fixed.value(rounded.inputs[1]), rounded.shape)
     scales = moved.evaluate(scales) if moved else scales
     least, most = (each(scales, tuple(range(1, scales.ndim))) for each in (np.min, np.max))
-    return most if np.array_equal(least, most) else None
+    return most if np.array_equal(least, most) else np.empty(0)

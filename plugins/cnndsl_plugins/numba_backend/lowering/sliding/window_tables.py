@@ -53,11 +53,12 @@ def by_tap(table: Array) -> Array:
 
 
 def in_pieces(
-    name: str, window: Window, columns: Array, is_regular: bool = True
+    name: str, window: Window, columns: Array, is_regular: bool = True, may_be_square: bool = True
 ) -> tuple[str, Array, int]:
     """The kernel for these columns, the positions for each piece of a line, and a row's taps."""
     slide = window.columns
     is_square = prod(window.size[:-1]) == slide.size and (slide.size, slide.stride) in SLIDES[name]
+    is_square &= may_be_square
     # A segment may reach past the window, which only a filter's zeros make harmless.
     lengths = [taps for taps, stride in SEGMENTS if name == "depthwise" and stride == slide.stride]
     if not is_regular or slide.dilation > 1 or not (is_square or (lengths and slide.size > 2)):

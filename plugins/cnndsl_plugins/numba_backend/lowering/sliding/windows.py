@@ -16,6 +16,11 @@ from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Precision, S
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
+from cnndsl_plugins.numba_backend.lowering.sliding.lanes import (
+    filter_steps,
+    packed_filters,
+    takes_narrow_filters,
+)
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import epilogue_of
 from cnndsl_plugins.numba_backend.lowering.sliding.window_tables import (
     by_tap,
@@ -24,7 +29,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.window_tables import (
     require_tables,
     sources_of,
 )
-from cnndsl_plugins.numba_backend.machine import vectors_in, whole_vectors
+from cnndsl_plugins.numba_backend.machine import LANES, vectors_in, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
     HALVING,
     Convolution,
@@ -39,20 +44,34 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
 
     sources = sources_of(op.window, tensor, op.transposed)
     is_regular = not op.transposed or op.window.columns.stride == 1
-    kernel, pieces, taps = in_pieces("depthwise", op.window, sources[-1][:, ::order], is_regular)
+    storage, columns = builder.storage(x), sources[-1][:, ::order]
+    is_narrow = takes_narrow_filters(builder.constants, tensor, op, storage)
+    kernel, pieces, taps = in_pieces(
+        "depthwise", op.window, columns, is_regular, is_narrow or storage == WIDE
+    )
+    held = storage if is_narrow and kernel.endswith("square") else WIDE
 
     def pack(values: Array) -> Array:
         rows = values[..., ::order].reshape(len(values), -1, values.shape[-1]).transpose(1, 2, 0)
-        spare = whole_vectors(len(values)) - len(values)
-        return np.pad(rows, [(0, 0), (0, taps - rows.shape[1]), (0, spare)])
+        spare = (-len(rows) % held.per_lane, taps - rows.shape[1], -len(values) % LANES)
+        rows = np.pad(rows, [(0, each) for each in spare])
+        return np.moveaxis(rows.reshape(-1, held.per_lane, *rows.shape[1:]), 1, -1)
 
     arguments, kernels = _forward(builder, tensor, sources, pieces)
     arguments.column_taps = taps
-    arguments.weights = builder.arranged(filters, ("depthwise", order, taps), pack)
+    arguments.weights = packed_filters(builder, filters, ("depthwise", order, taps), pack, held)
+    if held.element.is_integer:
+        arguments.scales = builder.constants.keep(
+            (filters, storage),
+            lambda: builder.constants.pool.placed(
+                filter_steps(builder.constants, filters) * np.float32(storage.scale)
+            ),
+        )
     epilogue = epilogue_of(op, builder.per_channel(bias, x.channels))
-    arguments = replace(arguments, **asdict(epilogue) | builder.storage(x).fields("x"))
+    arguments = replace(arguments, **asdict(epilogue) | storage.fields("x"))
+    title = held.element.titled("depthwise")
     builder.add(
-        kernels.kernel(kernel), arguments, _tasks(builder, arguments), "depthwise", op.macs(tensor)
+        kernels.kernel(kernel), arguments, _tasks(builder, arguments), title, op.macs(tensor)
     )
 
 
