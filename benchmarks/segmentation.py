@@ -90,7 +90,7 @@ def main():
     net = in_pytorch(model)
 
     start = time.process_time()
-    recipe = {"optimizer": "adam", "lr": LR, "schedule": "cosine", "batch_size": BATCH}
+    recipe = {"optimizer": "adam", "lr": LR, "retune": 1, "schedule": "cosine", "batch_size": BATCH}
     model.fit(
         args.data / "train",
         epochs=args.epochs,

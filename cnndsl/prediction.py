@@ -156,9 +156,9 @@ class Predictions:
             max(prod(node.shape) for node in runner.network) * prod(shape) // prod(sizing.shape)
         )
         size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // max(largest, 1)))
-        # Large images come one by one, so that none is read ahead.
-        parts = [[each] for each in inputs] if sizing.is_tiled(shape) else [inputs]
-        return [Batches(each, shapes, fittings, size) for each in parts]
+        if sizing.is_tiled(shape):  # one by one, so that none is read ahead
+            return [Batches([each], shapes, fittings, 1, as_read=True) for each in inputs]
+        return [Batches(inputs, shapes, fittings, size)]
 
     def __len__(self) -> int:
         return sum(batches.count for _, batches in self._groups)

@@ -32,7 +32,8 @@ class Batch:
 class Batches:
     """Samples are paired in order. All but tiny files are decoded on threads, a few batches ahead.
 
-    `shapes` and `fittings` are those of the network's inputs.
+    `shapes` and `fittings` are those of the network's inputs. With `as_read`, a batch of one file
+    keeps that file's type, since a large photo takes four times the memory as float32.
     """
 
     def __init__(
@@ -41,11 +42,12 @@ class Batches:
         shapes: Mapping[str, Shape],
         fittings: Sequence[Fitting],
         size: int,
+        as_read: bool = False,
     ) -> None:
         given = _by_input(inputs, list(shapes))
         self._size = size
         self._feeds = [
-            _Feed(given[name], name, shapes[name], fitting)
+            _Feed(given[name], name, shapes[name], fitting, as_read)
             for name, fitting in zip(shapes, fittings, strict=True)
         ]
         counts = [feed.starts[-1] for feed in self._feeds]
@@ -88,9 +90,14 @@ class _Feed:
     """One input's samples, in parts: each is a run of files, or an array and its name."""
 
     def __init__(
-        self, inputs: Sequence[str | Numbers], name: str, shape: Shape, fitting: Fitting
+        self,
+        inputs: Sequence[str | Numbers],
+        name: str,
+        shape: Shape,
+        fitting: Fitting,
+        as_read: bool,
     ) -> None:
-        self.reader = SampleReader(shape, fitting)
+        self.reader, self._as_read = SampleReader(shape, fitting), as_read
         self._parts: list[list[str] | tuple[str, Array]] = []
         for _, run in groupby(inputs, type):
             alike = list(run)
@@ -133,7 +140,10 @@ class _Feed:
         faults = {}
         for row, path in enumerate(paths):
             try:
-                values[row] = self.reader(path)
+                sample = self.reader(path)
+                if self._as_read and len(paths) == 1:
+                    return sample[None], {}
+                values[row] = sample
             except Error as error:
                 faults[row] = error
         return values, faults

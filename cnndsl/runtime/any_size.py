@@ -21,7 +21,7 @@ from cnndsl.plugging.backend import Executable
 from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
 
-TILE_BYTES = 2**29  # for the feature maps of one tile
+TILE_BYTES = 400_000_000  # for the feature maps of one tile
 _RESIZE = "--resize (`full_size=False`) fits images to the network's input"
 Window = tuple[slice, ...]  # of a batch
 
@@ -74,7 +74,8 @@ class Tiling:
                 require_memory(4 * len(batch) * prod(shape), f"the values of `{name}`", _RESIZE)
                 outputs[name] = np.empty((len(batch), *shape), np.float32)
         for tile in self.tiles:
-            for name, values in zip(self.shapes, self._run(self.cut(batch, tile)), strict=True):
+            part = self.cut(batch, tile).astype(np.float32, "C", copy=False)
+            for name, values in zip(self.shapes, self._run(part), strict=True):
                 whole, own = self.windows(name, tile)
                 if name in outputs:
                     outputs[name][whole] = values[own]

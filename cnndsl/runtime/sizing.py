@@ -54,12 +54,11 @@ class Sizing:
         return len(shape) == len(self.shape) and shape[-1] == self.shape[-1] and bool(self.any_size)
 
     def tiling(self, size: Shape) -> Tiling:
-        """Photos come upright and on their side, so two are kept. Each holds packed weights."""
+        """Only the last is kept, since each holds packed weights and its feature maps."""
         assert self.any_size
-        found = self._tilings.pop(size, None) or self.any_size.tiling(size)
-        others = [it for it in self._tilings.items() if len(it[1].tiles) == 1]
-        self._tilings = dict([*others[-1:], (size, found)])
-        return found
+        if size not in self._tilings:
+            self._tilings = {size: self.any_size.tiling(size)}
+        return self._tilings[size]
 
     def is_tiled(self, shape: Shape) -> bool:
         """Most networks are far too small at their own size for it to be worth finding out."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
@@ -10,7 +11,7 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.data.move import Move
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
-from cnndsl.runtime.copies import over_copies
+from cnndsl.runtime.copies import Run, over_copies
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.confusion import Confusion
 from cnndsl.training.moving import moved_inputs
@@ -74,9 +75,12 @@ class Scorer:
         largest = max(inputs, *(prod(node.shape) for node in network))
         self._size = max(1, min(_LARGEST_BATCH, len(data), _VALUES_PER_BATCH // largest))
         self._ledger = runner.ledger
-        run = runner.compile(program, weights, self._size)
-        self._run = over_copies(run) if tta else run
+        self._compile, self._tta = partial(runner.compile, program, weights, self._size), tta
         self._sizes = [prod(it.shape[1:]) for it in measures]
+
+    @cached_property
+    def _run(self) -> Run:
+        return over_copies(self._compile()) if self._tta else self._compile()
 
     def score(self, xs: Sequence[Array], ys: Sequence[Array]) -> list[Scored]:
         targets = self.objective.encode(ys)

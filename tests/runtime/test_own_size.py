@@ -148,7 +148,7 @@ def test_like_names_do_not_collide_and_no_input_is_lost(cli):
     result = cli("run", *NET, "in", "more/x.png", "more/x.npy", "-o", "out/")
     assert (result.exit_code, "broken.png" in result.stderr) == (1, True)
     assert {it.as_posix(): read(it).shape[1] for it in Path("out").rglob("*.png")} == {
-        "out/in/a/x.png": 16,
+        "out/a/x.png": 16,
         "out/in/b/x.png.png": 18,
         "out/in/b/x.bmp.png": 20,
         "out/more/x.png.png": 22,

@@ -139,20 +139,24 @@ def _as_image(values: Array) -> Image.Image:
 
 
 def _stems(files: Sequence[str], given: Sequence[str]) -> dict[str, Path]:
-    """Each file's path from the folder that holds all the data, less its suffix.
+    """Each file's path from the folder that was given for it, less its suffix.
 
-    Files that differ only in their suffixes keep them.
+    Those that would collide go from the folder that holds them all, or else keep their suffixes.
     """
     places = {file: Path(os.path.abspath(file)) for file in files}  # noqa: PTH100 (keeps links)
-    folders = [os.path.abspath(it) for it in given if Path(it).is_dir()]  # noqa: PTH100
-    root = os.path.commonpath([*folders, *(it.parent for it in places.values())])
-    whole = {file: str(place.relative_to(root)) for file, place in places.items()}
-    bare = {
-        name: name[: -len(suffix_of(name))] if Path(name).suffix else name
-        for name in whole.values()
-    }
-    counts = Counter(it.casefold() for it in bare.values())
-    return {
-        file: Path(name if counts[bare[name].casefold()] > 1 else bare[name])
-        for file, name in whole.items()
-    }
+    folders = {Path(os.path.abspath(it)) for it in given if Path(it).is_dir()}  # noqa: PTH100
+    root = os.path.commonpath([it.parent for it in places.values()])
+
+    def names(place: Path) -> list[str]:
+        near = place.relative_to(next((it for it in place.parents if it in folders), place.parent))
+        far, suffix = place.relative_to(root), len(suffix_of(place)) if place.suffix else 0
+        return [*(str(it)[: -suffix or None] for it in (near, far)), str(far)]
+
+    choices = {place: names(place) for place in places.values()}
+    counts = [Counter(map(str.casefold, it)) for it in zip(*choices.values(), strict=True)]
+
+    def chosen(place: Path) -> str:
+        free = (it for it, n in zip(choices[place], counts, strict=True) if n[it.casefold()] == 1)
+        return next(free, choices[place][-1])
+
+    return {file: Path(chosen(place)) for file, place in places.items()}
