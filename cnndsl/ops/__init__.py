@@ -1,6 +1,7 @@
 """The coarse ops that layers are written in, and the Programs that they form."""
 
 from cnndsl.ops.activation import (
+    ActivationGradient,
     Elu,
     Gelu,
     HardSigmoid,
@@ -122,6 +123,7 @@ __all__ = [
     "ERF_SCALE",
     "FLOAT32",
     "PRODUCTS",
+    "ActivationGradient",
     "AdaptiveAvgPool",
     "Array",
     "Attention",

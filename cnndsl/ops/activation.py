@@ -43,7 +43,24 @@ class Elu(Composite):
 
 
 @dataclass(frozen=True)
-class Gelu(Composite):
+class ActivationGradient(Composite):
+    """Kept whole, for a backend that can share the work between a function and its slope."""
+
+    forward: Composite
+
+    def expand(self, x: Tensor, grad: Tensor) -> Tensor:
+        (result,) = Composite.gradient(self.forward, self.forward(x), grad)
+        assert result is not None
+        return result
+
+
+class _Smooth(Composite):
+    def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
+        return [ActivationGradient(self)(*out.inputs, grad)]
+
+
+@dataclass(frozen=True)
+class Gelu(_Smooth):
     approximate: bool = False
 
     def expand(self, x: Tensor) -> Tensor:
@@ -53,7 +70,7 @@ class Gelu(Composite):
 
 
 @dataclass(frozen=True)
-class Silu(Composite):
+class Silu(_Smooth):
     def expand(self, x: Tensor) -> Tensor:
         return x * sigmoid(x)
 

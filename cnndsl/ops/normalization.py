@@ -54,8 +54,9 @@ class BatchNormTraining(Composite):
             reshape(reduction.sum(each, _all_but_channels(x)), weight.shape)
             for each in (grad, grad * (x - center))
         )
-        slope = moment / (values * (variance + self.eps))
-        grad_x = (grad - total / values - (x - center) * slope) * (weight / spread)
+        scale = weight / spread
+        slope, shift = (each * scale / -values for each in (moment / (variance + self.eps), total))
+        grad_x = grad * scale + ((x - center) * slope + shift)
         return grad_x, moment / spread, total
 
 

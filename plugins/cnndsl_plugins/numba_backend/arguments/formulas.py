@@ -9,8 +9,8 @@ from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, Rout
 ACTIVATIONS = ("sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "leaky_relu")
 FUNCTIONS = (
     *("copy", "add", "subtract", "multiply", "divide", "multiply_add", "maximum", "minimum"),
-    *("clip", "where", "absolute", "sqrt", "exp", "log", "erf"),
-    *ACTIVATIONS,
+    *("clip", "where", "within", "absolute", "sqrt", "exp", "log", "erf"),
+    *(*ACTIVATIONS, "silu_gradient", "gelu_gradient"),
 )
 
 
@@ -42,7 +42,7 @@ class Operand:
 @dataclass(kw_only=True)
 class Instruction:
     action: int
-    operands: Records  # the target, then three sources
+    operands: Records  # the target, three sources, and memory to fetch for the next block
     once: int = 0  # the result is the same for every block
     convert: Routine = None
     x_factor: float = 1  # of the narrow operand; see `Storage.fields`

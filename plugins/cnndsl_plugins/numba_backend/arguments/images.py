@@ -213,13 +213,13 @@ class Windows(Sweep):
     row_shares: Address = 0
     column_shares: Address = 0
     result: Address = 0
+    x_width: int = 0
     tiles_exactly: int = 0  # every pixel lies in one window
     parts: int = 1  # of each image, which tasks can write side by side
     part_table: Address = 0  # for each: the range of its offsets, and of the windows over them
 
 
 WINDOW_PIXELS = 7  # side by side in registers; it divides the sides of most feature maps
-STRETCH = 256  # pixels of a line that a depthwise gradient sums at a time
 # The sides and strides of the square windows that have kernels of their own.
 SLIDES = {
     "depthwise": ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)),
@@ -263,12 +263,14 @@ class Copy:
 
 @dataclass(kw_only=True)
 class Gather:
-    """target[i] = source[table[i]], summed over `parts`."""
+    """target[i] = source[table[i]], summed over `parts`. See `lowering/gathering.py` for strips."""
 
     source: Address
     source_image: int
     table: Address
-    places: Address  # where in the target each vector of the table goes
+    starts: Address
+    places: Address
+    strips: int
     target: Address
     length: int
     batched: int

@@ -1,4 +1,4 @@
-"""Runs any chain of elementwise ops, and a reduction after it, in one pass over memory.
+"""Runs any chain of elementwise ops, and reductions of them, in one pass over memory.
 
 It interprets: each instruction runs over a block that is small enough to stay in the nearest
 cache, and long enough to hide the cost of choosing it. So no network needs new machine code.
@@ -40,6 +40,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     list_of,
     load,
     maximum,
+    prefetch,
     read,
     share,
     splat,
@@ -62,9 +63,9 @@ def _apply(instruction: Instruction, scratch: int, row: int, column: int, count:
     first = instruction.operands
     operands: list[Any] = [
         Fields(Operand, operand_at(first + i * layout(Operand).itemsize // 4, 0).raw)  # type: ignore[attr-defined]
-        for i in range(4)
+        for i in range(5)
     ]
-    target, *sources = [
+    target, *sources, ahead = [
         (Pointer(_start(each, scratch, row, column)), each.step) for each in operands
     ]
     action = instruction.action
@@ -72,6 +73,7 @@ def _apply(instruction: Instruction, scratch: int, row: int, column: int, count:
         function = VECTOR_FUNCTIONS[name]
         with when(action == code):
             for i in loop(count):
+                prefetch(ahead[0] + i * ahead[1], level=2)
                 needed = sources[: len(signature(function).parameters)]
                 store(
                     target[0] + i * LANES, function(*(load(at + i * step) for at, step in needed))
@@ -179,16 +181,17 @@ def formula(p: Formula, task: int, tasks: int, images: int, scratch: int) -> Non
     segments = images if p.per_image else 1
     segment_rows = p.pixels * images if p.batched and not p.per_image else p.pixels
     groups = segments * p.groups
-    last = instruction_at(p.instructions, p.length - 1)
     fresh = True
     for group in range(share(groups, task, tasks), share(groups, task + 1, tasks)):
         start = group // p.groups * segment_rows
         first = start + share(segment_rows, group % p.groups, p.groups)
         end = start + share(segment_rows, group % p.groups + 1, p.groups)
-        if last.action == REDUCE_COLUMNS:
-            totals = _start(operand_at(last.operands, 0), scratch, group, 0)
-            for i in range(all_vectors):
-                store(totals + i * LANES, splat(-inf if p.largest else 0.0))
+        for index in range(p.length):
+            instruction = instruction_at(p.instructions, index)
+            if instruction.action == REDUCE_COLUMNS:
+                totals = _start(operand_at(instruction.operands, 0), scratch, group, 0)
+                for i in range(all_vectors):
+                    store(totals + i * LANES, splat(-inf if p.largest else 0.0))
 
         row, vector = first, 0
         while row < end:

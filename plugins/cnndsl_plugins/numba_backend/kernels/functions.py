@@ -68,9 +68,21 @@ def _tanh(x: Vector) -> Vector:
     return choose(_built_in("fabs", x) < 0.3, near_zero, 1 - 2 / (_exp(x + x) + 1))
 
 
-def _erf(x: Vector) -> Vector:
-    t = 1 / multiply_add(_built_in("fabs", x), ERF_SCALE, 1)
-    return _built_in("copysign", 1 - _polynomial(t, ERF_POLYNOMIAL) * t * _exp(x * x * -1), x)
+def _normal(x: Vector) -> tuple[Vector, Vector]:
+    """The normal distribution's probability below x, and exp(-x²/2)."""
+    t, bell = 1 / multiply_add(_built_in("fabs", x), ERF_SCALE * 0.5**0.5, 1), _exp(x * x * -0.5)
+    tail = _polynomial(t, [each / 2 for each in ERF_POLYNOMIAL]) * (t * bell)
+    return choose(x > 0, 1 - tail, tail), bell
+
+
+def _gelu_gradient(x: Vector, grad: Vector) -> Vector:
+    below, bell = _normal(x)
+    return grad * multiply_add(x * (2 * pi) ** -0.5, bell, below)
+
+
+def _silu_gradient(x: Vector, grad: Vector) -> Vector:
+    gate = _sigmoid(x)
+    return grad * gate * multiply_add(x, 1 - gate, 1)
 
 
 VECTOR_FUNCTIONS: dict[str, Callable[..., Vector]] = {
@@ -84,6 +96,7 @@ VECTOR_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "minimum": lambda a, b: choose(is_nan(a) | (a < b), a, b),
     "clip": clip,
     "where": lambda test, a, b: choose(test > 0, a, b),
+    "within": lambda test, high, value: choose((test > 0) & (test < high), value, 0),
     "absolute": lambda x: _built_in("fabs", x),
     "sqrt": lambda x: _built_in("sqrt", x),
     "exp": _exp,
@@ -91,9 +104,11 @@ VECTOR_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "tanh": _tanh,
     "sigmoid": _sigmoid,
     "silu": lambda x: x / (_exp(x * -1) + 1),
-    "gelu": lambda x: x * multiply_add(_erf(x * 0.5**0.5), 0.5, 0.5),
+    "gelu": lambda x: x * _normal(x)[0],
     "gelu_tanh": lambda x: x / (_exp(x * multiply_add(x * x, -0.044715 * STEEP, -STEEP)) + 1),
     "hardswish": lambda x: x * clip(multiply_add(x, 1 / 6, 0.5), 0, 1),
     "leaky_relu": lambda x, slope: choose(x > 0, x, x * slope),
-    "erf": _erf,
+    "erf": lambda x: multiply_add(_normal(x * 2**0.5)[0], 2, -1),
+    "silu_gradient": _silu_gradient,
+    "gelu_gradient": _gelu_gradient,
 }

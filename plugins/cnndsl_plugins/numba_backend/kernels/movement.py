@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from cnndsl_plugins.numba_backend.arguments.images import Copy, Gather
+from cnndsl_plugins.numba_backend.arguments.images import Copy
 from cnndsl_plugins.numba_backend.arguments.precisions import PRECISIONS, Precision
-from cnndsl_plugins.numba_backend.kernels.elements import Format, each_format
+from cnndsl_plugins.numba_backend.kernels.elements import each_format
 from cnndsl_plugins.numba_backend.kernels.tracing import Vector, kernel, loop, traced, when
 from cnndsl_plugins.numba_backend.kernels.vector import (
     Pointer,
     ceil_divide,
     entry,
     load,
-    load_each,
     load_some,
     multiply_add,
     share,
@@ -102,35 +101,5 @@ def copy_pixels(p: Copy, task: int, tasks: int, images: int, _scratch: int) -> N
             )
 
 
-def _define_gather(precision: Precision) -> None:
-    @traced
-    def put(address: int, count: int, value: Vector) -> None:
-        target: Any = Pointer(address, Format(precision.stored))
-        with when(count >= LANES):
-            store(target, value)
-        with when(count < LANES):
-            store_some(target, count, value)
-
-    def gather(p: Gather, task: int, tasks: int, images: int, _scratch: int) -> None:
-        vectors, length = ceil_divide(p.length, LANES), p.length
-        count = vectors * images if p.batched else vectors
-        start, end = share(count, task, tasks), share(count, task + 1, tasks)
-        table, places, parts = p.table, p.places, p.parts
-        for image in range(start // vectors, ceil_divide(end, vectors)):
-            source, target = p.source + image * p.source_image, p.target + image * length
-            for i in range(max(start - image * vectors, 0), min(end - image * vectors, vectors)):
-                total = load_each(source, table + i * LANES)
-                for part in range(1, parts):
-                    total = multiply_add(
-                        load_each(source + part * p.part_step, table + i * LANES), splat(1), total
-                    )
-                place = entry(places + i)
-                put(target + place, length - place, total)
-
-    kernel(gather, precision.kernel("gather"))
-
-
 for _each in PRECISIONS.values():
     _define_copy(_each)
-    if not _each.stored.is_integer:  # for filters that change
-        _define_gather(_each)

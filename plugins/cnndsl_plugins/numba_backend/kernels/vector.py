@@ -17,6 +17,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     INTEGERS,
     VECTOR,
     Value,
+    Variable,
     Vector,
     as_int,
     builder,
@@ -25,6 +26,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     loop,
     raw,
     traced,
+    when,
 )
 from cnndsl_plugins.numba_backend.machine import LANES, LINE
 
@@ -139,8 +141,17 @@ def load_each(address: int, table: int) -> Vector:
     places.type = ir.VectorType(
         places.type, LANES
     )  # llvmlite does not know that this gives a vector
-    arguments = (places, INT32(4), (offsets >= 0).raw, raw(0, VECTOR))
-    return llvm_call(f"llvm.masked.gather.v{LANES}f32.v{LANES}p0", VECTOR, *arguments)
+    options, first = (INT32(4), (offsets >= 0).raw, raw(0, VECTOR)), entry(table)
+    in_line = Value(ir.Constant(INTEGERS, list(range(LANES)))) + as_lane(first)
+    is_apart = (offsets >= 0) & (offsets != in_line)
+    apart, values = Value(builder().bitcast(is_apart.raw, ir.IntType(LANES))), Variable(0)
+    with when(apart == 0):  # a plain load is many times quicker
+        start = pointer(address + first, VECTOR)
+        values.value = llvm_call(f"llvm.masked.load.v{LANES}f32.p0", VECTOR, start, *options)
+    with when(apart != 0):
+        name = f"llvm.masked.gather.v{LANES}f32.v{LANES}p0"
+        values.value = llvm_call(name, VECTOR, places, *options)
+    return values.value
 
 
 def prefetch(address: Any, level: int = 1) -> None:

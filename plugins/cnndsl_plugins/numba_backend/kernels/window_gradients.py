@@ -1,11 +1,17 @@
 """The gradients of max pooling and of depthwise filters."""
 
+from functools import reduce
 from math import inf
+from operator import add, mul
 
-from cnndsl_plugins.numba_backend.arguments.images import STRETCH, Windows
+from cnndsl_plugins.numba_backend.arguments.images import (
+    SEGMENTS,
+    WINDOW_PIXELS,
+    Windows,
+    window_kernel,
+)
 from cnndsl_plugins.numba_backend.kernels.elements import is_nan
 from cnndsl_plugins.numba_backend.kernels.tracing import (
-    Variable,
     Vector,
     choose,
     inlined,
@@ -15,19 +21,17 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     when,
 )
 from cnndsl_plugins.numba_backend.kernels.vector import (
+    Pointer,
     ceil_divide,
     entry,
     if_equal,
     load,
     maximum,
-    multiply_add,
     share,
     splat,
     store,
 )
 from cnndsl_plugins.numba_backend.machine import LANES
-
-TAPS_AT_ONCE = 4  # a multiply-add takes as many cycles
 
 
 @traced
@@ -85,11 +89,12 @@ def max_pool_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: 
 
 @kernel
 def unpool(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
-    """The gradient of a 2x2 pool whose argmax were noted."""
+    """The gradient of a 2x2 pool whose argmax were noted. An odd last row or column gets zeros."""
     width, lines = p.vectors * LANES, images * p.down
     for line in range(share(lines, task, tasks), share(lines, task + 1, tasks)):
+        image, row = line // p.down, line % p.down
         for down in range(2):
-            out = p.result + (2 * line + down) * 2 * p.across * width
+            out = p.result + (image * p.x_pixels + (2 * row + down) * p.x_width) * width
             for pixel in range(line * p.across, (line + 1) * p.across):
                 grads, argmax = p.y + pixel * p.y_stride, p.argmax + pixel * width
                 for channel in range(0, width, LANES):
@@ -97,46 +102,60 @@ def unpool(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> Non
                     store(out + channel, if_equal(winner, 2 * down, grad))
                     store(out + width + channel, if_equal(winner, 2 * down + 1, grad))
                 out += 2 * width
+            pixels = p.x_width % 2
+            if down and row + 1 == p.down:
+                pixels += p.x_pixels - 2 * p.down * p.x_width
+            for at in range(out, out + pixels * width, LANES):
+                store(at, splat(0))
 
 
-@traced
-def _sum_taps(p: Windows, x: int, grads: int, first: int, first_tap: int, sums: int) -> None:
-    """Add one stretch's products for a few taps of a row, and one vector of channels."""
-    columns, count, y_stride, zeros = p.columns, p.column_taps, p.y_stride, p.zeros
-    taps = [choose(first_tap + i < count, first_tap + i, first_tap) for i in range(TAPS_AT_ONCE)]
-    totals = [Variable(0) for _ in taps]
-    for step in loop(choose(p.across - first < STRETCH, p.across - first, STRETCH)):
-        grad = load(grads + (first + step) * y_stride)
-        for tap, total in zip(taps, totals, strict=True):
-            column = entry(columns + (first + step) * count + tap)
-            value = load(choose(column < 0, zeros, x + column))
-            total.value = multiply_add(value, grad, total.value)
-    for i, total in enumerate(totals):
-        with when(first_tap + i < count):
-            at = sums + (first_tap + i) * p.vectors * LANES
-            store(at, load(at) + total.value)
+def _define_depthwise(taps: int, stride: int) -> None:
+    """It reads the same pieces of lines as the depthwise filter does, `taps` at a time."""
+    span = (WINDOW_PIXELS - 1) * stride + taps
+
+    @traced
+    def piece_of_line(p: Windows, line: int, piece: int, sums: int) -> None:
+        image, width, zeros, first = (
+            line // p.down,
+            p.vectors * LANES,
+            p.zeros,
+            piece * WINDOW_PIXELS,
+        )
+        x, rows = (
+            p.x + image * p.x_pixels * p.x_stride,
+            p.rows + (line - image * p.down) * p.row_taps,
+        )
+        y = p.y + (line * p.across + first) * p.y_stride
+        outputs = [
+            Pointer(choose(first + i < p.across, y + i * p.y_stride, zeros))
+            for i in range(WINDOW_PIXELS)
+        ]
+        row_taps, column_taps, groups = p.row_taps, p.column_taps, p.column_taps // taps
+        for group in loop(groups):
+            columns = [entry(p.columns + (piece * groups + group) * span + i) for i in range(span)]
+            sources = [Pointer(choose(column < 0, zeros, x + column)) for column in columns]
+            for vector in loop(p.vectors):
+                channel = vector * LANES
+                grads = [load(output + channel) for output in outputs]
+                for i in loop(row_taps):
+                    with when((row := entry(rows + i)) >= 0):
+                        values = [load(source + (row + channel)) for source in sources]
+                        for j in range(taps):
+                            at = sums + (i * column_taps + group * taps + j) * width + channel
+                            store(at, load(at) + reduce(add, map(mul, values[j::stride], grads)))
+
+    def sweep(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
+        """Each task sums its pieces into its own (row tap, column tap, channel) part."""
+        vectors = p.row_taps * p.column_taps * p.vectors
+        sums, pieces = p.result + task * vectors * LANES, ceil_divide(p.across, WINDOW_PIXELS)
+        for vector in range(vectors):
+            store(sums + vector * LANES, splat(0))
+        count = images * p.down * pieces
+        for piece in range(share(count, task, tasks), share(count, task + 1, tasks)):
+            piece_of_line(p, piece // pieces, piece % pieces, sums)
+
+    kernel(sweep, window_kernel("depthwise_gradient", taps, stride))
 
 
-@kernel
-def depthwise_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
-    """Each task sums its stretches of lines into its own (row tap, column tap, channel) part."""
-    width = p.vectors * LANES
-    taps = p.row_taps * p.column_taps
-    part = p.result + task * taps * width
-    for vector in range(taps * p.vectors):
-        store(part + vector * LANES, splat(0))
-    per_line = ceil_divide(p.across, STRETCH)
-    stretches = images * p.down * per_line
-    for stretch in range(share(stretches, task, tasks), share(stretches, task + 1, tasks)):
-        line, first = stretch // per_line, stretch % per_line * STRETCH
-        image = line // p.down
-        for channel in range(0, width, LANES):
-            grads = p.y + line * p.across * p.y_stride + channel
-            for i in range(p.row_taps):
-                row = entry(p.rows + (line - image * p.down) * p.row_taps + i)
-                if row < 0:
-                    continue
-                x = p.x + image * p.x_pixels * p.x_stride + row + channel
-                sums = part + i * p.column_taps * width + channel
-                for tap in range(0, p.column_taps, TAPS_AT_ONCE):
-                    _sum_taps(p, x, grads, first, tap, sums)
+for _slide in ((1, 1), *SEGMENTS):
+    _define_depthwise(*_slide)

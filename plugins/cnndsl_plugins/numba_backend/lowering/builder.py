@@ -14,10 +14,11 @@ from cnndsl_plugins.numba_backend.lowering.addresses import packed
 from cnndsl_plugins.numba_backend.lowering.arena import Buffers
 from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool, encoded
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
+from cnndsl_plugins.numba_backend.lowering.gathering import in_strips
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View, is_thin
 from cnndsl_plugins.numba_backend.lowering.placement import Placement
 from cnndsl_plugins.numba_backend.lowering.steps import Steps
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, whole_vectors
+from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
 from cnndsl_plugins.numba_backend.plan import Fallback
 
@@ -159,28 +160,22 @@ class Builder:
         storage: Storage = WIDE,
     ) -> None:
         """target[i] = source[table[i]]: for each image, if there is a `source_image`."""
-        vectors = np.pad(table.ravel(), (0, -table.size % LANES), constant_values=-1).reshape(
-            -1, LANES
-        )
-        # In the order of the source, so that each of its cache lines is used up while it is near.
-        order = (
-            np.argsort(vectors.max(axis=1), kind="stable")
-            if table.size > CORE_CACHE // 16
-            else np.arange(len(vectors))
-        )
+        strips = in_strips(table)
         arguments = Gather(
             source=source,
             source_image=source_image or 0,
-            table=self.constants.table(vectors[order]),
-            places=self.constants.table(order * LANES),
+            table=self.constants.table(strips.table),
+            starts=self.constants.table(strips.starts),
+            places=self.constants.table(strips.places),
+            strips=len(strips.table),
             target=target,
             length=table.size,
             batched=source_image is not None,
             parts=parts,
             part_step=part_step,
         )
-        count = len(vectors) * (1 if source_image is None else self.capacity)
-        tasks = self.tasks(count * LANES * parts, count)
+        images = 1 if source_image is None else self.capacity
+        tasks = self.tasks(images * table.size * parts / 2, images * arguments.strips)
         self.add(storage.kernels.kernel("gather"), arguments, tasks, "gather")
 
     def copy(self, origin: View | InputBinding, target: View, **frame: int) -> None:

@@ -10,7 +10,8 @@ from cnndsl_plugins.numba_backend.arguments.precisions import Storage
 
 @dataclass(frozen=True)
 class Facts:
-    order: Sequence[Tensor] = ()  # the tensors that need steps, as they should run
+    # The tensors that need steps, as they should run, each with all that its formula makes.
+    order: Mapping[Tensor, Sequence[Tensor]] = field(default_factory=dict)
     edges: Mapping[Tensor, Sequence[Tensor]] = field(default_factory=dict)
     standardized: Mapping[Tensor, Affine] = field(default_factory=dict)  # as an input is copied in
     inlined: Set[Tensor] = frozenset()  # computed by the formula that reads them

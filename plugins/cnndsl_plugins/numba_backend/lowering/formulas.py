@@ -1,8 +1,9 @@
 """Plans chains of elementwise ops as instructions for one kernel."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -23,17 +24,19 @@ from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
 from cnndsl_plugins.numba_backend.machine import LANES, vectors_in
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
+    WHOLE_GRADIENTS,
     ImageCount,
     Repeated,
     Stored,
     activation_name,
     is_float32,
+    within,
 )
 
-REGISTER = 1024  # floats; several fit the nearest cache
+REGISTER = 768  # floats; a dozen fit the nearest cache
 
 
-_NAMES: dict[ops.Op, str] = {multiply_add: "multiply_add"}
+_NAMES: dict[ops.Op, str] = {multiply_add: "multiply_add", within: "within", **WHOLE_GRADIENTS}
 _NAMES |= {each: each.function for each in vars(ops).values() if isinstance(each, ops.Elementwise)}
 
 
@@ -68,7 +71,7 @@ class Assembler:
         self.free: list[Operand] = []
 
     def emit(self, action: int, *operands: Operand, once: bool = False) -> Operand:
-        padded = [*operands, *[Operand()] * (4 - len(operands))]
+        padded = [*operands, *[Operand()] * (4 - len(operands)), Operand(local=1)]
         self.instructions.append(Instruction(action=action, operands=padded, once=once))
         return operands[0]
 
@@ -146,22 +149,23 @@ class Assembler:
         )
         return self.read(spread if spread.batched else replace(spread, stride=space.stride))
 
-    def compute(self, result: Tensor, into: Operand | None = None) -> Operand:
-        """Emit the code for `result`. With `into`, it is computed even if it is not inlined."""
-        outside = _Outside(self.builder.facts.inlined, result if into else None)
-        order = ops.in_order([result], stop=outside)
-        consumers = Counter(
+    def compute(self, *wanted: Tensor, written: Sequence[Tensor] = ()) -> list[Operand]:
+        """Emit the code for the `wanted` operands, and for the maps that are `written` out."""
+        results = [*written, *wanted]
+        outside = _Outside(self.builder.facts.inlined, written)
+        order = ops.in_order(results, stop=outside)
+        consumers = Counter(wanted) + Counter(
             each for tensor in order if tensor not in outside for each in tensor.inputs
         )
         operands: dict[Tensor, Operand] = {}
         for tensor in order:
             if tensor in outside:
-                operands[tensor] = self.operand(tensor, result.shape)
+                operands[tensor] = self.operand(tensor, results[0].shape)
                 continue
             op, sources = tensor.op, [operands[each] for each in tensor.inputs]
             for each in tensor.inputs:
                 consumers[each] -= 1
-                if not consumers[each] and each not in outside:
+                if not consumers[each] and each not in outside and operands[each].local:
                     self.free.append(operands[each])
             if isinstance(op, ops.Clip):
                 sources += [self.number(op.low), self.number(op.high)]
@@ -169,10 +173,23 @@ class Assembler:
                 sources.append(self.number(op.slope))
             action = _action_for(op)
             assert action is not None
-            operands[tensor] = self.emit(
-                action, into if into and tensor is result else self.register(), *sources
-            )
-        return operands[result]
+            out = as_rows(self.builder.output(tensor)) if tensor in written else None
+            target = self.in_memory(out) if out and self.is_contiguous(out) else self.register()
+            operands[tensor] = self.emit(action, target, *sources)
+            if out and target.local:
+                self.emit(Action.STORE, self.in_memory(out), target)
+        return [operands[each] for each in wanted]
+
+    def _fetch_ahead(self) -> None:
+        """Instructions share out the fetching of the next block, so that memory is never idle."""
+        working = [each for each in self.instructions if each.action < Action.LOAD]
+        operands = (operand for each in working for operand in each.operands)
+        streams = list({each.address: each for each in operands if each.stride}.values())
+        shares = min(max(len(working) // max(len(streams), 1), 1), LANES)
+        block = self.block_rows * self.block_vectors * LANES
+        for each, (part, stream) in zip(working, product(range(shares), streams), strict=False):
+            start = block + block * part // shares
+            each.operands[-1] = replace(stream, register=start, step=-(-LANES // shares))
 
     def cycles(self) -> float:
         return self.rows * self.vectors * (4 + 2 * len(self.instructions))
@@ -181,6 +198,7 @@ class Assembler:
         self, title: str, groups: int = 0, per_image: bool = False, largest: bool = False
     ) -> None:
         """Without `groups`, the rows are shared out as suits the threads."""
+        self._fetch_ahead()
         most = groups * (self.builder.capacity if per_image else 1) or self.rows
         tasks = self.builder.tasks(self.cycles(), most)
         arguments = Formula(
@@ -201,22 +219,27 @@ class Assembler:
 class _Outside:
     """The tensors that a formula reads from memory."""
 
-    def __init__(self, inlined: Container[Tensor], result: Tensor | None) -> None:
-        self.inlined, self.result = inlined, result
+    def __init__(self, inlined: Container[Tensor], written: Container[Tensor]) -> None:
+        self.inlined, self.written = inlined, written
 
     def __contains__(self, tensor: object) -> bool:
-        return tensor is not self.result and tensor not in self.inlined
+        return tensor not in self.written and tensor not in self.inlined
 
 
-def lower_map(builder: Builder, tensor: Tensor, op: ops.Op) -> None:
-    out = builder.output(tensor)
-    if not out.batched:  # as a column of vectors, which threads can share
-        out = View(out.address, vectors_in(out.channels), LANES, LANES, batched=False)
-    code = Assembler(builder, out)
-    if code.is_contiguous(out):
-        code.compute(tensor, into=code.in_memory(out))
-    else:
-        code.emit(Action.STORE, code.in_memory(out), code.compute(tensor, into=code.register()))
+def operands_of(tensor: Tensor, inlined: Container[Tensor]) -> list[Tensor]:
+    outside = _Outside(inlined, ())
+    return [each for each in ops.in_order(tensor.inputs, stop=outside) if each in outside]
+
+
+def as_rows(view: View) -> View:
+    """A tensor with no batch is seen as a column of vectors, which threads can share."""
+    rows = View(view.address, vectors_in(view.channels), LANES, LANES, batched=False)
+    return view if view.batched else rows
+
+
+def lower_maps(builder: Builder, *tensors: Tensor) -> None:
+    code = Assembler(builder, as_rows(builder.output(tensors[0])))
+    code.compute(written=tensors)
     code.finish("elementwise")
 
 
@@ -227,5 +250,5 @@ def lower_stored(builder: Builder, tensor: Tensor, op: Stored) -> None:
         return builder.placement.bind(tensor, replace(binding, storage=op.storage))
     out = builder.output(tensor, narrow=True)
     code = Assembler(builder, out)
-    code.convert("narrow", out, code.in_memory(out), code.compute(x))
+    code.convert("narrow", out, code.in_memory(out), *code.compute(x))
     return code.finish("elementwise")

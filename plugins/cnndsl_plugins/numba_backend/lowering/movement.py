@@ -31,8 +31,12 @@ def lower_moved(builder: Builder, tensor: Tensor, op: Moved) -> None:
     source, wanted = builder.found(x), View.of(tensor.shape)
     offsets = op.evaluate(source.offsets(x.shape) + 1) - 1
     first = int(offsets.flat[0])
-    alias = source.channels_from(first, wanted.channels)
-    fits = wanted.pixels == source.pixels and 0 <= first <= source.channels - wanted.channels
+    # The same memory, seen as fewer channels, or as more or fewer pixels.
+    stride, rest = divmod(source.pixels * source.stride, wanted.pixels)
+    alias = replace(
+        source.channels_from(first, wanted.channels), pixels=wanted.pixels, stride=stride
+    )
+    fits = not rest and 0 <= first <= stride - wanted.channels
     # A slice of a weight is copied, since an update could overwrite it in place while it is read.
     if (
         fits

@@ -15,6 +15,7 @@ from cnndsl_plugins.numba_backend.lowering.formulas import is_map
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View
 from cnndsl_plugins.numba_backend.lowering.linking import link
 from cnndsl_plugins.numba_backend.lowering.matmul import only_feeds_products
+from cnndsl_plugins.numba_backend.lowering.reductions import lower_together
 from cnndsl_plugins.numba_backend.lowering.rules import lower_op
 from cnndsl_plugins.numba_backend.lowering.sliding.row_fusion import find_chains, lower_chain
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved, Unpooled
@@ -60,13 +61,15 @@ def _place_what_is_given(
 
 def _lower_ops(builder: Builder, program: Program) -> None:
     chains = {tensor: chain for chain in find_chains(program, builder) for tensor in chain.tensors}
-    for tensor in builder.facts.order:
+    for tensor, group in builder.facts.order.items():
         chain = chains.get(tensor)
-        covered = chain.tensors if chain else [tensor]
+        covered = chain.tensors if chain else group
         builder.steps.begin("\n".join(program.labels.get(each, "") for each in covered))
         if chain:
             if tensor is covered[-1]:
                 lower_chain(builder, chain, lower_op)
+        elif len(group) > 1:
+            lower_together(builder, *group)
         # Packing moves filters by itself, and a filter gradient can unpool by itself.
         elif (
             isinstance(tensor.op, Unpooled)

@@ -5,9 +5,9 @@ from math import prod
 
 from cnndsl import ops
 from cnndsl.ops import Tensor
-from cnndsl_plugins.numba_backend.arguments.formulas import FUNCTIONS, Action
+from cnndsl_plugins.numba_backend.arguments.formulas import FUNCTIONS, Action, Operand
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.lowering.formulas import Assembler
+from cnndsl_plugins.numba_backend.lowering.formulas import Assembler, lower_maps
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.machine import whole_vectors
 
@@ -37,18 +37,20 @@ def reach_of(tensor: Tensor) -> Reach | None:
     return Reach(not after.batched, over_pixels, channels < before.channels or not over_pixels)
 
 
-def lower_reduction(builder: Builder, tensor: Tensor, op: ops.Sum | ops.Max) -> None:
-    (x,), reach = tensor.inputs, reach_of(tensor)
+def lower_together(builder: Builder, *tensors: Tensor) -> None:
+    """Maps of one shape, and reductions of one kind from that shape, in one pass over memory."""
+    maps = [each for each in tensors if not reach_of(each)]
+    if not (reductions := [each for each in tensors if each not in maps]):
+        return lower_maps(builder, *maps)
+    reach, largest = reach_of(reductions[0]), isinstance(reductions[0].op, ops.Max)
     assert reach
-    largest, out = isinstance(op, ops.Max), builder.output(tensor)
-    code = Assembler(builder, View.of(x.shape))
-    source = code.compute(x)
-    if not source.step:  # one number, which the reductions need in a register
-        source = code.emit(FUNCTIONS.index("copy"), code.register(), source)
+    inputs, outs = [each.inputs[0] for each in reductions], list(map(builder.output, reductions))
+    code = Assembler(builder, View.of(inputs[0].shape))
+    sources = [_in_a_register(code, each) for each in code.compute(*inputs, written=maps)]
 
     if reach.pixels:
-        per_image, width = not reach.images, whole_vectors(x.channels)
-        segments = builder.capacity if per_image else 1
+        per_image, channels = not reach.images, code.space.channels
+        segments, width = builder.capacity if per_image else 1, whole_vectors(channels)
         groups = max(
             -(-builder.tasks(code.cycles(), code.rows) // segments),
             -(-code.rows // segments // LONGEST_SUM),
@@ -56,17 +58,22 @@ def lower_reduction(builder: Builder, tensor: Tensor, op: ops.Sum | ops.Max) -> 
         if builder.facts.rounds and per_image:
             groups = -(-code.space.pixels // EVEN_SUM)
         for count in (groups, 1) if groups > 1 else (1,):
-            totals = View(0, count, x.channels, width, per_image)
-            is_last = count == 1 and not reach.channels
-            totals = (
-                out
-                if is_last
-                else replace(totals, address=builder.buffer(segments * count * width))
-            )
-            code.emit(Action.REDUCE_COLUMNS, code.in_memory(totals), source)
+            totals = outs
+            if count > 1 or reach.channels:
+                buffers = (builder.buffer(segments * count * width) for _ in outs)
+                totals = [View(each, count, channels, width, per_image) for each in buffers]
+            for total, source in zip(totals, sources, strict=True):
+                code.emit(Action.REDUCE_COLUMNS, code.in_memory(total), source)
             code.finish("reduce", count, per_image, largest)
-            code = Assembler(builder, totals)
-            source = code.read(totals)
+            code = Assembler(builder, totals[0])
+            sources = list(map(code.read, totals))
     if reach.channels:
-        code.emit(Action.REDUCE_ROWS, replace(code.in_memory(out), moving=0), source)
+        for out, source in zip(outs, sources, strict=True):
+            code.emit(Action.REDUCE_ROWS, replace(code.in_memory(out), moving=0), source)
         code.finish("reduce", largest=largest)
+    return None
+
+
+def _in_a_register(code: Assembler, source: Operand) -> Operand:
+    """Reductions cannot read one number that stands for all."""
+    return source if source.step else code.emit(FUNCTIONS.index("copy"), code.register(), source)

@@ -10,9 +10,9 @@ from cnndsl_plugins.numba_backend.lowering import lookup, movement
 from cnndsl_plugins.numba_backend.lowering.attention import lower_attention, lower_softmax
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
-from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_map, lower_stored
+from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_stored
 from cnndsl_plugins.numba_backend.lowering.matmul import lower_matmul
-from cnndsl_plugins.numba_backend.lowering.reductions import lower_reduction, reach_of
+from cnndsl_plugins.numba_backend.lowering.reductions import lower_together, reach_of
 from cnndsl_plugins.numba_backend.lowering.sliding import windows
 from cnndsl_plugins.numba_backend.lowering.sliding.convolution import lower_convolution
 from cnndsl_plugins.numba_backend.lowering.sliding.filter_gradient import lower_filter_gradient
@@ -40,8 +40,11 @@ LOWERINGS = (
     Lowering(Stored, lower_stored),
     Lowering(Moved, movement.lower_moved),
     Lowering(Repeated, movement.lower_repeated, movement.repeats_whole_images),
-    Lowering(Op, lower_map, lambda tensor, _: is_map(tensor)),
-    Lowering((ops.Sum, ops.Max), lower_reduction, lambda tensor, _: reach_of(tensor)),
+    Lowering(
+        Op,
+        lambda builder, tensor, _: lower_together(builder, tensor),
+        lambda tensor, _: is_map(tensor) or reach_of(tensor),
+    ),
     Lowering(
         ops.EmbeddingGradient,
         lookup.lower_embedding_gradient,

@@ -10,6 +10,7 @@ from cnndsl.passes import Pattern, Rule, multiply_add
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
     OTHER_DTYPES_STAY,
     WHOLE_ACTIVATIONS,
+    WHOLE_GRADIENTS,
     Convolution,
     FilterGradient,
     ImageCount,
@@ -44,8 +45,16 @@ def _if_it_changes_nothing(tensor: Tensor) -> Tensor | None:
     return tensor.inputs[0] if tensor.shape == tensor.inputs[0].shape else None
 
 
-def _if_over_channels(tensor: Tensor) -> Tensor | None:
-    return tensor if tensor.dims and tensor.op == ops.Softmax((tensor.dims + 1,)) else None
+def _over_channels(tensor: Tensor) -> Tensor | None:
+    """The kernel takes the last axis, so any other one is moved there and back."""
+    assert isinstance(tensor.op, ops.Softmax)
+    (axis, *others), last = tensor.op.axes, tensor.dims + 1
+    if others or not (axis and tensor.dims):
+        return None
+    if axis == last:
+        return tensor
+    moved = ops.transpose(tensor.inputs[0], (*range(axis), *range(axis + 1, last + 1), axis))
+    return ops.transpose(ops.Softmax((last,))(moved), (*range(axis), last, *range(axis, last)))
 
 
 def _axis_by_axis(tensor: Tensor) -> Tensor | None:
@@ -166,9 +175,9 @@ def _before_unpooling(tensor: Tensor) -> Tensor | None:
 
 CANONICAL = (
     OTHER_DTYPES_STAY,
-    Rule((multiply_add, WHOLE_ACTIVATIONS), lambda tensor: tensor),
+    Rule((multiply_add, WHOLE_ACTIVATIONS, *WHOLE_GRADIENTS), lambda tensor: tensor),
     Rule((ops.Attention, ops.AttentionGradient), lambda tensor: tensor),
-    _on_batches(ops.Softmax, _if_over_channels),
+    _on_batches(ops.Softmax, _over_channels),
     Rule(ops.Composite, _spelled_out),
     Rule((ops.stop_gradient, ops.Sum, ops.Max), _if_it_changes_nothing),
     Rule(ops.Sum, partial_sum_as_product),

@@ -23,6 +23,16 @@ _ACTIVATION_NAMES: dict[Op, str] = {
 }
 # These are not spelled out: each is one instruction of a formula, or part of an epilogue.
 WHOLE_ACTIVATIONS: Pattern = (ops.LeakyRelu, *_ACTIVATION_NAMES)
+WHOLE_GRADIENTS: dict[Op, str] = {
+    ops.ActivationGradient(ops.Silu()): "silu_gradient",
+    ops.ActivationGradient(ops.Gelu()): "gelu_gradient",
+}
+# The gradient of a clip from 0 to `high`.
+within = ops.Elementwise(
+    "within",
+    lambda test, high, value: np.where((test > 0) & (test < high), value, 0),
+    lambda grad, out, test, high, value: (),
+)
 
 
 def activation_name(op: Op) -> str | None:

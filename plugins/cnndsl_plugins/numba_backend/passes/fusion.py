@@ -28,6 +28,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import (
     Stored,
     Unpooled,
     over_lines,
+    within,
 )
 
 MOST_MOVES = 32  # in one tensor; each tensor of a run holds a copy of them
@@ -37,7 +38,22 @@ EPILOGUE_POOLS: dict[int, list[Sides]] = {1: [(4,), (2,)], 2: [(2, 2)], 3: [(1, 
 
 def fuse(program: Program, fixed: FixedValues) -> Program:
     uses = Uses(_reads_of_values(program))
-    return rewrite(program, _Fusion(fixed, uses).rules, uses)
+    program = rewrite(program, _Fusion(fixed, uses).rules, uses)
+    return rewrite(program, [Rule(ops.where, _tested_before_the_clip)])
+
+
+def _tested_before_the_clip(tensor: Tensor) -> Tensor | None:
+    """A relu's gradient can test what the relu read, which batchnorm's gradient has at hand."""
+    test, passed, otherwise = tensor.inputs
+    if not isinstance(clip := test.op, ops.Clip) or clip.low or clip.high <= 0:
+        return None
+    if passed.op == ops.where:  # relu6 has a second test
+        bound, value, zero = passed.inputs
+        high = ops.constant(clip.high)
+        is_bound = bound.op == ops.subtract and bound.inputs[0].op == high.op
+        if is_bound and bound.inputs[1] is test and zero.op == otherwise.op == ops.constant(0).op:
+            return within(*test.inputs, high, value)
+    return ops.where(*test.inputs, passed, otherwise)
 
 
 def _reads_of_values(program: Program) -> Counter[Tensor]:
@@ -45,7 +61,7 @@ def _reads_of_values(program: Program) -> Counter[Tensor]:
     counts, pooled = program.consumer_counts(), set[Tensor]()
     pool, gradient = ops.MaxPool(HALVING), ops.MaxPoolGradient(HALVING)
     for tensor in program.tensors:
-        if tensor.op == pool and not any(size % 2 for size in tensor.inputs[0].size):
+        if tensor.op == pool:
             pooled.add(tensor.inputs[0])
         elif tensor.op == gradient and tensor.inputs[0] in pooled:
             counts[tensor.inputs[0]] -= 1

@@ -34,6 +34,7 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
         is_pooled = (
             isinstance(grad.op, Unpooled) and not tiling and len(builder.facts.consumers(grad)) == 1
         )
+        is_pooled = is_pooled and not any(side % 2 for side in size)
         grads = builder.view(grad.inputs[1]) if is_pooled else None
         epilogue = Epilogue()
         if grads and grads.stride == whole_vectors(grads.channels):

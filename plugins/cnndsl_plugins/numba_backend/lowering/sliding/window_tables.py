@@ -57,10 +57,10 @@ def in_pieces(
 ) -> tuple[str, Array, int]:
     """The kernel for these columns, the positions for each piece of a line, and a row's taps."""
     slide = window.columns
-    is_square = prod(window.size[:-1]) == slide.size and (slide.size, slide.stride) in SLIDES[name]
-    is_square &= may_be_square
+    is_square = may_be_square and prod(window.size[:-1]) == slide.size
+    is_square = is_square and (slide.size, slide.stride) in SLIDES[name]
     # A segment may reach past the window, which only a filter's zeros make harmless.
-    lengths = [taps for taps, stride in SEGMENTS if name == "depthwise" and stride == slide.stride]
+    lengths = [taps for taps, stride in SEGMENTS if name != "max_pool" and stride == slide.stride]
     if not is_regular or slide.dilation > 1 or not (is_square or (lengths and slide.size > 2)):
         return window_kernel(name), by_tap(columns), slide.size
     taps = slide.size if is_square else min(lengths, key=lambda n: -(-slide.size // n) * (n + 2))

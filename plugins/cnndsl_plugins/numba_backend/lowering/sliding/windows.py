@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, replace
 from functools import reduce
-from math import prod
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from cnndsl_plugins.numba_backend.arguments.images import (
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Precision, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.reductions import LONGEST_SUM
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import (
     filter_steps,
@@ -77,15 +77,19 @@ def lower_depthwise(builder: Builder, tensor: Tensor, op: Convolution) -> None:
 
 def lower_depthwise_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) -> None:
     x, grad = tensor.inputs
-    taps, width = prod(op.window.size), whole_vectors(x.channels)
-    arguments = _arguments(builder, x, builder.view(grad), sources_of(op.window, grad))
-    parts = _tasks(builder, arguments)
-    arguments.result = builder.buffer(parts * taps * width)
-    builder.add("depthwise_gradient", arguments, parts, "depthwise gradient", op.macs(tensor))
-    table = np.arange(x.channels)[:, None] + np.arange(taps) * width
-    builder.gather(
-        arguments.result, table, builder.output(tensor).address, parts=parts, part_step=taps * width
+    sources, width = sources_of(op.window, grad), whole_vectors(x.channels)
+    kernel, pieces, taps = in_pieces(
+        "depthwise_gradient", op.window, sources[-1], may_be_square=False
     )
+    arguments = _arguments(builder, x, builder.view(grad), sources, pieces)
+    arguments.column_taps, floats = taps, arguments.row_taps * taps * width
+    terms = builder.capacity * arguments.down * len(pieces)
+    parts = max(_tasks(builder, arguments), terms // LONGEST_SUM)
+    arguments.result = builder.buffer(parts * floats)
+    builder.add(kernel, arguments, parts, "depthwise gradient", op.macs(tensor))
+    sums = np.arange(floats).reshape(-1, taps, width)[:, : op.window.columns.size, : x.channels]
+    target = builder.output(tensor).address
+    builder.gather(arguments.result, sums.transpose(2, 0, 1), target, parts=parts, part_step=floats)
 
 
 def always_sees_a_pixel(tensor: Tensor, op: ops.MaxPool) -> bool:
@@ -129,6 +133,7 @@ def lower_unpooled(builder: Builder, tensor: Tensor) -> None:
     pooled, grad = tensor.inputs
     arguments = _arguments(builder, grad, builder.view(grad), sources_of(HALVING, grad))
     out = builder.placement.put(tensor, builder.temporary(tensor.shape))
+    arguments.x_pixels, arguments.x_width = out.pixels, tensor.width
     arguments.argmax, arguments.result = builder.placement.argmax(pooled), out.address
     builder.add("unpool", arguments, _tasks(builder, arguments))
 

@@ -1,0 +1,94 @@
+"""Decides what each formula computes, so that training makes few passes over memory.
+
+A map is inlined where computing it again costs less than storing it. Formulas that read the same
+large tensor, such as batchnorm's two sums or Adam's three updates, then share one pass.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Hashable, Mapping, Sequence
+
+from cnndsl import ops
+from cnndsl.ops import Program, Tensor
+from cnndsl.passes import multiply_add
+from cnndsl_plugins.numba_backend.lowering.formulas import is_map, operands_of
+from cnndsl_plugins.numba_backend.lowering.reductions import reach_of
+from cnndsl_plugins.numba_backend.passes.fused_ops import Stored, within
+
+CHEAP = (ops.add, ops.subtract, ops.multiply, multiply_add, ops.where, within)
+MOST_REDONE = 8  # instructions
+MOST_TOGETHER = 6  # results of one formula, whose registers must all fit the nearest cache
+
+
+def find_inlined(
+    tensors: Sequence[Tensor], consumers: Mapping[Tensor, Sequence[Tensor]]
+) -> frozenset[Tensor]:
+    """The elementwise results that never reach memory: each formula that reads one computes it."""
+    candidates = [
+        tensor
+        for tensor in filter(is_map, tensors)
+        if all(
+            (is_map(each) and each.shape == tensor.shape)
+            or isinstance(each.op, Stored)
+            or reach_of(each)
+            for each in consumers[tensor]
+        )
+    ]
+    # What a cheap map would take to redo: its instructions, and the large tensors that they read.
+    work: dict[Tensor, set[Tensor]] = {}
+    reads: dict[Tensor, set[Tensor]] = {}
+    for tensor in candidates:
+        large = [each for each in tensor.inputs if each.shape == tensor.shape]
+        instructions = {tensor}.union(*(work.get(each, ()) for each in large))
+        if tensor.op in CHEAP and len(instructions) <= MOST_REDONE:
+            work[tensor] = instructions
+            reads[tensor] = set().union(*(reads.get(each, {each}) for each in large))
+    formulas: dict[Tensor, set[Tensor]] = {}  # the results of the formulas that compute each
+    for tensor in reversed(candidates):
+        users = {user for each in consumers[tensor] for user in formulas.get(each, {each})}
+        # Storing it reads its operands once, writes it at the cost of two reads, and reads it back.
+        count = len(reads.get(tensor, ()))
+        if len(users) == 1 or (tensor in reads and len(users) * count <= count + 2 + len(users)):
+            formulas[tensor] = users
+    return frozenset(formulas)
+
+
+def find_groups(
+    program: Program, order: Sequence[Tensor], inlined: Container[Tensor]
+) -> dict[Tensor, list[Tensor]]:
+    """Each tensor that has a step, in order, with the later ones that its formula can make too."""
+    position = {tensor: index for index, tensor in enumerate(order)}
+    reads = {tensor: operands_of(tensor, inlined) for tensor in order if _space(tensor)}
+    readers = defaultdict(list)
+    for tensor, operands in reads.items():
+        for each in operands:
+            readers[each, _space(tensor)].append(tensor)
+    # An update may be written over its weight, which nothing after it may then read.
+    weights = {each.op.key: each for each in program.tensors if isinstance(each.op, ops.Weight)}
+    overwrites = {new: weights.get(name) for name, new in program.updates.items()}
+    waiting, groups = set(order), dict[Tensor, list[Tensor]]()
+
+    def can_join(tensor: Tensor, group: list[Tensor]) -> bool:
+        kinds = {(each.op, reach) for each in (*group, tensor) if (reach := reach_of(each))}
+        is_ready = all(
+            is_map(each) if each in group else each not in waiting for each in reads[tensor]
+        )
+        is_safe = not any(overwrites.get(each) in reads[tensor] for each in group)
+        return is_ready and is_safe and len(kinds) <= 1 and len(group) < MOST_TOGETHER
+
+    for first in filter(waiting.__contains__, order):
+        group, space = [first], _space(first)
+        for member in group if space else ():  # which grows as it goes
+            large = [each for each in (member, *reads[member]) if each.shape == space]
+            others = {other for each in large for other in readers[each, space] if other in waiting}
+            for other in sorted(others.difference(group), key=position.__getitem__):
+                group += [other] * can_join(other, group)
+        waiting.difference_update(group)
+        groups[first] = group
+    return groups
+
+
+def _space(tensor: Tensor) -> Hashable:
+    """The shape that its formula goes over, if it has one that others can share."""
+    if reach_of(tensor) and tensor.inputs[0].batched:
+        return tensor.inputs[0].shape
+    return tensor.shape if is_map(tensor) else None
