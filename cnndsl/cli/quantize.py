@@ -53,7 +53,6 @@ def command(
     data: Path,
     output: Path,
     overwrite: bool,
-    test: Path | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -66,9 +65,7 @@ def command(
         raise Error(f"{request.path} has no trained weights", advice)
     require_writable(output, overwrite=overwrite)  # and never over the float32 weights
     note_input(model.network)
-    small = model.quantize(
-        data, test=test or True, seed=request.seed, watcher=Progress(), **settings
-    )
+    small = model.quantize(data, seed=request.seed, watcher=Progress(), **settings)
     small.save(output)
     assert small.report
     if as_json:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cnndsl.data.dataset import Dataset
 from cnndsl.errors import DataError, Error
+from cnndsl.ops import Array
 from cnndsl.quantizing.calibration import Calibration
 from cnndsl.quantizing.probe import Probe
 from cnndsl.quantizing.report import Report, differences, layers_by_precision, sides
@@ -36,7 +37,7 @@ def quantize(
     x: Any,
     y: Any = None,
     *,
-    test: Any = True,
+    test: Any = None,
     samples: int = SAMPLES,
     tolerance: float = TOLERANCE,
     seed: int = 0,
@@ -50,8 +51,8 @@ def quantize(
 ) -> tuple[Weights, Report]:
     """Calibrate on `samples` of the data, and keep layers wide until the logit error is tolerable.
 
-    `test` is what to measure on, as in `fit`. By default it is the data's own test or validation
-    part, or else the samples that calibration left.
+    `test` is a path, an array or an (x, y) pair to measure on. By default it is the data's own
+    test or validation part, or else the samples that calibration left.
     """
     require_known(unknown, _NAMES)
     if not (isinstance(samples, Integral) and int(samples) >= 2):
@@ -66,7 +67,7 @@ def quantize(
     boxes = takes_boxes(wide.registry.tasks, network, metadata, task)
     how = (label, classes, cache_mb, ignore, metadata.outputs, boxes)
     reader = Reader(network, metadata.fitting, watcher, *how)
-    data = reader.read(x, y, "train")
+    data = _read(reader, x, y, "train")
     if len(data) < 2:
         raise DataError(f"{data.source} has one sample, and calibration needs at least 2")
     order = np.random.default_rng(checked_value("seed", seed)).permutation(len(data))
@@ -116,8 +117,23 @@ def _require_quantizable(probe: Probe) -> None:
         raise Error(f"{runner.weights.origin} is quantised already", "start from float32 weights")
 
 
-def _held_out(reader: Reader, data: Dataset, test: Any, others: Any) -> Dataset | None:
+def _read(reader: Reader, x: Any, y: Any, part: str) -> Dataset:
+    """A detector is calibrated on photos alone, so they need no boxes."""
+    try:
+        return reader.read(x, y, part)
+    except DataError as error:
+        if not reader.boxes:
+            raise
+        logging.getLogger("cnndsl").warning("no boxes are read: %s", error.message)
+        data = replace(reader, boxes=False).read(x, y, part)
+        return replace(data, targets=(None,) * len(data.targets), path=None)
+
+
+def _held_out(reader: Reader, data: Dataset, test: Any, others: Array) -> Dataset | None:
+    if test is not None:
+        x, y = test if isinstance(test, tuple) else (test, None)
+        return _read(reader, x, y, "test")
     for part in ("test", "validation"):
-        if (found := reader.held_out(test, data, part)) is not None:
+        if (found := reader.held_out(True, data, part)) is not None:
             return found
     return data.subset(np.sort(others)) if len(others) else None

@@ -1,5 +1,6 @@
 """Mixed precision: the parts that do the most harm for what they save are kept in float32."""
 
+from bisect import bisect_left
 from collections import Counter
 from functools import reduce
 from math import prod
@@ -32,12 +33,17 @@ def within_tolerance(calibration: Calibration, data: Dataset, tolerance: float) 
     harms, costs = _harms(calibration, data, error.variations), _costs(calibration)
     parts = sorted(harms, key=lambda each: -harms[each] / costs[each])
     left = np.cumsum([harms[each] for each in reversed(parts)])[::-1]  # once those before are wide
-    count = 0
+    too_few = count = 0
     while not error.share <= tolerance and count < len(parts):
         allowed = left[count] * (tolerance / error.share) ** 2
-        count = max(count + 1, int((left > allowed).sum()))
-        error = error_of(weights := calibration.weights(set(parts[:count])))
-    return weights
+        too_few, count = count, max(count + 1, int((left > allowed).sum()))
+        error = error_of(calibration.weights(parts[:count]))
+
+    def is_enough(count: int) -> bool:
+        return error_of(calibration.weights(parts[:count])).share <= tolerance
+
+    fewest = bisect_left(range(count), True, too_few + 1, key=is_enough)
+    return calibration.weights(parts[:fewest])
 
 
 def _harms(calibration: Calibration, data: Dataset, variations: Array) -> dict[Part, float]:

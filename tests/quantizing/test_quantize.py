@@ -238,3 +238,12 @@ def test_other_commands_take_quantised_weights_or_stop(cli, files, small, tmp_pa
     tuned = cli("train", *given, data, "--epochs", 1, "-o", tmp_path / "tuned.safetensors")
     assert "training gives float32 weights" in tuned.stderr
     assert cnndsl.load(network, tmp_path / "tuned.safetensors").precision == "float32"
+
+
+def test_a_detector_is_calibrated_on_photos_without_boxes(tmp_path, caplog):
+    model = lively("input 8x8x1 | conv 3 n=8 pad=1 | relu | detect classes=2 { id, maxpool 2 }")
+    for at, image in enumerate(bars(12)[0]):
+        Image.fromarray(image[..., 0]).save(tmp_path / f"{at}.png")
+    report = model.quantize(tmp_path, samples=8).report
+    assert (report.samples, report.held_out, report.before.metrics) == (4, True, {})
+    assert 0 < report.logit_error < 0.1 and "no boxes are read" in caplog.text
