@@ -4,27 +4,21 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
-from math import prod
 
 import numpy as np
 
-from cnndsl.data.batches import Batch, Batches
+from cnndsl.data.batches import Batch
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.frames import as_frames
-from cnndsl.data.inputs import Data, Input, Labelled, find_inputs
+from cnndsl.data.inputs import Data, Input, find_inputs
 from cnndsl.data.placement import Placement, size_of
-from cnndsl.errors import Error, nearest
+from cnndsl.errors import DataError, Error, nearest
 from cnndsl.ops import Array, Shape
 from cnndsl.plugging.task import Answer
 from cnndsl.runtime.copies import Run, over_copies, require_copies_agree
 from cnndsl.runtime.decoding import Decoder, Guess
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
-
-# Enough samples to keep the kernels busy, and few enough that the largest layer stays near 32 MB.
-_LARGEST_BATCH = 64
-_VALUES_PER_BATCH = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,34 +125,12 @@ class Predictions:
             self._run = over_copies(self._run)
         is_free = self.decoder is None or self.decoder.takes_any_size
         self._sizing = sizing = Sizing(runner, names if is_free else (), full_size, when_unknown)
-        if len(network.inputs) == 1:
-            inputs = [it for each in inputs for it in _unlabelled(each, network.input.name)]
-        self._groups = [
-            (shape, batches)
-            for shape, alike in groupby(inputs, sizing.own_shape)
-            for batches in self._batches_of(list(alike), shape)
-        ]
+        self._groups = sizing.batches(inputs)
         self.sample_shapes = list(dict.fromkeys(it or sizing.shape for it, _ in self._groups))
         # What the first sample gives.
         self.shapes: dict[str, Shape] = {name: network.nodes[name].shape for name in names}
         if self._groups and (shape := self._groups[0][0]) and sizing.any_size:
             self.shapes = sizing.any_size.shapes(shape[:-1])
-
-    def _batches_of(self, inputs: list[Input], own_shape: Shape | None) -> list[Batches]:
-        runner, sizing = self._runner, self._sizing
-        shape, shapes = own_shape or sizing.shape, dict(runner.input_shapes)
-        shapes[next(iter(shapes))] = shape
-        fittings = [
-            sizing.fitting(bool(own_shape)),
-            *(it.fitting for it in runner.metadata.inputs[1:]),
-        ]
-        largest = (
-            max(prod(node.shape) for node in runner.network) * prod(shape) // prod(sizing.shape)
-        )
-        size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // max(largest, 1)))
-        if sizing.is_tiled(shape):  # one by one, so that none is read ahead
-            return [Batches([each], shapes, fittings, 1, as_read=True) for each in inputs]
-        return [Batches(inputs, shapes, fittings, size)]
 
     def __len__(self) -> int:
         return sum(batches.count for _, batches in self._groups)
@@ -176,9 +148,7 @@ class Predictions:
                 layers = runner.compile(traced.program([traced.activations[it] for it in names]))
             for batch in batches:
                 for fault in batch.faults:
-                    if not self._on_fault:
-                        raise fault
-                    self._on_fault(fault)
+                    self._fault(fault)
                 if not batch.sources:
                     continue
                 runner.check_scale(batch.values, batch.sources)
@@ -187,9 +157,19 @@ class Predictions:
                     outputs = dict(zip(names, results, strict=True))
                     labels: dict[str, Array] = {}
                 else:
-                    tiling = sizing.tiling(shape[:-1])
+                    try:
+                        tiling = sizing.tiling(shape[:-1])
+                    except DataError as error:
+                        for source in batch.sources:
+                            self._fault(DataError(f"{source}: {error.message}", error.help))
+                        continue
                     outputs, labels = tiling.run(batch.values[0], masks, self._scores)
                 yield from self._decoded(batch, fitting, outputs, labels)
+
+    def _fault(self, fault: Error) -> None:
+        if not self._on_fault:
+            raise fault
+        self._on_fault(fault)
 
     def _decoded(
         self, batch: Batch, fitting: Fitting, outputs: dict[str, Array], labels: dict[str, Array]
@@ -207,7 +187,3 @@ class Predictions:
                 own = {name: it[row] for name, it in labels.items()}
                 decoder.complete(result.answers, raw, own, result.placement if is_image else None)
             yield result
-
-
-def _unlabelled(data: Input, name: str) -> Sequence[Input]:
-    return data.inputs if isinstance(data, Labelled) and data.input_name == name else [data]

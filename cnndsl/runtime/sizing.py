@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from math import prod
 
+from cnndsl.data.batches import Batches
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.inputs import Input, Labelled, Numbers
 from cnndsl.data.placement import size_of
@@ -16,6 +18,10 @@ from cnndsl.ops import Shape, show_shape
 from cnndsl.runtime import any_size
 from cnndsl.runtime.any_size import AnySize, Tiling
 from cnndsl.runtime.runner import Runner
+
+# Enough samples to keep the kernels busy, and few enough that the largest layer stays near 32 MB.
+_LARGEST_BATCH = 64
+_VALUES_PER_BATCH = 1 << 23
 
 
 class Sizing:
@@ -70,6 +76,28 @@ class Sizing:
         fitting = self._runner.metadata.fitting
         return replace(fitting, mode="stretch", crop_fraction=1.0) if is_full_size else fitting
 
+    def batches(self, inputs: Sequence[Input]) -> list[tuple[Shape | None, Batches]]:
+        """The data in order, in runs that share their `own_shape`."""
+        network = self._runner.network
+        if len(network.inputs) == 1:
+            inputs = [it for each in inputs for it in _unlabelled(each, network.input.name)]
+        runs = groupby(inputs, self.own_shape)
+        return [(shape, it) for shape, run in runs for it in self._batches_of(list(run), shape)]
+
+    def _batches_of(self, inputs: list[Input], own_shape: Shape | None) -> list[Batches]:
+        runner = self._runner
+        shape, shapes = own_shape or self.shape, dict(runner.input_shapes)
+        shapes[next(iter(shapes))] = shape
+        fittings = [
+            self.fitting(bool(own_shape)),
+            *(it.fitting for it in runner.metadata.inputs[1:]),
+        ]
+        largest = max(prod(node.shape) for node in runner.network) * prod(shape) // prod(self.shape)
+        size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // max(largest, 1)))
+        if self.is_tiled(shape):  # one by one, so that none is read ahead
+            return [Batches([each], shapes, fittings, 1, as_read=True) for each in inputs]
+        return [Batches(inputs, shapes, fittings, size)]
+
     def own_shape(self, data: Input) -> Shape | None:
         """The shape at which it is run, unless it is fitted. A fault waits until it is read."""
         shape = None
@@ -98,3 +126,7 @@ class Sizing:
             data.samples(self.shape, name, fitting)
             return None
         return data.samples(None, name, fitting, len(self.shape) - 1).shape[1:]
+
+
+def _unlabelled(data: Input, name: str) -> Sequence[Input]:
+    return data.inputs if isinstance(data, Labelled) and data.input_name == name else [data]

@@ -183,6 +183,17 @@ def test_an_image_to_image_network_gives_a_picture(cli, text, expected):
     assert cnndsl.load("net.cnn").predict("a.png")[0].size == (8, 8)
 
 
+def test_an_image_that_is_too_small_does_not_stop_the_others(cli):
+    Path("net.cnn").write_text("input 8x8x3 | conv 3 n=1")
+    for name, size in (("a", (3, 3)), ("b", (2, 9)), ("c", (4, 5))):
+        save(f"in/{name}.png", scene(size)[0])
+    assert "b.png: net.cnn cannot take" in cli("run", *NET, "in", "-o", "out/").stderr
+    assert {it.name: read(it).shape for it in Path("out").iterdir()} == {
+        "a.png": (3, 3),
+        "c.png": (4, 5),
+    }
+
+
 def test_what_is_no_picture_is_saved_as_numbers_or_refused(cli):
     save("a.png", scene((10, 12))[0])
     Path("net.cnn").write_text("input 8x8x3 | outputs { conv 1 n=5 as many, conv 1 n=1 as one }")

@@ -50,11 +50,12 @@ class Folder:
             raise Error(
                 f"--overlay draws masks or boxes on images, and {model.network.source.name} gives "
                 "none",
-                "a network gives them once it is trained on masks or boxes",
+                "it needs an image as its input, and training on masks or boxes",
             )
         others = [name for name in predictions.shapes if name not in self._drawn]
-        if not self._drawn and all(np.prod(it) == it[-1] for it in predictions.shapes.values()):
-            shapes = " and ".join(map(show_shape, predictions.shapes.values()))
+        own = [model.network.nodes[name].shape for name in others]
+        if not self._drawn and all(np.prod(it) == it[-1] for it in own):
+            shapes = " and ".join(map(show_shape, own))
             raise Error(
                 f"a folder gets masks, pictures or boxes, and this run gives {shapes} numbers",
                 "write them to a .csv, .npy or .npz file",
