@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from numba_cases import lively
+from numba_cases import gradient_program, lively
 
 from cnndsl.testing import narrowed
 
@@ -61,3 +61,18 @@ def narrow_path(seed):
         f"| maxpool {stride} | {conv}",
     ]
     return bodies[seed % len(bodies)], pick([1, 2, 5])
+
+
+def compare_gradients(source, batch, threads=2):
+    """The same for a training step in bfloat16, gradient by gradient."""
+    model, reference = lively(source, threads=threads)
+    generator = np.random.default_rng(1)
+    x = generator.standard_normal((batch, *model.input_shape), np.float32)
+    seed = generator.standard_normal(reference(x).shape, np.float32)
+    wide = gradient_program(model)
+    program = narrowed(wide, model.weights, "bfloat16", [x, seed])
+    executable = model.compile(program)
+    results, exact = executable(x, seed), reference.compile(wide)(x, seed)
+    for result, each in zip(results, exact, strict=True):
+        assert distance(result, each) < 0.05 * distance(each, 0), source
+    return titles(executable)

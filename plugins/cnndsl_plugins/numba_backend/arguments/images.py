@@ -143,7 +143,7 @@ class Sweep(Epilogue):
 
 @dataclass(kw_only=True)
 class Winograd(Sweep):
-    """`down` and `across` count tiles. The filter gradient reads `y` and writes `filters`."""
+    """`down` and `across` count tiles."""
 
     slices: int  # tiles go through these first, then across, then down
     points: int
@@ -182,6 +182,19 @@ class Winograd(Sweep):
     transform_x: Routine
     transform_y: Routine
     multiply: Routine = "multiply"
+
+
+@dataclass(kw_only=True)
+class WinogradGradient(Winograd):
+    """It reads `y`, and writes `filters` as (part, panel, tap, input channel, column)."""
+
+    lane_offsets: Address  # the table of where each lane of tiles lies within a point
+    row_block: int
+    product_rows: Address
+    product_step: int
+    tap_rows: Address
+    tap_columns: Address
+    transform_taps: Routine
 
 
 @dataclass(kw_only=True)

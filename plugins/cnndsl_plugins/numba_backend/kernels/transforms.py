@@ -13,6 +13,7 @@ from cnndsl_plugins.numba_backend.arguments.precisions import (
     PRECISIONS,
     WIDE,
     Element,
+    Precision,
     integer_gains,
 )
 from cnndsl_plugins.numba_backend.kernels.activations import activate
@@ -41,9 +42,10 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     prefetch,
     share,
     store,
+    store_half,
 )
 from cnndsl_plugins.numba_backend.machine import LANES, LINE
-from cnndsl_plugins.numba_backend.toom_cook import SCHEMES, UNTRANSFORMED
+from cnndsl_plugins.numba_backend.toom_cook import SCHEMES, UNTRANSFORMED, Scheme
 
 Matrices = tuple[Array, Array]  # for a patch's height, and for its width
 
@@ -123,9 +125,13 @@ def _fetch_ahead(patch: Patch, image: Any, stride: Any, size: Pair, format: Form
 
 
 def _to_points(
-    matrices: Matrices, stored: Element = FLOAT32, element: Element = FLOAT32
+    matrices: Matrices,
+    stored: Element,
+    element: Element,
+    operand: str = "x",
+    in_halves: bool = False,
 ) -> Callable[[Patch], None]:
-    """From pixels that are `stored`, to points of `element`."""
+    """From pixels that are `stored`, to points of `element`: perhaps in half of each lane."""
     (_, height), (side, width) = (each.shape for each in matrices)
     gains = integer_gains(np.kron(*matrices))
 
@@ -139,21 +145,25 @@ def _to_points(
             ]
             for (i, j), value in _both_ways(matrices, square):
                 point = i * side + j
-                start = Pointer(points, Format(element, gains[point]))
-                store(start + vector * vector_step + point * step, value)
+                if in_halves:
+                    start = Pointer(points >> 1) + vector * (vector_step >> 1)
+                    store_half(start + point * (step >> 1), points & 1 != 0, value)
+                else:
+                    start = Pointer(points, Format(element, gains[point])) + vector * vector_step
+                    store(start + point * step, value)
 
     def transform(patch: Patch) -> None:
         if stored.is_integer:  # the codes' scale is in that of the products
             from_format(patch, Format(stored, zero=patch.x_zero))
         else:
-            for format in each_format(patch, "x", stored):
+            for format in each_format(patch, operand, stored):
                 from_format(patch, format)
 
     return transform
 
 
 def _to_pixels(matrices: Matrices, stored: Element | None) -> Callable[[Patch], None]:
-    """By the transposes of `matrices`. With nothing `stored`, there is no epilogue."""
+    """By the transposes of `matrices`. With nothing `stored`, it only adds the addend."""
     (height, width), size = zip(*(each.shape for each in matrices), strict=True)
     matrices = matrices[0].T, matrices[1].T
 
@@ -174,11 +184,22 @@ def _to_pixels(matrices: Matrices, stored: Element | None) -> Callable[[Patch], 
             results = {place: Variable(value) for place, value in _both_ways(matrices, square)}
             if stored:
                 _epilogue(patch, results, size, channel, stored)
-            else:
-                for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
-                    store(pixel + channel, results[place].value)
+                continue
+            _add(patch, results, size, channel, FLOAT32)
+            for place, pixel in _pixels(patch, patch.image, patch.stride, size).items():
+                store(pixel + channel, results[place].value)
 
     return transform
+
+
+def _add(
+    patch: Patch, results: dict[Pair, Variable], size: Pair, channel: Any, stored: Element
+) -> None:
+    with when(patch.addend != 0):
+        for format in each_format(patch, "addend", stored):
+            addends = _pixels(patch, patch.addend, patch.addend_stride, size, format)
+            for place, pixel in addends.items():
+                results[place].value += load(pixel + channel)
 
 
 def _epilogue(
@@ -188,11 +209,7 @@ def _epilogue(
     for result in results.values():
         result.value += bias
     activate(patch, results.values())
-    with when(patch.addend != 0):
-        for format in each_format(patch, "addend", stored):
-            addends = _pixels(patch, patch.addend, patch.addend_stride, size, format)
-            for place, pixel in addends.items():
-                results[place].value += load(pixel + channel)
+    _add(patch, results, size, channel, stored)
     low, high, pool = patch.low, patch.high, patch.pool
     for format in each_format(patch, "out", stored):
         with when(pool == 0):
@@ -236,19 +253,25 @@ def _define(name: str, transform: Callable[[Patch], None]) -> None:
     kernel(routine, name)
 
 
+def _define_scheme(scheme: Scheme, precision: Precision) -> None:
+    down = scheme if scheme.axes == 2 else UNTRANSFORMED
+    inputs, filters, outputs = zip(down.matrices(), scheme.matrices(), strict=True)
+    stored, points = precision.stored, precision.points
+    roles = {"input": _to_points(inputs, stored, points), "output": _to_pixels(outputs, stored)}
+    if not points.is_integer:  # for training
+        roles["filter"] = _to_points(filters, FLOAT32, points)
+        roles["output_gradient"] = _to_points(outputs, stored, points, "out", points != FLOAT32)
+        if points == FLOAT32:
+            roles["filter_gradient"] = _to_pixels(filters, None)
+        else:
+            roles["input_half"] = _to_points(inputs, stored, points, in_halves=True)
+    for role, transform in roles.items():
+        _define(precision.kernel(scheme.routine(role)), transform)
+
+
 for _scheme in SCHEMES:
-    _down = _scheme if _scheme.axes == 2 else UNTRANSFORMED
-    _inputs, _filters, _outputs = zip(_down.matrices(), _scheme.matrices(), strict=True)
-    _define(_scheme.routine("output_gradient"), _to_points(_outputs))
-    _define(_scheme.routine("filter_gradient"), _to_pixels(_filters, None))
     for _each in PRECISIONS.values() if _scheme.survives_rounding else [WIDE.kernels]:
-        _name = _each.kernel(_scheme.routine("input"))
-        _define(_name, _to_points(_inputs, _each.stored, _each.points))
-        _define(_each.kernel(_scheme.routine("output")), _to_pixels(_outputs, _each.stored))
-        if not _each.points.is_integer:
-            _define(
-                _each.kernel(_scheme.routine("filter")), _to_points(_filters, FLOAT32, _each.points)
-            )
+        _define_scheme(_scheme, _each)
 
 
 @kernel

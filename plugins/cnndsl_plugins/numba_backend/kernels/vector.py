@@ -9,7 +9,7 @@ from numba.core import cgutils
 
 from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.precisions import FLOAT32, Element
-from cnndsl_plugins.numba_backend.kernels.elements import Format, dot, from_bits, is_nan
+from cnndsl_plugins.numba_backend.kernels.elements import Format, bits, dot, from_bits, is_nan
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     FLOAT,
     INT,
@@ -88,6 +88,13 @@ def load_interleaved(addresses: Sequence[Pointer]) -> Vector:
         mask = ir.Constant(ir.VectorType(INT32, len(joining)), joining)
         parts = [builder().shuffle_vector(*parts[i : i + 2], mask) for i in range(0, len(parts), 2)]
     return from_bits(Value(parts[0]))
+
+
+def store_half(address: Any, is_upper: Any, value: Vector) -> None:
+    """As bfloat16, in one half of each lane. Storing the lower half clears the upper."""
+    shift, kept = (as_lane(choose(is_upper, *each)) for each in ((0, 16), (0xFFFF, 0)))
+    rounded = Value(builder().lshr((bits(value) + 0x8000).raw, raw(shift, INTEGERS)))
+    store(address, from_bits((bits(load(address)) & kept) | (rounded & (-1 - kept))))
 
 
 def as_lane(integer: Any) -> Any:

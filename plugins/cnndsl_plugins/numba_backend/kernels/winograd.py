@@ -1,4 +1,4 @@
-"""Winograd convolution and its filter gradient, a cache-sized block of tiles at a time.
+"""Winograd convolution, a cache-sized block of tiles at a time.
 
 The scratch holds the block's transformed inputs, as (point, patch, channel), and then one panel
 of products, as (point, tile, column).
@@ -46,13 +46,13 @@ def _next(p: Winograd, image: int, row: int, column: int, level: int) -> tuple[i
 
 
 @inlined
-def _input_rows(p: Winograd, first: int) -> int:
-    """The table of where each tile of a block starts. Its first entry stands for the scratch."""
-    return p.input_rows + first % p.slices
+def first_start(p: Winograd, first: int) -> int:
+    """A block's first entry in the table of where tiles start. It stands for the scratch."""
+    return first % p.slices if p.shared else 0
 
 
 @inlined
-def _transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None:
+def transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None:
     patch = new_patch()
     copy_epilogue(p, patch)
     patch.stride = p.x_stride
@@ -61,7 +61,7 @@ def _transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None
     patch.vector_step = p.vector_step
     patch.ahead = p.x_ahead
     patch.spare = p.zeros
-    starts = _input_rows(p, first)
+    starts = p.input_rows + first_start(p, first)
     image, row, column, level = _place(p, first)
     for tile in range(count):
         patch.image = p.x + image * p.x_pixels * p.x_stride
@@ -74,8 +74,8 @@ def _transform_inputs(p: Winograd, first: int, count: int, scratch: int) -> None
 
 
 @inlined
-def _transform_outputs(
-    p: Winograd, first: int, count: int, panel: int, points: int, spare: int
+def transform_outputs(
+    p: Winograd, first: int, count: int, panel: int, points: int, spare: int, per_lane: int
 ) -> None:
     column = panel * p.panel_vectors * LANES
     patch = new_patch()
@@ -84,7 +84,7 @@ def _transform_outputs(
     patch.addend_stride = p.addend_stride
     patch.point_step = p.output_step
     patch.vectors = min(p.panel_vectors, p.vectors - panel * p.panel_vectors)
-    patch.vector_step = LANES
+    patch.vector_step = LANES * per_lane
     patch.ahead = p.y_ahead
     patch.spare = spare
     patch.bias = p.bias + column
@@ -131,10 +131,10 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
     inputs, products = scratch * p.per_lane, scratch + points * p.input_step // p.per_lane
     prefetch_all(p.x // p.x_per_lane, p.warm)
     spare = products + points * p.output_step
-    _transform_inputs(p, first, count, inputs)
+    transform_inputs(p, first, count, inputs)
 
     block = new_block()
-    block.rows = _input_rows(p, first)
+    block.rows = p.input_rows + first_start(p, first)
     block.count = count
     block.offsets = p.channel_offsets
     block.depth = p.depth
@@ -159,44 +159,4 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
                 block.ahead = block.right + p.filter_step
                 block.out = products + point * p.output_step
                 multiply_block(p.multiply, block)
-        _transform_outputs(p, first, count, panel, products, spare)
-
-
-@kernel
-def winograd_gradient(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> None:
-    """At each point, the filters' gradient is inputsᵀ @ output gradients, summed over tiles."""
-    parts = tasks // p.column_tasks
-    part, column_task = task % parts, task // parts
-    tiles = images * p.slices * p.down * p.across
-    start = share(tiles, part, parts)
-    tiles = share(tiles, part + 1, parts) - start
-    points = p.points
-    gradients = scratch + points * p.input_step
-    panels = ceil_divide(p.vectors, p.panel_vectors)
-
-    block = new_block()
-    block.rows = p.channel_offsets
-    block.count = p.depth
-    block.right_step = p.panel_vectors * LANES
-    block.out_rows = block.earlier_rows = p.output_rows
-    block.low = -inf
-    block.high = inf
-    pieces = max(ceil_divide(tiles, p.block), 1)
-    for piece in range(pieces):
-        first = start + share(tiles, piece, pieces)
-        block.depth = start + share(tiles, piece + 1, pieces) - first
-        block.offsets = _input_rows(p, first)
-        _transform_inputs(p, first, block.depth, scratch)
-        for panel in range(
-            share(panels, column_task, p.column_tasks),
-            share(panels, column_task + 1, p.column_tasks),
-        ):
-            block.vectors = min(p.panel_vectors, p.vectors - panel * p.panel_vectors)
-            _transform_outputs(p, first, block.depth, panel, gradients, p.zeros)
-            for point in range(points):
-                block.left = scratch - entry(block.offsets) + point * p.input_step
-                block.right = gradients + point * p.output_step
-                block.ahead = block.right + p.output_step
-                block.out = p.filters + ((part * panels + panel) * points + point) * p.filter_step
-                block.earlier = block.out if piece else 0
-                multiply_block(p.multiply, block)
+        transform_outputs(p, first, count, panel, products, spare, 1)

@@ -47,12 +47,16 @@ def best_method(
     filters: Tensor,
     storage: Storage,
     pool: Sides = (),
+    is_gradient: bool = False,
 ) -> Method:
     """Where results are rounded, it is the same for every batch, and for a strip of rows."""
     batches = (1, 8) if builder.facts.rounds else (builder.capacity,)
     methods = [_methods(builder, images, band, runs, filters, storage, pool) for images in batches]
     if builder.facts.rounds and prod(filters.shape[1:]) <= SHALLOW:
         return methods[0][0]
+
+    if is_gradient:  # the direct one is always float32
+        methods[0][0] = _methods(builder, batches[0], band, runs, filters, WIDE, pool)[0]
 
     def cost(same: Sequence[Method]) -> float:
         """Winograd's filters take more memory, which a small gain does not pay for."""

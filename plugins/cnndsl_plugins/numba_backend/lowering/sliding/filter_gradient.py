@@ -1,19 +1,21 @@
 """Plans the gradient of filters: the same product as a convolution, summed over pixels instead."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from cnndsl.ops import Array, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue, Product
-from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
+from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
-from cnndsl_plugins.numba_backend.lowering.sliding import windows, winograd
+from cnndsl_plugins.numba_backend.lowering.sliding import windows
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method, tile_cycles
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
+from cnndsl_plugins.numba_backend.lowering.sliding.winograd_gradient import lower_winograd_gradient
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import HALVING, FilterGradient, Unpooled, size_of
 
@@ -28,8 +30,9 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
     size = size_of(grad.shape, len(op.window))
     phase = tuple(runs(slide, length)[0] for slide, length in zip(op.window, size, strict=True))
     numbered = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
+    storage = Storage("bfloat16") if op.precision == "bfloat16" else WIDE
     for band in bands(grad.channels, x.channels, op.groups):
-        tiling = best_method(builder, band, phase, tensor, WIDE).tiling
+        tiling = best_method(builder, band, phase, tensor, storage, is_gradient=True).tiling
         # Where nothing else needs the unpooled gradient, it never reaches memory.
         is_pooled = (
             isinstance(grad.op, Unpooled) and not tiling and len(builder.facts.consumers(grad)) == 1
@@ -51,7 +54,7 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
             epilogue,
         )
         if tiling:
-            parts = winograd.lower_winograd_gradient(builder, sub, tiling)
+            parts = lower_winograd_gradient(builder, replace(sub, storage=storage), tiling)
             numbers = tiling.pack(band, numbered)
         else:
             parts, numbers = _lower_direct(builder, sub), sub.pack(numbered)

@@ -79,6 +79,15 @@ class Tiling:
             suits = is_exact and len(runs[0].taps) > 0
         return Tiling(scheme, runs) if suits else None
 
+    def patches(self, block: int) -> tuple[Array, int]:
+        """Each tile's first patch in the scratch, and the most that any block of tiles has.
+
+        Only the first tile of a block or of a column has all its own.
+        """
+        tiles = np.arange(self.slices + block)
+        firsts = tiles * (self.groups - self.shared) + tiles // self.slices * self.shared
+        return firsts, int((firsts[block - 1 :] - firsts[: self.slices + 1]).max()) + self.groups
+
     def pack(self, band: Band, filters: Array) -> Array:
         """As (panel, the scheme's taps along each axis…, group…, input channel, width)."""
         packed = band.pack(filters, [axis.taps.ravel() for axis in self.axes])

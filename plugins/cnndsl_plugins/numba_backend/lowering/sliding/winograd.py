@@ -1,4 +1,4 @@
-"""Plans Winograd convolutions and their filter gradients."""
+"""Plans Winograd convolutions."""
 
 from dataclasses import asdict
 from math import prod
@@ -24,15 +24,12 @@ from cnndsl_plugins.numba_backend.lowering.sliding.winograd_filters import (
     apart,
     depth_of,
     filter_step,
-    filter_transform,
     keep_filters_plain,
     lanes_of,
     transformed_filters,
 )
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, TILE_ROWS, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
-
-GRADIENT_BLOCK = 48  # tiles summed in registers between two visits to the filters' gradient
 
 
 def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the_fly: bool) -> None:
@@ -72,55 +69,20 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
     block = -(-tiles // blocks)
     if on_the_fly:
         tiling.shared = 0  # that kernel wants each group's tiles side by side
-        arguments = _arguments(builder, sub, tiling, block + -block % ON_THE_FLY_TILES, "output")
+        arguments = arguments_for(builder, sub, tiling, block + -block % ON_THE_FLY_TILES)
         keep_filters_plain(builder, sub, tiling, arguments)
     else:
-        arguments = _arguments(builder, sub, tiling, block, "output")
+        arguments = arguments_for(builder, sub, tiling, block)
         arguments.filters, arguments.scales = transformed_filters(builder, sub, tiling)
     x = _input(builder, sub)
     arguments.warm = worth_fetching(builder.capacity * x.image // x.storage.per_lane, column_tasks)
     arguments.column_tasks = column_tasks
-    title = element.titled(_title(tiling)) + (", on-the-fly filters" if on_the_fly else "")
+    title = element.titled(f"winograd {tiling.scheme.name}") + (
+        ", on-the-fly filters" if on_the_fly else ""
+    )
     builder.add(
         "winograd", arguments, blocks * column_tasks, title, sub.macs, _scratch(arguments, sub)
     )
-
-
-def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tiling) -> View:
-    """`sub.out` is the output's gradient. Each pixel of the result is one part of the sum."""
-    band, points = sub.band, tiling.scheme.points
-    filter_floats = band.panels * points * filter_step(sub, tiling)
-    by_columns = band.panels % builder.threads == 0 and filter_floats > CORE_CACHE
-    parts, column_tasks = (1, builder.threads) if by_columns else (builder.threads, 1)
-    sums = builder.buffer(parts * filter_floats)
-    arguments = _arguments(builder, sub, tiling, GRADIENT_BLOCK, "output_gradient")
-    arguments.filters = sums
-    arguments.column_tasks = column_tasks
-    arguments.output_rows = builder.constants.table(
-        np.arange(max(GRADIENT_BLOCK, arguments.depth)) * band.width
-    )
-    title = f"{_title(tiling)} gradient"
-    builder.add(
-        "winograd_gradient",
-        arguments,
-        parts * column_tasks,
-        title,
-        sub.macs,
-        _scratch(arguments, sub),
-    )
-
-    floats = band.panels * tiling.scheme.taps**tiling.scheme.axes * arguments.depth * band.width
-    packed = builder.buffer(parts * floats)
-    transform = filter_transform(builder, sub, tiling, packed, sums, "filter_gradient")
-    transform.panels *= parts
-    builder.add(
-        "transform_filters", transform, builder.tasks(parts * filter_floats / 4, transform.panels)
-    )
-    return View(packed, parts, floats, floats, batched=False)
-
-
-def _title(tiling: Tiling) -> str:
-    return f"winograd {tiling.scheme.name}"
 
 
 def _scratch(arguments: Winograd, sub: SubConvolution) -> int:
@@ -134,9 +96,7 @@ def _input(builder: Builder, sub: SubConvolution) -> View:
     return builder.found(sub.x) if is_either else builder.view(sub.x, sub.storage)
 
 
-def _arguments(
-    builder: Builder, sub: SubConvolution, tiling: Tiling, block: int, role: str
-) -> Winograd:
+def arguments_for(builder: Builder, sub: SubConvolution, tiling: Tiling, block: int) -> Winograd:
     band, table, x = sub.band, builder.constants.table, _input(builder, sub)
     kernels, per_lane = sub.storage.kernels, sub.storage.kernels.points.per_lane
     scheme, groups, shared = tiling.scheme, tiling.groups, tiling.shared
@@ -148,11 +108,8 @@ def _arguments(
         outputs[axis] = outputs[axis][:, ::side] // side
     y_rows = line_table(outputs[:-1], sub.size[:-1], sub.size[-1])
 
-    # The patches in the scratch: only the first tile of a block or of a column has all its own.
-    channels, tiles = len(band.inputs), np.arange(tiling.slices + block)
-    group_step = whole_vectors(channels)
-    firsts = tiles * (groups - shared) + tiles // tiling.slices * shared
-    patches = (firsts[block - 1 :] - firsts[: tiling.slices + 1]).max() + groups
+    channels, group_step = len(band.inputs), whole_vectors(len(band.inputs))
+    firsts, patches = tiling.patches(block)
 
     # How many pixels further on the next tile reads and writes.
     y_step = scheme.outputs * tiling.axes[-1].output_gap
@@ -202,7 +159,7 @@ def _arguments(
         filter_step=filter_step(sub, tiling),
         panel_vectors=band.panel_vectors,
         block=block,
-        input_step=apart(int(patches) * group_step // per_lane) * per_lane,
+        input_step=apart(patches * group_step // per_lane) * per_lane,
         per_lane=per_lane,
         in_order=builder.facts.rounds,
         output_step=apart(block * band.width),
@@ -211,6 +168,6 @@ def _arguments(
         channel_offsets=table(lanes_of(sub, tiling).offsets),
         column_tasks=1,
         transform_x=kernels.kernel(scheme.routine("input")),
-        transform_y=kernels.kernel(scheme.routine(role)),
+        transform_y=kernels.kernel(scheme.routine("output")),
         multiply=kernels.kernel("multiply" if sub.storage == WIDE else "multiply_points"),
     )

@@ -57,7 +57,7 @@ def transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -
 
     if not builder.constants.is_fixed(sub.filters):
         packed, points = builder.arranged(sub.filters, key, pack), builder.buffer(floats)
-        step = filter_transform(builder, sub, tiling, packed, points, "filter")
+        step = _filter_transform(builder, sub, tiling, packed, points)
         builder.add("transform_filters", step, builder.tasks(floats / 4, step.panels))
         return points, 0
 
@@ -98,8 +98,8 @@ def _filter_gains(points: Array) -> Array:
     return np.asarray(1 / needed.clip(min=1e-30))
 
 
-def filter_transform(
-    builder: Builder, sub: SubConvolution, tiling: Tiling, packed: int, points: int, role: str
+def _filter_transform(
+    builder: Builder, sub: SubConvolution, tiling: Tiling, packed: int, points: int
 ) -> FilterTransform:
     band, scheme = sub.band, tiling.scheme
     kernels = sub.storage.kernels
@@ -116,7 +116,7 @@ def filter_transform(
         panels=band.panels,
         image_step=scheme.taps**scheme.axes * tap_floats,
         points_step=tiling.scheme.points * filter_step(sub, tiling) * per_lane,
-        transform=kernels.kernel(scheme.routine(role)),
+        transform=kernels.kernel(scheme.routine("filter")),
     )
 
 
