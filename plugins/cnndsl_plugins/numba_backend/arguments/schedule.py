@@ -25,6 +25,14 @@ class Step:
 
 
 @dataclass(kw_only=True)
+class Bundle:
+    """Steps that do not depend on one another, so that threads need not wait between them."""
+
+    steps: Records
+    count: int
+
+
+@dataclass(kw_only=True)
 class Section:
     """Steps for one thread to run in order, each on part of one image."""
 

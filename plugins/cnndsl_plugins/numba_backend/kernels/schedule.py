@@ -9,6 +9,7 @@ from cnndsl_plugins.numba_backend.arguments.schedule import (
     BOARD_HEAD,
     BOARD_STEP,
     Binding,
+    Bundle,
     FusedRows,
     Job,
     Mailbox,
@@ -135,6 +136,18 @@ def share_out(step: Step, board: int, images: int, scratch: int, scratch_size: i
         if finished == expected:
             return
         _wait(board, spins)
+
+
+@kernel
+def bundle(p: Bundle, task: int, tasks: int, images: int, scratch: int) -> None:
+    """Each task takes its share of every step, or of the steps that are too small to share."""
+    for index in range(p.count):
+        step = step_at(p.steps, index)
+        first, end = share(step.tasks, task, tasks), share(step.tasks, task + 1, tasks)
+        if step.tasks == 1:
+            first, end = 0, int(index * tasks // p.count == task)
+        for part in range(first, end):
+            call_kernel(step.kernel, step.arguments, part, step.tasks, images, scratch)
 
 
 @kernel

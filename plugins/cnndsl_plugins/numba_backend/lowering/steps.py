@@ -1,8 +1,10 @@
 """The steps that lowering has emitted so far."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from cnndsl_plugins.numba_backend.arguments.schedule import Step
+from cnndsl_plugins.numba_backend.arguments.schedule import Bundle, Step
 from cnndsl_plugins.numba_backend.machine import LINE
 from cnndsl_plugins.numba_backend.plan import Fallback, StepInfo
 
@@ -30,3 +32,13 @@ class Steps:
         self.records.append(Step(kernel=kernel, arguments=[arguments], tasks=tasks))
         self.infos.append(StepInfo(title, self._layers[0], tuple(self._layers[1:]), macs, tasks))
         self.scratch = max(self.scratch, -(-scratch // LINE) * LINE)
+
+    def bundle(self, independent: Sequence[int], tasks: int) -> None:
+        """Make one last step of the steps at these places, none of which anything has read yet."""
+        taken = [(self.records.pop(at), self.infos.pop(at)) for at in reversed(independent)]
+        records, infos = zip(*reversed(taken), strict=True)
+        arguments = Bundle(steps=records, count=len(records))
+        self.records.append(Step(kernel="bundle", arguments=[arguments], tasks=tasks))
+        title = ", ".join(dict.fromkeys(each.title for each in infos))
+        macs = sum(each.macs for each in infos)
+        self.infos.append(replace(infos[0], title=title, macs=macs, tasks=tasks))

@@ -17,6 +17,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
     SubConvolution,
     epilogue_of,
 )
+from cnndsl_plugins.numba_backend.machine import LANES
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Unpooled, size_of
 
 
@@ -42,6 +43,7 @@ def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None
     elif planar := _planar(builder, tensor, op, [each[0] for each in all_runs], storage):
         planar.lower(builder)
     else:
+        products = []  # each follows the steps that bring its operands
         for sub in _sub_convolutions(builder, tensor, op, all_runs, storage):
             method = best_method(builder, sub.band, sub.runs, sub.filters, storage, op.pool)
             if method.tiling:
@@ -49,6 +51,10 @@ def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None
             else:
                 padded = padded_view(builder, sub.x, all_runs, storage)
                 direct.lower_direct(builder, sub, padded, sub.key, sub.pack)
+            products.append(len(builder.steps.records) - 1)
+        if len(products) > 1 and builder.threads > 1:
+            tasks = builder.tasks(builder.capacity * op.macs(tensor) / LANES, builder.threads)
+            builder.steps.bundle(products, tasks)
 
 
 def _operand_storage(builder: Builder, tensor: Tensor, op: Convolution) -> Storage:

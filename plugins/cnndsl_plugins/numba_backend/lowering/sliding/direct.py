@@ -51,9 +51,10 @@ def lower_direct(
     row_tasks = -(-count // max(CORE_CACHE // 4 // max(row_floats, 1), 48))
     tasks = builder.tasks(tile_cycles(count, depth, band.vectors), count * band.panels)
     column_tasks = 1
-    filters_outweigh_inputs = depth * len(band.outputs) > count * row_floats
+    # Outputs that are split by columns cross between cores when the next step splits by rows.
+    filters_weigh_more = depth * len(band.outputs) > count * (row_floats + 2 * len(band.outputs))
     splits_evenly = band.panels % builder.threads == 0 or band.panels >= 6 * builder.threads
-    if tasks > 1 and ((filters_outweigh_inputs and splits_evenly) or count < 8 * builder.threads):
+    if tasks > 1 and ((filters_weigh_more and splits_evenly) or count < 8 * builder.threads):
         column_tasks = min(builder.threads, band.panels)
     elif tasks > 1:
         row_tasks = max(row_tasks, min(tasks, count // 48))
