@@ -22,6 +22,7 @@ class Step:
     kernel: Routine
     arguments: Records
     tasks: int
+    backwards: int = 0  # each thread takes its tasks from the last to the first
 
 
 @dataclass(kw_only=True)
@@ -91,6 +92,7 @@ class Mailbox:
     images: int
     scratch: int
     scratch_size: int
+    mirror: int  # a ticket's number n stands for task |mirror - n|
 
 
 # A pool's board is a row of counters and mailboxes, far enough apart not to be fetched together:

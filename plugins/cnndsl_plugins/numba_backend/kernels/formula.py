@@ -102,15 +102,17 @@ def _reduce_row(p: Formula, source: int, target: int, column: int, vectors: int)
 
 
 @traced
-def _reduce_columns(p: Formula, source: int, target: int, rows: int, vectors: int) -> None:
+def _reduce_columns(
+    p: Formula, source: int, target: int, rows: int, vectors: int, ahead: int
+) -> None:
     for largest, nothing in ((False, 0.0), (True, -inf)):
         with when(p.largest == int(largest)):
             for i in loop(vectors):
                 total = Variable(nothing)
                 for row in loop(rows):
-                    total.value = _combine(
-                        largest, total.value, load(source + (row * vectors + i) * LANES)
-                    )
+                    at = source + (row * vectors + i) * LANES
+                    prefetch(at + rows * vectors * LANES * ahead, level=2)
+                    total.value = _combine(largest, total.value, load(at))
                 store(target + i * LANES, _combine(largest, total.value, load(target + i * LANES)))
 
 
@@ -231,7 +233,12 @@ def formula(p: Formula, task: int, tasks: int, images: int, scratch: int) -> Non
                     store(into, splat(images))
                 elif action == REDUCE_COLUMNS:
                     _reduce_columns(
-                        p, origin, _start(target, scratch, group, column), rows, vectors
+                        p,
+                        origin,
+                        _start(target, scratch, group, column),
+                        rows,
+                        vectors,
+                        source.moving,
                     )
                 else:
                     for r in range(rows):

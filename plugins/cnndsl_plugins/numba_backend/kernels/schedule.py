@@ -74,7 +74,7 @@ def _take_tasks(board: int, thread: int, owner: int) -> None:
             call_kernel(
                 posted.kernel,
                 posted.arguments,
-                seen // ONE_TASK,
+                abs(posted.mirror - seen // ONE_TASK),
                 posted.tasks,
                 posted.images,
                 scratch,
@@ -106,7 +106,8 @@ def work(start: Mailbox, thread: int, patience: int, _a: int, _b: int) -> None:
 @kernel
 def share_out(step: Step, board: int, images: int, scratch: int, scratch_size: int) -> None:
     if board == 0 or step.tasks == 1:
-        for task in range(step.tasks):
+        for turn in range(step.tasks):
+            task = step.tasks - 1 - turn if step.backwards else turn
             call_kernel(step.kernel, step.arguments, task, step.tasks, images, scratch)
         return
     threads = atomic_get(board)
@@ -123,6 +124,7 @@ def share_out(step: Step, board: int, images: int, scratch: int, scratch_size: i
             ceil_divide(step.tasks * thread, threads),
             ceil_divide(step.tasks * (thread + 1), threads),
         )
+        posted.mirror = first + end - 1 if step.backwards else 0
         atomic_set(_mailbox(board, thread), first * ONE_TASK + end)
     expected = atomic_get(board + POSTED) + step.tasks
     atomic_set(board + POSTED, expected)

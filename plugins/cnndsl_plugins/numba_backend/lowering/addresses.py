@@ -22,7 +22,7 @@ class Space(IntEnum):
 Region = tuple[int, int]  # a Space, and an index in it
 
 
-def start_of(space: Space, index: int = 0) -> int:
+def start_of(space: int, index: int = 0) -> int:
     return (space << INDEX_BITS | index) << OFFSET_BITS
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterable
 from dataclasses import dataclass
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 
 from cnndsl_plugins.numba_backend.arguments.schedule import Step
 from cnndsl_plugins.numba_backend.lowering.addresses import (
@@ -36,6 +36,8 @@ class Buffers:
     def __init__(self) -> None:
         self._sizes: dict[Region, int] = {}
         self._aliases: dict[Region, int] = {}
+        # For a buffer, those that its first step reads value by value, and so could write over.
+        self.overwritable: dict[Region, list[Region]] = {}
 
     def new(self, cells: int) -> int:
         address = start_of(Space.BUFFER, len(self._sizes))
@@ -65,12 +67,20 @@ class Buffers:
         slots: list[int] = []
         free: list[tuple[int, int]] = []  # (size, slot), in order
         busy: list[tuple[int, int]] = []  # a heap of (last step, slot)
-        slot_of = {}
+        slot_of: dict[Region, int] = {}
         for buffer, size in sizes.items():
             while busy and busy[0][0] < alive[buffer].first:
                 _, slot = heappop(busy)
                 insort(free, (slots[slot], slot))
-            if free:  # the tightest fit, or else the slot that has to grow the least
+            spent = [
+                (alive[buffer].first, slot_of[each])
+                for each in self.overwritable.get(buffer, ())
+                if sizes.get(each) == size and alive[each].last == alive[buffer].first
+            ]
+            if spent:  # which saves fetching the lines that it writes
+                _, slot = busy.pop(busy.index(spent[0]))
+                heapify(busy)
+            elif free:  # the tightest fit, or else the slot that has to grow the least
                 _, slot = free.pop(bisect_left(free, (min(size, free[-1][0]), 0)))
             else:
                 slot = len(slots)

@@ -19,6 +19,7 @@ from cnndsl_plugins.numba_backend.arguments.formulas import (
     Operand,
 )
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
+from cnndsl_plugins.numba_backend.lowering.addresses import Region, offset_of, region_of, start_of
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
@@ -180,6 +181,15 @@ class Assembler:
                 self.emit(Action.STORE, self.in_memory(out), target)
         return [operands[each] for each in wanted]
 
+    def read_like(self, result: Operand) -> list[Region]:
+        """The other regions of which each value is read only where `result` has its own."""
+        is_alike: dict[Region, bool] = {}
+        for operand in (each for step in self.instructions for each in step.operands):
+            region = region_of(operand.address)
+            is_same = operand == replace(result, address=start_of(*region))
+            is_alike[region] = is_same and is_alike.get(region, True)
+        return [each for each, it in is_alike.items() if it and each != region_of(result.address)]
+
     def _fetch_ahead(self) -> None:
         """Instructions share out the fetching of the next block, so that memory is never idle."""
         working = [each for each in self.instructions if each.action < Action.LOAD]
@@ -239,7 +249,9 @@ def as_rows(view: View) -> View:
 
 def lower_maps(builder: Builder, *tensors: Tensor) -> None:
     code = Assembler(builder, as_rows(builder.output(tensors[0])))
-    code.compute(written=tensors)
+    result, *others = code.compute(*tensors, written=tensors)
+    if not others and not result.local and offset_of(result.address) == 0:
+        builder.buffers.overwritable[region_of(result.address)] = code.read_like(result)
     code.finish("elementwise")
 
 

@@ -40,6 +40,7 @@ def lower(
     builder.steps.begin("update")
     _apply_updates(builder, program, state)
     builder.placement.drop_deferred()
+    builder.steps.alternate(threads)
     return link(builder, program)
 
 

@@ -42,3 +42,8 @@ class Steps:
         title = ", ".join(dict.fromkeys(each.title for each in infos))
         macs = sum(each.macs for each in infos)
         self.infos.append(replace(infos[0], title=title, macs=macs, tasks=tasks))
+
+    def alternate(self, threads: int) -> None:
+        """Have each long step start where the one before it ended, which is still in the cache."""
+        for step in [each for each in self.records if each.tasks > threads][1::2]:
+            step.backwards = True

@@ -16,6 +16,7 @@ from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME, SCHEMES
 
 MULTIPLY_ADDS_PER_CYCLE = 2  # vectors
 TRANSFORM_CYCLES = 3.0  # for one point of one vector
+SPILLED_TRANSFORMS = 5  # what one costs if its points are too many to stay in the cache
 ON_THE_FLY_FILTER_LOADS = 4.5  # what transforming a point in registers costs, in multiply-adds
 GATHER_CYCLES = 1.0  # for one float
 # How fast one core can stream filters, in floats per cycle.
@@ -99,7 +100,11 @@ def _methods(
         tiles, groups = images * tiling.count, tiling.groups
         if storage != WIDE and not (scheme.survives_rounding and 1 < channels <= DEEPEST / groups):
             continue
-        results = tiles * band.vectors + changing * groups * channels * band.vectors
+        refreshed = changing * groups * channels * band.vectors
+        spills = (
+            refreshed * scheme.points * LANES > 2 * CORE_CACHE * storage.kernels.points.per_lane
+        )
+        results = tiles * band.vectors + refreshed * (SPILLED_TRANSFORMS if spills else 1)
         patch = tiles * (vectors_in(channels) + 1)
         transformed = (groups - tiling.shared + tiling.shared / tiling.slices) * patch + results
         products = tile_cycles(max(tiles, 3), groups * depth, band.vectors) + 40 * band.panels
