@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cnndsl
+from cnndsl.testing import samples
 from cnndsl.training.state import TrainingState
 
 TEXT = "input 8x8x2 | conv 3 n=8 | batchnorm | relu | maxpool 2 | dense 2"
@@ -67,6 +68,18 @@ def test_training_keeps_float32_weights_and_learns_as_in_float32(data):
     assert (filters.view(np.uint32) & 0xFFFF).all()
     assert 0 < (filters - exact.weights["conv1.weight"]).std() < 0.05 * filters.std()
     assert narrow.evaluate(*data).accuracy == exact.evaluate(*data).accuracy > 0.9
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_network_with_quantize_stages_trains_as_on_the_reference(precision):
+    text = "input 6x6x4 | quantize | conv 3 n=16 | quantize zero=0 | maxpool 2 | dense 2"
+    results = []
+    for backend in ("numpy", "numba"):
+        model = cnndsl.parse(text, backend=backend, precision=precision)
+        step = samples.descent(model.trace(lambda node: True))
+        results.append(model.compile(step)(*samples.sample_inputs(step, 8)))
+    for exact, found in zip(*results, strict=True):
+        assert np.linalg.norm(found - exact) < 0.1 * np.linalg.norm(exact)
 
 
 def test_a_checkpoint_remembers_its_precision(cli, files):

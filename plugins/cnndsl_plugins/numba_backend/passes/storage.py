@@ -30,7 +30,8 @@ def store_narrow(program: Program, fixed: FixedValues) -> Program:
     def bfloat16(tensor: Tensor) -> Tensor:
         """A product rounds for itself what is left in float32: filters, and all of training."""
         (x,) = tensor.inputs
-        return stored(x, Storage("bfloat16")) if x.batched and not program.updates else x
+        is_left = not x.batched or (program.updates and known[x] == WIDE)
+        return x if is_left else stored(x, Storage("bfloat16"))
 
     def uint8(tensor: Tensor) -> Tensor | None:
         x, *grid = tensor.inputs
