@@ -1,5 +1,6 @@
 """A fully convolutional network on inputs of any size, in tiles where they are large."""
 
+import gc
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -81,6 +82,9 @@ class Tiling:
                     outputs[name][whole] = values[own]
                 if name in labels:
                     labels[name][whole] = masks[name].probabilities(values[own]).argmax(-1)
+        if len(self.tiles) > 1:  # What is done with a large result needs the memory more.
+            vars(self).pop("_run")
+            gc.collect()
         return outputs, labels
 
     @cached_property
