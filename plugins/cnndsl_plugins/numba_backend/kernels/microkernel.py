@@ -74,8 +74,8 @@ def _multiply(
     def step(into: Sums, k: Any) -> None:
         offset = entry(offsets + k)
         weights = [load(right + k * right_step + vector * LANES) for vector in range(vectors)]
-        if vectors == TILE_VECTORS:
-            for line in range(PREFETCHED_LINES):
+        if vectors > 1:  # a narrower tile has no load to spare
+            for line in range(-(-PREFETCHED_LINES * vectors // TILE_VECTORS)):
                 prefetch(Pointer(ahead) + k * ahead_step + line * LINE, level=2)
         accumulate(into, [left + offset for left in lefts], weights, element)
 
