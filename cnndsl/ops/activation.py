@@ -100,6 +100,12 @@ class Softplus(Composite):
         return [grad * sigmoid(out.inputs[0])]
 
 
+@dataclass(frozen=True)
+class Mish(Composite):
+    def expand(self, x: Tensor) -> Tensor:
+        return x * tanh(Softplus()(x))
+
+
 def _below_largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Shifting changes no softmax, and keeps exp from overflowing."""
     return x - stop_gradient(reduction.amax(x, axes))

@@ -2,7 +2,16 @@ import pytest
 from numba_cases import compare
 
 ACTIVATIONS = [
-    *("sigmoid", "tanh", "silu", "gelu", "gelu approximate=true", "hardswish", "leakyrelu 0.2")
+    *(
+        "sigmoid",
+        "tanh",
+        "silu",
+        "mish",
+        "gelu",
+        "gelu approximate=true",
+        "hardswish",
+        "leakyrelu 0.2",
+    )
 ]
 METHODS = {
     "direct": "input 9x10x20 | add { id, conv 1 n=20 | ACT } | relu",
@@ -32,3 +41,9 @@ def test_what_follows_a_convolution_keeps_its_order(tail):
 
 def test_an_activation_after_a_residual_sees_the_sum():
     compare("input 8x8x16 | add { id, conv 3 n=16 pad=1 } | silu", batch=2)
+
+
+def test_an_activation_goes_back_over_a_reshape():
+    source = "input 6x5x20 | conv 1 n=18 | reshape [-1, 6] | transpose [1, 0] | sigmoid"
+    assert "elementwise" not in compare(source, batch=2, gradients=False)
+    compare(source, batch=2)

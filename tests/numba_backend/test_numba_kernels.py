@@ -109,7 +109,17 @@ def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
 
 @pytest.mark.parametrize(
     "function",
-    [ops.exp, ops.log, ops.tanh, ops.sigmoid, ops.erf, ops.sqrt, ops.Silu(), ops.Gelu()],
+    [
+        ops.exp,
+        ops.log,
+        ops.tanh,
+        ops.sigmoid,
+        ops.erf,
+        ops.sqrt,
+        ops.Silu(),
+        ops.Gelu(),
+        ops.Mish(),
+    ],
     ids=lambda op: op.name,
 )
 def test_functions_hold_over_the_whole_range(function):

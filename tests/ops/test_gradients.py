@@ -40,6 +40,7 @@ CASES = [
     *((op, IMAGE) for op in (ops.LeakyRelu(0.2), ops.Elu(0.7), ops.Gelu(), ops.Gelu(True))),
     *((op, IMAGE) for op in (ops.Silu(), ops.HardSigmoid(), ops.HardSwish(), ops.Softplus())),
     (ops.ActivationGradient(ops.Silu()), IMAGE, IMAGE),
+    (ops.Mish(), IMAGE),
     (ops.PRelu(), IMAGE, CHANNELS),
     (ops.PRelu(), IMAGE, (1,)),
     (lambda x: ops.PRelu()(x, x), IMAGE),

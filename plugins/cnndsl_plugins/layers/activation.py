@@ -87,7 +87,7 @@ def softplus(scope: Scope, x: Tensor, /) -> Tensor:
 @activation
 def mish(scope: Scope, x: Tensor, /) -> Tensor:
     """x * tanh(softplus(x))"""
-    return x * ops.tanh(ops.Softplus()(x))
+    return ops.Mish()(x)
 
 
 @activation

@@ -6,7 +6,7 @@ from enum import IntEnum
 from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, Routine
 
 # The functions that an epilogue can apply too.
-ACTIVATIONS = ("sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "hardswish", "leaky_relu")
+ACTIVATIONS = ("sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "mish", "hardswish", "leaky_relu")
 FUNCTIONS = (
     *("copy", "add", "subtract", "multiply", "divide", "multiply_add", "maximum", "minimum"),
     *("clip", "where", "within", "absolute", "sqrt", "exp", "log", "erf"),

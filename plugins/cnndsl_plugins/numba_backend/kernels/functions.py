@@ -75,6 +75,13 @@ def _normal(x: Vector) -> tuple[Vector, Vector]:
     return choose(x > 0, 1 - tail, tail), bell
 
 
+def _mish(x: Vector) -> Vector:
+    """tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2)."""
+    power = _exp(choose(x > 20, 20, x))
+    n = power * (power + 2)
+    return x * (n / (n + 2))
+
+
 def _gelu_gradient(x: Vector, grad: Vector) -> Vector:
     below, bell = _normal(x)
     return grad * multiply_add(x * (2 * pi) ** -0.5, bell, below)
@@ -106,6 +113,7 @@ VECTOR_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "silu": lambda x: x / (_exp(x * -1) + 1),
     "gelu": lambda x: x * _normal(x)[0],
     "gelu_tanh": lambda x: x / (_exp(x * multiply_add(x * x, -0.044715 * STEEP, -STEEP)) + 1),
+    "mish": _mish,
     "hardswish": lambda x: x * clip(multiply_add(x, 1 / 6, 0.5), 0, 1),
     "leaky_relu": lambda x, slope: choose(x > 0, x, x * slope),
     "erf": lambda x: multiply_add(_normal(x * 2**0.5)[0], 2, -1),

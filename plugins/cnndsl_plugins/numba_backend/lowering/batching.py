@@ -23,6 +23,7 @@ _TREAT_IMAGES_APART = (
     ops.Gelu,
     ops.HardSwish,
     ops.LeakyRelu,
+    ops.Mish,
     MultiplyAdd,
     ops.Cast,
     Fused,

@@ -19,6 +19,7 @@ _ACTIVATION_NAMES: dict[Op, str] = {
     ops.Silu(): "silu",
     ops.Gelu(): "gelu",
     ops.Gelu(approximate=True): "gelu_tanh",
+    ops.Mish(): "mish",
     ops.HardSwish(): "hardswish",
 }
 # These are not spelled out: each is one instruction of a formula, or part of an epilogue.

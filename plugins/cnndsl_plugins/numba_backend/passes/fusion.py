@@ -142,9 +142,14 @@ class _Fusion:
         return None
 
     def _activation_into_epilogue(self, tensor: Tensor) -> Tensor | None:
-        (x,) = tensor.inputs
+        """It may also go back over reshapes and transposes, as in a detector's head."""
+        (moved,) = tensor.inputs
+        moves = moved.op.moves if isinstance(moved.op, Moved) and not self._is_shared(moved) else ()
+        is_reshaped = moves and all(isinstance(it, ops.Reshape | ops.Transpose) for it in moves)
+        x = moved.inputs[0] if is_reshaped else moved
         if (made := self._open(x)) and not made.activation and len(x.inputs) == 3:
-            return replace(made, activation=tensor.op)(*x.inputs)
+            activated = replace(made, activation=tensor.op)(*x.inputs)
+            return moved.op(activated) if is_reshaped else activated
         return None
 
     def _clip_into_epilogue(self, tensor: Tensor) -> Tensor | None:
