@@ -34,7 +34,7 @@ def analyse(program: Program, fixed: FixedValues) -> Facts:
     storages = Storages()
     narrow = {each: storages[each] for each in program.tensors if storages[each] != WIDE}
     return Facts(
-        order=find_groups(program, [each for each in computed if each not in inlined], inlined),
+        order=find_groups([each for each in computed if each not in inlined], inlined),
         edges=consumers,
         standardized=standardized,
         inlined=inlined,

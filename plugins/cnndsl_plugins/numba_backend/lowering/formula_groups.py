@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Mapping, Sequence
 
 from cnndsl import ops
-from cnndsl.ops import Program, Tensor
+from cnndsl.ops import Tensor
 from cnndsl.passes import multiply_add
 from cnndsl_plugins.numba_backend.lowering.formulas import is_map, operands_of
 from cnndsl_plugins.numba_backend.lowering.reductions import reach_of
@@ -52,36 +52,31 @@ def find_inlined(
     return frozenset(formulas)
 
 
-def find_groups(
-    program: Program, order: Sequence[Tensor], inlined: Container[Tensor]
-) -> dict[Tensor, list[Tensor]]:
+def find_groups(order: Sequence[Tensor], inlined: Container[Tensor]) -> dict[Tensor, list[Tensor]]:
     """Each tensor that has a step, in order, with the later ones that its formula can make too."""
-    position = {tensor: index for index, tensor in enumerate(order)}
     reads = {tensor: operands_of(tensor, inlined) for tensor in order if _space(tensor)}
-    readers = defaultdict(list)
-    for tensor, operands in reads.items():
-        for each in operands:
-            readers[each, _space(tensor)].append(tensor)
-    # An update may be written over its weight, which nothing after it may then read.
-    weights = {each.op.key: each for each in program.tensors if isinstance(each.op, ops.Weight)}
-    overwrites = {new: weights.get(name) for name, new in program.updates.items()}
+    readers: dict[Tensor, list[Tensor]] = defaultdict(list)  # the last to run comes first
+    for tensor in reversed(reads):
+        for each in reads[tensor]:
+            readers[each] += [tensor] * (each.shape == _space(tensor))
     waiting, groups = set(order), dict[Tensor, list[Tensor]]()
 
     def can_join(tensor: Tensor, group: list[Tensor]) -> bool:
         kinds = {(each.op, reach) for each in (*group, tensor) if (reach := reach_of(each))}
-        is_ready = all(
-            is_map(each) if each in group else each not in waiting for each in reads[tensor]
-        )
-        is_safe = not any(overwrites.get(each) in reads[tensor] for each in group)
-        return is_ready and is_safe and len(kinds) <= 1 and len(group) < MOST_TOGETHER
+        is_ready = all(is_map(it) if it in group else it not in waiting for it in reads[tensor])
+        is_new = tensor in waiting and tensor not in group
+        return is_new and is_ready and len(kinds) <= 1 and len(group) < MOST_TOGETHER
 
     for first in filter(waiting.__contains__, order):
         group, space = [first], _space(first)
         for member in group if space else ():  # which grows as it goes
-            large = [each for each in (member, *reads[member]) if each.shape == space]
-            others = {other for each in large for other in readers[each, space] if other in waiting}
-            for other in sorted(others.difference(group), key=position.__getitem__):
-                group += [other] * can_join(other, group)
+            for others in (
+                readers[each] for each in (*reads[member], member) if each.shape == space
+            ):
+                while others and others[-1] not in waiting:
+                    others.pop()
+                for other in others[: -MOST_TOGETHER - 1 : -1]:
+                    group += [other] * can_join(other, group)
         waiting.difference_update(group)
         groups[first] = group
     return groups

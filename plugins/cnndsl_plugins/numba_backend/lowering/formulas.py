@@ -155,10 +155,11 @@ class Assembler:
         results = [*written, *wanted]
         outside = _Outside(self.builder.facts.inlined, written)
         order = ops.in_order(results, stop=outside)
-        consumers = Counter(wanted) + Counter(
+        consumers = Counter(results) + Counter(
             each for tensor in order if tensor not in outside for each in tensor.inputs
         )
         operands: dict[Tensor, Operand] = {}
+        outs = {each: as_rows(self.builder.output(each)) for each in written}
         for tensor in order:
             if tensor in outside:
                 operands[tensor] = self.operand(tensor, results[0].shape)
@@ -166,7 +167,7 @@ class Assembler:
             op, sources = tensor.op, [operands[each] for each in tensor.inputs]
             for each in tensor.inputs:
                 consumers[each] -= 1
-                if not consumers[each] and each not in outside and operands[each].local:
+                if not consumers[each] and each not in outside:
                     self.free.append(operands[each])
             if isinstance(op, ops.Clip):
                 sources += [self.number(op.low), self.number(op.high)]
@@ -174,11 +175,12 @@ class Assembler:
                 sources.append(self.number(op.slope))
             action = _action_for(op)
             assert action is not None
-            out = as_rows(self.builder.output(tensor)) if tensor in written else None
-            target = self.in_memory(out) if out and self.is_contiguous(out) else self.register()
+            is_direct = tensor in written[-1:] and self.is_contiguous(outs[tensor])
+            target = self.in_memory(outs.pop(tensor)) if is_direct else self.register()
             operands[tensor] = self.emit(action, target, *sources)
-            if out and target.local:
-                self.emit(Action.STORE, self.in_memory(out), target)
+        # Only now, since an update may be written over a weight that a later one has read.
+        for tensor, out in outs.items():
+            self.emit(Action.STORE, self.in_memory(out), operands[tensor])
         return [operands[each] for each in wanted]
 
     def read_like(self, result: Operand) -> list[Region]:

@@ -28,12 +28,12 @@ FEWEST_ROWS = 6  # for each thread, which computes the rows at its edge a second
 
 @dataclass(frozen=True)
 class Chain:
-    making: list[Tensor]  # the convolution and its activations
+    made: Tensor  # by the first convolution
     reading: list[Tensor]  # the sliding op, and all that follows
 
     @property
     def tensors(self) -> list[Tensor]:
-        return self.making + self.reading
+        return [self.made, *self.reading]
 
 
 def find_chains(program: Program, builder: Builder) -> list[Chain]:
@@ -73,8 +73,7 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
             or not first.inputs[0].is_image
         ):
             continue
-        making = [first]
-        middle = only_consumer(making[-1])
+        middle = only_consumer(first)
         if (
             not middle
             or prod(first.inputs[1].shape[1:]) > SHALLOW
@@ -83,13 +82,12 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
             continue
         if not slides(middle) or middle.height < FEWEST_ROWS * builder.threads:
             continue
-        reading = [middle]
-        last = only_consumer(reading[-1])
+        reading, last = [middle], only_consumer(middle)
         # A 1x1 convolution that another sliding op reads does better at the start of a chain.
         is_pointwise = last and is_plain(last) and _window_of(last) == Window.over((1, 1), (1, 1))
         if last and is_pointwise and not slides(only_consumer(last)):
             reading.append(last)
-        chain = Chain(making, reading)
+        chain = Chain(first, reading)
         if (
             sum(prod(each.inputs[1].shape) for each in chain.tensors if is_plain(each))
             < CORE_CACHE // 2
@@ -135,8 +133,7 @@ class _Section:
         self.builder, self.chain, self.height, self.lower_op = builder, chain, height, lower_op
         self.part = builder.for_one_thread()
         self.ends: list[int] = []  # how many steps there are up to the end of each image
-        slide = _window_of(chain.reading[0]).rows
-        made = chain.making[0]
+        made, slide = chain.made, _window_of(chain.reading[0]).rows
         self.large = self.part.temporary(
             (BATCH, slide.transposed_output(height) + slide.before + slide.after, *made.shape[2:]),
             storage=builder.storage(made),
@@ -146,8 +143,8 @@ class _Section:
         )
 
     def add_rows(self, image: int, rows: range) -> None:
-        making, reading = self.chain.making, self.chain.reading
-        pieces, made, held = -(-len(rows) // self.height), making[0], range(0)
+        made, reading = self.chain.made, self.chain.reading
+        pieces, held = -(-len(rows) // self.height), range(0)
         for start, stop in pairwise(
             rows.start + len(rows) * piece // pieces for piece in range(pieces + 1)
         ):
@@ -159,22 +156,12 @@ class _Section:
                 self.part.copy(source, self.large, lines=1, length=source.image)
             if fresh := range(needed.start + kept, needed.stop):
                 target = _rows_of(self.large, made, range(kept, len(needed)))
-                self._lower(
-                    making,
-                    image,
-                    fresh,
-                    self._given(made.inputs[0], image, _rows_read(made, fresh)[0]),
-                    target,
-                )
+                x = self._given(made.inputs[0], image, _rows_read(made, fresh)[0])
+                self._lower([made], image, fresh, x, target)
             held = needed
             large = self._tensor(made, _rows_of(self.large, made, range(len(needed))))
-            self._lower(
-                reading,
-                image,
-                range(start, stop),
-                large,
-                _rows_of(self.small, reading[0], range(stop - start)),
-            )
+            small = _rows_of(self.small, reading[0], range(stop - start))
+            self._lower(reading, image, range(start, stop), large, small)
 
     def _tensor(self, like: Tensor, view: View) -> Tensor:
         tensor = _strip_of(like, view.pixels // like.width)
@@ -218,7 +205,7 @@ class _Section:
 def lower_chain(
     builder: Builder, chain: Chain, lower_op: Callable[[Builder, Tensor], None]
 ) -> None:
-    made, middle = chain.making[0], chain.reading[0]
+    made, middle = chain.made, chain.reading[0]
     row_floats = View.of(made.shape).image // made.height * _window_of(middle).rows.stride
     height = min(max(CORE_CACHE // 4 // row_floats, 2), middle.height)
     sections = [_Section(builder, chain, height, lower_op) for _ in range(builder.threads)]
