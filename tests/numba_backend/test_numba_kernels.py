@@ -132,6 +132,8 @@ def test_functions_hold_over_the_whole_range(function):
     program = ops.Program([x], [function(x)])
     with np.errstate(all="ignore"):
         expected = program.evaluate([values.astype(float)], {})[0].astype(np.float32)
+        if function == ops.Mish():  # far below zero, the reference's log(1 + exp(x)) rounds to 0
+            expected = values * np.tanh(np.logaddexp(0, values.astype(float)))
     floor = 1e-6 if function in (ops.erf, ops.Gelu()) else 1e-35
     np.testing.assert_allclose(run(program, values)[0], expected, rtol=2e-6, atol=floor)
 
