@@ -19,6 +19,7 @@ from cnndsl.training.transfer import head_of, weights_of
 
 # A smaller batch estimates a layer's statistics too roughly to replace those that it came with.
 _LEAST_BATCH_FOR_STATISTICS = 32
+_GENTLE_RETUNE = 0.1  # Layers that learn faster than this soon outgrow their old statistics.
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ def build_step(network: Network, objective: Objective, state: TrainingState) -> 
 
 def _trains(node: Node, state: TrainingState) -> bool:
     """Whether it is traced as in training, so that batchnorm goes by the batch's statistics."""
-    if node.name in state.retuned and state.settings.batch_size < _LEAST_BATCH_FOR_STATISTICS:
+    is_gentle = node.name in state.retuned and state.settings.retune <= _GENTLE_RETUNE
+    if is_gentle and state.settings.batch_size < _LEAST_BATCH_FOR_STATISTICS:
         return all(weight.trainable for weight in node.weights)
     return node.name not in state.frozen
 

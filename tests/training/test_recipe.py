@@ -84,8 +84,10 @@ def test_new_layers_have_their_own_rate(classes, given, trained, head):
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
-@pytest.mark.parametrize(("batch_size", "kept"), [(8, True), (32, False)])
-def test_small_batches_leave_trained_statistics_alone(backend, batch_size, kept):
+@pytest.mark.parametrize(
+    ("batch_size", "retune", "kept"), [(8, None, True), (32, None, False), (8, 0.25, False)]
+)
+def test_small_batches_leave_trained_statistics_alone(backend, batch_size, retune, kept):
     old = fitted(NORMALIZED.format(3), **ONE_STEP)[0].weights
     model, _ = fitted(
         NORMALIZED.format(4),
@@ -94,6 +96,7 @@ def test_small_batches_leave_trained_statistics_alone(backend, batch_size, kept)
         weights=old,
         epochs=1,
         batch_size=batch_size,
+        retune=retune,
     )
     same = {name: np.array_equal(model.weights[name], old[name]) for name in old}
     assert (same["batchnorm1.running_mean"], same["batchnorm1.weight"]) == (kept, False)
