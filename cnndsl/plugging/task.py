@@ -56,7 +56,7 @@ class Task(ABC):
     # Whether the output should equal the encoded target. The last layer is then scaled to it.
     in_target_units: ClassVar[bool] = False
     # Whether it has a loss. One without serves imported weights, which only run and are measured.
-    learns: ClassVar[bool] = True
+    learns = True
     # Whether its data is read as `BoxTargets`.
     takes_boxes: ClassVar[bool] = False
     # Whether a blend of two encoded targets is a target for that blend of inputs, as mixup needs.

@@ -103,6 +103,7 @@ def _best(
         )
     if not ranks:
         holds = "no targets" if targets is None else "classes" if targets.classes else "values"
+        holds = "boxes" if isinstance(targets, BoxTargets) else holds
         raise DataError(
             f"{source} has {holds}, and no task learns those for {output.title}"
             + ("" if loss == AUTO else f" by {loss}"),

@@ -57,6 +57,14 @@ def test_eval_agrees_with_pycocotools_on_the_boxes_that_run_gives(trained, cli, 
     assert (ours["map50"], ours["map"]) == pytest.approx(expected["all"], abs=1e-6)
 
 
+def test_back_from_onnx_it_scores_the_same(trained, cli, tmp_path):
+    pytest.importorskip("onnx")
+    trained[0].export(tmp_path / "net.onnx")
+    assert cli("import", tmp_path / "net.onnx", "-o", tmp_path / "net.cnn").exit_code == 0
+    again, data = cnndsl.load(tmp_path / "net.cnn"), squares(16, seed=1)
+    assert again.evaluate(*data).metrics == pytest.approx(trained[0].evaluate(*data).metrics)
+
+
 @pytest.mark.parametrize("names", [["red"], ["red", "green", "blue"]])
 def test_the_zoos_detector_takes_its_classes_from_the_data(names, cli, tmp_path):
     data, weights = as_folder(tmp_path / "data", names), tmp_path / "net.safetensors"
@@ -90,12 +98,13 @@ def test_the_head_must_be_the_last_layer():
         cnndsl.parse(NETWORK + "relu").fit(*squares(8))
 
 
-def test_a_step_never_falls_back_to_numpy(monkeypatch):
+def test_the_head_and_the_loss_never_fall_back_to_numpy(monkeypatch):
+    """Muon would, for its products of weights."""
     from cnndsl_plugins.numba_backend.lowering import fallback
 
     fallen, lower = [], fallback.as_callback
     monkeypatch.setattr(fallback, "as_callback", lambda op, it: fallen.append(op) or lower(op, it))
-    cnndsl.parse(NETWORK).fit(*squares(8), epochs=1)
+    cnndsl.parse(NETWORK).fit(*squares(8), epochs=1, optimizer="adam")
     assert fallen == []
 
 

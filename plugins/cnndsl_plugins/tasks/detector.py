@@ -49,6 +49,9 @@ class Detector(Task):
             return targets.with_classes(self.classes)
         return targets.with_class_count(self.class_count)
 
+    def encode(self, y: Array) -> Array:
+        return y[:, 0]  # Without a loss, nothing reads it.
+
     def move(self, y: Array, move: Move) -> Array:
         whole = boxes.moved(y, move.matrices)
         inside = boxes.clipped(whole, *move.size)

@@ -8,9 +8,6 @@ from cnndsl_plugins.tasks.detector import Detector
 class _Imported(Detector):
     learns = False
 
-    def encode(self, y: Array) -> Array:
-        return y[:, 0]  # No measure reads it.
-
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
         raise NotImplementedError
 
