@@ -42,8 +42,8 @@ def to_floats(integers: Vector) -> Vector:
     return Value(builder().sitofp(integers.raw, VECTOR))
 
 
-def is_nan(x: Vector) -> Any:
-    return Value(builder().fcmp_unordered("uno", x.raw, x.raw))
+def is_nan(*either: Vector) -> Any:
+    return Value(builder().fcmp_unordered("uno", either[0].raw, either[-1].raw))
 
 
 def _fused(a: Vector, b: Vector, c: Vector) -> Vector:

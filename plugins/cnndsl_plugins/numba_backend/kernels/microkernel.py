@@ -10,7 +10,7 @@ from operator import add
 from typing import Any
 
 from cnndsl_plugins.numba_backend.arguments.images import Block, Epilogue
-from cnndsl_plugins.numba_backend.arguments.precisions import FLOAT32, PRECISIONS, Element
+from cnndsl_plugins.numba_backend.arguments.precisions import BFLOAT16, FLOAT32, PRECISIONS, Element
 from cnndsl_plugins.numba_backend.kernels.activations import activate
 from cnndsl_plugins.numba_backend.kernels.elements import Format, bits, dot, each_format, to_floats
 from cnndsl_plugins.numba_backend.kernels.tracing import (
@@ -81,8 +81,10 @@ def _multiply(
 
     # A multiply-add takes four cycles, so a small tile keeps several sets of sums going at once.
     ways = min(max(8 // (rows * vectors), 1), 4) if element == FLOAT32 else 1
-    sets = [sums, *([[Variable(0) for _ in row] for row in sums] for _ in range(ways - 1))]
     rounds = block.depth if ways == 1 else choose(block.in_order == 0, block.depth // ways, 0)
+    if element == BFLOAT16 and vectors == 1:  # it takes six; and this holds for any number of rows
+        ways, rounds = 2, block.depth // 2
+    sets = [sums, *([[Variable(0) for _ in row] for row in sums] for _ in range(ways - 1))]
     for k in loop(rounds):
         for way, each in enumerate(sets):
             step(each, k * ways + way)

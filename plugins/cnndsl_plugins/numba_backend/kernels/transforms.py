@@ -18,6 +18,7 @@ from cnndsl_plugins.numba_backend.arguments.precisions import (
 )
 from cnndsl_plugins.numba_backend.kernels.activations import activate
 from cnndsl_plugins.numba_backend.kernels.elements import Format, each_format
+from cnndsl_plugins.numba_backend.kernels.interleaving import store_half
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -42,7 +43,6 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     prefetch,
     share,
     store,
-    store_half,
 )
 from cnndsl_plugins.numba_backend.machine import LANES, LINE
 from cnndsl_plugins.numba_backend.toom_cook import SCHEMES, UNTRANSFORMED, Scheme

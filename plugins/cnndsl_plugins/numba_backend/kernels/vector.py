@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from math import nan
+from operator import or_
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
@@ -9,7 +11,7 @@ from numba.core import cgutils
 
 from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.precisions import FLOAT32, Element
-from cnndsl_plugins.numba_backend.kernels.elements import Format, bits, dot, from_bits, is_nan
+from cnndsl_plugins.numba_backend.kernels.elements import Format, dot, is_nan
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     FLOAT,
     INT,
@@ -75,26 +77,6 @@ def load(address: int) -> Vector:
 def store(address: int, value: Vector) -> None:
     at, format, align = _vector_at(address)
     builder().store(format.narrow(value), at, align=align)
-
-
-def load_interleaved(addresses: Sequence[Pointer]) -> Vector:
-    """The bits of a narrow vector from each, so that a lane holds a value of each, and zeros."""
-    format = addresses[0].format
-    parts = [builder().load(pointer(each, format.vector), align=1) for each in addresses]
-    parts += [raw(0, format.vector)] * (format.element.per_lane - len(parts))
-    order = [i * LANES + lane for lane in range(LANES) for i in range(len(parts))]
-    while len(parts) > 1:
-        joining = order if len(parts) == 2 else list(range(2 * LANES))
-        mask = ir.Constant(ir.VectorType(INT32, len(joining)), joining)
-        parts = [builder().shuffle_vector(*parts[i : i + 2], mask) for i in range(0, len(parts), 2)]
-    return from_bits(Value(parts[0]))
-
-
-def store_half(address: Any, is_upper: Any, value: Vector) -> None:
-    """As bfloat16, in one half of each lane. Storing the lower half clears the upper."""
-    shift, kept = (as_lane(choose(is_upper, *each)) for each in ((0, 16), (0xFFFF, 0)))
-    rounded = Value(builder().lshr((bits(value) + 0x8000).raw, raw(shift, INTEGERS)))
-    store(address, from_bits((bits(load(address)) & kept) | (rounded & (-1 - kept))))
 
 
 def as_lane(integer: Any) -> Any:
@@ -185,8 +167,10 @@ def maximum(a: Vector, b: Vector) -> Vector:
 
 
 def largest_of(values: Sequence[Vector], stored: Element) -> Vector:
-    """Integers have no NaN to look out for."""
-    return reduce(_larger if stored.is_integer else maximum, values)
+    """Of an even number of values. NaN if any is, which integers need not look out for."""
+    largest = reduce(_larger, values)
+    has_nan = reduce(or_, map(is_nan, values[::2], values[1::2]))
+    return largest if stored.is_integer else choose(has_nan, nan, largest)
 
 
 def _larger(a: Vector, b: Vector) -> Vector:

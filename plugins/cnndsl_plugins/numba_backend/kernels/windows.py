@@ -35,6 +35,7 @@ from cnndsl_plugins.numba_backend.kernels.elements import (
     from_bits,
     to_floats,
 )
+from cnndsl_plugins.numba_backend.kernels.interleaving import load_interleaved
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -53,7 +54,6 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     entry,
     largest_of,
     load,
-    load_interleaved,
     multiply_add,
     read,
     share,
@@ -179,7 +179,8 @@ def _define(precision: Precision, name: str, sums: Sums, slide: _Slide) -> None:
                     at = out + vector * LANES
                     for i, total in enumerate(totals):
                         with when(left > i) if i else nullcontext():
-                            store(Pointer(at, format), clip(total.value, low, high))
+                            target: Any = Pointer(at, format)
+                            store(target, clip(total.value, low, high))
                         at = opaque(at + y_stride)
 
     def sweep(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:

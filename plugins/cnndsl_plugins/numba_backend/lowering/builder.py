@@ -205,6 +205,7 @@ class Builder:
             arguments.shift = self.constants.floats(np.resize(binding.shift, arguments.piece))
         lines = arguments.lines * self.images(target)
         narrow = source.storage if target.storage == WIDE else target.storage
+        assert source.storage.precision in ("float32", narrow.precision)
         is_plain = narrow == WIDE and not (frame or arguments.scale)
         is_short = target.batched and is_plain and source.channels <= LANES
         pieces = -(-arguments.length // arguments.piece)
