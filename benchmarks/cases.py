@@ -158,7 +158,8 @@ def _quantize_for_the_peers(case):
     model, ready = onnx.load(case.file("model.onnx")), case.file("preprocessed.onnx")
     if model.opset_import[0].version < 13:  # the first with scales for each channel
         model = onnx.version_converter.convert_version(model, 13)
-    quantization.quant_pre_process(model, ready, skip_symbolic_shape=True)
+    onnx.save(model, ready)  # given the model itself, ONNX Runtime loses the data of its shapes
+    quantization.quant_pre_process(ready, ready, skip_symbolic_shape=True)
     samples = np.moveaxis(np.load(case.file("calibration.npy")), -1, 1)
     feeds = ({model.graph.input[0].name: each[None].copy()} for each in samples)
 

@@ -12,6 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 from attention_cases import check_attention_kernels
+from narrow_cases import (
+    PRECISIONS,
+    check_extreme_codes,
+    compare_gradients,
+    compare_narrow,
+    narrow_path,
+)
 from networks import generate
 from numba_cases import compare, gradient_program, tuned_path
 from rank_cases import signal, volume
@@ -72,6 +79,9 @@ for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     for source in (signal(seed), volume(seed)):
         print(source, flush=True)
         compare(source, 1 + seed % 2, threads=1 + seed % 3)
+    for precision in PRECISIONS if SIDE == "end" else ():
+        print(precision, *narrow_path(seed), flush=True)
+        compare_narrow(*narrow_path(seed), precision, threads=1 + seed % 3)
     print("attention", seed, flush=True)
     check_attention_kernels(seed)
     small = generate(seed)
@@ -81,4 +91,7 @@ for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     assert np.isfinite(model(x)).all()
     program = gradient_program(model)
     model.compile(program)(x, model(x))
+if SIDE == "end":
+    check_extreme_codes()
+    compare_gradients("input 13x18x35 | conv 3 n=70 pad=1 | tanh | conv 1 n=5", 7)
 print(f"{LANES} lanes")

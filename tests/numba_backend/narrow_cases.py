@@ -1,11 +1,15 @@
 """Networks in bfloat16 and int8, and their comparison with the reference."""
 
 import random
+from itertools import product
 
 import numpy as np
 from numba_cases import gradient_program, lively
 
+import cnndsl
+from cnndsl import ops
 from cnndsl.testing import narrowed
+from cnndsl_plugins.numba_backend.toom_cook import Scheme
 
 PRECISIONS = ("bfloat16", "int8")
 
@@ -76,3 +80,33 @@ def compare_gradients(source, batch, threads=2):
     for result, each in zip(results, exact, strict=True):
         assert distance(result, each) < 0.05 * distance(each, 0), source
     return titles(executable)
+
+
+def check_extreme_codes():
+    """The largest codes, in the signs that give each sum and each Winograd point its most."""
+    random = np.random.default_rng(0)
+    waves = [np.outer(row, row) for row in np.sign(Scheme(4, 3).matrices()[0])]
+    cases = [(1, 150_001, 1, 1), (8, 2048, 3, 1), (8, 64, 3, 1), (8, 32, 7, 32)]
+    for (side, channels, size, groups), zero in product(cases, (0, 128, 255)):
+        patterns = [np.ones((6, 6)), -np.ones((6, 6)), *waves, *(-each for each in waves)]
+        signs = np.pad(patterns, [(0, 0), (0, 2), (0, 2)], "wrap")[:, :side, :side, None]
+        x = np.broadcast_to(np.float32(1000 * signs), (len(signs), side, side, channels))
+        filters = random.choice([-128.0, 127.0], (32, 1, size, size))
+        filters[:2] = np.reshape([-128, 127], (2, 1, 1, 1))
+        weights = {"w": np.float32(filters.repeat(channels // groups, axis=1))}
+        given = ops.Input("x", (ops.BATCH, *x.shape[1:]))()
+        codes = ops.Quantize()(given, ops.constant(1), ops.constant(zero))
+        taps = ops.Quantize(-128, 127)(
+            ops.Weight("w", weights["w"].shape)(), *map(ops.constant, (1, 0))
+        )
+        window = ops.Window.over((side, side), (size, size))
+        program = ops.Program([given], [ops.Conv(window, groups)(codes, taps)])
+        executable = cnndsl.parse("id").compile(program, weights)
+        # Every channel is the same, so one gives the exact sum.
+        pixels = np.clip(1000 * signs, -zero, 255 - zero)
+        exact = ops.Conv(window).evaluate(pixels, filters) * (channels // groups)
+        most = 255 * 128 * weights["w"][0].size
+        (result,) = executable(x)
+        is_winograd = any("winograd" in each for each in titles(executable))
+        assert np.abs(result - exact).max() <= most * (0.05 if is_winograd else 1e-6)
+        assert any("int" in each for each in titles(executable))

@@ -1,9 +1,20 @@
 """The bfloat16 and int8 kernels follow the reference, for any input, batch and threads."""
 
+import numpy as np
 import pytest
-from narrow_cases import PRECISIONS, compare_gradients, compare_narrow, narrow_path
-from numba_cases import tuned_path
+from narrow_cases import (
+    PRECISIONS,
+    check_extreme_codes,
+    compare_gradients,
+    compare_narrow,
+    narrow_path,
+)
+from numba_cases import lively, tuned_path
 from rank_cases import signal, volume
+
+from cnndsl.testing import narrowed
+from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
+from cnndsl_plugins.numba_backend.plan import Kernel
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -29,3 +40,51 @@ def test_bfloat16_gradients_are_near_those_of_float32():
     ]
     used = set().union(*(compare_gradients(*case) for case in cases))
     assert "winograd F(4,3) gradient, bfloat16" in used
+
+
+def test_no_codes_overflow_a_sum():
+    check_extreme_codes()
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    "source",
+    [
+        "input 60x58x3 | conv 3 n=48 pad=1 | relu | maxpool 3 stride=2 | conv 3 n=130 | silu "
+        "| conv 3 n=70 stride=2 | conv 3 n=70 groups=70 | dense 9",
+        "input 57x61x16 | conv 3 n=64 pad=1 | conv 5 n=64 groups=64 pad=2 | conv 1 n=24 "
+        "| mul { id, avgpool global | conv 1 n=24 | sigmoid } | conv 1 n=1 | conv 1 n=5 | dense 9",
+        "input 7x9x32 | attention heads=2 | layernorm | conv 3 n=300 | conv 3 n=300 | dense 9",
+    ],
+)
+def test_a_sample_has_the_same_bits_in_any_batch_on_any_threads(source, precision):
+    model, _ = lively(source)
+    x = np.random.default_rng(0).standard_normal((19, *model.input_shape), np.float32)
+    program = narrowed(model.trace().program(), model.weights, precision, [x[:2]])
+    results = []
+    for threads, batch in ((1, 1), (2, 1), (3, 4), (2, 19)):
+        executable = lively(source, threads=threads)[0].compile(program)
+        results.append(np.vstack([executable(x[i : i + batch])[0] for i in range(0, 19, batch)]))
+        np.testing.assert_array_equal(results[-1], results[0])
+
+
+@pytest.mark.parametrize("seed", range(7))
+def test_nan_in_bfloat16_reaches_its_own_sample_and_no_other(seed):
+    model, _ = lively(narrow_path(seed)[0])
+    x = np.random.default_rng(0).standard_normal((3, *model.input_shape), np.float32)
+    executable = model.compile(narrowed(model.trace().program(), model.weights, "bfloat16", [x]))
+    (clean,) = executable(x)
+    x[1] = np.nan
+    (result,) = executable(x)
+    assert np.isnan(result[1]).any()
+    np.testing.assert_array_equal(result[::2], clean[::2])
+
+
+def test_a_plan_names_only_the_kernels_of_its_own_precision():
+    model, _ = lively("input 9x9x20 | conv 3 n=40 | relu | maxpool 3 | dense 4")
+    program, x = model.trace().program(), np.ones((1, 9, 9, 20), np.float32)
+    programs = {each: narrowed(program, model.weights, each, [x]) for each in PRECISIONS}
+    for precision, each in {"float32": program, **programs}.items():
+        segments = model.compile(each).plan_for(1).segments
+        needed = {precision_of(it.name) for it in segments if isinstance(it, Kernel)}
+        assert needed == {"float32", precision}

@@ -7,7 +7,7 @@ from cnndsl.ops import Program
 from cnndsl.passes import MultiplyAdd
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, SHARED_CACHE
-from cnndsl_plugins.numba_backend.passes.fused_ops import Fused, ImageCount
+from cnndsl_plugins.numba_backend.passes.fused_ops import Fused, ImageCount, Stored
 
 WORTH_A_THREAD = 100_000  # cycles in one call; a thread with less costs more to wake than it saves
 
@@ -66,6 +66,9 @@ class BatchingRule:
         )
         sizes = [View.of(each.shape).image for each in batched if each.inputs] or [1]
         self.weights = program.weight_count
+        # Narrow weights are quicker to fetch, and narrow layers too soon over to share well.
+        is_narrow = any(isinstance(each.op, Stored) for each in batched)
+        self.most_unshared = SHARED_CACHE * (4 if is_narrow else 1)
         self.cycles = (sum(each.op.macs(each) for each in program.tensors) / 2 + sum(sizes)) / LANES
         wanted = min(max(self.weights / sum(sizes), 8), 32)
         # A lone large map, such as a stem's, is mostly made in strips, so the next largest counts.
@@ -78,6 +81,6 @@ class BatchingRule:
         if not self.is_divisible:
             return Batching(_power_of_two(images), threads)
         fewest = 2 if self.weights < CORE_CACHE else self.chunk  # images for each thread
-        if self.weights < SHARED_CACHE and images >= threads * fewest:
+        if self.weights < self.most_unshared and images >= threads * fewest:
             return Batching(min(self.chunk, _power_of_two(-(-images // threads))), 1, threads)
         return Batching(min(self.chunk, _power_of_two(images)), threads)

@@ -99,6 +99,8 @@ class _Fusion:
     def _one_move(self, tensor: Tensor) -> Tensor:
         (x,) = tensor.inputs
         is_needed = x.batched and self._is_shared(x)
+        if isinstance(x.op, Stored) and not is_needed:  # only float32 can be gathered
+            return Stored(tensor.shape, x.op.storage)(tensor.op(*x.inputs))
         if isinstance(x.op, Moved) and not is_needed and len(x.op.moves) < MOST_MOVES:
             return Moved(tensor.shape, (*x.op.moves, tensor.op))(*x.inputs)
         return Moved(tensor.shape, (tensor.op,))(x)
