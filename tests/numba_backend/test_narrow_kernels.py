@@ -36,10 +36,11 @@ def test_bfloat16_gradients_are_near_those_of_float32():
         ("input 9x9x67 | conv 5 n=48 pad=2 | silu | conv 3 n=48 groups=48 | dense 11", 13),
         ("input 5x12x12x33 | conv 3 n=40 pad=1 | convtranspose 2 n=3 stride=2", 3),
         ("input 300x40 | conv 3 n=50 | conv 7 n=6 groups=2", 5),
+        ("input 9x11x150 | conv 1 n=133 stride=2 | tanh | avgpool global | dense 130", 21),
         ("input 12x12x200 | conv 3 n=128 pad=1", 30),
     ]
     used = set().union(*(compare_gradients(*case) for case in cases))
-    assert "winograd F(4,3) gradient, bfloat16" in used
+    assert {"winograd F(4,3) gradient, bfloat16", "direct gradient, bfloat16"} <= used
 
 
 def test_no_codes_overflow_a_sum():

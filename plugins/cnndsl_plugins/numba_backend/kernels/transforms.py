@@ -272,6 +272,8 @@ def _define_scheme(scheme: Scheme, precision: Precision) -> None:
 for _scheme in SCHEMES:
     for _each in PRECISIONS.values() if _scheme.survives_rounding else [WIDE.kernels]:
         _define_scheme(_scheme, _each)
+for _name in ("float32", "bfloat16"):  # which packs the pixels of a 1x1 filter's gradient in pairs
+    _define_scheme(UNTRANSFORMED, PRECISIONS[_name])
 
 
 @kernel

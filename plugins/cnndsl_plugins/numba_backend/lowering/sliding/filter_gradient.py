@@ -15,11 +15,14 @@ from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method, til
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
+from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.lowering.sliding.winograd_gradient import lower_winograd_gradient
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import HALVING, FilterGradient, Unpooled, size_of
+from cnndsl_plugins.numba_backend.toom_cook import UNTRANSFORMED
 
 DEPTH_BLOCK = 6144  # floats of the output's gradient that stay in the nearest cache
+WORTH_PAIRING = 64  # channels on each side of a 1x1 filter, for its gradient to use bfloat16
 
 
 def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) -> None:
@@ -33,6 +36,9 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
     storage = Storage("bfloat16") if op.precision == "bfloat16" else WIDE
     for band in bands(grad.channels, x.channels, op.groups):
         tiling = best_method(builder, band, phase, tensor, storage, is_gradient=True).tiling
+        is_deep = min(len(band.inputs), len(band.outputs)) >= WORTH_PAIRING
+        if storage != WIDE and is_deep and prod(op.window.size) == 1:
+            tiling = Tiling(UNTRANSFORMED, phase)
         # Where nothing else needs the unpooled gradient, it never reaches memory.
         is_pooled = (
             isinstance(grad.op, Unpooled) and not tiling and len(builder.facts.consumers(grad)) == 1

@@ -65,7 +65,8 @@ def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tilin
         transform_taps=scheme.routine("filter_gradient"),
     )
     per_point = (arguments.input_step + arguments.output_step) // per_lane + arguments.product_step
-    title = kernels.points.titled(f"winograd {scheme.name} gradient")
+    method = f"winograd {scheme.name}" if scheme.points > 1 else "direct"
+    title = kernels.points.titled(f"{method} gradient")
     tasks, scratch = parts * column_tasks, scheme.points * per_point
     builder.add("winograd_gradient", arguments, tasks, title, sub.macs, scratch)
     return View(arguments.filters, parts, floats, floats, batched=False)
