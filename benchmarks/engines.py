@@ -15,6 +15,9 @@ import numpy as np
 
 THREADS = 2
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["YOLO_OFFLINE"] = "1"
+# Workers keep the memory that they free. PyTorch trains a fifth faster so, and otherwise its time
+# would depend on the cases that ran before.
+os.environ["MALLOC_MMAP_THRESHOLD_"] = os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2 * 10**9)
 sys.modules["openvino_telemetry"] = None  # so that OpenVINO sends nothing
 
 
