@@ -14,8 +14,9 @@ IS_X86 = TRIPLE.startswith("x86")
 
 _features = CPU_FEATURES.split(",")
 LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4
-# Whether one instruction sums the products of a lane's four bytes, or of its two bfloat16.
+# Whether one instruction sums the products of a lane's four bytes, two int16 or two bfloat16.
 MULTIPLIES_BYTES = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _features
+MULTIPLIES_INT16 = ("+avx512bw" if LANES == 16 else "+avx2") in _features
 MULTIPLIES_BFLOAT16 = LANES == 16 and "+avx512bf16" in _features
 # Intel's instruction runs at half the rate of AMD's, and so is no faster than float32.
 GAINS_FROM_BFLOAT16 = MULTIPLIES_BFLOAT16 and "+sse4a" in _features

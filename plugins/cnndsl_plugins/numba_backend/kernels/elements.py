@@ -25,7 +25,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     raw,
     when,
 )
-from cnndsl_plugins.numba_backend.machine import LANES, MULTIPLIES_BFLOAT16
+from cnndsl_plugins.numba_backend.machine import LANES, MULTIPLIES_BFLOAT16, MULTIPLIES_INT16
 
 ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's lowest bits
 
@@ -131,12 +131,12 @@ def dot(element: Element, left: Vector, right: Vector, sums: Vector) -> Vector:
 
 
 def _pairwise_products(a: Vector, b: Vector) -> Vector:
-    """Written as LLVM knows it: x86's pmaddwd, Arm's smull and addp, WebAssembly's dot."""
     halves, whole = (ir.VectorType(ir.IntType(width), 2 * LANES) for width in (16, 32))
-    products = builder().mul(
-        *(builder().sext(builder().bitcast(x.raw, halves), whole) for x in (a, b))
-    )
-    even, odd = (ir.Constant(INTEGERS, list(range(i, 2 * LANES, 2))) for i in (0, 1))
-    return Value(
-        builder().add(*(builder().shuffle_vector(products, products, x) for x in (even, odd)))
-    )
+    pair = [builder().bitcast(x.raw, halves) for x in (a, b)]
+    if MULTIPLIES_INT16:
+        name = "avx512.pmaddw.d.512" if LANES == 16 else "avx2.pmadd.wd"
+        return llvm_call(f"llvm.x86.{name}", INTEGERS, *pair)
+    # In this form, LLVM finds the instructions of any other processor.
+    products = builder().mul(*(builder().sext(x, whole) for x in pair))
+    masks = (ir.Constant(INTEGERS, list(range(i, 2 * LANES, 2))) for i in (0, 1))
+    return Value(builder().add(*(builder().shuffle_vector(products, products, x) for x in masks)))
