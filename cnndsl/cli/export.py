@@ -10,10 +10,12 @@ from cnndsl.cli.common import (
     ModelRequest,
     note_input,
     plugin_option,
+    set_option,
     shape_option,
     weights_option,
 )
 from cnndsl.frontend.input_shapes import GivenShapes
+from cnndsl.language.values import Value
 from cnndsl.plugging.registry import Registry
 
 
@@ -28,6 +30,7 @@ from cnndsl.plugging.registry import Registry
 )
 @weights_option
 @shape_option
+@set_option
 @click.option("--seed", type=click.IntRange(0), default=0, help="Seeds an untrained network.")
 @plugin_option
 def command(
@@ -35,6 +38,7 @@ def command(
     output: Path,
     weights: str | None,
     input_shape: GivenShapes | None,
+    values: dict[str, Value],
     seed: int,
     registry: Registry,
 ) -> None:
@@ -44,7 +48,7 @@ def command(
     ]
     if output.suffix.lower() not in suffixes:
         raise click.BadParameter(f"it must end in {' or '.join(suffixes)}", param_hint="-o")
-    model = ModelRequest(path, weights, input_shape, registry, seed=seed).load()
+    model = ModelRequest(path, weights, input_shape, registry, seed=seed, values=values).load()
     note_input(model.network)
     model.export(output)
     if not model.metadata.trained:

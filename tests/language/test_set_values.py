@@ -167,3 +167,8 @@ def test_nothing_is_written_into_the_package():
     assert Path("lenet5.safetensors").is_file()
     assert "never rewritten" in cli("fmt", "zoo:lenet5", status=1).stderr
     assert set(zoo.FOLDER.glob("*.*")) == before
+
+
+def test_export_takes_set():
+    cli("export", "net.cnn", "--set", "width=5", "-o", "net.safetensors")
+    assert width_of(cnndsl.load("net.cnn", backend="numpy")) == 5
