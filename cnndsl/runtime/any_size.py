@@ -104,7 +104,8 @@ class AnySize:
             "that needs one input, no layer whose weights depend on its size, and maps as outputs",
         )
         dims = {network.nodes[name].dims for name in (*network.inputs, *names)}
-        if not names or len(network.inputs) > 1 or len(dims) > 1 or 0 in dims:
+        is_list = any(prod(it) == it[-1] for it in self._own.values())  # as 1x1x10 classes are
+        if not names or is_list or len(network.inputs) > 1 or len(dims) > 1 or 0 in dims:
             raise refusal
         self._size, self._strides = network.input_shape[:-1], strides_of(network)
         try:
