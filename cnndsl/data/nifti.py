@@ -10,7 +10,7 @@ import numpy as np
 
 from cnndsl.data.arrays import Array, Shape, refuse_nan, require_sample_size, shape_text
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import Header, Note, suffix_of
+from cnndsl.data.formats import SOFTWARE, Header, Note, suffix_of
 from cnndsl.data.placement import restored
 from cnndsl.data.resizing import fitted, fitted_mask
 from cnndsl.data.unpacking import BEST_RATIO, CHUNK_BYTES, decoding, unpacking
@@ -65,6 +65,7 @@ def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting
         result.set_qform(*header.get_qform(coded=True))
         result.set_sform(*header.get_sform(coded=True))
         result.header.set_xyzt_units(header.get_xyzt_units()[0])
+    result.header["descrip"] = SOFTWARE
     content = result.to_bytes()
     write_bytes(path, gzip.compress(content, 1) if suffix_of(path) == ".nii.gz" else content)
 

@@ -9,7 +9,7 @@ from cnndsl.data import images
 from cnndsl.data.arrays import Array, Shape, shape_text
 from cnndsl.data.deep_images import LUMA
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import Header, Note
+from cnndsl.data.formats import SOFTWARE, Header, Note
 from cnndsl.data.image_masks import colour_labels
 from cnndsl.data.placement import restored
 from cnndsl.data.resizing import fitted, fitted_mask
@@ -87,7 +87,11 @@ def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting
     metadata = {"axes": "ZCYX"[4 - sample.ndim :]}
     with writing(path) as draft:
         imwrite(
-            draft, np.moveaxis(sample, -1, -3), imagej=sample.dtype != np.uint32, metadata=metadata
+            draft,
+            np.moveaxis(sample, -1, -3),
+            imagej=sample.dtype != np.uint32,
+            metadata=metadata,
+            software=SOFTWARE,
         )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import cnndsl
@@ -248,3 +249,35 @@ def test_eval_takes_arrays_of_another_size(small_tiles, kind):
         patch.setattr(any_size, "TILE_BYTES", 2**30)
         wanted = whole.evaluate(*data((60, 84))).measures
     assert model.evaluate(*data((60, 84))).measures == pytest.approx(wanted, rel=1e-4)
+
+
+def test_a_classifier_that_ends_in_a_convolution_takes_only_its_own_size():
+    model = cnndsl.parse("input 8x8x1 | conv 8 n=3", backend="numpy")
+    x, y = np.random.default_rng(0).random((6, 12, 12, 1)), np.arange(6) % 3
+    model.fit(x[:, :8, :8], y, epochs=1)
+    for call in (lambda: model.predict(x), lambda: model.evaluate(x, y)):
+        with pytest.raises(cnndsl.Error, match="8x8x1"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("text", "suffix"),
+    [(TEXT, ".png"), ("input 4x4x4x1 | relu", ".tif"), ("input 4x4x4x1 | relu", ".nii.gz")],
+)
+def test_a_folder_loses_only_files_that_a_run_wrote(cli, text, suffix):
+    Path("net.cnn").write_text(text)
+    for path in (Path(f"images/a{suffix}"), drawn := Path(f"masks/a{suffix}")):
+        path.parent.mkdir()
+        if suffix == ".png":
+            save(path, scene((16, 16))[0])
+        elif suffix == ".tif":
+            tifffile.imwrite(
+                path, np.ones((4, 4, 4), np.uint8), imagej=True, metadata={"axes": "ZYX"}
+            )
+        else:
+            nibabel = pytest.importorskip("nibabel")
+            nibabel.save(nibabel.Nifti1Image(np.ones((4, 4, 4), np.uint8), np.eye(4)), path)
+    before = drawn.read_bytes()
+    assert "not a file that this command wrote" in cli("run", *NET, "images", "-o", "masks/").stderr
+    assert drawn.read_bytes() == before
+    assert [cli("run", *NET, "images", "-o", "out/").exit_code for _ in range(2)] == [0, 0]

@@ -1,8 +1,11 @@
 """A file for each input, at that input's own size: a mask, a picture, or the photo with boxes."""
 
+import gzip
 import os
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import isfinite
 from pathlib import Path
@@ -12,7 +15,13 @@ from PIL import Image
 
 from cnndsl.cli.results.pictures import mask_image, save_picture
 from cnndsl.cli.results.sample_files import write_result
-from cnndsl.data.formats import WRITABLE_SUFFIXES, SampleReader, reversed_colours, suffix_of
+from cnndsl.data.formats import (
+    SOFTWARE,
+    WRITABLE_SUFFIXES,
+    SampleReader,
+    reversed_colours,
+    suffix_of,
+)
 from cnndsl.errors import Error
 from cnndsl.files import require_writable, writing
 from cnndsl.ops import Array, show_shape
@@ -64,7 +73,7 @@ class Folder:
         self._stems = {file: f"{path / stem}" for file, stem in _stems(files, given).items()}
         for file, stem in self._stems.items():
             for name in self._names:
-                require_writable(stem + self._ending(name, file))
+                require_writable(stem + self._ending(name, file), made_by_us=_is_result)
 
     def __iter__(self) -> Iterator[Prediction]:
         taken = set()
@@ -89,6 +98,7 @@ class Folder:
         return label + (suffix_of(file) if is_sample else ".npy")
 
     def _write(self, result: Prediction, name: str, path: Path) -> None:
+        require_writable(path, made_by_us=_is_result)  # for the rows of an array
         if name == _OVERLAY:
             save_picture(self._overlay(result), path)
         elif path.suffix == ".png" and name in self._masks:
@@ -132,6 +142,16 @@ class Folder:
         placement = result.placement
         placement = replace(placement, original=tuple(zoom * it for it in placement.original))
         return _as_image(placement.restored(result.outputs[output.name], output.border, levels))
+
+
+def _is_result(path: Path) -> bool:
+    """A mask that someone drew has the same name as the one that a run gives its image."""
+    if path.suffix in (".npy", ".wav"):  # These carry no mark.
+        return True
+    opener = gzip.open if path.suffix == ".gz" else open
+    with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
+        return SOFTWARE.encode() in file.read(1024)
+    return False
 
 
 def _as_image(values: Array) -> Image.Image:

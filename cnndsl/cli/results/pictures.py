@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from cnndsl import limits
 from cnndsl.cli.results.sample_files import taught_mask
+from cnndsl.data.formats import SOFTWARE
 from cnndsl.data.mask_values import mask_colours, written_colours, written_values
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import writing
@@ -88,8 +90,9 @@ def mask_image(mask: Array, task: Task) -> Image.Image:
 
 
 def save_picture(image: Image.Image, path: Path) -> None:
+    (text := PngInfo()).add_text("Software", SOFTWARE)
     with writing(path) as draft:  # Photos shrink little more at the default level, and slowly.
-        image.save(draft, compress_level=1 if image.mode == "RGB" else 6)
+        image.save(draft, pnginfo=text, compress_level=1 if image.mode == "RGB" else 6)
 
 
 def _require_image(name: str, shape: Shape) -> None:
