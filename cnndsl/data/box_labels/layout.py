@@ -86,9 +86,16 @@ def find_layout(path: Path, form: str | None) -> Layout:
                 layout.parts[part] = _listed(f"the {part} part of {described}", each, images)
     elif "train" in (by_part := _lists_by_part(lists)):
         layout.parts = {part: _listed(it, [Path(it)], images) for part, it in by_part.items()}
+        if rest := sorted(
+            set(layout.labels).difference(*(it.images for it in layout.parts.values()))
+        ):
+            layout.notes.append(left_out(rest, "in no part"))
     else:
         for part, found in _by_part(images, root, layout.notes).items():
             layout.parts[part] = Part(os.path.commonpath(map(os.path.dirname, found)) or ".", found)
+    test = layout.parts.get("test")
+    if test and len(layout.parts) > 1 and layout.labels.keys().isdisjoint(test.images):
+        layout.notes.append(f"{layout.parts.pop('test').source} has no labels, so it is left out")
     return layout
 
 
@@ -141,7 +148,9 @@ def _lists_by_part(lists: Sequence[str]) -> dict[str, str]:
     found = defaultdict(list)
     for file in [it for it in lists if Path(it).parent.name == "Main"] or lists:
         found[part_called(Path(file).stem) or "trainval"].append(file)
-    if "trainval" in found:  # It holds the validation samples too.
+    if found.keys() == {"train", "validation", "trainval"}:  # Only these leave any held out.
+        del found["trainval"]
+    elif "trainval" in found:  # It holds the validation samples too.
         found["train"] = found.pop("trainval")
         found.pop("validation", None)
     return {part: _only(files) for part, files in found.items()}
