@@ -8,7 +8,7 @@ import numpy as np
 from cnndsl.ops import Array
 
 PADDING = -1
-"""The class of a row of targets that holds no box."""
+"""The class of a row of targets that holds no object."""
 
 
 def crowd(classes: Array) -> Array:

@@ -105,8 +105,8 @@ def command(
         on_fault=None if file else faults.append,
         decode=as_json or not file or file.suffix.lower() not in (".npy", ".npz"),
         confidence=confidence,
-        # The samples in one file share a size, so there it is the network's unless asked for.
         tta=tta,
+        # The samples in one file share a size, so there it is the network's unless asked for.
         full_size=bool(full_size) if file else full_size,
         when_unknown=bool(folder),
         scores=bool(file) or len(next(iter(model.input_shapes.values()))) != 3,
@@ -175,6 +175,8 @@ def _saved(predictions: Predictions, output: Path, files: list[str]) -> Iterator
     from cnndsl.cli.results import pictures
 
     tasks = predictions.decoder.tasks if predictions.decoder else {}
+    if any(task.takes_boxes for task in tasks.values()):
+        raise Error("boxes are drawn on each image, and so need a folder", "give -o FOLDER/")
     masks = [name for name, task in tasks.items() if task.classifies and task.per_position]
     if len(masks) == 1:
         return pictures.save_masks(predictions, tasks[masks[0]], output)

@@ -15,17 +15,16 @@ from cnndsl.errors import DataError, LimitError
 
 
 class BoxRows:
-    """Each image's rows, stored without padding, so that one crowded image costs only itself."""
+    """Each image's rows, stored with one of padding, so that a crowded image costs only itself."""
 
     def __init__(self, each: Sequence[Array]) -> None:
         self._each = each
-        self.shape = (len(each), max(1, *map(len, each)), 5)
+        self.shape = (len(each), max(map(len, each)), 5)
 
     def __getitem__(self, indices: Array) -> Array:
-        batch = np.zeros((len(indices), *self.shape[1:]), np.float32)
-        batch[..., 4] = boxes.PADDING
+        batch = np.empty((len(indices), *self.shape[1:]), np.float32)
         for padded, index in zip(batch, indices, strict=True):
-            padded[: len(self._each[index])] = self._each[index]
+            self._each[index].take(range(len(padded)), 0, padded, "clip")  # repeats the last
         return batch
 
 
@@ -33,7 +32,8 @@ class BoxRows:
 class BoxTargets(Targets):
     """A batch is float32, samples x most boxes x 5, in the pixels of the network's input.
 
-    An image's own rows come first. See `boxes.PADDING` and `boxes.crowd` for the classes below 0.
+    An image's own rows come first. At least one of the class `boxes.PADDING` follows, whose corners
+    are those of the image inside a letterbox. See `boxes.crowd` for the classes below that.
     """
 
     def batch(self, indices: ArrayLike) -> Array:
@@ -78,7 +78,7 @@ class Remarks:
             self._counts[what] = before + int(count), first
 
     def sound_rows(self, rows: Array, placement: Placement, place: str) -> Array:
-        """An image's boxes in the input's pixels, without those that are empty or repeated."""
+        """An image's boxes that are neither empty nor repeated, and its padding, as in a batch."""
         if len(rows) > limits.BOXES:
             raise LimitError(f"{place} has more than the limit of {limits.BOXES:,} boxes")
         inside = boxes.clipped(rows, *placement.original)
@@ -91,6 +91,7 @@ class Remarks:
         self.count("repeated boxes, left out", place, has_area.sum() - len(rows))
         crowds = (rows[:, 4] < boxes.PADDING).sum()
         self.count("crowds or difficult objects, neither learned nor scored", place, crowds)
+        rows = np.vstack([rows, [0, 0, *placement.original[::-1], boxes.PADDING]])
         to_input = np.linalg.inv([*placement.affine, [0, 0, 1]])
         rows = boxes.clipped(boxes.moved(rows, to_input), *placement.size)
         self.count("boxes that the crop leaves out", place, (boxes.area(rows) == 0).sum())
@@ -120,7 +121,7 @@ def as_box_targets(
         reach = max(reach, rows[:, :4].max(initial=0))
         each.append(remarks.sound_rows(rows, placements[at], place))
     rows = np.concatenate(each)
-    if not len(rows) or reach <= 1:
+    if (rows[:, 4] == boxes.PADDING).all() or reach <= 1:
         raise DataError(f"{source} has no box that is larger than a pixel", form)
     count = int(np.maximum(rows[:, 4], boxes.crowd(rows[:, 4])).max()) + 1
     return BoxTargets(source, BoxRows(each), tuple(map(str, range(count)))), remarks.notes

@@ -154,7 +154,7 @@ def test_layouts(files, is_relative, tmp_path, monkeypatch):
     assert len(parts_of(path, boxes=True)) == 2
     assert training.classes == ("cat", "no") and rows_of(training) == [ROWS["a"]]
     assert not any("without an image" in note for note in training.notes)
-    assert held.targets[0].with_classes(NAMES).batch([0]).round(2).tolist() == [ROWS["b"]]
+    assert held.targets[0].with_classes(NAMES).batch([0])[:, :-1].round(2).tolist() == [ROWS["b"]]
 
 
 @pytest.mark.parametrize(
@@ -213,9 +213,9 @@ def test_nothing_is_left_out_unsaid(tmp_path):
 )
 def test_crowds_keep_their_class_when_classes_are_matched(files, tmp_path):
     (targets,) = load(saved(tmp_path, {"a.jpg": PHOTO, **files})).targets
-    assert boxes.crowd(targets.batch([0])[0, :, 4]).tolist() == [0, 1]
+    assert boxes.crowd(targets.batch([0])[0, :-1, 4]).tolist() == [0, 1]
     matched = targets.with_classes(["no", "dog", "cat"]).with_classes(["cat", "x", "dog", "no"])
-    assert boxes.crowd(matched.batch([0])[0, :, 4]).tolist() == [0, 3]
+    assert boxes.crowd(matched.batch([0])[0, :-1, 4]).tolist() == [0, 3]
 
 
 def test_coco_polygons_headings_and_missing_images(tmp_path):
@@ -357,4 +357,21 @@ def test_one_crowded_image_does_not_pad_the_others():
     data = from_arrays(x, y, boxes=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert data.target_shape == (limits.BOXES, 5) and peak < 10 * 2**20
+    assert data.target_shape == (limits.BOXES + 1, 5) and peak < 10 * 2**20
+
+
+def test_without_a_test_list_the_validation_list_is_held_out(tmp_path):
+    lists = {"train": "a", "val": "b", "trainval": "a\nb"}
+    files = {f"ImageSets/Main/{name}.txt": text for name, text in lists.items()}
+    for name, labels in {"a": XML_A, "b": XML_B, "c": XML_B}.items():
+        files |= {f"JPEGImages/{name}.jpg": PHOTO, f"Annotations/{name}.xml": labels}
+    assert rows_of(data := load(saved(tmp_path, files), part="train")) == [ROWS["a"]]
+    assert "c.jpg is in no part, and left out" in data.notes[0]
+    assert [it[-5:] for it in load(tmp_path, part="test").files] == ["b.jpg"]
+
+
+def test_the_validation_part_stands_in_for_a_test_part_with_no_labels(tmp_path):
+    files = {f"images/{part}/a.jpg": PHOTO for part in ("train", "val", "test")}
+    files |= {"labels/train/a.txt": TXT_A, "labels/val/a.txt": TXT_B}
+    assert rows_of(data := load(saved(tmp_path, files), part="test")) == [ROWS["b"]]
+    assert "test has no labels, so it is left out" in data.notes[0]

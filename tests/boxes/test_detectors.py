@@ -86,3 +86,26 @@ def test_labels_neither_hide_each_other_nor_look_alike():
 
     assert (drawn("dog", "cat") != drawn("dog", "rat")).any()
     assert (drawn("猫") == drawn("class 0")).all() and (drawn("кот") != drawn("class 0")).any()
+
+
+def test_map_scores_the_boxes_that_predict_gives(model):
+    """These reach far into the letterbox's border."""
+    weights = cnndsl.Weights(dict(model.weights), model.metadata)
+    tall = cnndsl.parse(TEXT.replace("[8, 8]", "[8, 24]"), weights, "numpy")
+    ((found,),) = (it.answer["boxes"] for it in tall.predict(photo(96, 32)))
+    assert found["box"] == [96, 0, 128, 64]
+    result = tall.evaluate([photo(96, 32)], [[[*found["box"], 0]]], classes=["spot"])
+    assert result.metrics["map"] == 1
+
+
+def test_one_picture_is_no_place_for_boxes(model, cli, tmp_path):
+    (tmp_path / "net.cnn").write_text(TEXT)
+    model.save(tmp_path / "net.safetensors")
+    assert "-o FOLDER/" in cli("run", tmp_path / "net.cnn", "-o", tmp_path / "a.png").stderr
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_huge_box_is_cut_to_the_image(model):
+    task = model.registry.tasks["darknet"](*cnndsl.Output.all_of(model.network))
+    (answer,) = task.decode(np.float32([[[-3e38, -3e38, 3e38, 3e38, 0.9]] * 2]))
+    assert [it["box"] for it in answer["boxes"]] == [[0, 0, 32, 32]]

@@ -8,7 +8,7 @@ NAMES = ["a", "b", "c", "d"]
 
 
 def tallied(found, truths):
-    tally = AveragePrecision(NAMES, lambda rows: rows)
+    tally = AveragePrecision(NAMES, lambda rows, _: rows)
     for rows, truth in zip(found, truths, strict=True):
         tally.add([np.reshape(rows, (-1, 6))], np.reshape(truth, (1, -1, 5)))
     return tally

@@ -14,16 +14,18 @@ _FALSE, _TRUE, _IGNORED = 0, 1, 2
 
 
 class AveragePrecision(Tally):
-    """`find` turns a batch of outputs into each image's rows of (box…, class, score)."""
+    """`find` turns outputs and their targets into each image's rows of (box…, class, score)."""
 
-    def __init__(self, classes: Sequence[str], find: Callable[[Array], Iterable[Array]]) -> None:
+    def __init__(
+        self, classes: Sequence[str], find: Callable[[Array, Array], Iterable[Array]]
+    ) -> None:
         self._classes, self._find = classes, find
         self._objects = np.zeros(len(classes), int)
         self._scores = [[np.zeros(0)] for _ in classes]
         self._verdicts = [[np.zeros((len(OVERLAPS), 0), np.int8)] for _ in classes]
 
     def add(self, outputs: Array, y: Array) -> None:
-        for found, truth in zip(self._find(outputs), y.astype(float), strict=True):
+        for found, truth in zip(self._find(outputs, y), y.astype(float), strict=True):
             labels = truth[:, 4].astype(int)
             self._objects += np.bincount(labels[labels >= 0], minlength=len(self._classes))
             found = found[np.argsort(-found[:, 5], kind="stable")].astype(float)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -62,7 +62,8 @@ class Detector(Task):
     def candidates(self, output: Array) -> tuple[Array, Array]:
         """One sample's boxes in the input's pixels, and each one's score for every class."""
         height, width = self.output.input_shape[:2]
-        return output[:, :4] * np.array([width, height] * 2, np.float32), output[:, 4:]
+        # Early in training a box can be so large that its area overflows float32.
+        return output[:, :4] * np.array([width, height] * 2, np.float64), output[:, 4:]
 
     def detections(self, outputs: Array, least_score: float) -> list[Array]:
         """For each sample, rows of [left, top, right, bottom, class, score], the best first."""
@@ -81,10 +82,16 @@ class Detector(Task):
         return found
 
     def tally(self) -> Tally:
-        return AveragePrecision(self.classes, lambda outputs: self._found(outputs, _LEAST_SCORED))
+        def find(outputs: Array, y: Array) -> Iterable[Array]:
+            return map(_inside, self.detections(outputs, _LEAST_SCORED), y[:, -1, :4])
+
+        return AveragePrecision(self.classes, find)
 
     def decode(self, outputs: Array) -> Sequence[Answer]:
-        return [self._answer(rows) for rows in self._found(outputs, self.confidence)]
+        frame = 0, 0, *self.output.input_shape[1::-1]
+        return [
+            self._answer(_inside(it, frame)) for it in self.detections(outputs, self.confidence)
+        ]
 
     def expected(self, y: Array) -> Sequence[Answer]:
         return [self._answer(rows[rows[:, 4] >= 0]) for rows in y]
@@ -92,16 +99,12 @@ class Detector(Task):
     def restore(self, answer: Answer, output: Array, placement: Placement) -> Answer:
         rows = [[*it["box"], it["class"], it["score"]] for it in answer["boxes"]]
         moved = boxes.moved(np.reshape(rows, (-1, 6)), placement.affine)
-        return self._answer(_inside(moved, placement.original))
+        return self._answer(_inside(moved, (0, 0, *placement.original[::-1])))
 
     def draw(self, picture: Image, answer: Answer) -> Image:
         from cnndsl_plugins.tasks.box_drawing import draw_boxes
 
         return draw_boxes(picture, answer["boxes"])
-
-    def _found(self, outputs: Array, least_score: float) -> list[Array]:
-        size = self.output.input_shape[:2]
-        return [_inside(rows, size) for rows in self.detections(outputs, least_score)]
 
     def _answer(self, rows: Array) -> Answer:
         found = []
@@ -113,7 +116,7 @@ class Detector(Task):
         return {"boxes": found}
 
 
-def _inside(rows: Array, size: Sequence[int]) -> Array:
-    """Cut to the image. A box that lay wholly on a letterbox's border goes."""
-    rows = boxes.clipped(rows, *size)
+def _inside(rows: Array, frame: Sequence[float]) -> Array:
+    """Cut to the image's own box. One that lay wholly on a letterbox's border goes."""
+    rows = np.hstack([rows[:, :4].clip(np.tile(frame[:2], 2), np.tile(frame[2:], 2)), rows[:, 4:]])
     return rows[boxes.area(rows) > 0]
