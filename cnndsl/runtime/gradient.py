@@ -28,8 +28,10 @@ class Gradient:
         inputs, seed = list(traced.inputs.values()), Input("seed", result.shape)()
         found = zip(inputs, ops.backpropagate(result, seed, inputs), strict=True)
         gradients = [x * 0 if it is None else it for x, it in found]
+        backward = Program([*inputs, seed], gradients, {}, traced.labels)
         self._forward = runner.compile(traced.program([result]))
-        self._backward = runner.compile(Program([*inputs, seed], gradients, {}, traced.labels))
+        # Plain arrays run unquantised, as rounding to int8 has no gradient.
+        self._backward = runner.compile(backward, dict(runner.weights))
 
     def __call__(self, batches: Sequence[Array], output: Any) -> tuple[Array, ...]:
         """`output` picks a channel, whose positions are summed, or has a factor for each value."""

@@ -65,3 +65,13 @@ def test_each_input_has_one_and_it_follows_training():
 def test_a_wrong_output_is_named(trained, settings, message):
     with pytest.raises(cnndsl.Error, match=message):
         trained.gradient(X, **settings)
+
+
+def test_a_quantised_model_has_the_gradient_of_its_weights_in_float32():
+    x = np.random.default_rng(0).random((16, 8, 8, 1), np.float32)
+    model = cnndsl.parse("input 8x8x1 | conv 3 n=6 pad=1 | relu | maxpool 2 | dense 3")
+    model.fit(x, np.arange(16) % 3, epochs=1)
+    small = model.quantize(x, tolerance=np.inf)
+    wide = cnndsl.parse(model.source, small.weights, "numpy", precision="float32")
+    assert small.precision == "int8"
+    np.testing.assert_allclose(small.gradient(x, output=0), wide.gradient(x, output=0), atol=1e-5)
