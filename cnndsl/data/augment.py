@@ -89,6 +89,11 @@ class Augmentation:
     def moves(self) -> bool:
         return bool(self.flip or self.vflip or self.shift or self.rotate or self.zoom)
 
+    @property
+    def leaves_gaps(self) -> bool:
+        """Whether some positions will show nothing of their sample."""
+        return bool(self.shift or self.rotate or self.zoom) and not isinstance(self.gap, str)
+
     def move(
         self, random: np.random.Generator, count: int, size: Shape, turns: Array | None = None
     ) -> Move:

@@ -1,6 +1,7 @@
 """Data that comes a batch at a time: from a list, a generator or a PyTorch DataLoader."""
 
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
@@ -19,12 +20,14 @@ _MOST_CLASSES = 1 << 16
 
 def is_stream(x: Any) -> bool:
     """A list may also hold samples, or an array for each input, so its batches must be pairs."""
-    if isinstance(x, list | tuple):
-        first = x[0][0] if x and isinstance(x[0], list | tuple) and len(x[0]) == 2 else None
+    if isinstance(x, list):  # A tuple is (x, y), whose x may be a list of inputs.
+        are_pairs = x and all(isinstance(it, list | tuple) and len(it) == 2 for it in x)
+        first = x[0][0] if are_pairs else None
         first = next(iter(first), None) if isinstance(first, list | tuple) else first
         return isinstance(first, Mapping) or getattr(first, "ndim", 0) > 1
-    is_whole = isinstance(x, str | bytes | os.PathLike | Mapping) or hasattr(x, "__array__")
-    return not is_whole and (isinstance(x, Iterable) or callable(x))
+    if isinstance(x, str | bytes | os.PathLike | Mapping | tuple) or hasattr(x, "__array__"):
+        return False
+    return isinstance(x, Iterable) or callable(x)
 
 
 class Stream:
@@ -45,6 +48,10 @@ class Stream:
 
     def __iter__(self) -> Iterator[Batch]:
         return islice(self._ahead, self._limit) if self._limit else iter(self._kept or self._pass())
+
+    def skip(self, epochs: int) -> None:
+        """Leave out the batches that those epochs of `steps` had, as a resumed run must."""
+        deque(islice(self._ahead, epochs * (self._limit or 0)), 0)
 
     def _pass(self) -> Iterator[Batch]:
         number = 0

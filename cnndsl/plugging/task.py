@@ -70,6 +70,8 @@ class Task(ABC):
     confidence: float | None = None
     # Settings of `fit` that suit it, such as {"epochs": 40}. `prepare` may set them from the data.
     defaults: Mapping[str, Any] = {}
+    # Whether augmentation leaves gaps of one value. Training sets it before it calls `loss`.
+    meets_gaps = False
     # A function that was given to `fit`, and is used in place of `loss`.
     own_loss: Callable[[Tensor, Tensor], Tensor] | None = None
 

@@ -21,6 +21,8 @@ from cnndsl.training.settings import AUTO, Settings, checked_value, require_know
 from cnndsl.training.sources import Reader
 from cnndsl.training.tiled_scoring import TiledScorer
 
+_NAMES = ("shift", "tta", "task", "loss", "label", "classes", "ignore", "full_size", "cache_mb")
+
 
 def evaluate(
     runner: Runner,
@@ -44,10 +46,7 @@ def evaluate(
     `task` is for weights that name none, as imported ones do. `loss` is a function, as in `fit`.
     `tta` and `full_size` are as in `predict`.
     """
-    require_known(
-        unknown,
-        ("shift", "tta", "task", "label", "classes", "ignore", "full_size", "cache_mb", "watcher"),
-    )
+    require_known(unknown, _NAMES)
     shift, task = checked_value("shift", shift), checked_value("task", task or AUTO)
     network, metadata, watcher = runner.network, runner.metadata, watcher or Watcher()
     if not metadata.trained:

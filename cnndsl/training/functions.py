@@ -43,8 +43,6 @@ class Functions:
         losses = for_each_output("loss", self.loss, [task.output.name for task in tasks], None)
         for task, loss in zip(tasks, losses, strict=True):
             task.own_loss = loss
-            for option in task.settings.keys() & task.options if loss else ():
-                raise Error(f"`{option}` is for built-in losses", "write it into your function")
 
     def transformed(
         self, xs: list[Array], ys: list[Array], random: np.random.Generator

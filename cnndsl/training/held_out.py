@@ -1,15 +1,64 @@
-"""The validation and test sets of a run, which are never trained on."""
+"""A run's data: the training set, and the validation and test sets that are never trained on."""
 
 import logging
-from dataclasses import replace
+import os
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cnndsl.data.copies import copies_in
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.streams import Stream, is_stream
+from cnndsl.errors import Error
+from cnndsl.training.feeds import stand_in
+from cnndsl.training.settings import HELD_OUT, Settings
 from cnndsl.training.sources import Reader
 
 
-def held_out_sets(
+def is_data(validation: Any) -> bool:
+    """As opposed to a share of the training set."""
+    is_whole = isinstance(validation, Dataset | str | os.PathLike | tuple | list)
+    return is_whole or is_stream(validation)
+
+
+@dataclass(frozen=True)
+class Parts:
+    reader: Reader
+    stream: Stream | None  # the user's own batches, for which `training` stands in
+    training: Dataset
+    held: Dataset | None
+    test: Dataset | None
+    wants_some: bool  # whether to hold out a share if there is neither of those
+
+    @staticmethod
+    def read(
+        reader: Reader,
+        stream: Stream | None,
+        x: Any,
+        y: Any,
+        validation: Any,
+        test: Any,
+        has_share: bool,
+    ) -> "Parts":
+        """As `fit` takes them. With a share to hold out, the data's own part is not read."""
+        data = stand_in(stream, reader) if stream else reader.read(x, y, "train")
+        reader = reader.settled_by(data)
+        wanted = validation if is_data(validation) else not has_share
+        return Parts(reader, stream, *_sets(reader, data, wanted, test), validation is True)
+
+    def suited(self, settings: Settings) -> Settings:
+        """With the share of the training set that is still to be held out."""
+        if self.held is not None:
+            return replace(settings, validation=0)
+        if self.stream and (settings.validation or self.wants_some):
+            raise Error(
+                "no share of your own batches can be held out", "give `validation` its own data"
+            )
+        if self.wants_some and self.test is None:
+            return replace(settings, validation=HELD_OUT)
+        return settings
+
+
+def _sets(
     reader: Reader, data: Dataset, validation: Any, test: Any
 ) -> tuple[Dataset, Dataset | None, Dataset | None]:
     """The training set with the notes of all three, the validation set and the test set.

@@ -21,5 +21,5 @@ def with_measured_weights(
                 reaching = traced.program([traced.activations[node.inputs[0]]])
                 (x,) = reaching.evaluate(sample(data)[0], weights)
                 measured = weight.initial.function(x, weight.dims)
-                weights = weights.changed({**weights, weight.key: measured})
+                weights = weights.changed({weight.key: measured})
     return weights

@@ -15,7 +15,7 @@ from cnndsl.runtime.runner import Runner
 from cnndsl.training.feeds import Shuffled, Streamed
 from cnndsl.training.functions import Functions
 from cnndsl.training.history import Epoch
-from cnndsl.training.moving import Augmenter
+from cnndsl.training.moving import Augmenter, augmentation_of
 from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import averaged, scheduled_lr
 from cnndsl.training.progress import Preview, Watcher
@@ -62,7 +62,10 @@ class Trainer:
             self.data, self.held = data.split(settings.validation, settings.seed)
         self._check_sizes()
         self._losses: list[float] = []  # of the first batch, and of the last few
-        self.augment = Augmenter(network, metadata, objective, self.data, settings, functions)
+        how = augmentation_of(settings, objective.tasks)
+        for task in objective.tasks:
+            task.meets_gaps = how.leaves_gaps
+        self.augment = Augmenter(network, metadata, objective, self.data, settings, how, functions)
         self.feed = streamed or Shuffled(self.data, settings.batch_size, self.processes)
 
         self.step = build_step(network, objective, state)

@@ -32,6 +32,12 @@ def set_loss_options(tasks: Sequence[Task], data: Dataset, settings: Settings) -
                 )
 
 
+def refuse_options_of_own_losses(tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        for option in task.settings.keys() & task.options if task.own_loss else ():
+            raise Error(f"`{option}` is for built-in losses", "write it into your function")
+
+
 def _class_weights(task: Task, given: str | list[float], data: Dataset, at: int) -> list[float]:
     """Those of classes are scaled to a mean of 1 over the data. A label's weighs its yeses."""
     no, yes = _counts(task, data, at)

@@ -1,7 +1,6 @@
 """Augmentation in training, with every target kept true to its input."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -47,8 +46,10 @@ def augmentation_of(settings: Settings, tasks: Sequence[Task]) -> Augmentation:
         gap = next((task.gap for task in tasks if task.gap != Task.gap), Task.gap)
     else:
         gap = "edge" if any(task.per_position for task in tasks) else 0
-    short: dict[str, Any] = {"flip": "random" * settings.flip, "shift": settings.shift, "gap": gap}
-    return Augmentation(**short | words)
+    flags = {"flip": "random" * settings.flip, "shift": settings.shift}
+    # The flags come last, as the words may be a task's default.
+    words |= {"gap": words.get("gap", gap)} | {name: it for name, it in flags.items() if it}
+    return Augmentation(**words)
 
 
 class Augmenter:
@@ -61,15 +62,11 @@ class Augmenter:
         objective: Objective,
         data: Dataset,
         settings: Settings,
+        how: Augmentation,
         functions: Functions,
     ) -> None:
-        self._functions = functions
-        self._objective, self._fixed, self._inputs = (
-            objective,
-            settings.fixed_targets,
-            metadata.inputs,
-        )
-        self._how = how = augmentation_of(settings, objective.tasks)
+        self._functions, self._objective, self._inputs = functions, objective, metadata.inputs
+        self._how, self._fixed = how, settings.fixed_targets
         changes_values = how.rotate or how.zoom or how.color or how.erase or how.mixup
         self.active = bool(how.moves or changes_values or functions.transform)
         if changes_values and index_counts(network):
@@ -92,9 +89,8 @@ class Augmenter:
                 )
         # Each sample is mirrored in every other epoch, so that two epochs show all there is.
         self._first_turns = np.random.default_rng([settings.seed, 0, 1]).random(len(data)) < 0.5
-        self._changed(
-            *data.arrays([0]), np.random.default_rng(0)
-        )  # so that it stops before training
+        # Targets that cannot follow a move stop the run now, before anything is compiled.
+        self._changed(*data.arrays([0]), np.random.default_rng(0))
 
     def turns(self, rows: Array, epoch: int) -> Array:
         return np.asarray(self._first_turns[rows] ^ bool(epoch % 2))
@@ -121,10 +117,17 @@ class Augmenter:
         random: np.random.Generator,
         turns: Array | None = None,
     ) -> Preview:
+        tasks = self._objective.tasks
         xs, ys = self._functions.transformed(*self._changed(xs, ys, random, turns), random)
+        for task, y in zip(tasks, ys, strict=True) if self._functions.transform else ():
+            if task.classifies and y.dtype.kind in "iu" and y.max() >= len(task.classes):
+                raise DataError(
+                    f"`transform` gave the class {y.max()}",
+                    f"the {len(task.classes)} classes are numbered from 0",
+                )
         shares = self._how.mixup_shares(random, len(xs[0])) if self._how.mixup else None
         xs = xs if shares is None else [mixed(x, shares) for x in xs]
-        return Preview(xs, ys, shares, self._objective.tasks, self._inputs)
+        return Preview(xs, ys, shares, tasks, self._inputs)
 
     def _changed(
         self,

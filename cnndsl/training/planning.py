@@ -5,11 +5,13 @@ from dataclasses import replace
 from math import ceil, prod
 from typing import Any
 
+from cnndsl import zoo
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.targets import Targets
 from cnndsl.errors import DataError, Error
 from cnndsl.network.network import Network
 from cnndsl.plugging.task import Task
+from cnndsl.runtime.runner import Runner
 from cnndsl.training import transfer
 from cnndsl.training.choosing import Tasks, choose_tasks
 from cnndsl.training.initializing import with_measured_weights
@@ -96,6 +98,33 @@ def planned(
         fresh=own,
     )
     return state, objective, data
+
+
+def with_suited_heads(
+    runner: Runner, start: Weights, data: Dataset, settings: Settings, goes_on: bool
+) -> Network:
+    """The network, or a copy with a score for each of the data's classes.
+
+    An untrained network of the user's own is taken as it is written.
+    """
+    network, registry, metadata = runner.network, runner.registry, start.metadata
+    has_learned = metadata.trained or bool(metadata.pretrained)
+    if not (has_learned or zoo.name_at(network.source.path)):
+        return network
+    tasks = choose_tasks(registry.tasks, network, metadata, data, settings)
+    for task, targets in zip(tasks, data.targets, strict=True):
+        if not task.class_count or targets is None:
+            continue
+        fewest = 2 if task.classifies else 1  # a classifier's lone score tells two classes apart
+        known, labels, scores = task.classes, targets.classes, max(task.class_count, fewest)
+        # Some of the known classes need no new head, and a checkpoint already has one.
+        count = len(known if set(labels) <= set(known) else labels)
+        # A model that goes on training takes numbers as places among its own classes.
+        are_places = set(labels) <= set(map(str, range(scores)))
+        if fewest <= count != scores and not (are_places and goes_on and has_learned):
+            name = task.output.name
+            network = transfer.resized_head(network, registry.layers, name, task.class_count, count)
+    return network
 
 
 def _needs_new_head(task: Task, targets: Targets, data: Dataset) -> bool:

@@ -55,6 +55,19 @@ class Reader:
             return None
         return reader.read(data, None, part)
 
+    def settled_by(self, training: Dataset) -> "Reader":
+        """Sounds settle their rate, and a table its columns."""
+        if not (found := training.fitting):
+            return self
+        fitting = replace(
+            self.fitting,
+            columns=found.columns,
+            label_columns=found.label_columns,
+            sample_rate=found.sample_rate or self.fitting.sample_rate,
+            order=found.order or self.fitting.order,
+        )
+        return replace(self, fitting=fitting)
+
     def taught_by(self, training: Dataset) -> "Reader":
         taught = [
             OutputMetadata(None, it.classes, it.coding) if it else OutputMetadata()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from math import prod
 
 import numpy as np
 
@@ -107,6 +108,7 @@ def _total_loss(
         share = objective.loss_weights[at] / ops.count(errors)
         if (counted := measuring.measures[task.output.name].get(COUNTED)) is not None:
             count = ops.reshape(ops.sum(counted), ())
-            share = objective.loss_weights[at] / ops.where(count, count, 1)
+            each = prod(errors.shape[1:]) // prod(counted.shape[1:])  # errors at one position
+            share = objective.loss_weights[at] / each / ops.where(count, count, 1)
         losses.append(ops.reshape(ops.sum(errors), ()) * share)
     return reduce(ops.add, losses)

@@ -6,6 +6,8 @@ from toy_data import SMALL, bars, same_weights, squares
 
 import cnndsl
 from cnndsl.training import loop
+from cnndsl.training.moving import augmentation_of
+from cnndsl.training.settings import Settings
 
 MASKS = "input 8x8x1 | conv 3 n=2 pad=1"
 
@@ -116,3 +118,9 @@ def test_a_run_on_masks_resumes_from_the_middle_of_an_epoch(monkeypatch, tmp_pat
     with pytest.raises(KeyboardInterrupt):
         fitted(checkpoint=tmp_path / "run")
     assert same_weights(fitted(checkpoint=tmp_path / "run", resume=True), whole)
+
+
+def test_the_short_flags_win_over_the_words_of_a_task_s_default():
+    settings = Settings.of({"shift": 4}, {"augment": "flip,shift=0.1,zoom=0.25"})
+    how = augmentation_of(settings, [])
+    assert (how.flip, how.shift, how.zoom) == ("alternate", 4, 0.25)

@@ -94,7 +94,8 @@ def test_a_last_batch_of_one_joins_the_one_before():
         (BATCHES, {"transform": lambda x: x[:, :4]}, "what `transform` gave has shape"),
         (BATCHES, {"transform": lambda x, y: (x[:2], y[:2])}, "keep a batch's 16 samples"),
         (BATCHES, {"loss": lambda out, y: ops.sum(out)}, "a row per sample"),
-        (BATCHES, {"loss": ops.add, "label_smoothing": 0.1}, "built-in losses only"),
+        (BATCHES, {"loss": ops.add, "label_smoothing": 0.1}, "built-in losses"),
+        (BATCHES, {"transform": lambda x, y: (x, y + 1)}, "gave the class 3"),
     ],
 )
 def test_what_cannot_work_stops(given, settings, message):
@@ -179,3 +180,41 @@ def test_progress_is_shown_only_to_someone_watching(capsys, monkeypatch):
     assert f"epoch 1/2 {'━' * 12}{'╌' * 12} 48/96 loss" in out
     assert "\repoch 2/2  loss" in out
     assert not err
+
+
+def test_epochs_of_some_steps_resume_at_the_batch_that_was_next(tmp_path):
+    settings = {"steps_per_epoch": 4, "epochs": 3}
+    whole = fitted(BATCHES, **settings)[0]
+    fitted(BATCHES, checkpoint=tmp_path / "run", callbacks=lambda _: True, **settings)
+    again = fitted(BATCHES, checkpoint=tmp_path / "run", resume=True, **settings)[0]
+    assert same_weights(again.weights, whole.weights)
+
+
+@pytest.mark.parametrize(
+    ("head", "held"),
+    [
+        ("dense 3", ([X, X], Y)),
+        ("dense 3", [[X, X], Y]),
+        ("outputs { dense 3, dense 3 }", ([X, X], [Y, Y])),
+    ],
+)
+def test_a_pair_with_two_inputs_is_not_taken_for_two_batches(head, held):
+    source = "input 8x8x1 as a\ninput 8x8x1 as b\nconcat { @a, @b } | " + head
+    model, history = fitted(*held, source=source, validation=held)
+    assert history.epochs[-1].validation_loss == pytest.approx(model.evaluate(*held).loss)
+
+
+def test_a_model_trained_on_smoothed_labels_is_measured_by_a_function():
+    model = fitted(X, Y, label_smoothing=0.1)[0]
+    loss = model.evaluate(X, Y, loss=lambda output, target: (output - target) ** 2).loss
+    assert loss == pytest.approx(((model(X) - np.eye(3)[Y]) ** 2).mean(), rel=1e-5)
+
+
+def test_a_loss_for_each_score_has_the_same_gradient_where_positions_may_be_left_out():
+    def after_a_step(**more):
+        settings = {"loss": lambda output, target: (output - target) ** 2, "optimizer": "sgd"}
+        source = "input 16x16x1 | conv 1 n=2"
+        return fitted(*squares(8), source=source, **settings, **more)[0].weights["conv1.bias"]
+
+    # So small a share rounds to no pixel.
+    np.testing.assert_allclose(after_a_step(augment="shift=0.01"), after_a_step(), rtol=1e-5)

@@ -26,7 +26,6 @@ class Pixels(Classification):
     losses = (*Classification.losses, "dice")
     per_position = True
     gap = 0
-    _meets_gaps = False  # whether augmentation leaves positions with no label
 
     def prepare(self, targets: Targets) -> Targets:
         targets, output = super().prepare(targets), self.output
@@ -47,10 +46,9 @@ class Pixels(Classification):
 
     @property
     def _ignores(self) -> bool:
-        return "ignore" in self.settings or self._meets_gaps
+        return "ignore" in self.settings or self.meets_gaps
 
     def move(self, y: Array, move: Move) -> Array:
-        self._meets_gaps = not isinstance(move.gap, str)
         return move.apply(y, fill=-1)
 
     def encode(self, y: Array) -> Array:
