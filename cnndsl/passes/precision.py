@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -15,6 +16,7 @@ Rounder = Callable[[Tensor], Tensor]
 
 FILTER_CODES = ops.Quantize(-128, 127)
 LEAST_SCALE = 1e-15  # the product of two is still a normal float32
+MOST_SCALE = 1e36  # every code still stands for a finite value
 
 _SELECTIONS = (
     *(ops.Reshape, ops.Transpose, ops.Flatten, ops.Slice, ops.Concat, ops.Pad),
@@ -36,6 +38,19 @@ class Grid:
         scale = float(np.float32(max((high - low) / 255, LEAST_SCALE)))
         return cls(scale, round(-low / scale))
 
+    @classmethod
+    def if_valid(cls, scale: float, zero: float) -> "Grid | None":
+        is_valid = LEAST_SCALE <= scale <= MOST_SCALE and zero in range(256)
+        return cls(scale, int(zero)) if is_valid else None
+
+    @classmethod
+    def of(cls, rounded: Tensor, fixed: FixedValues) -> "Grid | None":
+        """The one that a tensor is rounded to, if it is an activation in uint8."""
+        if rounded.op != ops.Quantize() or not rounded.batched:
+            return None
+        numbers = [it for it in rounded.inputs[1:] if fixed.is_fixed(it) and prod(it.shape) == 1]
+        return cls.if_valid(*(fixed.value(it).item() for it in numbers)) if numbers[1:] else None
+
     def __call__(self, x: Tensor) -> Tensor:
         return ops.Quantize()(x, ops.constant(self.scale), ops.constant(self.zero))
 
@@ -50,10 +65,11 @@ def is_selection(tensor: Tensor) -> bool:
     return tensor.batched and (resizes or isinstance(tensor.op, _SELECTIONS))
 
 
-def stored_narrow(products: Iterable[Tensor]) -> set[Tensor]:
+def stored_narrow(program: Program, products: Iterable[Tensor]) -> set[Tensor]:
     """The activations to round for these products, as early as the result is the same.
 
-    A residual add reads one of its addends from memory, so that is narrow too.
+    A residual add reads one of its addends from memory, so that is narrow too. Indices must
+    stay exact, and so must all that they are made from.
     """
     stored, pending = set[Tensor](), [each.inputs[0] for each in products]
     while pending:
@@ -61,12 +77,14 @@ def stored_narrow(products: Iterable[Tensor]) -> set[Tensor]:
             stored.add(tensor)
             pending += tensor.inputs if is_selection(tensor) else ()
     sums = [each.inputs[0] if len(each.inputs) == 1 else each for each in stored]  # before any relu
-    return stored | {
+    stored |= {
         each.inputs[1]
         for each in sums
         if each.op == ops.add
         and all(it.shape == each.shape and it not in stored for it in each.inputs)
     }
+    indices = (each.inputs[0] for each in program.tensors if each.op.index_count(each))
+    return stored.difference(ops.in_order(indices))
 
 
 def selection_groups(stored: set[Tensor]) -> list[set[Tensor]]:
@@ -75,7 +93,7 @@ def selection_groups(stored: set[Tensor]) -> list[set[Tensor]]:
 
     graph = networkx.Graph((x, y) for y in stored if is_selection(y) for x in y.inputs)
     graph.add_nodes_from(stored)
-    return list(networkx.connected_components(graph))
+    return list(networkx.connected_components(graph.subgraph(stored)))
 
 
 def to_bfloat16(program: Program, fixed: FixedValues) -> Program:
@@ -86,7 +104,7 @@ def to_bfloat16(program: Program, fixed: FixedValues) -> Program:
     bfloat16 = ops.Bfloat16()
     if not program.updates:
         program = fold_batchnorm(program, fixed)
-        stored = stored_narrow(filter(is_product, program.tensors)) - set(program.outputs)
+        stored = stored_narrow(program, filter(is_product, program.tensors)) - set(program.outputs)
         program = _rounded(program, dict.fromkeys(stored, bfloat16))
 
     def narrow_operands(tensor: Tensor) -> Tensor | None:
@@ -104,6 +122,8 @@ def to_int8(
 
     A product of two rounded operands is an int8 one. The others stay float32.
     """
+    if any(each.op == FILTER_CODES for each in program.tensors):
+        return program
 
     def by(scale: Array) -> Rounder:
         return lambda filters: FILTER_CODES(filters, ops.constant(scale), ops.constant(0))
@@ -114,13 +134,14 @@ def to_int8(
         if rounded.op != FILTER_CODES or not fixed.is_fixed(factor):
             return None
         filters, scale, _ = rounded.inputs
-        folded = np.abs(fixed.value(scale) * fixed.value(factor))
-        return by(folded.clip(min=LEAST_SCALE))(filters * factor)
+        folded = fixed.value(scale) * fixed.value(factor)
+        size = np.abs(folded).clip(min=LEAST_SCALE)
+        # Runtimes prefer positive scales, but the code -128 has no opposite.
+        fits = (fixed.value(tensor) / size).max() < FILTER_CODES.high + 0.5
+        return by(size if fits else np.copysign(size, folded))(filters * factor)
 
     rounders: dict[Tensor, Rounder] = dict(grids)
-    for rounded in (each for each in program.tensors if isinstance(each.op, ops.Quantize)):
-        scale, zero = (fixed.value(each).item() for each in rounded.inputs[1:])
-        rounders[rounded] = Grid(scale, int(zero))
+    rounders |= {each: grid for each in program.tensors if (grid := Grid.of(each, fixed))}
     for filters in (each.inputs[1] for each in program.tensors if is_product(each)):
         if isinstance(filters.op, ops.Weight) and filters.op.key in scales:
             rounders[filters] = by(scales[filters.op.key])

@@ -33,8 +33,9 @@ class RoundedFilters:
 class Calibration:
     def __init__(self, probe: Probe, data: Dataset) -> None:
         self.probe, self.exact = probe, probe.runner.weights
-        stored = stored_narrow(probe.products)
-        tensors = [each for each in probe.program.tensors if each in stored]
+        stored = stored_narrow(probe.program, probe.products)
+        measured = stored.union(each.inputs[0] for each in probe.products)
+        tensors = [each for each in probe.program.tensors if each in measured]
         counts = {each: np.zeros(_BINS, int) for each in tensors}
         means = {each: np.zeros((1, *each.shape[1:]), np.float32) for each in tensors}
         for batch in probe.run(tensors, self.exact, data):
@@ -90,9 +91,8 @@ class Calibration:
             it: grid for group, grid in self.grids.items() if group not in wide for it in group
         }
         products = self.probe.products.items()
-        stored = stored_narrow(
-            it for it, key in products if key in scales and it.inputs[0] in grids
-        )
+        narrow = (it for it, key in products if key in scales and it.inputs[0] in grids)
+        stored = stored_narrow(self.probe.program, narrow)
         named = {
             name: grids[it] for it, name in self._names.items() if it in stored and it in grids
         }

@@ -17,7 +17,7 @@ def narrowed(
         return to_bfloat16(program, fixed)
     products = [each for each in program.tensors if is_product(each)]
     grids: dict[ops.Tensor, Grid] = {}
-    for group in selection_groups(stored_narrow(products)):
+    for group in selection_groups(stored_narrow(program, products)):
         values = Program(program.inputs, list(group)).evaluate(inputs, weights)
         grid = Grid.over(min(it.min() for it in values), max(it.max() for it in values))
         grids |= dict.fromkeys(group, grid)

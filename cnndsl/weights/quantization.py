@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import inf
 from typing import Any
 
 import numpy as np
 
 from cnndsl.ops import Array
-from cnndsl.passes import Grid
+from cnndsl.passes.precision import LEAST_SCALE, MOST_SCALE, Grid
 
 _SCALE = "{}.scale"
 
@@ -36,18 +35,20 @@ class Quantization:
 
 
 def unpacked(
-    header: Mapping[str, Any], stored: Mapping[str, Array]
+    header: Mapping[str, Any], stored: Mapping[str, Array], kinds: Mapping[str, str]
 ) -> tuple[dict[str, Array], Quantization]:
     """The reverse of `to_json` and `packed`. Raises ValueError, TypeError or KeyError."""
     arrays, grids, scales = dict(stored), {}, {}
     for name, (scale, zero) in header["activations"].items():
-        if not (0 < scale < inf and zero in range(256)):
+        if not (grid := Grid.if_valid(scale, zero)):
             raise ValueError(f"the range of `{name}` is not valid")
-        grids[name] = Grid(scale, zero)
+        grids[name] = grid
     for name in header["filters"]:
         scales[name] = scale = arrays.pop(_SCALE.format(name))
+        if kinds[name] != "I8":
+            raise ValueError(f"`{name}` is not int8")
         fits = scale.ndim == arrays[name].ndim and set(scale.shape[2:]) <= {1}
-        if not (fits and np.all((scale > 0) & (scale < inf))):
+        if not (fits and np.all((scale >= LEAST_SCALE) & (scale <= MOST_SCALE))):
             raise ValueError(f"the scale of `{name}` is not valid")
         arrays[name] = arrays[name] * scale
     return arrays, Quantization(grids, scales)

@@ -27,9 +27,10 @@ def read_weights(path: PathLike, arrays: bool = True) -> Weights:
                 text = (stored.metadata() or {}).get("cnndsl")
                 header = json.loads(text) if text else {}
                 metadata, network = from_header(header, path) if text else (None, None)
-                values, quantization = _read_arrays(stored, file) if arrays else {}, None
+                kinds = {name: stored.get_slice(name).get_dtype() for name in stored.keys()}  # noqa: SIM118
+                values, quantization = _read_arrays(stored, kinds, file) if arrays else {}, None
             if arrays and "quantization" in header:
-                values, quantization = unpacked(header["quantization"], values)
+                values, quantization = unpacked(header["quantization"], values, kinds)
     except (SafetensorError, *DAMAGE) as error:
         pickled = Path(path).suffix.lower() in (".pt", ".pth", ".bin", ".ckpt", ".pkl")
         raise WeightsError(
@@ -39,10 +40,9 @@ def read_weights(path: PathLike, arrays: bool = True) -> Weights:
     return Weights(values, metadata, network, str(path), quantization)
 
 
-def _read_arrays(stored: Any, file: Path) -> dict[str, Array]:
+def _read_arrays(stored: Any, kinds: dict[str, str], file: Path) -> dict[str, Array]:
     from safetensors import deserialize
 
-    kinds = {name: stored.get_slice(name).get_dtype() for name in stored.keys()}  # noqa: SIM118
     for name, kind in kinds.items():
         if not re.fullmatch(r"B?F16|F32|F64|[IU][0-9]+|BOOL", kind):
             raise WeightsError(f"{file} holds `{name}` as {kind}", "save the weights as float32")

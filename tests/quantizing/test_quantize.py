@@ -14,7 +14,9 @@ from safetensors.numpy import save_file
 import cnndsl
 from cnndsl.passes import Grid
 from cnndsl.quantizing.calibration import least_error_grid
+from cnndsl.quantizing.report import layers_by_precision
 from cnndsl.testing.samples import sample_weights
+from cnndsl.weights import Quantization
 
 CLASSIFIER = """input 8x8x1
 conv 3 n=32 pad=1 bias=false | batchnorm | relu | maxpool 2
@@ -125,6 +127,53 @@ def test_every_kind_of_network_becomes_int8(text):
     assert 0 < error(small(x), model(x)) < 0.06
 
 
+def test_a_marked_program_compiles_as_it_is(small):
+    x = bars(7)[0].astype("f")
+    np.testing.assert_array_equal(small.compile(small.program())(x)[0], small(x))
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "concat { embedding 1000 n=8 | flatten, id } | dense 3",
+        "add { embedding 1000 n=3 | flatten, dense 12 } | dense 3",
+    ],
+)
+def test_indices_stay_exact_where_a_product_reads_them_too(rest):
+    model = lively(f"input 4 | {rest}")
+    quiet = {name: each.copy() for name, each in model.weights.items()}
+    quiet["dense1.weight"][:, -4:] = 0
+    quiet["embedding1.weight"] *= 1000
+    model = model.with_weights(quiet)
+    x = np.random.default_rng(0).integers(0, 1000, (40, 4)).astype("f")
+    halved = cnndsl.parse(model.source, quiet, "numpy", precision="bfloat16")
+    for narrow in (model.quantize(x), halved):
+        assert 0 < error(narrow(x), model(x)) < 0.1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("scale", "zero"), [(0, 3), (-0.1, 3), (0.1, 3.6), (0.1, 128)])
+def test_a_quantize_layer_follows_the_reference_whatever_its_weights(scale, zero):
+    weights = {"quantize1.scale": [scale], "quantize1.zero": [zero]}
+    x = np.random.default_rng(0).standard_normal((2, 20), "f")
+    found, exact = (
+        cnndsl.parse("input 20 | quantize", weights, it)(x) for it in ("numba", "numpy")
+    )
+    np.testing.assert_allclose(found, exact, atol=1e-6)
+
+
+@pytest.mark.parametrize("backend", ["numba", "numpy"])
+def test_the_lowest_code_survives_a_negative_batchnorm(backend):
+    codes = np.float32([[-128, 5, 127, 0], [-128, 0, 0, 1]])
+    quantization = Quantization({"input": Grid(1, 0)}, {"dense1.weight": np.ones((2, 1), "f")})
+    text = "input 4 | dense 2 bias=false | batchnorm"
+    arrays = {**cnndsl.parse(text).weights, "dense1.weight": codes, "batchnorm1.weight": [-1, 2]}
+    small = cnndsl.parse(text, cnndsl.Weights(arrays, quantization=quantization), backend)
+    x = np.float32([[255, 1, 2, 3]])
+    assert layers_by_precision(small) == (("dense1",), ())
+    np.testing.assert_allclose(small(x), x @ codes.T * [-1, 2], rtol=1e-4)
+
+
 def test_only_the_sensitive_layer_is_kept_wide():
     """One channel of `loud` is so large that the others round to zero, and nothing reads it."""
     model = lively(
@@ -186,6 +235,10 @@ def test_what_cannot_be_quantised_is_refused(trained, small):
     [
         lambda header, arrays: header["activations"].update(relu1=[0, 0]),
         lambda header, arrays: header["activations"].update(relu1=[1, 256]),
+        lambda header, arrays: header["activations"].update(relu1=[1e-50, 0]),
+        lambda header, arrays: header["activations"].update(relu1=[1e300, 0]),
+        lambda header, arrays: arrays.update({"conv1.weight": arrays["conv1.weight"] * 3.0}),
+        lambda header, arrays: arrays.update({"dense1.weight.scale": np.full((3, 1), 3e38, "f")}),
         lambda header, arrays: header["filters"].append("conv9.weight"),
         lambda header, arrays: arrays.update({"conv1.weight.scale": np.zeros((32, 1, 1, 1), "f")}),
         lambda header, arrays: arrays.update({"conv1.weight.scale": np.ones((1, 1, 1, 3), "f")}),

@@ -2,7 +2,7 @@
 
 from cnndsl import ops
 from cnndsl.ops import Program, Tensor
-from cnndsl.passes import FixedValues, Rule, is_selection, rewrite
+from cnndsl.passes import FixedValues, Grid, Rule, is_selection, rewrite
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Moved, Stored
 
@@ -34,12 +34,7 @@ def store_narrow(program: Program, fixed: FixedValues) -> Program:
         return x if is_left else stored(x, Storage("bfloat16"))
 
     def uint8(tensor: Tensor) -> Tensor | None:
-        x, *grid = tensor.inputs
-        if not x.batched or not all(map(fixed.is_fixed, grid)):
-            return None
-        scale, zero = map(fixed.value, grid)
-        if scale.size > 1 or zero.size > 1:
-            return None
-        return stored(x, Storage("int8", scale.item(), int(zero.item())))
+        grid = Grid.of(tensor, fixed)
+        return grid and stored(tensor.inputs[0], Storage("int8", grid.scale, grid.zero))
 
-    return rewrite(program, [Rule(ops.Bfloat16, bfloat16), Rule(ops.Quantize(0, 255), uint8)])
+    return rewrite(program, [Rule(ops.Bfloat16, bfloat16), Rule(ops.Quantize, uint8)])
