@@ -10,7 +10,7 @@ from collections.abc import Container, Hashable, Mapping, Sequence
 from cnndsl import ops
 from cnndsl.ops import Tensor
 from cnndsl.passes import multiply_add
-from cnndsl_plugins.numba_backend.lowering.formulas import is_map, operands_of
+from cnndsl_plugins.numba_backend.lowering.maps import is_map, operands_of
 from cnndsl_plugins.numba_backend.lowering.reductions import reach_of
 from cnndsl_plugins.numba_backend.passes.fused_ops import Stored, within
 

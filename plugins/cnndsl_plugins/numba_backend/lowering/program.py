@@ -11,9 +11,9 @@ from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.fallback import add_fallback
-from cnndsl_plugins.numba_backend.lowering.formulas import is_map
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View
 from cnndsl_plugins.numba_backend.lowering.linking import link
+from cnndsl_plugins.numba_backend.lowering.maps import is_map
 from cnndsl_plugins.numba_backend.lowering.matmul import only_feeds_products
 from cnndsl_plugins.numba_backend.lowering.reductions import lower_together
 from cnndsl_plugins.numba_backend.lowering.rules import lower_op

@@ -6,8 +6,9 @@ from math import prod
 from cnndsl import ops
 from cnndsl.ops import Tensor
 from cnndsl_plugins.numba_backend.arguments.formulas import FUNCTIONS, Action, Operand
+from cnndsl_plugins.numba_backend.lowering.assembler import Assembler
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.lowering.formulas import Assembler, lower_maps
+from cnndsl_plugins.numba_backend.lowering.formulas import lower_maps
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.machine import whole_vectors
 

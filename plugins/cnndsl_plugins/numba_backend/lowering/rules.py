@@ -10,7 +10,8 @@ from cnndsl_plugins.numba_backend.lowering import lookup, movement
 from cnndsl_plugins.numba_backend.lowering.attention import lower_attention, lower_softmax
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
-from cnndsl_plugins.numba_backend.lowering.formulas import is_map, lower_stored
+from cnndsl_plugins.numba_backend.lowering.formulas import lower_stored
+from cnndsl_plugins.numba_backend.lowering.maps import is_map
 from cnndsl_plugins.numba_backend.lowering.matmul import lower_matmul
 from cnndsl_plugins.numba_backend.lowering.reductions import lower_together, reach_of
 from cnndsl_plugins.numba_backend.lowering.sliding import windows
