@@ -7,11 +7,13 @@ from narrow_cases import (
     check_extreme_codes,
     compare_gradients,
     compare_narrow,
+    distance,
     narrow_path,
 )
 from numba_cases import lively, tuned_path
 from rank_cases import signal, volume
 
+import cnndsl
 from cnndsl.testing import narrowed
 from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
 from cnndsl_plugins.numba_backend.plan import Kernel
@@ -89,3 +91,23 @@ def test_a_plan_names_only_the_kernels_of_its_own_precision():
         segments = model.compile(each).plan_for(1).segments
         needed = {precision_of(it.name) for it in segments if isinstance(it, Kernel)}
         assert needed == {"float32", precision}
+
+
+def test_a_rounding_may_end_a_long_chain_of_pools():
+    model = cnndsl.parse("input 2x2x1 | repeat 600 { maxpool 3 stride=1 pad=1 } | quantize scale=1")
+    np.testing.assert_array_equal(model(np.full((1, 2, 2, 1), 3.2, np.float32)), 3)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_values_pass_between_grids_and_narrow_types(precision):
+    source = (
+        "input 6x6x16 | quantize scale=0.031 | concat { id, quantize scale=0.07 zero=9 } "
+        "| quantize scale=0.053 | add { id, conv 1 n=32 } | quantize scale=0.11 | conv 1 n=4"
+    )
+    model, reference = (cnndsl.parse(source, backend=each) for each in ("numba", "numpy"))
+    x = np.random.default_rng(0).standard_normal((3, 6, 6, 16), np.float32)
+    program = model.trace().program()
+    if precision == "bfloat16":
+        program = narrowed(program, model.weights, precision, [x])
+    (found,), (expected,) = (each.compile(program)(x) for each in (model, reference))
+    assert distance(found, expected) < 0.01 * distance(expected, 0)

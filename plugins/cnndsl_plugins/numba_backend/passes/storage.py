@@ -11,13 +11,18 @@ class Storages(dict[Tensor, Storage]):
     """The narrowest way to hold each tensor that loses nothing."""
 
     def __missing__(self, tensor: Tensor) -> Storage:
-        storage = WIDE
+        for each in ops.in_order([tensor], stop=self):  # a chain may be too long to recurse over
+            if each not in self:
+                self[each] = self._of(each)
+        return self[tensor]
+
+    def _of(self, tensor: Tensor) -> Storage:
         if isinstance(tensor.op, Stored | Convolution):
-            storage = tensor.op.storage
-        elif is_selection(tensor) or isinstance(tensor.op, Moved):
-            first, *others = (self[each] for each in tensor.inputs)
-            storage = first if all(each == first for each in others) else WIDE
-        return self.setdefault(tensor, storage)
+            return tensor.op.storage
+        if is_selection(tensor) or isinstance(tensor.op, Moved):
+            first, *others = {self[each] for each in tensor.inputs}
+            return WIDE if others else first
+        return WIDE
 
 
 def store_narrow(program: Program, fixed: FixedValues) -> Program:
@@ -35,6 +40,6 @@ def store_narrow(program: Program, fixed: FixedValues) -> Program:
 
     def uint8(tensor: Tensor) -> Tensor | None:
         grid = Grid.of(tensor, fixed)
-        return grid and stored(tensor.inputs[0], Storage("int8", grid.scale, grid.zero))
+        return stored(tensor.inputs[0], Storage("int8", grid.scale, grid.zero)) if grid else None
 
     return rewrite(program, [Rule(ops.Bfloat16, bfloat16), Rule(ops.Quantize, uint8)])
