@@ -31,6 +31,12 @@ def compare(backend, head, y, criterion, x=X, **settings):
     return model
 
 
+def by_true_class(scores, y, weights, smoothing):
+    """PyTorch's own `weight=` also weighs the smoothed shares."""
+    errors = F.cross_entropy(scores, y, label_smoothing=smoothing, reduction="none")
+    return (errors * weights[y]).sum() / weights[y].sum()
+
+
 def sigmoid_focal(scores, y):
     right = torch.where(y > 0, scores, -scores).sigmoid()
     return -((1 - right) ** 2) * right.log()
@@ -43,7 +49,9 @@ def sigmoid_focal(scores, y):
     [(None, None), ("balanced", BALANCED), ([1, 0, 5], torch.tensor([1.0, 0, 5]))],
 )
 def test_smoothed_and_weighted_classes(backend, smoothing, given, weights):
-    loss = torch.nn.CrossEntropyLoss(weights, label_smoothing=smoothing)
+    def loss(scores, y):
+        return by_true_class(scores, y, torch.ones(3) if weights is None else weights, smoothing)
+
     compare(backend, "dense 3", CLASSES, loss, label_smoothing=smoothing, class_weights=given)
 
 
@@ -51,9 +59,7 @@ def test_smoothed_and_weighted_classes(backend, smoothing, given, weights):
 def test_weighted_masks_with_ignored_positions(backend):
     def loss(scores, y):
         weights = 1 / torch.bincount(y[y < 255]).float()
-        return F.cross_entropy(
-            scores.movedim(-1, 1), y, weights, ignore_index=255, label_smoothing=0.1
-        )
+        return by_true_class(scores[y < 255], y[y < 255], weights, 0.1)
 
     masks = np.random.default_rng(0).choice([0, 0, 0, 1, 2, 255], (4, 2, 3))
     settings = {"class_weights": "balanced", "label_smoothing": 0.1, "ignore": 255}
@@ -91,7 +97,7 @@ def test_weights_of_two_classes_with_one_score(backend):
 @backends
 def test_labels(backend):
     def weighted(scores, y):
-        return bce(scores, y * 0.9 + 0.05, pos_weight=(1 - y).sum(0) / y.sum(0))
+        return bce(scores, y * 0.9 + 0.05, torch.where(y > 0, (1 - y).sum(0) / y.sum(0), 1))
 
     compare(
         backend,

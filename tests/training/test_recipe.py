@@ -136,3 +136,14 @@ def test_loss_options_go_to_the_outputs_that_take_them_and_last_one_run(tmp_path
 def test_settings_that_cannot_work_are_refused(text, settings, message):
     with pytest.raises(cnndsl.Error, match=message):
         fitted(text, **settings)
+
+
+@pytest.mark.parametrize("scores", [1, 2])
+def test_smoothing_does_not_hand_every_sample_to_a_rare_class_of_great_weight(scores):
+    y = (np.arange(200) < 4).astype(int)
+    x = np.eye(2, dtype=np.float32)[y]
+    model = cnndsl.parse(f"input 2 | dense {scores}", backend="numpy")
+    model.fit(
+        x, y, class_weights="balanced", label_smoothing=0.1, epochs=60, batch_size=200, lr=0.1
+    )
+    assert model.evaluate(x, y).accuracy == 1

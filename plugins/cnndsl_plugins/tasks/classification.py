@@ -54,14 +54,14 @@ class Classification(Task):
 
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
         scores, focal = self._scores(output, target), self.loss_name == "focal"
-        soft = smoothed(target, self.settings.get("label_smoothing"), max(scores.channels, 2))
-        listed = self.settings.get("class_weights")
+        smoothing, listed = self.settings.get("label_smoothing"), self.settings.get("class_weights")
         if scores.channels == 1:
-            return sigmoid_loss(scores, soft, listed, focal)
+            return sigmoid_loss(scores, target, smoothing, listed, focal)
         weights = ops.constant(listed) if listed else None
         if self.output.activation != "sigmoid" and self.loss_name != "bce":
-            return softmax_loss(scores, soft, weights, focal)
-        loss = ops.sum(sigmoid_loss(scores, soft, None, focal), "c")
+            return softmax_loss(scores, target, smoothing, weights, focal)
+        soft = smoothed(target, smoothing, scores.channels)
+        loss = ops.sum(sigmoid_loss(scores, soft, None, None, focal), "c")
         return loss if weights is None else loss * ops.sum(target * weights, "c")
 
     def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:

@@ -1,4 +1,8 @@
-"""Cross-entropy from scores, with its weighted and focal forms."""
+"""Cross-entropy from scores, with its weighted and focal forms.
+
+Targets are weighted before they are smoothed. Otherwise the share that every sample gives to a
+rare class, times that class's weight, could outweigh the sample's own label.
+"""
 
 from dataclasses import dataclass
 
@@ -13,34 +17,41 @@ def smoothed(target: Tensor, share: float | None, classes: int) -> Tensor:
 
 
 def softmax_loss(
-    scores: Tensor, target: Tensor, weights: Tensor | None = None, focal: bool = False
+    scores: Tensor, target: Tensor, smoothing: float | None, weights: Tensor | None, focal: bool
 ) -> Tensor:
     """One loss for each row of scores. `weights` has a factor for each class."""
-    if weights is None and not focal:
-        return SoftmaxCrossEntropy()(scores, target)
+    if weights is not None:
+        parts = target * weights
+        whole = ops.sum(parts, "c")
+        return softmax_loss(scores, _share(parts, whole), smoothing, None, focal) * whole
+    soft = smoothed(target, smoothing, scores.channels)
+    if not focal:
+        return SoftmaxCrossEntropy()(scores, soft)
     logs = ops.log_softmax(scores)
-    terms = logs * target if weights is None else logs * target * weights
-    return -ops.sum(terms * (1 - ops.exp(logs)) ** _FOCUS if focal else terms, "c")
+    return -ops.sum(logs * soft * (1 - ops.exp(logs)) ** _FOCUS, "c")
 
 
 def sigmoid_loss(
     scores: Tensor,
     target: Tensor,
-    weights: tuple[Tensor | float, Tensor | float] | None = None,
-    focal: bool = False,
+    smoothing: float | None,
+    weights: tuple[Tensor | float, Tensor | float] | None,
+    focal: bool,
 ) -> Tensor:
     """One loss for each score. `weights` are the factors for a no and for a yes."""
-    entropy = SigmoidCrossEntropy()
-    if weights is None:
-        loss = entropy(scores, target)
-    else:
+    if weights is not None:
         no, yes = (1 - target) * weights[0], target * weights[1]
-        both = no + yes
-        loss = entropy(scores, yes / ops.where(both, both, 1)) * both
+        return sigmoid_loss(scores, _share(yes, no + yes), smoothing, None, focal) * (no + yes)
+    soft = smoothed(target, smoothing, 2)
+    loss = SigmoidCrossEntropy()(scores, soft)
     if not focal:
         return loss
     chance = ops.sigmoid(scores)
-    return loss * (chance * (1 - target) + (1 - chance) * target) ** _FOCUS
+    return loss * (chance * (1 - soft) + (1 - chance) * soft) ** _FOCUS
+
+
+def _share(part: Tensor, whole: Tensor) -> Tensor:
+    return part / ops.where(whole, whole, 1)
 
 
 @dataclass(frozen=True)

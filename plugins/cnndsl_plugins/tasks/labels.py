@@ -9,7 +9,7 @@ import numpy as np
 from cnndsl import Move, Targets, Task, Tensor, ops
 from cnndsl.errors import DataError
 from cnndsl.ops import Array, show_shape
-from cnndsl_plugins.tasks.cross_entropy import sigmoid_loss, smoothed
+from cnndsl_plugins.tasks.cross_entropy import sigmoid_loss
 from cnndsl_plugins.tasks.probabilities import (
     add_up_to_one,
     as_probabilities,
@@ -54,10 +54,10 @@ class Labels(Task):
         return y[:, None] == np.arange(count) if y.ndim == 1 else y.reshape(len(y), count)
 
     def loss(self, output: Tensor, target: Tensor) -> Tensor:
-        soft = smoothed(target, self.settings.get("label_smoothing"), 2)
-        listed = self.settings.get("class_weights")
+        scores, focal = self._scores(output, target), self.loss_name == "focal"
+        smoothing, listed = self.settings.get("label_smoothing"), self.settings.get("class_weights")
         weights = (1, ops.constant(listed)) if listed else None
-        return sigmoid_loss(self._scores(output, target), soft, weights, self.loss_name == "focal")
+        return sigmoid_loss(scores, target, smoothing, weights, focal)
 
     def metrics(self, output: Tensor, target: Tensor) -> Mapping[str, Tensor]:
         """The share of the labels that are right, and of the samples that have them all right."""
