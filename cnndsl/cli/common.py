@@ -166,7 +166,7 @@ def weights_option(command: Callable[..., None]) -> Callable[..., None]:
 
     help = "Use the published weights of zoo:NAME, or of the zoo networks in MODEL."
     click.option("--pretrained", is_flag=True, help=help)(choose)
-    help = "A safetensors file or hf:OWNER/NAME. Default: MODEL.safetensors, if it is there."
+    help = "A safetensors file or hf:OWNER/NAME. Default, but for train: MODEL.safetensors, if any."
     return click.option("--weights", metavar="FILE", help=help)(choose)
 
 

@@ -79,9 +79,10 @@ def command(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Train a network on class folders, or on an IDX, .npz or CSV file.
+    """Train a network on classes, values, masks or boxes, from a folder or a file.
 
-    It starts from initial values, unless --weights or --freeze asks for trained ones.
+    It starts from initial values, unless --weights, --pretrained or --freeze asks for trained
+    ones. A task, such as a detector's, may have other defaults than those below.
     """
     source = request.source()
     rank, processes = request.registry.backends.named(request.backend).shard()

@@ -18,7 +18,7 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[..., Any]:
 
     def check(context: click.Context, option: click.Parameter, value: Any) -> Any:
         try:
-            return None if value is None else checked_value(name, value)
+            return None if value in (None, ()) else checked_value(name, value)
         except Error as error:
             raise click.BadParameter("; ".join(filter(None, (error.message, error.help)))) from None
 
@@ -54,7 +54,10 @@ _OPTIONS = [
         "--loss-weight", "A factor on a loss. Default: 1.", "N", "loss_weights", float
     ),
     _setting(
-        "--augment", "Any of flip,vflip,shift=4,rotate=15,zoom,color,erase,mixup.", metavar="A,B"
+        "--augment",
+        "Any of flip,vflip,shift=4,rotate=15,zoom,color,erase,mixup.",
+        metavar="A,B",
+        multiple=True,
     ),
     per_output_option(
         "--label-smoothing", "The share of a label to spread over all classes.", "N", convert=float

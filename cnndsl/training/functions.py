@@ -28,6 +28,8 @@ class Functions:
         for each in (transform, *callbacks):
             if each is not None and not callable(each):
                 raise Error(f"`transform` and `callbacks` take functions, not {each!r:.60}")
+        if any(_required(each) > 1 for each in filter(None, callbacks)):
+            raise Error("a callback gets one argument: the finished epoch, with its measures")
         own, names = (loss, None) if callable(loss) else (None, loss)
         if isinstance(loss, Mapping):
             own = {output: it for output, it in loss.items() if callable(it)}
@@ -50,8 +52,7 @@ class Functions:
         """`transform` takes x, or x and y, or those and the run's generator."""
         if not self.transform:
             return xs, ys
-        parameters = inspect.signature(self.transform).parameters.values()
-        count = max(1, sum(each.default is each.empty and each.kind < 2 for each in parameters))
+        count = max(1, _required(self.transform))
         given = [each if each[1:] else each[0] for each in (xs, ys)]
         result = self.transform(*[*given, random][:count])
         result = (result, given[1]) if count == 1 else result
@@ -74,3 +75,12 @@ class Functions:
         """Every callback is called. Only True stops, and not a count that `write` gave."""
         answers = [callback(epoch) for callback in self.callbacks]
         return any(each is True or each is np.True_ for each in answers)
+
+
+def _required(function: Callable[..., Any]) -> int:
+    """How many arguments it must be given."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # Some that are written in C do not say.
+        return 1
+    return sum(each.default is each.empty and each.kind < 2 for each in parameters)

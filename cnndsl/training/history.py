@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, Error
 from cnndsl.files import Ledger, PathLike, reading, write_text
 from cnndsl.training.results import Evaluation, Measures
 
@@ -72,9 +72,11 @@ class History:
         return len(self.epochs)
 
     def __getitem__(self, key: int | str) -> Epoch | list[float | None]:
-        if isinstance(key, str):
-            return [epoch.columns[key] for epoch in self.epochs]
-        return self.epochs[key]
+        if not isinstance(key, str):
+            return self.epochs[key]
+        if self.epochs and key not in (columns := self.epochs[0].columns):
+            raise Error(f"the history has no `{key}`", f"its columns are {', '.join(columns)}")
+        return [epoch.columns[key] for epoch in self.epochs]
 
     @staticmethod
     def read(path: PathLike) -> "History":

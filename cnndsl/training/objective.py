@@ -104,7 +104,13 @@ def _errors(task: Task, output: Tensor, target: Tensor) -> Tensor:
     if not task.own_loss:
         return task.loss(output, target)
     is_alike = prod(output.shape[1:]) == prod(target.shape[1:])  # as 1x1x10 and 10 are
-    return task.own_loss(ops.reshape(output, target.shape) if is_alike else output, target)
+    try:
+        return task.own_loss(ops.reshape(output, target.shape) if is_alike else output, target)
+    except TypeError as error:
+        raise Error(
+            f"the function for `loss` failed: {error}",
+            "it gets (output, target) as tensors with no values, so write it with `cnndsl.ops`",
+        ) from error
 
 
 def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | None:

@@ -131,7 +131,7 @@ def _checked_one(name: str, value: Any) -> Any:
                 return BALANCED
             if items and all(0 <= float(each) < math.inf for each in items):
                 return [float(each) for each in items]
-        wanted = f"`{BALANCED}`, or a number from 0 up for each class"
+        wanted = f"`{BALANCED}`, or a number from 0 up for each class in order, as in 1,5 or [1, 5]"
     elif name in CHOICES:
         if isinstance(value, str) and (word := value.lower().replace("_", "-")) in CHOICES[name]:
             return word

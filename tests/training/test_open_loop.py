@@ -90,6 +90,8 @@ def test_a_last_batch_of_one_joins_the_one_before():
         ([*BATCHES, (X, Y[:5])], {}, "batch 7 differ in length"),
         ([*BATCHES, (X[:, :4], Y)], {}, "batch 7 has shape"),
         (BATCHES, {"callbacks": [3]}, "take functions"),
+        (BATCHES, {"callbacks": lambda epoch, logs: None}, "gets one argument"),
+        (BATCHES, {"loss": lambda out, y: np.abs(out - y)}, "write it with `cnndsl.ops`"),
         (BATCHES, {"transform": lambda x, y: x}, r"must give \(x, y\)"),
         (BATCHES, {"transform": lambda x: x[:, :4]}, "what `transform` gave has shape"),
         (BATCHES, {"transform": lambda x, y: (x[:2], y[:2])}, "keep a batch's 16 samples"),
@@ -218,3 +220,10 @@ def test_a_loss_for_each_score_has_the_same_gradient_where_positions_may_be_left
 
     # So small a share rounds to no pixel.
     np.testing.assert_allclose(after_a_step(augment="shift=0.01"), after_a_step(), rtol=1e-5)
+
+
+def test_a_column_that_the_history_lacks_is_answered_with_those_that_it_has():
+    with pytest.raises(
+        cnndsl.Error, match="its columns are epoch, loss, accuracy, validation_loss"
+    ):
+        fitted(BATCHES)[1]["val_loss"]

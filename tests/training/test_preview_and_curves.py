@@ -46,6 +46,12 @@ def test_every_kind_of_sample_has_a_preview(here, source, y, pictures):
     assert (here / "a.svg").read_text().count("<image") == pictures
 
 
+def test_augment_may_be_repeated(cli):
+    cli(*TRAIN, "--augment", "flip,erase", "-o", "a.safetensors")
+    cli(*TRAIN, "--augment", "flip", "--augment", "erase", "-o", "b.safetensors")
+    assert same_weights(*(cnndsl.load("net.cnn", f"{it}.safetensors").weights for it in "ab"))
+
+
 def test_a_plot_overlays_earlier_runs(cli, here):
     cli(*TRAIN, "-o", "_first.safetensors")
     result = cli(*TRAIN, "--plot", "both.svg", "--plot-with", "_first.history.csv")
