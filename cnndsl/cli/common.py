@@ -131,7 +131,8 @@ threads_option = click.option(
 )
 precision_option = click.option(
     "--precision",
-    type=click.Choice(PRECISIONS),
+    metavar=f"[{'|'.join(PRECISIONS)}]",
+    callback=lambda _context, _option, name: Options(precision=name).precision,
     help="Of convolutions and dense layers. Default: float32, or int8 for quantised weights.",
 )
 _RUNNING_OPTIONS = (

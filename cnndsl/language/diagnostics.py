@@ -44,15 +44,19 @@ def read_source(path: PathLike) -> Source:
     place = path if name is None else zoo.path_of(name)
     with reading(place, "network") as file, file.open("rb") as stream:
         content = stream.read(limits.SOURCE_BYTES + 1)
+    others = "Weights go after --weights, and `cnndsl import` converts a model such as ONNX's"
     if len(content) > limits.SOURCE_BYTES:
-        raise LimitError(f"{path} is longer than the limit of {limits.SOURCE_BYTES:,} bytes")
+        raise LimitError(
+            f"{path} is longer than the limit of {limits.SOURCE_BYTES:,} bytes",
+            f"a network is a text file, such as model.cnn. {others}",
+        )
     try:
         return Source(str(path), content.decode(), file)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise FileError(
             f"{path} is not UTF-8 text (line {line})",
-            "a network is a text file, such as model.cnn; save it as UTF-8",
+            f"a network is a text file, such as model.cnn; save it as UTF-8. {others}",
         ) from error
 
 

@@ -109,9 +109,12 @@ class Runner:
         return dict(zip(self.network.nodes, self._run((batch, *others), True), strict=True))
 
     def check_scale(self, batches: Sequence[Array], sources: Sequence[str]) -> None:
-        """Refuse a sample on another scale than the training data, and name its source."""
+        """Refuse a sample on another scale than the training data, or NaN in int8, by name."""
         for batch, check in zip(batches, self._scale_checks, strict=True):
             check.require(batch, sources)
+            # Rounding would turn it into some code, and so into an answer.
+            for at in np.argwhere(np.isnan(batch))[:1, 0] if self.precision == "int8" else ():
+                raise DataError(f"{sources[at]} holds NaN, which int8 has no code for")
 
     def run_checked(self, batches: Sequence[Array]) -> tuple[Array, ...]:
         """For batches that `check_scale` has passed, knowing which files they came from."""

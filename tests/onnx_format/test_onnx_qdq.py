@@ -185,3 +185,10 @@ def test_onnx_case_of_qlinearconv(cases):
     np.testing.assert_array_equal(
         channels_first(ops.Quantize().codes(sums, y_scale, y_zero)), codes
     )
+
+
+def test_integer_operators_are_refused_with_the_way_round_them(tmp_path):
+    onnx.save(make_model([node("MatMulInteger", "x,x", "y")]), tmp_path / "model.onnx")
+    with pytest.raises(cnndsl.Error) as caught:
+        imported(tmp_path / "model.onnx")
+    assert "only QDQ is read" in caught.value.help

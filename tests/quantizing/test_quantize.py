@@ -293,6 +293,22 @@ def test_other_commands_take_quantised_weights_or_stop(cli, files, small, tmp_pa
     assert cnndsl.load(network, tmp_path / "tuned.safetensors").precision == "float32"
 
 
+def test_a_sample_with_nan_gets_no_answer():
+    model = lively("input 12 | dense 3")
+    x = batches(model, 8)["input"]
+    small = model.quantize(x)
+    x[5, 2] = np.nan
+    with pytest.raises(cnndsl.Error, match=r"5.* holds NaN"):
+        small.predict(x)
+
+
+def test_other_ways_to_ask_for_int8_are_shown_the_way(cli, files):
+    network, data, output = files
+    assert "`quantize`" in cli("run", network, data, "--precision", "int8").stderr
+    weights = network.with_suffix(".safetensors")
+    assert "`cnndsl import`" in cli("quantize", weights, data, "-o", output).stderr
+
+
 def test_a_detector_is_calibrated_on_photos_without_boxes(tmp_path, caplog):
     model = lively("input 8x8x1 | conv 3 n=8 pad=1 | relu | detect classes=2 { id, maxpool 2 }")
     for at, image in enumerate(bars(12)[0]):

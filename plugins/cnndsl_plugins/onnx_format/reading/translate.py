@@ -1,5 +1,6 @@
 """Walks the ONNX graph: folds what is constant, makes stages of the rest, and lists what fails."""
 
+import re
 from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
@@ -46,10 +47,13 @@ def translate(
         walk.run(model.graph)
     if walk.refusals:
         count = len(walk.refusals)
+        is_integer = any(re.search("^QLinear|Integer$", it.op_type) for it in model.graph.node)
         raise Error(
             f"{count} of its nodes {'is' if count == 1 else 'are'} not supported\n"
             + "\n".join(f"  {line}" for line in walk.refusals),
-            "if only the last nodes are listed, cut them off with `onnx.utils.extract_model`",
+            "of quantised models only QDQ is read; or import the float32 one, and `quantize` that"
+            if is_integer
+            else "if only the last nodes are listed, cut them off with `onnx.utils.extract_model`",
         )
     firsts = dict(enumerate(exported.channels_first if exported else ()))
     for index, output in enumerate(model.graph.output):
