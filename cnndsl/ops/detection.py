@@ -8,9 +8,11 @@ from typing import ClassVar
 import numpy as np
 
 from cnndsl.ops.composite import Composite
-from cnndsl.ops.elementwise import exp, sigmoid
+from cnndsl.ops.elementwise import exp, minimum, sigmoid
 from cnndsl.ops.movement import Slice, concat, reshape
 from cnndsl.ops.tensor import Shape, Tensor, constant
+
+_LARGEST_LOG = 10  # of a side. Far beyond it, areas overflow and the loss is NaN.
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,6 @@ class Detections(Composite):
         columns = constant((np.arange(width)[None, :, None] + 0.5) * [1, 0])
         rows = constant((np.arange(height)[:, None, None] + 0.5) * [0, 1])
         centre = Slice(3, 0, 2)(x) + (columns + rows)
-        half = exp(Slice(3, 2, 4)(x)) * (self.SIDE / 2)
+        half = exp(minimum(Slice(3, 2, 4)(x), _LARGEST_LOG)) * (self.SIDE / 2)
         corners = concat(centre - half, centre + half) / ([width, height] * 2)
         return concat(corners, sigmoid(Slice(3, 4, channels)(x)))

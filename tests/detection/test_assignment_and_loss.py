@@ -88,3 +88,14 @@ def test_the_loss_and_its_gradient_agree_with_pytorch(backend):
     (theirs := errors.sum(1) / CELLS_PER_OBJECT).sum().backward()
     np.testing.assert_allclose(ours[0].ravel(), theirs.detach(), 1e-5)
     np.testing.assert_allclose(ours[1], given.grad, atol=1e-6)
+
+
+def test_the_loss_of_a_wild_box_is_finite():
+    model = cnndsl.parse("input 2x2x1 | detect 1 { id }", backend="numpy")
+    weights = {"detect1.map1.weight": np.ones((5, 1, 1, 1), np.float32)}
+    weights["detect1.map1.bias"] = np.zeros(5, np.float32)
+    traced = model.trace()
+    target = ops.Input("target", traced.outputs[0].shape)()
+    program = ops.Program([traced.input, target], [detection_loss(traced.outputs[0], target)])
+    y = Cells([(2, 2)]).targets(np.array([[0, 0, 1, 1, 0]]), 1)[None]
+    assert np.isfinite(model.compile(program, weights)(np.full((1, 2, 2, 1), 60, "f"), y)).all()

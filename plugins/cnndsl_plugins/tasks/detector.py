@@ -62,7 +62,7 @@ class Detector(Task):
     def candidates(self, output: Array) -> tuple[Array, Array]:
         """One sample's boxes in the input's pixels, and each one's score for every class."""
         height, width = self.output.input_shape[:2]
-        # Early in training a box can be so large that its area overflows float32.
+        # A wild box can be so large that its area overflows float32.
         return output[:, :4] * np.array([width, height] * 2, np.float64), output[:, 4:]
 
     def detections(self, outputs: Array, least_score: float) -> list[Array]:
