@@ -59,10 +59,12 @@ _FEWEST_FOR_A_BAR = 8
     "-o",
     "--output",
     type=click.Path(readable=False),
-    help="Write a mask or picture for each input to FOLDER/, raw outputs to .npy or .npz, a row "
-    "per sample to .csv, feature maps to .png, or one result to .nii.gz, .tif or .wav.",
+    help="Write each input's mask, picture or boxes to FOLDER/, raw outputs to .npy or .npz, a row "
+    "per sample or box to .csv, feature maps to .png, or one result to .nii.gz, .tif or .wav.",
 )
-@click.option("--overlay", is_flag=True, help="With -o FOLDER/, draw each mask on its image.")
+@click.option(
+    "--overlay", is_flag=True, help="With -o FOLDER/, draw masks on their images, as boxes are."
+)
 @full_size_option
 @tta_option
 @json_option
@@ -151,7 +153,7 @@ def _folder_or_file(output: str) -> tuple[Path | None, Path | None]:
         return None, path
     if path.suffix and not (output.endswith(("/", os.sep)) or path.is_dir()):
         raise click.BadParameter(
-            f"it must end in / or in one of {', '.join(known)}", param_hint="-o"
+            f"it must end in / or in one of {', '.join(known)}; --json prints JSON", param_hint="-o"
         )
     return path, None
 
@@ -174,11 +176,12 @@ def _saved(predictions: Predictions, output: Path, files: list[str]) -> Iterator
         return sample_files.save_sample(predictions, output, files)
     from cnndsl.cli.results import pictures
 
-    tasks = predictions.decoder.tasks if predictions.decoder else {}
-    if any(task.takes_boxes for task in tasks.values()):
+    if predictions.decoder and predictions.decoder.gives_boxes:
         raise Error("boxes are drawn on each image, and so need a folder", "give -o FOLDER/")
+    tasks = predictions.decoder.tasks if predictions.decoder else {}
     masks = [name for name, task in tasks.items() if task.classifies and task.per_position]
     if len(masks) == 1:
+        note("these masks have the network's size; -o FOLDER/ gives each its image's")
         return pictures.save_masks(predictions, tasks[masks[0]], output)
     return pictures.save_maps(predictions, output)
 

@@ -50,6 +50,7 @@ class Decoder:
             for name, task in self.tasks.items()
             if task.classifies and task.per_position and type(task).expected is not Task.expected
         ]
+        self.gives_boxes = not outputs[1:] and any(it.takes_boxes for it in self.tasks.values())
         placed = {name for name, it in self.tasks.items() if type(it).restore is not Task.restore}
         self.restores = bool(placed)  # Finding an image's size takes as long as a thumbnail's run.
         self.takes_any_size = placed <= set(self.masks)  # Boxes go by the size that a task knows.

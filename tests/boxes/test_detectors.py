@@ -98,10 +98,17 @@ def test_map_scores_the_boxes_that_predict_gives(model):
     assert result.metrics["map"] == 1
 
 
-def test_one_picture_is_no_place_for_boxes(model, cli, tmp_path):
+def test_boxes_go_into_a_table_but_not_into_one_picture(model, cli, tmp_path):
     (tmp_path / "net.cnn").write_text(TEXT)
     model.save(tmp_path / "net.safetensors")
     assert "-o FOLDER/" in cli("run", tmp_path / "net.cnn", "-o", tmp_path / "a.png").stderr
+    photo(96, 32).save(a := tmp_path / "a.png")
+    photo(200, 0).save(b := tmp_path / "b.png")
+    cli("run", tmp_path / "net.cnn", a, b, "--backend", "numpy", "-o", table := tmp_path / "t.csv")
+    heading, found, empty = table.read_text().splitlines()
+    assert heading == "source,class,label,score,left,top,right,bottom"
+    assert found.startswith(f"{a},0,spot,0.99") and found.endswith(",96,32,128,64")
+    assert empty == f"{b},,,,,,,"
 
 
 @pytest.mark.filterwarnings("error")

@@ -17,6 +17,8 @@ from cnndsl.files import writing
 from cnndsl.ops import Shape
 from cnndsl.prediction import Prediction, Predictions
 
+_BOX_HEADINGS = ("class", "label", "score", "left", "top", "right", "bottom")
+
 
 def save_npy(predictions: Predictions, path: Path) -> Iterator[Prediction]:
     (name, shape), *others = predictions.shapes.items()
@@ -62,22 +64,36 @@ def _start_array(file: IO[bytes], shape: Shape) -> None:
 
 
 def save_csv(predictions: Predictions, path: Path) -> Iterator[Prediction]:
-    """A row per sample: a classifier's best classes, or else every output value."""
+    """A row per box, or else per sample: a classifier's best classes, or every output value."""
+    has_boxes = predictions.decoder and predictions.decoder.gives_boxes
     with (
         writing(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         table = csv.writer(file)
-        table.writerow(["source", *_headings(predictions)])
+        table.writerow(["source", *(_BOX_HEADINGS if has_boxes else _headings(predictions))])
         for each in predictions:
-            cells: list[object] = [_inert(each.source)]
-            for name, values in each.outputs.items():
-                guesses = each.answers.get(name, {}).get("top", ())
-                for guess in guesses:
-                    cells += guess.index, _inert(guess.label), f"{guess.probability:.6g}"
-                cells += [] if guesses else values.ravel().astype(str).tolist()
-            table.writerow(cells)
+            rows = _box_rows(each) if has_boxes else [_cells(each)]
+            table.writerows([_inert(each.source), *row] for row in rows)
             yield each
+
+
+def _box_rows(prediction: Prediction) -> list[list[object]]:
+    """An image with no box still has a row."""
+    return [
+        [it["class"], _inert(it["label"]), *(f"{n:.6g}" for n in (it["score"], *it["box"]))]
+        for it in prediction.answer.get("boxes", ())
+    ] or [[""] * len(_BOX_HEADINGS)]
+
+
+def _cells(prediction: Prediction) -> list[object]:
+    cells: list[object] = []
+    for name, values in prediction.outputs.items():
+        guesses = prediction.answers.get(name, {}).get("top", ())
+        for guess in guesses:
+            cells += guess.index, _inert(guess.label), f"{guess.probability:.6g}"
+        cells += [] if guesses else values.ravel().astype(str).tolist()
+    return cells
 
 
 def _headings(predictions: Predictions) -> Iterator[str]:
