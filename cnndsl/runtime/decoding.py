@@ -77,6 +77,8 @@ class Decoder:
         found: list[dict[str, Answer]] = [{} for _ in sources]
         for name in filter(outputs.__contains__, self.tasks):
             task = self.tasks[name]
+            if task.takes_boxes:  # NaN would pass for an image with nothing in it.
+                _refuse(np.isnan(outputs[name]).reshape(len(sources), -1).any(1), sources)
             answers = task.decode(outputs[name])
             if len(answers) != len(sources) or not isinstance(answers[0], Mapping):
                 raise PluginError(f"`decode` of the task `{task.name}` must give a dict per sample")
@@ -107,11 +109,7 @@ class Decoder:
     def guesses(self, name: str, scores: Array, sources: Sequence[str]) -> list[tuple[Guess, ...]]:
         """Each sample's likeliest classes, for an output in `guess_counts`."""
         task, flat = self.tasks[name], scores.reshape(len(scores), -1)
-        if (broken := np.flatnonzero(~np.isfinite(flat.max(1)))).size:
-            raise DataError(
-                f"{sources[broken[0]]} gives NaN or infinite scores, so it has no class",
-                "look for NaN or infinity in the data, or in the weights",
-            )
+        _refuse(~np.isfinite(flat.max(1)), sources)
         chances = task.probabilities(scores).reshape(len(scores), -1)
         # Scores still rank the classes whose probabilities have all rounded to zero.
         keys = (-flat, -chances) if flat.shape == chances.shape else (-chances,)
@@ -126,3 +124,11 @@ class Decoder:
                 best.tolist(), np.take_along_axis(chances, best, 1).tolist(), strict=True
             )
         ]
+
+
+def _refuse(is_broken: Array, sources: Sequence[str]) -> None:
+    if is_broken.any():
+        raise DataError(
+            f"{sources[int(is_broken.argmax())]} gives NaN or infinite scores, so it has no class",
+            "look for NaN or infinity in the data, or in the weights",
+        )

@@ -116,3 +116,8 @@ def test_a_huge_box_is_cut_to_the_image(model):
     task = model.registry.tasks["darknet"](*cnndsl.Output.all_of(model.network))
     (answer,) = task.decode(np.float32([[[-3e38, -3e38, 3e38, 3e38, 0.9]] * 2]))
     assert [it["box"] for it in answer["boxes"]] == [[0, 0, 32, 32]]
+
+
+def test_nan_is_no_empty_image(model):
+    with pytest.raises(cnndsl.Error, match=r"batch\[1\] gives NaN"):
+        model.predict(np.stack([np.zeros((32, 32, 1)), np.full((32, 32, 1), np.nan)]))
