@@ -57,6 +57,8 @@ def evaluate(
     sizing = Sizing(runner, () if boxes else network.outputs, full_size)
     own = OwnSizes.read(Reader(network, metadata.fitting, watcher, *how), sizing, x, y)
     data = own.data
+    if data.path and data.source != str(data.path):  # one of its parts
+        logging.getLogger("cnndsl").info("measuring on %s", data.source)
     for note in data.notes:
         logging.getLogger("cnndsl").info(note)
     if task == AUTO and all(each.task for each in metadata.outputs):

@@ -13,7 +13,6 @@ from cnndsl.errors import Error
 from cnndsl.files import PathLike
 from cnndsl.files.temporary import locked
 from cnndsl.network.network import Network
-from cnndsl.ops import show_shape
 from cnndsl.plugging.named_weights import named_weights
 from cnndsl.runtime.copies import require_copies_agree
 from cnndsl.runtime.precision import note_if_unused
@@ -181,8 +180,7 @@ def _plan(
     network = with_suited_heads(runner, start, data, settings, goes_on)
     if network is not runner.network:
         parts.reader.watcher.resized(network)
-        shapes = " and ".join(map(show_shape, network.output_shapes))
-        _logger.info("the network is changed to give %s", shapes)
+        _logger.info("the network's last layer is resized for the data's classes")
     if earlier:
         state = resumed(earlier, network, given)
         objective, data = Objective.stored(installed, network, state.weights.metadata, data)

@@ -109,6 +109,9 @@ class Weights(Mapping[str, Array]):
             shapes = " and ".join(map(show_shape, saved_for.values()))
             help = f"they were saved for an input of {shapes}; use that"
         if difference := difference or self._array_difference(network):
+            beside = self.origin.removesuffix(".safetensors") + ".cnn"
+            if beside != network.source.name and Path(beside).is_file():
+                help += f"; {beside} lies beside them"
             raise WeightsError(
                 f"{self.origin} cannot be used with {network.source.name}: {difference}", help
             )

@@ -64,3 +64,11 @@ def test_a_call_on_another_scale_is_refused():
         assert model(trained).shape == (len(x), 3)
         with pytest.raises(cnndsl.Error, match=advice):
             model(other)
+
+
+def test_the_part_that_is_measured_is_named(tmp_path, caplog):
+    x, y = bars()
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x[:9], y_test=y[:9])
+    with caplog.at_level("INFO", "cnndsl"):
+        cnndsl.parse(SMALL, backend="numpy").evaluate(tmp_path / "data.npz")
+    assert f"measuring on {tmp_path / 'data.npz'}:x_test" in caplog.messages

@@ -214,3 +214,10 @@ def test_weights_cannot_be_changed_from_outside():
     with pytest.raises(AttributeError):
         model.weights = {}
     np.testing.assert_array_equal(model([[[[3, 4]]]]), [[3, 4]])
+
+
+def test_weights_that_do_not_fit_point_to_the_network_beside_them(tmp_path):
+    (tmp_path / "tuned.cnn").write_text("input 4 | dense 3")
+    cnndsl.load(tmp_path / "tuned.cnn").save(tmp_path / "tuned.safetensors")
+    with pytest.raises(cnndsl.Error, match=r"tuned\.cnn lies beside them"):
+        cnndsl.parse("input 4 | dense 80", tmp_path / "tuned.safetensors")
