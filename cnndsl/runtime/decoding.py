@@ -78,7 +78,7 @@ class Decoder:
         for name in filter(outputs.__contains__, self.tasks):
             task = self.tasks[name]
             if task.takes_boxes:  # NaN would pass for an image with nothing in it.
-                _refuse(np.isnan(outputs[name]).reshape(len(sources), -1).any(1), sources)
+                _refuse(np.isnan(outputs[name].reshape(len(sources), -1).max(1)), sources)
             answers = task.decode(outputs[name])
             if len(answers) != len(sources) or not isinstance(answers[0], Mapping):
                 raise PluginError(f"`decode` of the task `{task.name}` must give a dict per sample")
