@@ -111,3 +111,10 @@ def test_values_pass_between_grids_and_narrow_types(precision):
         program = narrowed(program, model.weights, precision, [x])
     (found,), (expected,) = (each.compile(program)(x) for each in (model, reference))
     assert distance(found, expected) < 0.01 * distance(expected, 0)
+
+
+def test_the_gradient_of_a_max_pool_over_a_thin_narrow_input():
+    source = "input 9x4x3 | quantize | concat { maxpool 3 stride=1 pad=1, id } | dense 2"
+    x = np.random.default_rng(0).standard_normal((3, 9, 4, 3), np.float32)
+    found, expected = (cnndsl.parse(source, backend=it).gradient(x) for it in ("numba", "numpy"))
+    np.testing.assert_allclose(found, expected, atol=1e-6)

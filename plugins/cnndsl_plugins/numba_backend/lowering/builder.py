@@ -113,11 +113,13 @@ class Builder:
     def view(self, tensor: Tensor, storage: Storage = WIDE) -> View:
         """Where a step can read `tensor` in this storage."""
         view, converted = self.found(tensor), self.placement.converted
-        if view.storage != storage and (tensor, storage) not in converted:
+        if view.storage == storage:
+            return view
+        if (tensor, storage) not in converted:
             is_dense = view.stride == view.channels
             converted[tensor, storage] = self.temporary(tensor.shape, is_dense, storage=storage)
             self.copy(view, converted[tensor, storage])
-        return converted.get((tensor, storage), view)
+        return converted[tensor, storage]
 
     def arranged(
         self,
