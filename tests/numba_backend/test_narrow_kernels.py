@@ -14,6 +14,7 @@ from numba_cases import lively, tuned_path
 from rank_cases import signal, volume
 
 import cnndsl
+from cnndsl import ops
 from cnndsl.testing import narrowed
 from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
 from cnndsl_plugins.numba_backend.plan import Kernel
@@ -118,3 +119,17 @@ def test_the_gradient_of_a_max_pool_over_a_thin_narrow_input():
     x = np.random.default_rng(0).standard_normal((3, 9, 4, 3), np.float32)
     found, expected = (cnndsl.parse(source, backend=it).gradient(x) for it in ("numba", "numpy"))
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_saliency_through_a_pool_of_narrow_values(precision):
+    model, reference = lively("input 6x9x12 | conv 1 n=16 | maxpool 2 | dense 8 | tanh | dense 1")
+    x = np.random.default_rng(0).standard_normal((3, 6, 9, 12), np.float32)
+    traced = model.trace()
+    seed = ops.Input("seed", traced.outputs[0].shape)()
+    gradients = ops.backpropagate(traced.outputs[0], seed, [traced.input])
+    inputs = x, np.ones((3, 1), np.float32)
+    wide = ops.Program([traced.input, seed], gradients)
+    program = narrowed(wide, model.weights, precision, inputs)
+    (found,), (expected,) = (each.compile(program)(*inputs) for each in (model, reference))
+    assert distance(found, expected) < 0.1 * distance(expected, 0)

@@ -57,11 +57,14 @@ def _tested_before_the_clip(tensor: Tensor) -> Tensor | None:
 
 
 def _reads_of_values(program: Program) -> Counter[Tensor]:
-    """The gradient of a fused pool needs only its argmax, so it does not count as a consumer."""
+    """The gradient of a fused pool needs only its argmax, so it does not count as a consumer.
+
+    But a pool that stores a narrow result notes no argmax.
+    """
     counts, pooled = program.consumer_counts(), set[Tensor]()
     pool, gradient = ops.MaxPool(HALVING), ops.MaxPoolGradient(HALVING)
     for tensor in program.tensors:
-        if tensor.op == pool:
+        if tensor.op == pool and not isinstance(tensor.inputs[0].op, Stored):
             pooled.add(tensor.inputs[0])
         elif tensor.op == gradient and tensor.inputs[0] in pooled:
             counts[tensor.inputs[0]] -= 1
