@@ -151,9 +151,9 @@ def main():
     train, test = read(args.data, "trainval"), read(args.data, "test")
     classes = sorted({row[4] for _, rows in train.values() for row in rows})
     runs = {
-        "ultralytics": lambda: run_ultralytics(args, train, test, classes),
         "cnndsl": lambda: run_cnndsl(args, test, pretrained=False),
         "pretrained": lambda: run_cnndsl(args, test, pretrained=True),
+        "ultralytics": lambda: run_ultralytics(args, train, test, classes),
     }
     columns = ("seconds", "CPU seconds", "mAP50", "mAP", "own mAP50", "own mAP")
     print(" " * 12 + "".join(f"{each:>12}" for each in columns))

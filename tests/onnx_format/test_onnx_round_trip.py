@@ -134,7 +134,8 @@ def test_zoo(name, tmp_path):
     model = lively((ZOO / f"{name}.cnn").read_text(), shape)
     text, again = round_trip(model, tmp_path, count=1)
     assert "@skip" not in text or name in ("fpn", "detector")  # whose branches cross
-    assert len(text.splitlines()) < 70
+    decoding = 3 * 7 * (name == "detector")  # ONNX has no `detect`, so each map's is spelled out
+    assert len(text.splitlines()) - decoding < 70
     assert sum(node.params for node in again.network) == sum(node.params for node in model.network)
 
 
