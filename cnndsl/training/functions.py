@@ -44,6 +44,9 @@ class Functions:
     def give_losses(self, tasks: Sequence[Task]) -> None:
         losses = for_each_output("loss", self.loss, [task.output.name for task in tasks], None)
         for task, loss in zip(tasks, losses, strict=True):
+            # Keras's order would train on, and learn nothing.
+            if loss and next(iter(inspect.signature(loss).parameters), "") == "y_true":
+                raise Error("a loss takes (output, target)", "swap `y_true` and `y_pred`")
             task.own_loss = loss
 
     def transformed(

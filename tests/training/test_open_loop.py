@@ -91,6 +91,7 @@ def test_a_last_batch_of_one_joins_the_one_before():
         ([*BATCHES, (X[:, :4], Y)], {}, "batch 7 has shape"),
         (BATCHES, {"callbacks": [3]}, "take functions"),
         (BATCHES, {"callbacks": lambda epoch, logs: None}, "gets one argument"),
+        (BATCHES, {"loss": lambda y_true, y_pred: y_pred - y_true}, "output, target"),
         (BATCHES, {"loss": lambda out, y: np.abs(out - y)}, "write it with `cnndsl.ops`"),
         (BATCHES, {"transform": lambda x, y: x}, r"must give \(x, y\)"),
         (BATCHES, {"transform": lambda x: x[:, :4]}, "what `transform` gave has shape"),
