@@ -134,9 +134,11 @@ def test_zoo(name, tmp_path):
     model = lively((ZOO / f"{name}.cnn").read_text(), shape)
     text, again = round_trip(model, tmp_path, count=1)
     assert "@skip" not in text or name in ("fpn", "detector")  # whose branches cross
-    decoding = 3 * 7 * (name == "detector")  # ONNX has no `detect`, so each map's is spelled out
-    assert len(text.splitlines()) - decoding < 70
-    assert sum(node.params for node in again.network) == sum(node.params for node in model.network)
+    # ONNX has no `detect`, so each map's decoding is spelled out, with its grid as weights.
+    lines, grid = (3 * 7, ("shift", "scale")) if name == "detector" else (0, ())
+    assert len(text.splitlines()) - lines < 70
+    learned = sum(node.params for node in again.network if node.kind not in grid)
+    assert learned == sum(node.params for node in model.network)
 
 
 def test_resnet_is_the_graph_that_runtimes_expect(tmp_path):

@@ -57,7 +57,9 @@ STAGES = [
 def test_built_in_layers_conform(layer, stage):
     values = (0.5, 2) if stage in POSITIVE else (-2, 2)
     shape = (8, 6, 7 if layer.name == "yolo" else 4)
-    check_layer(layer, None if stage == layer.name else stage, shape, values=values)
+    text = None if stage == layer.name else stage
+    # A rounding's gradient passes straight through, and so is not its slope.
+    check_layer(layer, text, shape, values=values, gradients=layer.name != "quantize")
 
 
 @pytest.mark.parametrize("name", ["numpy", "numba", "torch"])

@@ -64,4 +64,4 @@ def test_an_array_of_the_input_s_shape_is_a_frame_only_in_a_list():
 )
 def test_what_is_no_image_stops(data, message):
     with pytest.raises(cnndsl.Error, match=message):
-        outputs(data)
+        outputs(data, "8x8x3 | dense 2")  # A fully convolutional network takes any size.

@@ -47,7 +47,7 @@ def translate(
         walk.run(model.graph)
     if walk.refusals:
         count = len(walk.refusals)
-        is_integer = any(re.search("^QLinear|Integer$", it.op_type) for it in model.graph.node)
+        is_integer = any(re.search("^QLinear|Integer$", str(it.op_type)) for it in model.graph.node)
         raise Error(
             f"{count} of its nodes {'is' if count == 1 else 'are'} not supported\n"
             + "\n".join(f"  {line}" for line in walk.refusals),
