@@ -17,7 +17,7 @@ _RECIPE = {
     "retune": 0.25,
     "augment": "flip,shift=0.1,zoom=0.25,color=0.15",
 }
-_SAMPLES_SEEN = 7_000  # in a run, unless that takes too few or too many epochs
+_SAMPLES_SEEN = 5_500  # in a run, unless that takes too few or too many epochs
 _FEWEST_EPOCHS, _MOST_EPOCHS = 12, 200
 
 
