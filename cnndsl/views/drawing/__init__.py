@@ -13,6 +13,7 @@ from cnndsl.network.network import Network
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.dot import as_dot
 from cnndsl.views.drawing.graph import graph_scene
+from cnndsl.views.drawing.look import Look
 from cnndsl.views.drawing.outline import outline, with_outputs
 from cnndsl.views.drawing.scene import Direction, Scene
 from cnndsl.views.drawing.svg import as_svg
@@ -77,7 +78,11 @@ def scene_of(
     direction: Direction | None = None,
 ) -> Scene:
     boxes = _boxes(network, style, depth)
-    return graph_scene(boxes, direction or "down") if style == "graph" else volumes_scene(boxes)
+    return (
+        graph_scene(boxes, direction or "down")
+        if style == "graph"
+        else volumes_scene(boxes, Look())
+    )
 
 
 def _boxes(network: Network, style: Style, depth: Depth) -> list[Box]:

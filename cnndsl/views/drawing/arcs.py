@@ -4,8 +4,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from cnndsl.views.drawing.lanes import SKIP_COLOR, Skip
-from cnndsl.views.drawing.scene import Scene, lines_size, rounded
+from cnndsl.views.drawing.scene import Scene, rounded
 from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.text import lines_size
 
 # A skip, the first and last place in the row that it spans, its height, and that of its label.
 Arc = tuple[Skip, int, int, float, float]

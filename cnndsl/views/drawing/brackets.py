@@ -4,8 +4,9 @@ from itertools import groupby
 
 from cnndsl.views.drawing.boxes import Group
 from cnndsl.views.drawing.captions import title_parts
-from cnndsl.views.drawing.scene import MUTED, Scene, Text, lines_size, polygon
+from cnndsl.views.drawing.scene import Scene, polygon
 from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.text import MUTED, Text, lines_size
 
 _TITLE_SIZE = 8.5
 

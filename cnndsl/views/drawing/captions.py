@@ -1,4 +1,4 @@
-"""The words and colours that stand for a layer. All come from its signature and family."""
+"""The words that stand for a layer. All come from its signature."""
 
 import re
 from typing import Any
@@ -6,31 +6,14 @@ from typing import Any
 import numpy as np
 
 from cnndsl.language.diagnostics import printable
-from cnndsl.network.layer import Family
 from cnndsl.network.network import Frame, Node
 from cnndsl.ops import Shape, show_shape
+from cnndsl.views.drawing.text import FORMULA
+from cnndsl.views.tex import split_formulas
 
-# Okabe and Ito's palette, with Tol's indigo: made to stay distinct under colour blindness.
-_COLORS: dict[Family, str] = {
-    "convolution": "#56b4e9",
-    "pooling": "#d55e00",
-    "dense": "#009e73",
-    "normalization": "#f0e442",
-    "activation": "#e69f00",
-    "shape": "#cc79a7",
-    "merge": "#999999",
-    "other": "#332288",
-}
 SHARED = "(shared)"
 # Arguments that a figure's reader does not need, since the shapes are given.
 _UNSAID = {"pad", "output_pad", "ceil", "count_pad", "bias", "filter", "dims", "mean", "std"}
-
-
-def color(family: Family, shade: float) -> str:
-    """The family's colour, mixed with white (`shade` up to 1) or black (down to -1)."""
-    channels = bytes.fromhex(_COLORS[family][1:])
-    target = 255 if shade > 0 else 0
-    return "#" + bytes(round(each + (target - each) * abs(shade)) for each in channels).hex()
 
 
 def shape_caption(shape: Shape) -> str:
@@ -75,13 +58,13 @@ def layer_details(node: Node) -> list[str]:
 
 def layer_label(node: Node) -> str | None:
     """The stage's caption, or else the name after `as`, if the file gives one."""
-    return printable(node.caption or "") or _label(node.name, node.kind, node.frames)
+    return _caption(node.caption) or _label(node.name, node.kind, node.frames)
 
 
 def block_title(frame: Frame, outer: tuple[Frame, ...]) -> str:
-    label = frame.caption or _label(frame.name, frame.title.split()[0], outer)
-    call = f"{frame.title} {SHARED}" if frame.shared else frame.title
-    return printable(f"{label}: {call}" if label else call)
+    label = _caption(frame.caption) or _label(frame.name, frame.title.split()[0], outer)
+    call = printable(f"{frame.title} {SHARED}" if frame.shared else frame.title)
+    return f"{label}: {call}" if label else call
 
 
 def title_parts(title: str, values_per_line: int) -> list[str]:
@@ -94,6 +77,10 @@ def title_parts(title: str, values_per_line: int) -> list[str]:
         name,
         *(" ".join(values[at : at + values_per_line]) for at in starts),
     ]
+
+
+def _caption(text: str | None) -> str:
+    return FORMULA.join(split_formulas(text or ""))
 
 
 def _label(name: str, kind: str, frames: tuple[Frame, ...]) -> str | None:

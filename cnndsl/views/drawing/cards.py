@@ -7,13 +7,14 @@ from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.captions import (
-    color,
     is_minor,
     layer_details,
     layer_label,
     layer_title,
 )
-from cnndsl.views.drawing.scene import MUTED, Scene, Text, lines_size, rectangle
+from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.scene import Scene, rectangle
+from cnndsl.views.drawing.text import MUTED, Text, lines_size
 
 FRAME = "#9aa5b1"
 _PADDING = 10 + 5j
@@ -80,4 +81,6 @@ def _layer_cell(node: Node) -> Cell:
         lines.append(Text(layer_title(node), 9))
         if details := layer_details(node):
             lines.append(Text(", ".join(details), 7.5))
-    return Cell(lines, color(family, 0.62), color(family, -0.35), printable(node.name))
+    return Cell(
+        lines, Look().color(family, 0.62), Look().color(family, -0.35), printable(node.name)
+    )

@@ -13,7 +13,8 @@ from cnndsl.views.drawing.boxes import Box, Group
 from cnndsl.views.drawing.captions import shape_caption
 from cnndsl.views.drawing.cards import FRAME, Card
 from cnndsl.views.drawing.layout_engine import run_dot
-from cnndsl.views.drawing.scene import Direction, Path, Text
+from cnndsl.views.drawing.scene import Direction, Path
+from cnndsl.views.drawing.text import FORMULA, Text
 
 _RANK_DIRECTIONS = {"down": "TB", "right": "LR"}
 
@@ -55,7 +56,7 @@ def as_dot(boxes: Sequence[Box], direction: Direction) -> str:
 
 def _html(text: str) -> str:
     # Graphviz reads backslash escapes, such as \N for the node's id, even in HTML labels.
-    return escape(text).replace("\\", "\\\\")
+    return escape(text).replace(FORMULA, "$").replace("\\", "\\\\")
 
 
 def _table(card: Card) -> str:

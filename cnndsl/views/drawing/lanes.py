@@ -10,8 +10,8 @@ import networkx
 
 from cnndsl.views.drawing.boxes import Box, box_graph, ranks
 from cnndsl.views.drawing.captions import SHARED
-from cnndsl.views.drawing.scene import Text
 from cnndsl.views.drawing.solids import box_lines
+from cnndsl.views.drawing.text import Text
 
 SKIP_COLOR = "#0072b2"
 _LONGEST_SIDE_BRANCH = 3

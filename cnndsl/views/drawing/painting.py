@@ -6,18 +6,21 @@ import warnings
 
 from matplotlib import rc_context
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.image import AxesImage
 from matplotlib.path import Path as PlotPath
-from matplotlib.transforms import Affine2D, Transform
+from matplotlib.transforms import Affine2D, Bbox, Transform
 
 from cnndsl import limits
 from cnndsl.errors import LimitError
-from cnndsl.views.drawing.scene import Path, Scene, Text, font_file
+from cnndsl.views.drawing.scene import Path, Picture, Scene
+from cnndsl.views.drawing.text import FORMULA, Text, font_file, formula_outline
 
-_BEST_DPI, _LEAST_DPI = 200, 72
+_BEST_DPI, _LEAST_DPI = 300, 72
 _SETTINGS = {
     "pdf.fonttype": 42,
     "pdf.use14corefonts": False,
@@ -38,7 +41,9 @@ def painted(scene: Scene, suffix: str) -> bytes:
     figure = Figure((width, height))
     figure.set_layout_engine("none")
     to_inches = Affine2D().translate(-corner.real, -(corner + size).imag).scale(1 / 72, -1 / 72)
-    figure.add_artist(_SceneArtist(scene, to_inches + figure.dpi_scale_trans))
+    figure.add_artist(
+        _SceneArtist(scene, to_inches + figure.dpi_scale_trans, Axes(figure, (0, 0, 1, 1)))
+    )
     file = io.BytesIO()
     undated = {"CreationDate": None} if suffix == ".pdf" else {}
     with rc_context(_SETTINGS), warnings.catch_warnings(record=True) as caught:  # type: ignore[arg-type]
@@ -46,7 +51,7 @@ def painted(scene: Scene, suffix: str) -> bytes:
         figure.savefig(file, format=suffix[1:], dpi=dpi, metadata=undated, facecolor="white")
     if any("missing from font" in str(each.message) for each in caught):
         logging.getLogger("cnndsl").warning(
-            "some letters are not in the figure's font, DejaVu Sans; an .svg shows them all"
+            "some letters are not in the figure's font; an .svg shows them all"
         )
     return file.getvalue()
 
@@ -54,19 +59,40 @@ def painted(scene: Scene, suffix: str) -> bytes:
 class _SceneArtist(Artist):
     """One artist for the whole scene, since thousands of matplotlib's own are slow."""
 
-    def __init__(self, scene: Scene, transform: Transform) -> None:
+    def __init__(self, scene: Scene, transform: Transform, page: Axes) -> None:
         super().__init__()
-        self.scene = scene
+        self.scene, self.page = scene, page
         self.set_transform(transform)
 
     def draw(self, renderer: RendererBase) -> None:
         transform = Affine2D(self.get_transform().get_matrix())
-        for path in self.scene.paths:
-            _draw_path(renderer, path, transform)
-        fonts = {bold: font_file(bold) for bold in (False, True)}
+        for item in self.scene.paths:
+            if isinstance(item, Picture):
+                _draw_picture(renderer, item, transform, self.page)
+            else:
+                for path in item.strokes():
+                    _draw_path(renderer, path, transform)
         for text in self.scene.texts:
-            font = FontProperties(fname=fonts[text.bold], size=text.size)
-            _draw_text(renderer, text, font, transform)
+            for run in text.runs():
+                _draw_text(renderer, run, transform)
+
+
+class _Sheared(AxesImage):
+    """Its parent would crop it to the box that two of its corners span."""
+
+    def get_window_extent(self, renderer: RendererBase | None = None) -> Bbox:
+        return PlotPath.unit_rectangle().get_extents(self.get_transform())
+
+
+def _draw_picture(
+    renderer: RendererBase, picture: Picture, transform: Transform, axes: Axes
+) -> None:
+    image = _Sheared(axes, interpolation="none", extent=(0, 1, 1, 0))
+    image.set_data(picture.image.convert("RGB"))
+    sides = (picture.across, picture.down, picture.corner)
+    placed = Affine2D.from_values(*(part for each in sides for part in (each.real, each.imag)))
+    image.set_transform(placed + transform)
+    image.draw(renderer)
 
 
 def _draw_path(renderer: RendererBase, path: Path, transform: Transform) -> None:
@@ -88,13 +114,18 @@ def _draw_path(renderer: RendererBase, path: Path, transform: Transform) -> None
     pen.restore()
 
 
-def _draw_text(
-    renderer: RendererBase, text: Text, font: FontProperties, transform: Transform
-) -> None:
-    x, y = transform.transform((text.at.real - text.width / 2, text.baseline))
-    if renderer.flipy():
-        y = renderer.get_canvas_width_height()[1] - y
+def _draw_text(renderer: RendererBase, text: Text, transform: Transform) -> None:
     pen = renderer.new_gc()
     pen.set_foreground(text.color)
-    renderer.draw_text(pen, x, y, text.text, font, 0)
+    pen.set_linewidth(0)
+    if FORMULA in text.text:
+        placed = Affine2D().scale(text.size, -text.size).translate(text.left, text.baseline)
+        outline = formula_outline(text.text.strip(FORMULA))
+        renderer.draw_path(pen, outline, placed + transform, to_rgba(text.color))
+    else:
+        x, y = transform.transform((text.left, text.baseline))
+        if renderer.flipy():
+            y = renderer.get_canvas_width_height()[1] - y
+        font = FontProperties(fname=font_file(text.font, text.bold), size=text.size)
+        renderer.draw_text(pen, x, y, text.text, font, 0)
     pen.restore()

@@ -3,76 +3,21 @@
 A point is a complex number, x + y*1j, in points (1/72 inch), with y growing downwards.
 """
 
-import pathlib
+import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
-from importlib.util import find_spec
 from typing import Literal
 
-from PIL import ImageFont
+from PIL.Image import Image
 
-INK = "#1f2933"
-MUTED = "#52606d"
-LINE_HEIGHT = 1.25
-_MARGIN = 8
+from cnndsl.views.drawing.look import MARGIN
+from cnndsl.views.drawing.text import MUTED, Text
+
+_SCREEN_MARGIN = 8
 _ARROW_LENGTH = 5
 
 # One point draws a line to it; three draw a Bézier curve.
 Segment = tuple[complex, ...]
-
-
-def font_file(bold: bool) -> pathlib.Path:
-    """DejaVu Sans comes with matplotlib, so no font need be installed."""
-    package = find_spec("matplotlib")
-    assert package and package.origin
-    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    return pathlib.Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / name
-
-
-@cache
-def _font(bold: bool) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(font_file(bold), 100, layout_engine=ImageFont.Layout.BASIC)
-
-
-@lru_cache(maxsize=4096)
-def _width_in_ems(text: str, bold: bool) -> float:
-    # Past the scripts that DejaVu covers, a viewer's own font may be a full em wide.
-    narrow = "".join(each for each in text if each < "\u2e80")
-    return _font(bold).getlength(narrow) / 100 + len(text) - len(narrow)
-
-
-@dataclass(frozen=True)
-class Text:
-    """One line, centred on `at`."""
-
-    text: str
-    size: float
-    color: str = INK
-    bold: bool = False
-    at: complex = 0
-
-    @property
-    def width(self) -> float:
-        return _width_in_ems(self.text, self.bold) * self.size
-
-    @property
-    def height(self) -> float:
-        return self.size * LINE_HEIGHT
-
-    @property
-    def baseline(self) -> float:
-        return self.at.imag + 0.35 * self.size
-
-    @property
-    def points(self) -> Iterable[complex]:
-        half = complex(self.width, self.height) / 2
-        return self.at - half, self.at + half
-
-
-def lines_size(lines: Sequence[Text]) -> complex:
-    width = max((line.width for line in lines), default=0)
-    return complex(width, sum(line.height for line in lines))
 
 
 @dataclass(frozen=True)
@@ -86,10 +31,44 @@ class Path:
     width: float = 0.8
     dashed: bool = False
     layer: str | None = None
+    arrow: bool = False
+    radius: float | None = None  # of the corners, if it is an upright rectangle
 
     @property
     def points(self) -> Iterable[complex]:
         return self.start, *(segment[-1] for segment in self.segments)
+
+    def strokes(self) -> list["Path"]:
+        """Itself; or for an arrow, a line that is shortened to make room for a head, and that."""
+        if not self.arrow:
+            return [self]
+        *rest, last = self.segments
+        tip = last[-1]
+        earlier = [self.start, *(point for segment in self.segments for point in segment)]
+        behind = next((each for each in reversed(earlier) if abs(each - tip) > 1), tip - 1)
+        along = (tip - behind) / abs(tip - behind) * _ARROW_LENGTH
+        base = tip - along
+        line = replace(self, segments=[*rest, (*last[:-1], base)], arrow=False)
+        return [line, polygon([tip, base + along * 0.4j, base - along * 0.4j], self.stroke, None)]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image on a parallelogram, with its top left at `corner` and the given two sides."""
+
+    image: Image
+    corner: complex
+    across: complex
+    down: complex
+
+    @property
+    def points(self) -> Iterable[complex]:
+        return [self.corner + each for each in (0, self.across, self.across + self.down, self.down)]
+
+    def png(self) -> bytes:
+        file = io.BytesIO()
+        self.image.save(file, "PNG", optimize=True)
+        return file.getvalue()
 
 
 def polygon(
@@ -114,17 +93,18 @@ def rounded(points: Sequence[complex], radius: float) -> Path:
 def rectangle(corner: complex, size: complex, fill: str, stroke: str, radius: float = 0) -> Path:
     corners = [corner, corner + size.real, corner + size, corner + size.imag * 1j]
     if not radius:
-        return polygon(corners, fill, stroke)
+        return replace(polygon(corners, fill, stroke), radius=0)
     *segments, _ = rounded([*corners, *corners[:2]], radius).segments
-    return Path(segments[-1][-1], segments, fill, stroke, 0.6)
+    return Path(segments[-1][-1], segments, fill, stroke, 0.6, radius=radius)
 
 
 @dataclass
 class Scene:
-    """Text is drawn over all the paths."""
+    """Paths and pictures are drawn in order, and text over them all."""
 
-    paths: list[Path] = field(default_factory=list)
+    paths: list[Path | Picture] = field(default_factory=list)
     texts: list[Text] = field(default_factory=list)
+    width: float | None = None  # of the page, if that is fixed
 
     def write(self, lines: Sequence[Text], top: complex) -> None:
         """Centre the lines one under another, from the point `top` down."""
@@ -133,25 +113,23 @@ class Scene:
             top += line.height * 1j
 
     def arrow(self, line: Path) -> None:
-        """Add `line`, shortened to make room for a head at its end."""
-        *rest, last = line.segments
-        tip = last[-1]
-        earlier = [line.start, *(point for segment in line.segments for point in segment)]
-        behind = next((each for each in reversed(earlier) if abs(each - tip) > 1), tip - 1)
-        along = (tip - behind) / abs(tip - behind) * _ARROW_LENGTH
-        base = tip - along
-        self.paths.append(replace(line, segments=[*rest, (*last[:-1], base)]))
-        head = [tip, base + along * 0.4j, base - along * 0.4j]
-        self.paths.append(polygon(head, line.stroke, None))
+        self.paths.append(replace(line, arrow=True))
 
-    def frame(self) -> tuple[complex, complex]:
-        """The top left corner and the size of a page that holds everything."""
-        items: list[Path | Text] = [*self.paths, *self.texts]
+    def bounds(self) -> tuple[complex, complex]:
+        """The top left corner and the size of what is drawn."""
+        items: list[Path | Picture | Text] = [*self.paths, *self.texts]
         points = [point for item in items for point in item.points]
         xs, ys = [point.real for point in points], [point.imag for point in points]
-        margin = complex(_MARGIN, _MARGIN)
-        corner = complex(min(xs), min(ys)) - margin
-        return corner, complex(max(xs), max(ys)) + margin - corner
+        corner = complex(min(xs), min(ys))
+        return corner, complex(max(xs), max(ys)) - corner
+
+    def frame(self) -> tuple[complex, complex]:
+        """The top left corner and the size of the page, with the drawing in its middle."""
+        corner, size = self.bounds()
+        margin = _SCREEN_MARGIN * (1 + 1j)
+        if self.width:
+            margin = complex((self.width - size.real) / 2, MARGIN)
+        return corner - margin, size + 2 * margin
 
 
 Direction = Literal["down", "right"]

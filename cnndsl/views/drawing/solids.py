@@ -11,7 +11,6 @@ from cnndsl.network.layer import Family
 from cnndsl.network.network import Node
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.captions import (
-    color,
     is_minor,
     layer_details,
     layer_label,
@@ -19,16 +18,9 @@ from cnndsl.views.drawing.captions import (
     shape_caption,
     title_parts,
 )
-from cnndsl.views.drawing.scene import (
-    INK,
-    MUTED,
-    Path,
-    Scene,
-    Text,
-    lines_size,
-    polygon,
-    rectangle,
-)
+from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.scene import Path, Scene, polygon, rectangle
+from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size
 
 _TALLEST = {1: 96, 2: 96, 3: 60}  # by the number of spatial axes
 _BACKWARDS = 0.36 - 0.3j  # how a step along the image's width shows on the page
@@ -140,10 +132,10 @@ class Solid:
             (corner, right, back, 0.7),
             (corner + right, back, down, 0.55),
         ]
-        edge = color(family, -0.5)
+        edge = Look().color(family, -0.5)
         for start, one, other, shade in faces if back else faces[:1]:
             face = [start, start + one, start + one + other, start + other]
-            scene.paths.append(polygon(face, color(family, shade), edge))
+            scene.paths.append(polygon(face, Look().color(family, shade), edge))
         if self.dims == 1 and self.box.shape[0] > 1:
             swing = min(right / 2 - 2, 6) / 1.5
             wave = [

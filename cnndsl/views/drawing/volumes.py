@@ -8,9 +8,11 @@ from cnndsl.views.drawing.arcs import arc_heights, draw_arcs
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.brackets import draw_brackets, make_room_for_titles
 from cnndsl.views.drawing.lanes import Skip, lanes_of
+from cnndsl.views.drawing.look import Look
 from cnndsl.views.drawing.outline import scale_step
-from cnndsl.views.drawing.scene import Path, Scene, lines_size, rounded
+from cnndsl.views.drawing.scene import Path, Scene, rounded
 from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.text import lines_size
 from cnndsl.views.drawing.wrapping import wrapped
 
 _GAP = 9  # between neighbours' labels
@@ -18,7 +20,7 @@ _PAGE_WIDTH = 1100  # up to here, nothing is wrapped
 _MOST_IN_A_U = 60
 
 
-def volumes_scene(boxes: list[Box]) -> Scene:
+def volumes_scene(boxes: list[Box], look: Look) -> Scene:
     lanes, skips = lanes_of(boxes)
     solids = _solids(list(chain.from_iterable(lanes)))
     *side_lanes, main = ({box: solids[box] for box in lane} for lane in lanes)
