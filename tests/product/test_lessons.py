@@ -2,24 +2,28 @@
 
 import json
 import re
+import runpy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from pages import PAGES, ROOT
 from PIL import Image
 
-LESSONS = ["sizes", "filter", "stride", "padding", "pooling", "colour", "down_to_one", "edges"]
+FOLDER = ROOT / "examples" / "lessons"
 
 
 @pytest.fixture
 def lesson(examples, tmp_path, monkeypatch, cli):
-    for folder in ("lessons", "data"):
+    for folder in ("lessons", "data", "fashion"):
         shutil.copytree(examples / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path / "lessons")
 
     def run_commands(name, *extra):
         text = (tmp_path / "lessons" / f"{name}.cnn").read_text()
-        results = [cli(*line.split(), *extra) for line in re.findall(r"#   cnndsl (.*)", text)]
+        lines = re.findall(r"#   cnndsl (?!explain)(.*)", text)
+        results = [cli(*line.split(), *extra) for line in lines]
         assert {result.exit_code for result in results} == {0}
         return [result.stdout for result in results]
 
@@ -31,11 +35,36 @@ def maps(printed):
     return {each["name"]: np.array(each["values"])[..., 0] for each in outputs}
 
 
-@pytest.mark.parametrize("name", LESSONS)
-def test_the_index_gives_a_command_of_each_lesson(examples, name):
-    index = (examples / "lessons" / "README.md").read_text()
-    command = re.search(rf"\[{name}.cnn\].*`(.*)`", index)[1]
-    assert command in (examples / "lessons" / f"{name}.cnn").read_text()
+def test_the_path_writes_the_page_of_every_lesson(lesson, cli):
+    path = re.findall(r"(?m)^cnndsl (.*)", PAGES["examples/lessons/README.md"])
+    for line in path:
+        assert cli(*line.split()).exit_code == 0, line
+    for file in FOLDER.glob("*.cnn"):
+        assert re.search(r"#   cnndsl (explain .*)", file.read_text())[1] in path
+        assert Path(f"{file.stem}.html").stat().st_size
+
+
+def test_bars(lesson):
+    def answer(bar):
+        np.savetxt("bar.txt", bar, "%d")
+        return np.ravel(json.loads(*lesson("bars", "--json"))["results"][0]["outputs"][0]["values"])
+
+    bar = np.loadtxt("bar.txt")
+    for moved in range(-1, 4):
+        assert list(answer(np.roll(bar, moved, axis=1))) == [0, 6, 0, 0]
+    assert list(answer(bar.T)) == [6, 0, 0, 0]
+
+
+def test_each_map_of_the_stack_finds_its_own_stroke(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stack = runpy.run_path(str(FOLDER / "stack.py"))["maps"]
+    floor, wall, left_roof, right_roof = stack[12, 6], stack[9, 1], stack[2, 4], stack[2, 8]
+    assert [each.argmax() for each in (floor, wall, left_roof, right_roof)] == [0, 1, 2, 3]
+    assert Path("stack.png").stat().st_size
+
+
+def test_trained(lesson):
+    assert json.loads(lesson("trained", "--json")[0])["test_accuracy"] > 0.8
 
 
 def test_sizes(lesson):
