@@ -163,7 +163,9 @@ class Predictions:
                         for source in batch.sources:
                             self._fault(DataError(f"{source}: {error.message}", error.help))
                         continue
-                    outputs, labels = tiling.run(batch.values[0], masks, self._scores)
+                    outputs, labels = tiling.run(
+                        batch.values[0], batch.sources, masks, self._scores
+                    )
                 yield from self._decoded(batch, fitting, outputs, labels)
 
     def _fault(self, fault: Error) -> None:

@@ -79,7 +79,7 @@ FORMATS = (
     Format("nifti", (".nii", ".nii.gz"), (3,), written=(".nii", ".nii.gz")),
     Format("sounds", (".wav", ".flac", ".ogg"), (1,), has_masks=False, written=(".wav",)),
 )
-SOFTWARE = "written by cnndsl"  # near the start of each PNG, TIFF and NIfTI result
+SOFTWARE = "written by cnndsl"  # near the start of each PNG, TIFF, NIfTI and WAV result
 WRITABLE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.written)
 _BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
 

@@ -12,7 +12,7 @@ import numpy as np
 from cnndsl import limits
 from cnndsl.data.arrays import Array, Shape, refuse_nan, require_sample_size, shape_text
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import Header, Note
+from cnndsl.data.formats import SOFTWARE, Header, Note
 from cnndsl.data.unpacking import decoding
 from cnndsl.errors import DataError, LimitError, import_extra
 from cnndsl.files import PathLike, as_path, writing
@@ -65,7 +65,10 @@ def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting
         )
     with writing(path) as draft, draft.open("wb") as file:
         try:  # As floats, nothing beyond 1 is clipped.
-            soundfile.write(file, sample, rate, "FLOAT", format="WAV")
+            channels = sample.size // len(sample)
+            with soundfile.SoundFile(file, "w", rate, channels, "FLOAT", format="WAV") as sound:
+                sound.software = SOFTWARE
+                sound.write(sample)
         except soundfile.LibsndfileError as error:
             raise DataError(f"cannot write {path}: {error.error_string}") from error
 

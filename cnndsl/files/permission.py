@@ -102,7 +102,7 @@ def require_writable(
                 )
         if made_by_us and not made_by_us(target):
             raise FileError(
-                f"{path} already exists, and is not a file that this command wrote",
+                f"{path} already exists, and is not marked as a file that this command wrote",
                 f"{help}, or move that file away",
             )
     if not overwrite and os.path.lexists(target):

@@ -20,6 +20,7 @@ from cnndsl.network.network import Network
 from cnndsl.ops import Array, Shape, show_shape
 from cnndsl.plugging.backend import Executable
 from cnndsl.plugging.task import Task
+from cnndsl.runtime.decoding import refuse_nan
 from cnndsl.runtime.runner import Runner
 
 TILE_BYTES = 400_000_000  # for the feature maps of one tile
@@ -59,7 +60,7 @@ class Tiling:
         return (slice(None), *whole), (slice(None), *own)
 
     def run(
-        self, batch: Array, masks: Mapping[str, Task], scores: bool = True
+        self, batch: Array, sources: Sequence[str], masks: Mapping[str, Task], scores: bool = True
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """The results, and for those in `masks` the class at each position.
 
@@ -81,6 +82,7 @@ class Tiling:
                 if name in outputs:
                     outputs[name][whole] = values[own]
                 if name in labels:
+                    refuse_nan(values[own], sources)
                     labels[name][whole] = masks[name].probabilities(values[own]).argmax(-1)
         if len(self.tiles) > 1:  # What is done with a large result needs the memory more.
             vars(self).pop("_run")

@@ -77,8 +77,8 @@ class Decoder:
         found: list[dict[str, Answer]] = [{} for _ in sources]
         for name in filter(outputs.__contains__, self.tasks):
             task = self.tasks[name]
-            if task.takes_boxes:  # NaN would pass for an image with nothing in it.
-                _refuse(np.isnan(outputs[name].reshape(len(sources), -1).max(1)), sources)
+            if task.takes_boxes or name in self.masks:
+                refuse_nan(outputs[name], sources)
             answers = task.decode(outputs[name])
             if len(answers) != len(sources) or not isinstance(answers[0], Mapping):
                 raise PluginError(f"`decode` of the task `{task.name}` must give a dict per sample")
@@ -124,6 +124,11 @@ class Decoder:
                 best.tolist(), np.take_along_axis(chances, best, 1).tolist(), strict=True
             )
         ]
+
+
+def refuse_nan(outputs: Array, sources: Sequence[str]) -> None:
+    """NaN would pass for a mask's first class, or for an image with no boxes."""
+    _refuse(np.isnan(outputs.max(tuple(range(1, outputs.ndim)))), sources)
 
 
 def _refuse(is_broken: Array, sources: Sequence[str]) -> None:

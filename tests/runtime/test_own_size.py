@@ -262,7 +262,13 @@ def test_a_classifier_that_ends_in_a_convolution_takes_only_its_own_size():
 
 @pytest.mark.parametrize(
     ("text", "suffix"),
-    [(TEXT, ".png"), ("input 4x4x4x1 | relu", ".tif"), ("input 4x4x4x1 | relu", ".nii.gz")],
+    [
+        (TEXT, ".png"),
+        ("input 4x4x4x1 | relu", ".tif"),
+        ("input 4x4x4x1 | relu", ".nii.gz"),
+        ("input 64x2 dims=1 | relu", ".wav"),
+        ("input 64x2 dims=1 | relu", ".npy"),
+    ],
 )
 def test_a_folder_loses_only_files_that_a_run_wrote(cli, text, suffix):
     Path("net.cnn").write_text(text)
@@ -274,10 +280,26 @@ def test_a_folder_loses_only_files_that_a_run_wrote(cli, text, suffix):
             tifffile.imwrite(
                 path, np.ones((4, 4, 4), np.uint8), imagej=True, metadata={"axes": "ZYX"}
             )
+        elif suffix == ".wav":
+            pytest.importorskip("soundfile").write(path, np.zeros((64, 2)), 8000)
+        elif suffix == ".npy":
+            np.save(path, np.zeros((64, 2)))
         else:
             nibabel = pytest.importorskip("nibabel")
             nibabel.save(nibabel.Nifti1Image(np.ones((4, 4, 4), np.uint8), np.eye(4)), path)
     before = drawn.read_bytes()
-    assert "not a file that this command wrote" in cli("run", *NET, "images", "-o", "masks/").stderr
+    assert (
+        "not marked as a file that this command wrote"
+        in cli("run", *NET, f"images/a{suffix}", "-o", "masks/").stderr
+    )
     assert drawn.read_bytes() == before
-    assert [cli("run", *NET, "images", "-o", "out/").exit_code for _ in range(2)] == [0, 0]
+    twice = [cli("run", *NET, f"images/a{suffix}", "-o", "out/").exit_code for _ in range(2)]
+    assert twice == [0, suffix == ".npy"]
+
+
+@pytest.mark.parametrize("size", [(16, 16), (40, 24)])
+def test_scores_that_are_nan_give_no_mask(size):
+    model = trained()
+    broken = model.with_weights({**model.weights, "conv2.bias": np.array([0, np.nan, 0])})
+    with pytest.raises(cnndsl.Error, match="gives NaN or infinite scores"):
+        broken.predict(scene(size)[0])

@@ -64,7 +64,7 @@ def assert_as_whole(text, tiling, x):
     margins = [(0, n - has) for n, has in zip(size, x.shape[1:], strict=False)]
     whole = parsed(text, (*size, x.shape[-1]))(np.pad(x, [(0, 0), *margins, (0, 0)], "edge"))
     wholes = whole if isinstance(whole, tuple) else [whole]
-    for found, wanted in zip(tiling.run(x, {})[0].values(), wholes, strict=True):
+    for found, wanted in zip(tiling.run(x, [], {})[0].values(), wholes, strict=True):
         np.testing.assert_allclose(found, wanted[*map(slice, found.shape)], rtol=1e-4, atol=1e-5)
 
 

@@ -145,9 +145,10 @@ class Folder:
 
 
 def _is_result(path: Path) -> bool:
-    """A mask that someone drew has the same name as the one that a run gives its image."""
-    if path.suffix in (".npy", ".wav"):  # These carry no mark.
-        return True
+    """A mask that someone drew has the same name as the one that a run gives its image.
+
+    A `.npy` file has no place for the mark, so it is never replaced.
+    """
     opener = gzip.open if path.suffix == ".gz" else open
     with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
         return SOFTWARE.encode() in file.read(1024)
