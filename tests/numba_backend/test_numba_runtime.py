@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from numba_cases import error_of, lively
 
-from cnndsl_plugins.numba_backend.runtime.library import cache_file, kernel_addresses
+from cnndsl_plugins.numba_backend.kernel_cache import cache_file
+from cnndsl_plugins.numba_backend.runtime.library import kernel_addresses
 
 FIRST_RUN = """
 import logging, sys, numpy, cnndsl
@@ -127,10 +128,10 @@ def test_nowhere_to_keep_the_cache(tmp_path):
 def test_each_kernel_source_names_the_cache(tmp_path, monkeypatch):
     import shutil
 
-    from cnndsl_plugins.numba_backend.runtime import library
+    from cnndsl_plugins.numba_backend import kernel_cache
 
-    copy = shutil.copytree(library.HERE, tmp_path / "copy")
-    monkeypatch.setattr(library, "HERE", copy)
+    copy = shutil.copytree(kernel_cache.HERE, tmp_path / "copy")
+    monkeypatch.setattr(kernel_cache, "HERE", copy)
     names = {cache_file().name}
     sources = [*copy.glob("kernels/*.py"), *copy.glob("arguments/*.py")]
     for source in sources:

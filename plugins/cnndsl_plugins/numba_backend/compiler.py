@@ -1,16 +1,27 @@
-"""Compiles kernels to object files: `python -m …compiler FOLDER PRECISION`, several at once."""
+"""Compiles kernels: `python -m …compiler FOLDER PRECISION [KERNEL…]`, several processes at once.
+
+It makes all of a precision's kernels into object files, or those named into LLVM modules.
+"""
 
 import pkgutil
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
 import llvmlite.binding as llvm
 import numba
+from numba.core.codegen import AOTCPUCodegen
+from numba.core.registry import cpu_target
 
 from cnndsl_plugins.numba_backend import kernels
 from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
+from cnndsl_plugins.numba_backend.kernel_modules import (
+    keep_only,
+    set_llvm_options,
+    symbol_of,
+    target_machine,
+)
 from cnndsl_plugins.numba_backend.kernels.tracing import KERNELS, OPTIONS, numba_type
 from cnndsl_plugins.numba_backend.machine import TRIPLE
 
@@ -34,32 +45,55 @@ def _entry_object(name: str, symbol: str) -> bytes:
     return target.emit_object(llvm.parse_assembly(ENTRY.format(name=name, symbol=symbol)))
 
 
-def compile_kernels(folder: Path, precision: str) -> None:
-    """Write NAME.o and NAME.symbol for each kernel that no other process has claimed."""
-    # Unrolling a register tile would spill its sums to memory.
-    llvm.set_option("cnndsl", "-unroll-runtime=false")
-    # So would loading all its operands first, as the scheduler likes to. Processors reorder anyway.
-    llvm.set_option("cnndsl", "-enable-misched=false")
+def _write_object(compiled: Any, folder: Path, name: str) -> None:
+    _, _, (object_code, _) = compiled.library.serialize_using_object_code()
+    (folder / f"{name}.o").write_bytes(object_code)
+    symbol = compiled.fndesc.mangled_name
+    if name in ENTRY_POINTS:
+        (folder / f"{name}.entry").write_bytes(_entry_object(name, symbol))
+        symbol = f"cnndsl_{name}"
+    (folder / f"{name}.symbol").write_text(symbol)
+
+
+def _write_module(compiled: Any, folder: Path, name: str) -> None:
+    module = llvm.parse_bitcode(compiled.library.emit_bitcode())
+    module.get_function(compiled.fndesc.mangled_name).name = symbol_of(name)
+    keep_only(module, [symbol_of(name)])
+    (folder / f"{name}.bc").write_bytes(module.as_bitcode())
+
+
+def _only_optimise_for_the_target() -> None:
+    """Numba would also make machine code for the host, which may lack the target's instructions."""
+    context, machine = cpu_target.target_context, target_machine()
+    codegen = context._internal_codegen = AOTCPUCodegen("cnndsl")
+    codegen._tm, codegen._target_data = machine, machine.target_data
+    codegen._data_layout = str(machine.target_data)
+    llvm.get_process_triple = lambda: TRIPLE
+
+    def get_executable(library: Any, *_: Any) -> Any:
+        library.finalize()
+        return bytearray().clear  # never called, but Numba knows a function by such a built-in
+
+    context.get_executable = get_executable
+
+
+def compile_kernels(folder: Path, precision: str, modules: list[str]) -> None:
+    """Write the files of each kernel that no other process has claimed, by its NAME.symbol."""
+    set_llvm_options()
+    if modules:
+        _only_optimise_for_the_target()
     for module in pkgutil.iter_modules(kernels.__path__):
         import_module(f"{kernels.__name__}.{module.name}")
-    for name, function in KERNELS.items():
-        if precision_of(name) != precision:
-            continue
+    for name in modules or [each for each in KERNELS if precision_of(each) == precision]:
         try:
             (folder / f"{name}.symbol").touch(exist_ok=False)
         except FileExistsError:
             continue
-        *parameters, _ = get_type_hints(function).values()
+        *parameters, _ = get_type_hints(KERNELS[name]).values()
         signature = tuple(map(numba_type, parameters))
-        compiled = numba.njit(signature, **OPTIONS)(function).overloads[signature]
-        _, _, (object_code, _) = compiled.library.serialize_using_object_code()
-        (folder / f"{name}.o").write_bytes(object_code)
-        symbol = compiled.fndesc.mangled_name
-        if name in ENTRY_POINTS:
-            (folder / f"{name}.entry").write_bytes(_entry_object(name, symbol))
-            symbol = f"cnndsl_{name}"
-        (folder / f"{name}.symbol").write_text(symbol)
+        compiled = numba.njit(signature, **OPTIONS)(KERNELS[name]).overloads[signature]
+        (_write_module if modules else _write_object)(compiled, folder, name)
 
 
 if __name__ == "__main__":
-    compile_kernels(Path(sys.argv[1]), sys.argv[2])
+    compile_kernels(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])

@@ -1,18 +1,12 @@
-"""What the kernels and the cost rules assume about this processor."""
+"""What the kernels and the cost rules assume about the processor that they are made for."""
 
-import os
+from cnndsl_plugins.numba_backend.targets import this_target
 
-import llvmlite.binding as llvm
+TARGET = this_target()
+TRIPLE = TARGET.triple
+IS_X86, IS_WASM = TRIPLE.startswith("x86"), TRIPLE.startswith("wasm")
 
-# Numba's own variables choose another target: NUMBA_CPU_NAME=generic gives the narrowest vectors.
-CPU_NAME = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
-CPU_FEATURES = os.environ.get(
-    "NUMBA_CPU_FEATURES", "" if CPU_NAME == "generic" else llvm.get_host_cpu_features().flatten()
-)
-TRIPLE = llvm.get_process_triple()
-IS_X86 = TRIPLE.startswith("x86")
-
-_features = CPU_FEATURES.split(",")
+_features = TARGET.features.split(",")
 LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4
 # Whether one instruction sums the products of a lane's four bytes, two int16 or two bfloat16.
 MULTIPLIES_BYTES = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _features
@@ -23,7 +17,8 @@ GAINS_FROM_BFLOAT16 = MULTIPLIES_BFLOAT16 and "+sse4a" in _features
 LINE = 16  # floats in a cache line
 
 # For each width of register tile, in vectors, the most rows whose sums fit the registers.
-_HAS_32_REGISTERS = LANES == 16 or not IS_X86
+# WebAssembly may end up on x86, with 16 registers.
+_HAS_32_REGISTERS = LANES == 16 or not (IS_X86 or IS_WASM)
 TILE_ROWS = {4: 6, 3: 8, 2: 8, 1: 8} if _HAS_32_REGISTERS else {2: 6, 1: 8}
 TILE_VECTORS = max(TILE_ROWS)
 
