@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from cnndsl.ops import Tensor as Tensor
     from cnndsl.plugging.backend import Backend as Backend
     from cnndsl.plugging.backend import Executable as Executable
+    from cnndsl.plugging.backend import Library as Library
     from cnndsl.plugging.backend import Options as Options
     from cnndsl.plugging.backend import StepTiming as StepTiming
     from cnndsl.plugging.formats import Format as Format
@@ -55,7 +56,7 @@ if TYPE_CHECKING:
     from cnndsl.weights import read_weights as read_weights
 
 _EXPORTS = {
-    "plugging.backend": "Backend Executable Options StepTiming",
+    "plugging.backend": "Backend Executable Library Options StepTiming",
     "errors": "Error",
     "plugging.formats": "Format",
     "plugging.hookspecs": "hookimpl",

@@ -21,7 +21,7 @@ from cnndsl.language.diagnostics import Source, read_source
 from cnndsl.language.overrides import defined_in, show_values, with_values
 from cnndsl.network.network import Network
 from cnndsl.ops import Shape
-from cnndsl.plugging.backend import DEFAULT_BACKEND, Options
+from cnndsl.plugging.backend import DEFAULT_BACKEND, Library, Options
 from cnndsl.plugging.named_weights import named_weights
 from cnndsl.plugging.registry import Registry, installed
 from cnndsl.runtime.precision import note_if_unused
@@ -178,6 +178,23 @@ class Model(Runner):
                     return each.write_model(self, Path(path))
         suffixes = ", ".join(suffix for each in formats for suffix in each.suffixes)
         raise Error(f"no installed format writes {path}", f"use one of these suffixes: {suffixes}")
+
+    def compile_library(
+        self, path: PathLike, target: str = "native", batch: int | None = None
+    ) -> Library:
+        """Write the model with its kernels, as `libnet.so` or `net.o` beside `net.h`.
+
+        It is tuned for this model's threads, and to take up to `batch` samples together.
+        """
+        if not self.backend.compile_library:
+            raise Error(f"the {self.backend.name} backend writes no library", "use the default one")
+        if not isinstance(target, str):
+            raise Error(f'`target` must be a name such as "x86-64-v3", not {target!r:.60}')
+        if not (batch is None or (isinstance(batch, int | np.integer) and batch > 0)):
+            raise Error(f"`batch` must be a whole number from 1 up, not {batch!r:.60}")
+        with self.ledger.open():
+            require_writable(as_path(path))
+            return self.backend.compile_library(self, as_path(path), target, batch)
 
     def to_torch(self) -> Any:
         """A trainable `torch.nn.Module`."""

@@ -19,7 +19,7 @@ from cnndsl.files import Ledger
 # Each is the function `command` of the module with its name. Listed in the order of the help.
 COMMANDS = [
     *("run", "check", "summary", "draw", "train", "eval", "explain", "import", "export"),
-    "quantize",
+    *("quantize", "compile"),
     *("fmt", "diff", "compare", "zoo", "lsp", "bench", "layers", "plugins", "new"),
 ]
 

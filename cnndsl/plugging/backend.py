@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Protocol, runtime_checkable
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 from cnndsl import limits
 from cnndsl.errors import Error
@@ -77,12 +78,27 @@ class Profiled(Protocol):
 
 
 @dataclass(frozen=True)
+class Library:
+    """A model that was compiled to run without Python."""
+
+    files: tuple[Path, ...]  # the code, and then what declares it
+    prefix: str  # of its functions' names
+    size: int  # of the code, in bytes
+    triple: str
+    processor: str  # the least that runs it
+    precision: str
+    threads: int  # that it is tuned for, beside one
+    batch: int  # the most samples that go through it together
+
+
+@dataclass(frozen=True)
 class Backend:
     """`compile(program, weights, options)` must leave the weights that it is given unchanged.
 
     `shard()` gives this process's rank and the number of processes that train together. Each
     is given its share of every batch, and ops that reduce over the batch span all the shares.
     `gains_from_bfloat16(options)` says whether it should be given Programs in that precision.
+    `compile_library(model, path, target, batch)` serves `cnndsl compile`.
     """
 
     name: str
@@ -90,3 +106,4 @@ class Backend:
     compile: Callable[[Program, Mapping[str, Array], Options], Executable]
     shard: Callable[[], tuple[int, int]] = lambda: (0, 1)
     gains_from_bfloat16: Callable[[Options], bool] = lambda options: False
+    compile_library: Callable[[Any, Path, str, int | None], Library] | None = None

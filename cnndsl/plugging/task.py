@@ -96,6 +96,17 @@ class Task(ABC):
         """How many of the output's channels score a class. Training may change it to the data's."""
         return self.output.shape[-1] if self.classifies else 0
 
+    @property
+    def meaning(self) -> str:
+        """What the output's values are, for the header of a compiled library."""
+        if self.takes_boxes:
+            return (
+                "Candidate boxes. The caller must drop those of low score, and overlaps."
+            )
+        if self.output.activation:
+            return f"Probabilities, from a {self.output.activation}."
+        return "Scores (logits), not probabilities." if self.classifies else ""
+
     def suits(self, targets: Targets | None) -> int:
         """Where no task is named, the highest above 0 is chosen. Below 0, it cannot serve."""
         return 0

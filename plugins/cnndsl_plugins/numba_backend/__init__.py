@@ -2,13 +2,19 @@
 
     passes/ → lowering/ → plan.py → runtime/ → kernels/
 
-executable.py leads a Program along that way, and docs/backend.md describes it.
+executable.py leads a Program along that way, and standalone/ writes its plans out as a library.
+docs/backend.md describes both.
 """
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cnndsl import Backend, Executable, Options, hookimpl
+from cnndsl import Backend, Executable, Library, Options, hookimpl
 from cnndsl.ops import Array, Program
+
+if TYPE_CHECKING:
+    from cnndsl import Model
 
 
 def compile_program(program: Program, weights: Mapping[str, Array], options: Options) -> Executable:
@@ -24,7 +30,19 @@ def gains_from_bfloat16(options: Options) -> bool:
     return GAINS_FROM_BFLOAT16
 
 
+def compile_library(model: "Model", path: Path, target: str, batch: int | None) -> Library:
+    from cnndsl_plugins.numba_backend.standalone.writer import write_library
+
+    return write_library(model, path, target, batch)
+
+
 @hookimpl
 def cnndsl_backends() -> list[Backend]:
-    summary = "Tuned CPU kernels; the default."
-    return [Backend("numba", summary, compile_program, gains_from_bfloat16=gains_from_bfloat16)]
+    backend = Backend(
+        "numba",
+        "Tuned CPU kernels; the default.",
+        compile_program,
+        gains_from_bfloat16=gains_from_bfloat16,
+        compile_library=compile_library,
+    )
+    return [backend]

@@ -34,16 +34,16 @@ class NativeExecutable:
     def __init__(self, program: Program, weights: Mapping[str, Array], threads: int | None) -> None:
         self._threads = threads or usable_cores()
         self._constants = ConstantPool(weights, program.updates)
-        self._program = run_passes(program, self._constants)
-        self._facts = analyse(self._program, self._constants)
-        self._rule = BatchingRule(self._program, self._threads)
+        self.program = run_passes(program, self._constants)
+        self._facts = analyse(self.program, self._constants)
+        self._rule = BatchingRule(self.program, self._threads)
         self._counted = next((i for i, each in enumerate(program.inputs) if each.batched), None)
         self._state: dict[str, Array] = {}
         for name, tensor in program.updates.items():
             values = np.asarray(weights[name], tensor.dtype)
             cells = self._constants.pool.placed(values)
             self._state[name] = memory.as_array(cells, values.shape, values.dtype)
-        self._plans: dict[Batching, Plan] = {}
+        self._plans: dict[tuple[int, int], Plan] = {}
         # A caller takes an instance for as long as it runs, so that threads never share buffers.
         self._idle: dict[Batching, list[Instance]] = {}
         # The same lists, by the number of images: for small arenas, and for all.
@@ -79,14 +79,14 @@ class NativeExecutable:
         return Instance(self.plan_for(images), self._state, self._rule.for_batch(images).copies)
 
     def plan_for(self, images: int) -> Plan:
-        batching = self._rule.for_batch(images)
-        capacity, threads, _ = batching
-        if batching not in self._plans:
+        return self.plan(*self._rule.for_batch(images)[:2])
+
+    def plan(self, capacity: int, threads: int) -> Plan:
+        if (key := (capacity, threads)) not in self._plans:
             with _planning:
-                if batching not in self._plans:
-                    plan = lower(self._program, self._facts, self._constants, capacity, threads)
-                    self._plans[batching] = plan
-        return self._plans[batching]
+                if key not in self._plans:
+                    self._plans[key] = lower(self.program, self._facts, self._constants, *key)
+        return self._plans[key]
 
     def state(self) -> dict[str, Array]:
         return {name: values.copy() for name, values in self._state.items()}

@@ -108,3 +108,8 @@ class Plan:
     @property
     def arena_bytes(self) -> int:
         return 4 * sum(each.size for each in self.segments if isinstance(each, Arena))
+
+    def relocate(self, records: Array, starts: Array) -> None:
+        """Fill the holes in a copy of the records, given the cell at which each segment starts."""
+        holes, segments, per_cell, offsets = self.relocations.T
+        records.view(np.int64)[holes // 2] = starts[segments] * per_cell + offsets

@@ -55,12 +55,12 @@ def set_float_mode(mode: int) -> None:
 def flush_tiny_numbers() -> int:
     """Round results below 1e-38 to zero, as some x86 processors take a hundred cycles over each.
 
-    Gives the mode that held before.
+    The rest of the mode is the default, whatever traps the caller has on. Gives the caller's.
     """
     mode = Variable(0, INT)
     if IS_X86:
         llvm_call("llvm.x86.sse.stmxcsr", ir.VoidType(), mode.slot)
-    set_float_mode(mode.value | 0x8000)
+    set_float_mode(0x1F80 | 0x8000)
     return as_int(mode.value)
 
 

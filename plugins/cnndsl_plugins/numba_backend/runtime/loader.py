@@ -46,8 +46,6 @@ def load(
                 return callbacks.code_for(segment)
         assert_never(segment)
 
-    starts = np.array([address_of(each) for each in loaded.segments], np.int64)
-    holes, segments, per_cell, offsets = loaded.relocations.T
-    records.view(np.int64)[holes // 2] = starts[segments] * per_cell + offsets
+    loaded.relocate(records, np.array([address_of(each) for each in loaded.segments], np.int64))
     dtype = layout(Workspace)
     return records[loaded.entry :][: dtype.itemsize // 4].view(dtype)

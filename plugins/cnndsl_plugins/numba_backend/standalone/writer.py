@@ -1,0 +1,68 @@
+"""From a model to its files."""
+
+import logging
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cnndsl import Library, Model
+from cnndsl.cores import usable_cores
+from cnndsl.errors import Error
+from cnndsl.files import require_writable, writing
+from cnndsl_plugins.numba_backend.standalone.header import header_for, is_our_header, prefix_of
+from cnndsl_plugins.numba_backend.standalone.linker import find_linker, link
+from cnndsl_plugins.numba_backend.standalone.module import write_object
+from cnndsl_plugins.numba_backend.standalone.processors import describe, target_for
+from cnndsl_plugins.numba_backend.targets import HOST, Target, run_for
+
+_log = logging.getLogger("cnndsl")
+
+
+def write_library(model: Model, path: Path, target_name: str, batch: int | None) -> Library:
+    if path.suffix not in (".so", ".o"):
+        raise Error(
+            f"cannot compile to {path.name}: libraries are for Linux, and end in .so or .o",
+            "name it as in libnet.so, or `cnndsl export` the model to ONNX",
+        )
+    prefix, target = prefix_of(path), target_for(target_name, model.precision)
+    header = path.with_name(f"{prefix}.h")
+    require_writable(header, made_by_us=is_our_header)
+    is_native = target.triple.split("-")[0] == HOST.triple.split("-")[0] and "linux" in HOST.triple
+    linker = find_linker("ld.lld", *["ld"] * is_native) if path.suffix == ".so" else None
+    is_untrained = _warn_of_surprises(model, target)
+    threads = model.options.threads or usable_cores()
+    with TemporaryDirectory() as folder:
+        code = Path(folder, f"{prefix}.o")
+        what = model.program(), dict(model.weights), prefix, "linux", threads, batch
+        chunk = run_for(target, write_object, code, *what)
+        if linker:
+            shared = code.with_suffix(".so")
+            link(linker, "-shared", "-s", f"-soname={path.name}", "-o", shared, code)
+            code = shared
+        library = Library(
+            files=(path, header),
+            prefix=prefix,
+            size=code.stat().st_size,
+            triple=target.triple,
+            processor=describe(target),
+            precision=model.precision,
+            threads=threads,
+            batch=chunk,
+        )
+        # Neither replaces its old version until both are written.
+        with writing(header) as header_draft, writing(path) as draft:
+            header_draft.write_text(header_for(model, library, is_untrained))
+            shutil.copy(code, draft)
+    return library
+
+
+def _warn_of_surprises(model: Model, target: Target) -> bool:
+    """Gives whether the model is untrained."""
+    if is_untrained := not model.metadata.trained and bool(model.network.weights):
+        _log.warning("the network is untrained, so its weights are initial values")
+    if model.precision == "bfloat16" and "+avx512bf16" not in target.features:
+        _log.warning("%s has no bfloat16 instruction, so float32 would be faster", describe(target))
+    tasks = (model.registry.tasks.get(each.task or "") for each in model.metadata.outputs)
+    if any(task and task.takes_boxes for task in tasks):
+        _log.warning("the library gives every candidate box: filter and suppress them yourself")
+    return is_untrained
