@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from cnndsl.training.results import Evaluation
     from cnndsl.views.drawing import Depth, Style
     from cnndsl.views.drawing.scene import Direction
+    from cnndsl.views.drawing.text import Font
     from cnndsl.views.summary import Summary
 
 # A file or hub name, a mapping of name to array, None for the file beside the network if there
@@ -149,12 +150,20 @@ class Model(Runner):
         style: Style = "graph",
         depth: Depth = None,
         direction: Direction | None = None,
+        *,
+        width: str | None = None,
+        font: Font = "sans",
+        legend: bool = False,
+        colors: Mapping[str, str] | None = None,
+        hide: str | Sequence[str] = (),
     ) -> None:
-        """Write a diagram as SVG, PNG, PDF or DOT."""
+        """Write a figure as SVG, PNG, PDF, TikZ or DOT, laid out for a `width` such as "8.5cm"."""
         from cnndsl.views.drawing import draw
+        from cnndsl.views.drawing.look import chosen_look
 
+        look = chosen_look(width, font, legend, colors, hide)
         with self.ledger.open():
-            draw(self.network, as_path(path), style, depth, direction)
+            draw(self.network, as_path(path), style, depth, direction, look)
 
     def explain(
         self, path: PathLike, image: Any = None, *others: Any, at: int | None = None

@@ -15,6 +15,7 @@ from cnndsl.plugging.registry import Registry
 if TYPE_CHECKING:
     from cnndsl.views.drawing import Depth, Style
     from cnndsl.views.drawing.scene import Direction
+    from cnndsl.views.drawing.text import Font
 
 
 def _parse_depth(context: click.Context, option: click.Parameter, text: str | None) -> Depth:
@@ -30,7 +31,7 @@ def _parse_depth(context: click.Context, option: click.Parameter, text: str | No
 @click.command()
 @click.argument("path", metavar="MODEL", type=common.FILE)
 @click.option(
-    "-o", "--output", type=common.FILE, required=True, help="A .svg, .png, .pdf or .dot file."
+    "-o", "--output", type=common.FILE, required=True, help="A .svg, .png, .pdf, .tex or .dot file."
 )
 @click.option(
     "--style",
@@ -50,6 +51,23 @@ def _parse_depth(context: click.Context, option: click.Parameter, text: str | No
     type=click.Choice(["down", "right"]),
     help="Which way a graph runs. Default: down.",
 )
+@click.option(
+    "--width", metavar="8.5cm", help="Lay out for this width, in cm, mm, in or pt, and one page."
+)
+@click.option(
+    "--font", type=click.Choice(["sans", "serif", "mono"]), default="sans", show_default=True
+)
+@click.option("--legend", is_flag=True, help="Add a key to the colours and marks.")
+@click.option(
+    "--color",
+    "colors",
+    metavar="FAMILY=COLOR",
+    multiple=True,
+    help="A family's colour, as a CSS name or #rrggbb. Repeatable.",
+)
+@click.option(
+    "--hide", metavar="KIND", multiple=True, help="Leave out a layer or a family. Repeatable."
+)
 @common.shape_option
 @common.set_option
 @common.plugin_option
@@ -59,17 +77,25 @@ def command(
     style: Style,
     depth: Depth,
     direction: Direction | None,
+    width: str | None,
+    font: Font,
+    legend: bool,
+    colors: tuple[str, ...],
+    hide: tuple[str, ...],
     input_shape: GivenShapes | None,
     values: dict[str, Value],
     registry: Registry,
 ) -> None:
     """Draw the network as a figure."""
     from cnndsl.views.drawing import check_settings, draw
+    from cnndsl.views.drawing.look import chosen_look
 
     with common.wrong_call():
-        check_settings(output, style, depth, direction)
+        palette = dict(each.partition("=")[::2] for each in colors)
+        look = chosen_look(width, font, legend, palette, hide)
+        check_settings(output, style, depth, direction, look)
     network = common.load_network(path, input_shape, registry, values)
     common.note_input(network)
     common.note_stored_values(network.source)
-    draw(network, output, style, depth, direction)
+    draw(network, output, style, depth, direction, look)
     terminal.note(f"wrote {output}")

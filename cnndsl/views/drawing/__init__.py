@@ -1,8 +1,10 @@
 """Figures of a network.
 
-network → outline (boxes) → graph or volumes (a Scene) → svg or painting (a file)
+network → outline (boxes) → graph or volumes (a Scene) → svg, tikz or painting (a file)
 """
 
+from dataclasses import replace
+from math import ceil
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -13,17 +15,22 @@ from cnndsl.network.network import Network
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.dot import as_dot
 from cnndsl.views.drawing.graph import graph_scene
-from cnndsl.views.drawing.look import Look
-from cnndsl.views.drawing.outline import outline, with_outputs
+from cnndsl.views.drawing.hiding import is_hidden, reshapes, without
+from cnndsl.views.drawing.legend import add_key
+from cnndsl.views.drawing.look import PLAIN, UNITS, Look
+from cnndsl.views.drawing.outline import outlines, with_outputs
 from cnndsl.views.drawing.scene import Direction, Scene
 from cnndsl.views.drawing.svg import as_svg
+from cnndsl.views.drawing.text import LEAST_SIZE
+from cnndsl.views.drawing.tikz import as_tikz
 from cnndsl.views.drawing.volumes import volumes_scene
 
 Style = Literal["graph", "volumes"]
 Depth = int | Literal["all"] | None
 
-SUFFIXES = (".svg", ".png", ".pdf", ".dot")
+SUFFIXES = (".svg", ".png", ".pdf", ".tex", ".dot")
 _BOXES_ON_A_PAGE = {"graph": 60, "volumes": 46}
+_LEAST_AREA = 700  # square points that a box takes, with the space around it
 
 
 def draw(
@@ -32,32 +39,54 @@ def draw(
     style: Style = "graph",
     depth: Depth = None,
     direction: Direction | None = None,
+    look: Look = PLAIN,
 ) -> None:
     """Write a figure in the format that the suffix of `path` names.
 
     `depth` opens blocks and loops that many levels down. With none, loops are folded, and blocks
     are open as far as a page has room. A graph runs down, unless `direction` is "right".
     """
-    check_settings(path, style, depth, direction)
+    check_settings(path, style, depth, direction, look)
     suffix = Path(path).suffix.lower()
     if suffix == ".dot":
-        write_text(path, as_dot(_boxes(network, style, depth), direction or "down"))
-    elif suffix == ".svg":
-        write_text(path, as_svg(scene_of(network, style, depth, direction)))
+        (boxes,) = _outlines(network, style, depth, look)
+        write_text(path, as_dot(boxes, direction or "down", look))
+        return
+    scene = scene_of(network, style, depth, direction, look)
+    if suffix == ".svg":
+        write_text(path, as_svg(scene))
+    elif suffix == ".tex":
+        source, pictures = as_tikz(scene, look, Path(path))
+        write_text(path, source)
+        for name, content in pictures.items():
+            Path(path).with_name(Path(name).parent.name).mkdir(exist_ok=True)
+            write_bytes(Path(path).parent / name, content)
     else:
         from cnndsl.views.drawing.painting import painted
 
-        write_bytes(path, painted(scene_of(network, style, depth, direction), suffix))
+        write_bytes(path, painted(scene, suffix))
 
 
-def check_settings(path: PathLike, style: Style, depth: Depth, direction: Direction | None) -> None:
+def check_settings(
+    path: PathLike,
+    style: Style,
+    depth: Depth,
+    direction: Direction | None,
+    look: Look,
+    has_image: bool = False,
+) -> None:
     suffix = Path(path).suffix.lower()
     if suffix not in SUFFIXES:
-        raise Error(f"cannot draw a figure as {path}", "end its name in .svg, .png, .pdf or .dot")
+        raise Error(f"cannot draw a figure as {path}", f"end its name in {', '.join(SUFFIXES)}")
     if not (isinstance(style, str) and style in get_args(Style)):
         raise Error(f"the style must be graph or volumes, not {style!r}")
-    if (style, suffix) == ("volumes", ".dot"):
-        raise Error("only the graph style can be written as .dot", "use .svg, .png or .pdf")
+    if suffix == ".dot" and (style == "volumes" or look.width or look.legend):
+        raise Error(
+            "only the graph style, with no width or legend, can be written as .dot",
+            "use .svg, .png, .pdf or .tex",
+        )
+    if has_image and style == "graph":
+        raise Error("a graph has no faces to put an image on", "add --style volumes")
     if not (isinstance(direction, str | None) and direction in (None, *get_args(Direction))):
         raise Error(f"the direction must be down or right, not {direction!r}")
     if (style, direction) == ("volumes", "down"):
@@ -76,16 +105,59 @@ def scene_of(
     style: Style = "graph",
     depth: Depth = None,
     direction: Direction | None = None,
+    look: Look = PLAIN,
 ) -> Scene:
-    boxes = _boxes(network, style, depth)
-    return (
-        graph_scene(boxes, direction or "down")
-        if style == "graph"
-        else volumes_scene(boxes, Look())
+    if scene := _fitted(network, style, depth, direction, look):
+        return scene
+    # Only what has been tried is advised.
+    centimetres = (look.width or 0) / UNITS["cm"]
+    cures = []
+    if depth is not None and _fitted(network, style, None, direction, look):
+        cures.append("leave out --depth")
+    if direction == "right" and style == "graph" and _fitted(network, style, depth, None, look):
+        cures.append("leave out --direction")
+    for wider in dict.fromkeys(ceil(centimetres * 1.3**step) for step in range(1, 7)):
+        if _fitted(network, style, depth, direction, replace(look, width=wider * UNITS["cm"])):
+            cures.append(f"give --width {wider}cm")
+            break
+    raise Error(
+        f"this figure does not fit {centimetres:.3g} by {look.height / UNITS['cm']:.3g} cm "
+        f"with text of {LEAST_SIZE} pt",
+        ", or ".join(cures) or "put parts of the network into blocks, or leave out --width",
     )
 
 
-def _boxes(network: Network, style: Style, depth: Depth) -> list[Box]:
+def _fitted(
+    network: Network, style: Style, depth: Depth, direction: Direction | None, look: Look
+) -> Scene | None:
+    """The most detailed figure that fits the page, if any does."""
+    hidden = [node for node in network if is_hidden(node, look.hidden)]
+    # A reader would miss a layer that changes the shape, so that is said even with no legend.
+    unseen = dict.fromkeys(node.kind for node in hidden if look.legend or reshapes(node))
+    note = f"Not shown: {', '.join(unseen)}" if unseen else ""
+    key_rows = bool(note) + look.legend * ceil(700 / min(look.room, 700))
+    above_key = replace(look, kept_for_key=10 + 12 * key_rows if key_rows else 0)
+    for boxes in _outlines(network, style, depth, look):
+        if len(boxes) * _LEAST_AREA > look.room * look.height:
+            continue
+        if style == "graph":
+            scene = graph_scene(boxes, direction or "down", look=above_key)
+        else:
+            scene = volumes_scene(boxes, above_key)
+        add_key(scene, look, note)
+        scene.width = look.width
+        if look.holds(scene.bounds()[1]):
+            return scene
+    return None
+
+
+def _outlines(network: Network, style: Style, depth: Depth, look: Look) -> list[list[Box]]:
+    """The outlines to try in turn. With no width to fit, there is one."""
+    network = without(network, look.hidden) if look.hidden else network
     levels = limits.LAYERS if depth == "all" else depth
-    boxes = outline(network, levels, _BOXES_ON_A_PAGE[style], to_scale=style == "volumes")
-    return with_outputs(boxes, network) if style == "graph" else boxes
+    found = []
+    for boxes in outlines(network, levels, style == "volumes", look.hidden):
+        found.append(with_outputs(boxes, network) if style == "graph" else boxes)
+        if not look.width and len(boxes) <= _BOXES_ON_A_PAGE[style]:
+            break
+    return found if look.width else found[-1:]

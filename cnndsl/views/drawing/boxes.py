@@ -20,6 +20,7 @@ class Group:
     title: str
     times: int = 1
     shared: bool = False
+    name: str = ""  # the title without the call's values
 
 
 @dataclass(eq=False)
@@ -35,6 +36,7 @@ class Box:
     times: int = 1
     first_shape: Shape | None = None  # in a folded loop, where `shape` is that of the last pass
     role: Literal["layers", "shape", "title"] = "layers"
+    name: str = ""  # of a closed block: the title without the call's values
 
     @property
     def main(self) -> Node | None:

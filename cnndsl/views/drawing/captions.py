@@ -14,6 +14,7 @@ from cnndsl.views.tex import split_formulas
 SHARED = "(shared)"
 # Arguments that a figure's reader does not need, since the shapes are given.
 _UNSAID = {"pad", "output_pad", "ceil", "count_pad", "bias", "filter", "dims", "mean", "std"}
+_UNSAID |= {"eps", "momentum", "coordinates"}
 
 
 def shape_caption(shape: Shape) -> str:
@@ -61,10 +62,18 @@ def layer_label(node: Node) -> str | None:
     return _caption(node.caption) or _label(node.name, node.kind, node.frames)
 
 
-def block_title(frame: Frame, outer: tuple[Frame, ...]) -> str:
-    label = _caption(frame.caption) or _label(frame.name, frame.title.split()[0], outer)
-    call = printable(f"{frame.title} {SHARED}" if frame.shared else frame.title)
-    return f"{label}: {call}" if label else call
+def block_label(frame: Frame, outer: tuple[Frame, ...]) -> str | None:
+    return _caption(frame.caption) or _label(frame.name, frame.title.split()[0], outer)
+
+
+def block_title(frame: Frame, outer: tuple[Frame, ...], values: bool = True) -> str:
+    """As in `stem: basic 64`; or without its `values`, only `stem` or `basic`."""
+    label, (name, *given) = block_label(frame, outer), printable(frame.title).split(" ")
+    if frame.is_network:
+        name, given = (given or [name])[0].removeprefix("zoo:"), given[1:]
+    call = " ".join([name, *given])
+    title = label or name if not values else f"{label}: {call}" if label else call
+    return f"{title} {SHARED}" if frame.shared else title
 
 
 def title_parts(title: str, values_per_line: int) -> list[str]:

@@ -13,6 +13,7 @@ from cnndsl.views.drawing.boxes import Box, Group
 from cnndsl.views.drawing.captions import shape_caption
 from cnndsl.views.drawing.cards import FRAME, Card
 from cnndsl.views.drawing.layout_engine import run_dot
+from cnndsl.views.drawing.look import Look
 from cnndsl.views.drawing.scene import Direction, Path
 from cnndsl.views.drawing.text import FORMULA, Text
 
@@ -34,12 +35,13 @@ class Layout:
     routes: dict[Link, Path]
 
 
-def as_dot(boxes: Sequence[Box], direction: Direction) -> str:
+def as_dot(boxes: Sequence[Box], direction: Direction, look: Look) -> str:
     """Names go only into escaped HTML labels, so none can be taken for DOT."""
+    font = {"sans": "Helvetica", "serif": "Times-Roman", "mono": "Courier"}[look.font]
     graph = graphviz.Digraph(
-        graph_attr={"rankdir": _RANK_DIRECTIONS[direction], "fontname": "Helvetica"},
-        node_attr={"shape": "plain", "fontname": "Helvetica"},
-        edge_attr={"fontname": "Helvetica", "fontsize": "8", "arrowsize": "0.6"},
+        graph_attr={"rankdir": _RANK_DIRECTIONS[direction], "fontname": font},
+        node_attr={"shape": "plain", "fontname": font},
+        edge_attr={"fontname": font, "fontsize": "8", "arrowsize": "0.6"},
     )
     ids = {box: f"n{index}" for index, box in enumerate(boxes)}
 
@@ -47,7 +49,10 @@ def as_dot(boxes: Sequence[Box], direction: Direction) -> str:
         label = f"<{_html(group.title or 'repeat')}{f' <b>×{group.times}</b>' * (group.times > 1)}>"
         return {"label": label, "labeljust": "l", "fontsize": "9", "color": FRAME}
 
-    _nest(graph, boxes, ids, lambda box: {"label": _table(Card(box))}, cluster, {})
+    def node(box: Box) -> dict[str, str]:
+        return {"shape": "point"} if box.role == "shape" else {"label": _table(Card(box, look))}
+
+    _nest(graph, boxes, ids, node, cluster, {})
     for box in boxes:
         for source in box.inputs:
             graph.edge(ids[source], ids[box], f" {shape_caption(source.shape)}")
@@ -99,12 +104,13 @@ def lay_out(
     links: Sequence[Link],
     ends: tuple[Sequence[Box], Sequence[Box]],
     direction: Direction,
+    compact: bool,
 ) -> Layout:
     """Place boxes of the given sizes, with the two lists of `ends` first and last.
 
     Graphviz is given sizes and no text, so the result does not depend on the installed fonts.
     """
-    spacing = {"ranksep": "0.13", "nodesep": "0.17", "newrank": "true"}
+    spacing = {"ranksep": "0.125", "nodesep": "0.1" if compact else "0.17", "newrank": "true"}
     graph = graphviz.Digraph(
         graph_attr={"rankdir": _RANK_DIRECTIONS[direction], **spacing},
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
@@ -118,7 +124,9 @@ def lay_out(
         return {"width": width, "height": height, "group": "main" if box in on_line else ""}
 
     clusters: dict[Group, str] = {}
-    _nest(graph, list(sizes), ids, node, lambda group: {"margin": "7"}, clusters)
+    _nest(
+        graph, list(sizes), ids, node, lambda group: {"margin": "4" if compact else "7"}, clusters
+    )
     for rank, boxes in zip(("source", "sink"), ends, strict=True):
         with graph.subgraph(graph_attr={"rank": rank}) as row:
             for box in boxes:

@@ -1,10 +1,10 @@
 """The graph style: a card per layer and a frame per block, wrapped into columns to fit a page."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from math import ceil, sqrt
+from math import ceil, inf, sqrt
 
 import networkx
 
@@ -12,37 +12,87 @@ from cnndsl import limits
 from cnndsl.errors import LimitError
 from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers, ranks
 from cnndsl.views.drawing.captions import shape_caption
-from cnndsl.views.drawing.cards import FRAME, Card
+from cnndsl.views.drawing.cards import BLOCK, FRAME, SHARED_FRAME, Card
 from cnndsl.views.drawing.dot import Layout, Link, lay_out
-from cnndsl.views.drawing.scene import Direction, Path, Scene, rectangle, rounded
+from cnndsl.views.drawing.look import PLAIN, Look
+from cnndsl.views.drawing.scene import Direction, Scene, rectangle, rounded
+from cnndsl.views.drawing.text import MUTED
 from cnndsl.views.drawing.wrapping import LONGEST_RUN, wrapped
 
-_PAGE_LENGTH = 950  # up to here, nothing is wrapped
+_PAGE_LENGTH = 800  # with no width given, up to here nothing is wrapped
 _LANE = 6  # between the lines that join one column to the next
 _FRAME_FILLS = ("#f5f7fa", "#ffffff")
+_CARD_WIDTHS = (
+    None,
+    230,
+    195,
+    170,
+    150,
+    130,
+    112,
+    95,
+    75,
+    55,
+)  # roomy, and then compact in ever more strips
+_COMPACT_COST = 1.7  # how many times lower a compact figure must be, to be preferred
+_COLUMN_COST = 55  # the points of height that one more column must save
 
 
-def graph_scene(boxes: list[Box], direction: Direction, wrap: bool = True) -> Scene:
-    return _Graph(_with_shapes(boxes), direction).scene(wrap)
+def graph_scene(
+    boxes: list[Box], direction: Direction, wrap: bool = True, look: Look = PLAIN
+) -> Scene:
+    """Given a width, the best layout that fits the page, or else one that does not."""
+    if look.width and (scene := _best_fit(boxes, direction, look)):
+        return scene
+    graph = _Graph(boxes, direction, look, None)
+    columns = graph.like_a_page() if wrap else [graph.boxes]
+    most = max(sum(box.role == "layers" for box in column) for column in columns)
+    if wrap and most > limits.FIGURE_TANGLE:
+        raise LimitError(
+            f"{most:,} boxes must be laid out together; the limit is {limits.FIGURE_TANGLE}",
+            "put parts of the network into blocks, and use a smaller depth",
+        )
+    scene = graph.scene(columns)
+    size = scene.bounds()[1]
+    if wrap and not look.width and len(boxes) < 80 and max(size.real / 700, size.imag / 970) > 1:
+        # Shrunk to a sheet of A4, it would be hard to read.
+        return _best_fit(boxes, direction, replace(look, width=595)) or scene
+    return scene
+
+
+def _best_fit(boxes: list[Box], direction: Direction, look: Look) -> Scene | None:
+    fitting = [
+        (cost * (_COMPACT_COST if widest else 1), scene)
+        for widest in _CARD_WIDTHS
+        for cost, scene in _Graph(boxes, direction, look, widest).fitting()
+    ]
+    return min(fitting, key=lambda each: each[0])[1] if fitting else None
 
 
 # Shapes and titles are boxes that the flow runs through, so that no edge can cross them.
-def _with_shapes(boxes: list[Box]) -> list[Box]:
-    """Follow each box with its output's shape, outside the groups that end there."""
+def _with_shapes(boxes: list[Box], apart: bool) -> tuple[list[Box], dict[Box, str]]:
+    """Copies of the boxes, and their shapes. If `apart`, a box of its shape follows each."""
     last = last_consumers(boxes)
-    labels: dict[Box, Box] = {}
-    result = []
+    ends: dict[Box, Box] = {}
+    result, shapes = [], {}
     for box, following in zip(boxes, [*boxes[1:], None], strict=True):
-        box.inputs = [labels[source] for source in box.inputs]
-        result.append(box)
-        if following and box in last:
-            groups = tuple(group for group in box.groups if group in following.groups)
-            caption = shape_caption(box.shape)
-            if box.first_shape not in (None, box.shape) and any(g.times > 1 for g in groups):
-                caption = f"{shape_caption(box.first_shape or ())} … {caption}"
-            labels[box] = Box([], box.shape, [box], groups, caption, role="shape")
-            result.append(labels[box])
-    return result
+        copy = ends[box] = replace(box, inputs=[ends[source] for source in box.inputs])
+        result.append(copy)
+        if box.role == "title":
+            continue
+        # A shape stands outside the groups that end with its box.
+        groups = tuple(group for group in box.groups if following and group in following.groups)
+        caption = shape_caption(box.shape)
+        if box.first_shape not in (None, box.shape) and any(g.times > 1 for g in groups):
+            caption = f"{shape_caption(box.first_shape or ())} … {caption}"
+        if not apart:
+            shapes[copy] = caption
+        elif box.role == "shape":
+            copy.title = caption
+        elif box in last:
+            ends[box] = Box([], box.shape, [copy], groups, caption, role="shape")
+            result.append(ends[box])
+    return result, shapes
 
 
 def _with_headers(boxes: list[Box]) -> tuple[list[Box], dict[Group, Box]]:
@@ -64,16 +114,40 @@ def _with_headers(boxes: list[Box]) -> tuple[list[Box], dict[Group, Box]]:
 class _Graph:
     """A column is a row if the direction is right. `along` and `across` are the unit steps."""
 
-    def __init__(self, boxes: list[Box], direction: Direction) -> None:
-        self.direction = direction
+    def __init__(
+        self, boxes: list[Box], direction: Direction, look: Look, widest: float | None
+    ) -> None:
+        """With a `widest`, cards are compact and hold their shapes."""
+        self.direction, self.look, self.compact = direction, look, widest is not None
         self.along, self.across = (1j, 1 + 0j) if direction == "down" else (1 + 0j, 1j)
+        boxes, shapes = _with_shapes(boxes, apart=not self.compact)
         self.boxes, self.headers = _with_headers(boxes)
-        self.cards = {box: Card(box) for box in self.boxes}
         self.graph = box_graph(self.boxes)
-        self.reached: dict[Box, float] = {}
+        rank = ranks(self.graph)
+        self.abreast = Counter(rank.values())
+        self.cards = {}
         for box in self.boxes:
-            start = max((self.reached[each] for each in box.inputs), default=0)
-            self.reached[box] = start + 10 + self._length(self.cards[box].size)
+            if widest:  # boxes that stand side by side share the width
+                room = widest if direction == "right" else widest / self.abreast[rank[box]] ** 0.75
+                self.cards[box] = Card(box, look, shapes.get(box, ""), max(room, 55))
+            else:
+                self.cards[box] = Card(box, look, widest=170)
+        self.straight = dict(pairwise(networkx.dag_longest_path(self.graph, topo_order=self.boxes)))
+        # Compact cards that stand alone are of one width, like the rows of a table. A join stays
+        # narrow, so that edges meet it squarely.
+        rows = [box for box in shapes if self.abreast[rank[box]] == 1 and len(box.inputs) < 2]
+        alone = [self.cards[box] for box in rows]
+        if alone and direction == "down":
+            widths = max(it.size.real for it in alone), max(it.shape_width for it in alone)
+            for card in alone:
+                card.widen(*widths)
+        # As Graphviz will have it, a rank is as long as its longest card.
+        lengths = [0.0] * len(self.abreast)
+        for box, card in self.cards.items():
+            spread = 9 * (len(box.inputs) > 2 or self.graph.out_degree(box) > 1)
+            lengths[rank[box]] = max(lengths[rank[box]], self._length(card.size) + 9 + spread)
+        ends = list(accumulate(lengths))
+        self.reached, self.length = {box: ends[rank[box]] for box in self.boxes}, ends[-1]
 
     def _length(self, vector: complex) -> float:
         return (vector / self.along).real
@@ -81,31 +155,52 @@ class _Graph:
     def _breadth(self, vector: complex) -> float:
         return (vector / self.across).real
 
-    def _columns(self) -> list[list[Box]]:
-        reached = list(accumulate(self.reached.values(), max))
-        if reached[-1] <= _PAGE_LENGTH:
+    def _columns(self, count: int, longest: float = inf) -> list[list[Box]]:
+        """Parallel branches are cut at one height, so they stay side by side."""
+        in_turn = sorted(self.boxes, key=self.reached.__getitem__)
+        runs = wrapped(in_turn, sorted(self.reached.values()), count, longest)
+        place = {box: index for index, box in enumerate(self.boxes)}
+        return [sorted(run, key=place.__getitem__) for run in runs]
+
+    def like_a_page(self) -> list[list[Box]]:
+        if self.length <= _PAGE_LENGTH:
             return [self.boxes]
         # Columns are about as broad as their fuller ranks; aim at a page's proportions.
-        fullness = sorted(Counter(ranks(self.graph).values()).values())
+        fullness = sorted(self.abreast.values())
         abreast = fullness[-len(fullness) // 20]
         breadth = 70 + abreast * 90 if self.direction == "down" else 45 + abreast * 40
         # Graphviz's time is cubic in the edges that one box sends down a column.
         widest_fork = max(degree for _, degree in self.graph.out_degree())
         run = LONGEST_RUN if widest_fork < 20 else LONGEST_RUN // 4
-        count = max(round(sqrt(reached[-1] / breadth)), ceil(len(reached) / run))
-        return wrapped(self.boxes, reached, count, after="shape")
+        return self._columns(max(round(sqrt(self.length / breadth)), ceil(len(self.boxes) / run)))
 
-    def scene(self, wrap: bool) -> Scene:
-        columns = self._columns() if wrap else [self.boxes]
-        most = max(sum(box.role == "layers" for box in column) for column in columns)
-        if wrap and most > limits.FIGURE_TANGLE:
-            raise LimitError(
-                f"{most:,} boxes must be laid out together; the limit is {limits.FIGURE_TANGLE}",
-                "put parts of the network into blocks, and use a smaller depth",
-            )
-        scene, last = Scene(), last_consumers(self.boxes)
-        straight = dict(pairwise(networkx.dag_longest_path(self.graph, topo_order=self.boxes)))
-        origin, done = 0j, 0
+    def fitting(self) -> Iterator[tuple[float, Scene]]:
+        """Each layout that fits the page, with a cost for its height and its breaks."""
+        page = complex(self.look.room, self.look.height)
+        longest, tried = self._length(page), []
+        fewest = ceil(self.length / (longest * 1.05))
+        for count in range(fewest, fewest + 4):
+            columns = self._columns(count, longest - 30)
+            breadths = [max(self._breadth(self.cards[box].size) for box in it) for it in columns]
+            if columns in tried or sum(breadths) + 14 * (len(columns) - 1) > self._breadth(page):
+                continue
+            tried.append(columns)
+            scene = self.scene(columns)
+            if self.look.holds(size := scene.bounds()[1]):
+                column_of = {box: at for at, column in enumerate(columns) for box in column}
+                jumps = sum(
+                    column_of[self.boxes[last]] - column_of[box]
+                    for box, last in last_consumers(self.boxes).items()
+                )
+                torn = sum(len({g for box in it for g in box.groups}) for it in columns)
+                tangles = jumps - (len(columns) - 1) + (torn - len(self.headers)) / 2
+                yield size.imag + _COLUMN_COST * (len(columns) - 1 + 2 * tangles), scene
+            elif self._breadth(size) > self._breadth(page):
+                return
+
+    def scene(self, columns: list[list[Box]]) -> Scene:
+        scene, last = Scene(), last_consumers([box for column in columns for box in column])
+        origin, done, straight = 0j, 0, self.straight
         arriving: dict[Box, complex] = {}  # where each unfinished edge left the column before
         for column in columns:
             done += len(column)
@@ -118,18 +213,21 @@ class _Graph:
                 for box in column
                 for source in box.inputs
             ]
-            links += [Link(entries.get(box, box), exits[box], box is column[-1]) for box in exits]
+            main = next((it for it in reversed(exits) if it in straight), None)
+            links += [Link(entries.get(box, box), exits[box], box is main) for box in exits]
             sizes = dict.fromkeys((*entries.values(), *exits.values()), 1 + 1j)
             sizes |= {box: self.cards[box].size for box in column}
             ends = list(entries.values()), list(exits.values())
-            layout = lay_out(sizes, links, ends, self.direction)
+            layout = lay_out(sizes, links, ends, self.direction, self.compact)
             gutter = origin + self.across * 10
-            origin += self.across * (14 + _LANE * len(entries))
+            # An edge may bend out past the boxes.
+            reach = [self._breadth(it) for route in layout.routes.values() for it in route.points]
+            origin += self.across * (14 + _LANE * len(entries) - min([0, *reach]))
             self._paint(scene, layout, origin)
             starts = [origin + layout.centers[entries[box]] for box in arriving]
             self._join(scene, list(arriving.values()), starts, gutter)
             arriving = {box: origin + layout.centers[stub] for box, stub in exits.items()}
-            origin += self.across * self._breadth(layout.size)
+            origin += self.across * max([self._breadth(layout.size), *reach])
         return scene
 
     def _paint(self, scene: Scene, layout: Layout, origin: complex) -> None:
@@ -138,18 +236,21 @@ class _Graph:
             if header in layout.centers:  # the title sits on the frame's edge
                 first += self.along * self._length(layout.centers[header] - first)
             fill = _FRAME_FILLS[(len(header.groups) - 1) % 2]
-            frame = rectangle(origin + first, last - first, fill, FRAME, 6)
-            scene.paths.append(replace(frame, dashed=group.times > 1))
+            stroke = SHARED_FRAME if group.shared else FRAME
+            for corner, size in (0j, 14 + 8j), (origin + first, last - first):
+                frame = rectangle(corner, size, fill, stroke, min(6, size.imag / 3))
+                frame = replace(frame, dashed=group.times > 1, width=1.2 if group.shared else 0.6)
+                kind = "shared weights" if group.shared else "repeat" if frame.dashed else "block"
+                scene.keys.setdefault(kind, frame)
+            scene.paths.append(frame)
         for link, route in layout.routes.items():
-            moved = [tuple(origin + point for point in curve) for curve in route.segments]
-            line = Path(origin + route.start, moved)
-            if link.head in self.cards and link.head.role != "shape":
-                scene.arrow(line)
-            else:
-                scene.paths.append(line)
+            has_head = link.head in self.cards and (self.compact or link.head.role != "shape")
+            scene.paths.append(replace(route.moved(origin), arrow=has_head))
         for box, center in layout.centers.items():
             if box in self.cards:
                 self.cards[box].paint(scene, origin + center)
+            if box.block and box.title and box.role == "layers":
+                scene.keys["closed block"] = rectangle(0, 14 + 8j, BLOCK, MUTED)
 
     def _join(
         self, scene: Scene, ends: Sequence[complex], starts: Sequence[complex], gutter: complex

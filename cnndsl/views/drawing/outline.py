@@ -1,36 +1,62 @@
 """What a figure shows: the network as boxes, with its repeats folded and some blocks closed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterator, Set
+from dataclasses import replace
+from functools import partial
+from itertools import dropwhile, groupby
 
+from cnndsl import limits
 from cnndsl.network.network import Frame, Network, Node
 from cnndsl.ops import Shape, spatial_dims
 from cnndsl.views.drawing.boxes import Box, Group
-from cnndsl.views.drawing.captions import block_title, is_minor
+from cnndsl.views.drawing.captions import block_label, block_title, is_minor
+from cnndsl.views.drawing.hiding import is_hidden
 
 _MOST_MINOR_LAYERS = 3  # in one box
 _FEW_LAYERS = 24  # up to here, even a block of one box keeps its frame
 
 
-def outline(network: Network, depth: int | None, most_boxes: int, to_scale: bool) -> list[Box]:
-    """Open blocks and loops `depth` levels down; with no depth, what `most_boxes` allows.
+def outlines(
+    network: Network, depth: int | None, to_scale: bool, hidden: Set[str]
+) -> Iterator[list[Box]]:
+    """Open blocks and loops `depth` levels down; or with no depth, give ever shorter outlines.
 
     A figure that is `to_scale` shows every pass of a loop that halves or doubles the image.
     """
+    folder = partial(_Folder, network, to_scale=to_scale, hidden=hidden)
     if depth is not None:
-        return _Folder(network, lambda frame, level: level < depth, depth, to_scale=to_scale).boxes
+        yield folder(lambda frame, level: level < depth, depth).boxes
+        return
+    # A `network` stage is a published part, whose blocks are not what the figure is about.
+    borrowed = {
+        id(frame)
+        for node in network
+        for frame in list(dropwhile(lambda frame: not frame.is_network, node.frames))[1:]
+    }
     examples = _one_call_of_each_block(network)
-    choices: list[Callable[[Frame, int], bool]] = [
-        lambda frame, level: True,
-        lambda frame, level: level > 0 or id(frame) in examples,
-        lambda frame, level: False,
+
+    def own(frame: Frame, level: int) -> bool:
+        return id(frame) not in borrowed
+
+    def own_above(depth: int) -> Callable[[Frame, int], bool]:
+        return lambda frame, level: own(frame, level) and level < depth and not frame.is_network
+
+    # Whether each block is open, and whether open ones have frames.
+    choices: list[tuple[Callable[[Frame, int], bool], bool]] = [
+        (own, True),
+        (lambda frame, level: own(frame, level) and (level > 0 or id(frame) in examples), True),
+        (own, False),
+        *((own_above(depth), False) for depth in (limits.NESTING, 3, 2, 1)),
+        (lambda frame, level: frame.is_network, True),
+        (own_above(0), True),
     ]
-    for opens in choices:
-        boxes = _Folder(network, opens, 0, len(network.nodes) > _FEW_LAYERS, to_scale).boxes
-        if len(boxes) <= most_boxes:
-            break
-    return boxes
+    seen = set()
+    for opens, framed in choices:
+        boxes = folder(opens, tidy=len(network.nodes) > _FEW_LAYERS, framed=framed).boxes
+        if (looks := tuple((box.title, len(box.groups)) for box in boxes)) not in seen:
+            seen.add(looks)
+            yield boxes
 
 
 def every_layer(network: Network) -> list[Box]:
@@ -47,14 +73,15 @@ def _one_call_of_each_block(network: Network) -> set[int]:
         if sizes[id(call)] > sizes[id(largest.setdefault(block, call))]:
             largest[block] = call
     chosen = {(call.span, call.title) for call in largest.values()}
-    return {id(call) for call in calls if call and (call.span, call.title) in chosen}
+    return {id(it) for it in calls if it and (it.is_network or (it.span, it.title) in chosen)}
 
 
 class _Folder:
     """Walks the layers in running order, by the frames that they share, and makes `boxes`.
 
     `opens(frame, level)` says whether a block is open. Loops are unrolled above the level
-    `unrolled`. `tidy` drops the frame of a block that is only one box.
+    `unrolled`. `tidy` drops the frame of a block that is only one box. Unless they are
+    `framed`, so do all open blocks but the shared.
     """
 
     def __init__(
@@ -64,7 +91,10 @@ class _Folder:
         unrolled: int = 0,
         tidy: bool = False,
         to_scale: bool = False,
+        framed: bool = True,
+        hidden: Set[str] = frozenset(),
     ) -> None:
+        self.framed, self.hidden = framed, hidden
         self.opens, self.unrolled, self.tidy, self.to_scale = opens, unrolled, tidy, to_scale
         self.shapes: dict[str, Shape] = {}  # of the first pass, for a layer of the last
         self.inputs = {node.name: node.inputs for node in network}
@@ -87,17 +117,42 @@ class _Folder:
             elif frame.kind != "block":
                 self._add_group(Group("", times), part, index, level, groups)
             else:
-                title = block_title(frame, part[0].frames[:index])
-                if self.tidy and title == frame.title and _is_one_box(part):
-                    self.sealed = len(self.boxes)
-                    for node in part:
-                        self._add_layer(node, groups)
-                elif self.opens(frame, level):
-                    self._add_group(
-                        Group(title, shared=bool(frame.shared)), part, index, level + 1, groups
-                    )
-                else:
-                    self._add_box(part, Box([], part[-1].shape, [], groups, title, part))
+                self._add_block(part, index, level, groups)
+
+    def _add_block(
+        self, nodes: list[Node], index: int, level: int, groups: tuple[Group, ...]
+    ) -> None:
+        frame, outer = nodes[0].frames[index], nodes[0].frames[:index]
+        title, name = block_title(frame, outer), block_title(frame, outer, values=False)
+        label = block_label(frame, outer)
+        framed = self.framed and not (self.tidy and _is_recursive(nodes, index))
+        if self.tidy and not frame.shared and _is_one_box(nodes):
+            self.sealed = len(self.boxes)
+            if label and not nodes[0].caption:
+                nodes[0] = replace(nodes[0], caption=frame.caption or label.replace("$", r"\$"))
+            for node in nodes:
+                self._add_layer(node, groups)
+        elif not self.opens(frame, level):
+            pieces = self._pieces(nodes)
+            for number, piece in enumerate(pieces, 1):
+                of = f" ({number}/{len(pieces)})" * (len(pieces) > 1)
+                box = Box([], piece[-1].shape, [], groups, title + of, piece, name=name + of)
+                self._add_box(piece, box)
+        elif framed or frame.shared or frame.is_network or frame.caption:
+            group = Group(title, shared=bool(frame.shared), name=name)
+            self._add_group(group, nodes, index, level + 1, groups)
+        else:
+            self._visit(nodes, index + 1, level + 1, groups)
+
+    def _pieces(self, nodes: list[Node]) -> list[list[Node]]:
+        """A closed block, cut after each layer that is read from outside, so edges stay true."""
+        pieces: list[dict[str, Node]] = []
+        for node in reversed(nodes):
+            readers = self.graph.succ[node.name].keys()
+            if not pieces or node.name in self.outputs or not readers <= pieces[-1].keys():
+                pieces.append({})
+            pieces[-1][node.name] = node
+        return [list(reversed(piece.values())) for piece in reversed(pieces)]
 
     def _parts(
         self, nodes: list[Node], index: int, folding: bool
@@ -150,7 +205,7 @@ class _Folder:
         self.sealed = len(self.boxes)
         # A loop around one thing needs no frame of its own: that thing takes the count.
         contents = {next(iter(box.groups[len(outer) + 1 :]), box) for box in inside}
-        if not group.title and len(contents) == 1:
+        if not group.title and len(contents) == 1 and inside[0].role == "layers":
             contents.pop().times *= group.times
             for box in inside:
                 box.groups = (*outer, *box.groups[len(outer) + 1 :])
@@ -158,7 +213,13 @@ class _Folder:
     def _add_layer(self, node: Node, groups: tuple[Group, ...]) -> None:
         inputs = self.inputs[node.name]
         box = self.box_of[inputs[0]] if len(inputs) == 1 else None
-        if (
+        if box and is_hidden(node, self.hidden):  # only its new shape is left to show
+            if self.to_scale:
+                self.box_of[node.name] = box
+            else:
+                self._add_box([node], Box([], node.shape, [], groups, "", [node], role="shape"))
+            self.sealed = len(self.boxes)
+        elif (
             box
             and box.inputs
             and len(self.boxes) > self.sealed
@@ -192,6 +253,12 @@ def scale_step(before: Shape, after: Shape) -> int:
         return 0
     old, new = (shape[-3:][0] for shape in (before, after))  # the height, or a signal's length
     return (old >= 1.5 * new) - (new >= 1.5 * old) if min(old, new) > 1 else 0
+
+
+def _is_recursive(nodes: list[Node], index: int) -> bool:
+    """Whether the block at `index` calls itself or is called so: its frames would nest deeply."""
+    calls = [[frame.title.split()[0] for frame in node.frames] for node in nodes]
+    return any(each.count(each[index]) > 1 for each in calls)
 
 
 def _is_one_box(nodes: list[Node]) -> bool:

@@ -36,7 +36,14 @@ class Path:
 
     @property
     def points(self) -> Iterable[complex]:
-        return self.start, *(segment[-1] for segment in self.segments)
+        """The end of each segment, and the middle of each curve, which may bulge past its ends."""
+        ends = [self.start, *(segment[-1] for segment in self.segments)]
+        curves = [(at, *each) for at, each in zip(ends, self.segments, strict=False) if each[1:]]
+        return *ends, *((a + 3 * b + 3 * c + d) / 8 for a, b, c, d in curves)
+
+    def moved(self, by: complex) -> "Path":
+        segments = [tuple(point + by for point in segment) for segment in self.segments]
+        return replace(self, start=self.start + by, segments=segments)
 
     def strokes(self) -> list["Path"]:
         """Itself; or for an arrow, a line that is shortened to make room for a head, and that."""
@@ -105,6 +112,7 @@ class Scene:
     paths: list[Path | Picture] = field(default_factory=list)
     texts: list[Text] = field(default_factory=list)
     width: float | None = None  # of the page, if that is fixed
+    keys: dict[str, Path] = field(default_factory=dict)  # for a legend: marks of 14 by 8 points
 
     def write(self, lines: Sequence[Text], top: complex) -> None:
         """Centre the lines one under another, from the point `top` down."""
