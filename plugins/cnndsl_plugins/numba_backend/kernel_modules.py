@@ -7,7 +7,7 @@ import llvmlite.binding as llvm
 
 from cnndsl_plugins.numba_backend.arguments.precisions import PRECISIONS, precision_of
 from cnndsl_plugins.numba_backend.kernel_cache import bitcode_files
-from cnndsl_plugins.numba_backend.machine import TARGET
+from cnndsl_plugins.numba_backend.machine import IS_WASM, TARGET
 
 
 def set_llvm_options() -> None:
@@ -16,13 +16,15 @@ def set_llvm_options() -> None:
     llvm.set_option("cnndsl", "-unroll-runtime=false")
     # So would loading all its operands first, as the scheduler likes to. Processors reorder anyway.
     llvm.set_option("cnndsl", "-enable-misched=false")
+    if IS_WASM:  # where the first scheduler does the same
+        llvm.set_option("cnndsl", "-pre-RA-sched=source")
 
 
 def target_machine() -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
-    reloc = "static" if TARGET.triple.startswith("wasm") else "pic"
+    reloc = "static" if IS_WASM else "pic"
     return llvm.Target.from_triple(TARGET.triple).create_target_machine(
         TARGET.cpu, TARGET.features, opt=3, reloc=reloc, codemodel="default"
     )

@@ -17,14 +17,17 @@ GAINS_FROM_BFLOAT16 = MULTIPLIES_BFLOAT16 and "+sse4a" in _features
 LINE = 16  # floats in a cache line
 
 # For each width of register tile, in vectors, the most rows whose sums fit the registers.
-# WebAssembly may end up on x86, with 16 registers.
-_HAS_32_REGISTERS = LANES == 16 or not (IS_X86 or IS_WASM)
+_HAS_32_REGISTERS = LANES == 16 or not IS_X86
 TILE_ROWS = {4: 6, 3: 8, 2: 8, 1: 8} if _HAS_32_REGISTERS else {2: 6, 1: 8}
+if IS_WASM:  # on x86 a browser leaves it 15 registers, and each product needs one of its own
+    TILE_ROWS = {2: 4, 1: 8}
 TILE_VECTORS = max(TILE_ROWS)
 
 # In floats: what one core can keep near it, and what the cores can keep between them.
 CORE_CACHE = (1024 if LANES == 16 else 512) * 256
 SHARED_CACHE = 16 * 1024 * 256
+# What a float of filters costs for its size alone, in cycles of each run: a page must download it.
+DOWNLOAD_CYCLES = 2 if IS_WASM else 0
 
 
 def vectors_in(floats: int) -> int:

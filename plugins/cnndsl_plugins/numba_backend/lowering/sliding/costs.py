@@ -11,7 +11,13 @@ from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, SHARED_CACHE, vectors_in
+from cnndsl_plugins.numba_backend.machine import (
+    CORE_CACHE,
+    DOWNLOAD_CYCLES,
+    LANES,
+    SHARED_CACHE,
+    vectors_in,
+)
 from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME, SCHEMES
 
 MULTIPLY_ADDS_PER_CYCLE = 2  # vectors
@@ -109,6 +115,7 @@ def _methods(
         transformed = (groups - tiling.shared + tiling.shared / tiling.slices) * patch + results
         products = tile_cycles(max(tiles, 3), groups * depth, band.vectors) + 40 * band.panels
         cycles = scheme.points * (products + transformed * TRANSFORM_CYCLES)
+        cycles += (groups * scheme.points * depth - plain) * band.vectors * LANES * DOWNLOAD_CYCLES
         methods.append(Method(with_fetching(cycles, groups * scheme.points * depth), tiling))
         # That kernel reads the groups' channels as one unbroken row.
         is_unbroken = groups == 1 or channels % LANES == 0
