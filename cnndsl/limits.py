@@ -27,6 +27,7 @@ DESIGNS = 1_000  # in one comparison
 MATRIX_CLASSES = 2_000  # in a confusion matrix that is printed as JSON or drawn
 THREADS = 256
 LIBRARY_BYTES = 2_000_000_000  # of a compiled model; its code reaches 2 GiB either way
+WASM_BYTES = 1_000_000_000  # of a WebAssembly module; browsers load 1 GiB
 FIGURE_INCHES = 200  # a side of a PNG or PDF; PDF readers open no larger page
 FIGURE_PIXELS = 50_000_000
 FIGURE_TANGLE = 900  # boxes of a graph that cannot be broken into columns

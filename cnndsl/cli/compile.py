@@ -18,7 +18,7 @@ from cnndsl.cli.terminal import note, show, show_json
     "--output",
     type=common.FILE,
     required=True,
-    help="libnet.so or net.o. net.h is written beside it.",
+    help="libnet.so or net.o, beside net.h; or net.wasm, beside net.js.",
 )
 @click.option(
     "--target",

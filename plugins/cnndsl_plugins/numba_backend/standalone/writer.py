@@ -9,20 +9,23 @@ from cnndsl import Library, Model
 from cnndsl.cores import usable_cores
 from cnndsl.errors import Error
 from cnndsl.files import require_writable, writing
+from cnndsl_plugins.numba_backend.standalone import wasm
 from cnndsl_plugins.numba_backend.standalone.header import header_for, is_our_header, prefix_of
 from cnndsl_plugins.numba_backend.standalone.linker import find_linker, link
 from cnndsl_plugins.numba_backend.standalone.module import write_object
 from cnndsl_plugins.numba_backend.standalone.processors import describe, target_for
-from cnndsl_plugins.numba_backend.targets import HOST, Target, run_for
+from cnndsl_plugins.numba_backend.targets import HOST, TARGETS, Target, run_for, target_named
 
 _log = logging.getLogger("cnndsl")
 
 
 def write_library(model: Model, path: Path, target_name: str, batch: int | None) -> Library:
+    if path.suffix == ".wasm" or target_named(target_name) == TARGETS["wasm32"]:
+        return _write_module(model, path, target_name, batch)
     if path.suffix not in (".so", ".o"):
         raise Error(
             f"cannot compile to {path.name}: libraries are for Linux, and end in .so or .o",
-            "name it as in libnet.so, or `cnndsl export` the model to ONNX",
+            "name it as in libnet.so or net.wasm, or `cnndsl export` the model to ONNX",
         )
     prefix, target = prefix_of(path), target_for(target_name, model.precision)
     header = path.with_name(f"{prefix}.h")
@@ -54,6 +57,29 @@ def write_library(model: Model, path: Path, target_name: str, batch: int | None)
             header_draft.write_text(header_for(model, library, is_untrained))
             shutil.copy(code, draft)
     return library
+
+
+def _write_module(model: Model, path: Path, target_name: str, batch: int | None) -> Library:
+    target, script = TARGETS["wasm32"], path.with_suffix(".js")
+    if path.suffix != ".wasm" or target_named(target_name) not in (HOST, target):
+        raise Error(
+            f"cannot compile to {path.name} for {target_name}",
+            "a .wasm file is for `--target wasm32`, which it needs no flag for; a .so is for Linux",
+        )
+    require_writable(script, made_by_us=wasm.is_our_script)
+    linker = find_linker("wasm-ld")
+    _warn_of_surprises(model, target)
+    with TemporaryDirectory() as folder:
+        code = Path(folder, "net.o")
+        # A page must download the filters of every plan, so unasked there is only one.
+        what = model.program(), dict(model.weights), wasm.PREFIX, "wasm", 1, batch or 1
+        chunk = run_for(target, write_object, code, *what)
+        module = wasm.link_module(linker, code, model, chunk)
+        with writing(script) as script_draft, writing(path) as draft:
+            script_draft.write_text(wasm.script_for(path))
+            shutil.copyfile(module, draft)
+    facts = path.stat().st_size, target.triple, describe(target), model.precision
+    return Library((path, script), wasm.PREFIX, *facts, threads=1, batch=chunk)
 
 
 def _warn_of_surprises(model: Model, target: Target) -> bool:
