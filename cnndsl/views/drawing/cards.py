@@ -9,13 +9,10 @@ from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.captions import SHARED, is_minor, layer_details, layer_label, layer_title
-from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.look import BLOCK, FRAME, SHARED_FRAME, Look
 from cnndsl.views.drawing.scene import Scene, rectangle
 from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size
 
-FRAME = "#9aa5b1"
-BLOCK = "#e4e7eb"
-SHARED_FRAME = "#7b3294"
 _WHITE = "#ffffff"
 _AXES = {1: "length × channels", 3: "depth × height × width × channels"}
 
@@ -49,11 +46,12 @@ class Card:
         self.shape = Cell([self._text(shape or "", color=MUTED)], _WHITE, MUTED)
         self.shape_width = self._size(self.shape).real
         self.strips += [[self.shape]] * bool(shape)
-        if self.compact:
+        if box.main and _does(box.main, ops.Attention):
+            cell = self._layer_cell(box.main)
+            heads = [replace(cell, lines=[self._text(each)]) for each in "QKV"]
+            self.strips.insert([strip[0] for strip in self.strips].index(cell), heads)
+        elif self.compact:
             self._pack()
-        if box.main and _does(box.main, ops.Attention) and box.main is box.layers[0]:
-            fill, stroke = look.color(box.main.layer.family, 0.8), self.strips[0][0].stroke
-            self.strips.insert(0, [Cell([self._text(each)], fill, stroke) for each in "QKV"])
         self.width = max(map(self._width, self.strips))
         self.heights = [max(self._size(cell).imag for cell in strip) for strip in self.strips]
         self.size = complex(self.width + self.badge, sum(self.heights))
@@ -94,7 +92,7 @@ class Card:
         title = layer_title(node) if node.inputs else "input"
         details = [] if is_minor(node) else _details(node)
         whole = self._text(", ".join([title, *details]))
-        if is_minor(node) or (self.compact and len(self._wrapped([whole])) == 1):
+        if is_minor(node) or (self.compact and node.inputs and len(self._wrapped([whole])) == 1):
             lines.append(whole)
         else:
             lines.append(self._text(title, 9))

@@ -11,9 +11,9 @@ import graphviz
 
 from cnndsl.views.drawing.boxes import Box, Group
 from cnndsl.views.drawing.captions import shape_caption
-from cnndsl.views.drawing.cards import FRAME, Card
+from cnndsl.views.drawing.cards import Card
 from cnndsl.views.drawing.layout_engine import run_dot
-from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.look import FRAME, Look
 from cnndsl.views.drawing.scene import Direction, Path
 from cnndsl.views.drawing.text import FORMULA, Text
 
@@ -118,9 +118,14 @@ def lay_out(
     )
     ids = {box: f"n{index}" for index, box in enumerate(sizes)}
     on_line = {box for link in links if link.straight for box in (link.tail, link.head)}
+    forked = {box for link in links if not link.straight for box in (link.tail, link.head)}
 
     def node(box: Box) -> dict[str, str]:
-        width, height = (f"{side / 72:.3f}" for side in (sizes[box].real, sizes[box].imag))
+        # Edges would graze the corners of a box that they pass, so it is given some slack.
+        size = sizes[box] + (
+            0 if box in forked or not compact else 6 if direction == "down" else 6j
+        )
+        width, height = (f"{side / 72:.3f}" for side in (size.real, size.imag))
         return {"width": width, "height": height, "group": "main" if box in on_line else ""}
 
     clusters: dict[Group, str] = {}
@@ -164,5 +169,7 @@ def _read(
         link = links[int(edge["id"])]
         start, *rest = map(point, edge["pos"].split())
         curves = [tuple(rest[at : at + 3]) for at in range(0, len(rest), 3)]
-        layout.routes[link] = Path(start, curves)
+        along = (rest[-1] - start) / (abs(rest[-1] - start) or 1)
+        is_straight = along and all(abs(((each - start) / along).imag) < 0.3 for each in rest)
+        layout.routes[link] = Path(start, [(rest[-1],)] if is_straight else curves)
     return layout

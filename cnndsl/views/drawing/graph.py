@@ -12,16 +12,16 @@ from cnndsl import limits
 from cnndsl.errors import LimitError
 from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers, ranks
 from cnndsl.views.drawing.captions import shape_caption
-from cnndsl.views.drawing.cards import BLOCK, FRAME, SHARED_FRAME, Card
+from cnndsl.views.drawing.cards import Card
 from cnndsl.views.drawing.dot import Layout, Link, lay_out
-from cnndsl.views.drawing.look import PLAIN, Look
+from cnndsl.views.drawing.look import BLOCK, FRAME, INSIDE_FRAME, PLAIN, SHARED_FRAME, Look
 from cnndsl.views.drawing.scene import Direction, Scene, rectangle, rounded
 from cnndsl.views.drawing.text import MUTED
 from cnndsl.views.drawing.wrapping import LONGEST_RUN, wrapped
 
 _PAGE_LENGTH = 800  # with no width given, up to here nothing is wrapped
 _LANE = 6  # between the lines that join one column to the next
-_FRAME_FILLS = ("#f5f7fa", "#ffffff")
+_FRAME_FILLS = (INSIDE_FRAME, "#ffffff")
 _CARD_WIDTHS = (
     None,
     230,
@@ -238,7 +238,7 @@ class _Graph:
             fill = _FRAME_FILLS[(len(header.groups) - 1) % 2]
             stroke = SHARED_FRAME if group.shared else FRAME
             for corner, size in (0j, 14 + 8j), (origin + first, last - first):
-                frame = rectangle(corner, size, fill, stroke, min(6, size.imag / 3))
+                frame = rectangle(corner, size, fill, stroke, min(6, size.imag // 4))
                 frame = replace(frame, dashed=group.times > 1, width=1.2 if group.shared else 0.6)
                 kind = "shared weights" if group.shared else "repeat" if frame.dashed else "block"
                 scene.keys.setdefault(kind, frame)

@@ -30,6 +30,7 @@ COLORS: dict[Family, str] = {
     "merge": "#999999",
     "other": "#332288",
 }
+FRAME, INSIDE_FRAME, SHARED_FRAME, BLOCK = "#9aa5b1", "#f5f7fa", "#7b3294", "#e1e8f5"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ LEAST_SIZE = 7  # points; journals ask for no less
 LINE_HEIGHT = 1.2
 # Stands at each end of a formula. Names cannot hold it, as their control codes are spelled out.
 FORMULA = "\x02"
-_TEX_WIDENING = 1.15  # TeX sets small formulas in wider letters than those that we measure
+_TEX_WIDENING = 1.25  # TeX sets small formulas in wider letters than those that we measure
 
 Font = Literal["sans", "serif", "mono"]
 

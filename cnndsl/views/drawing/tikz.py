@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import PurePath
 
 from cnndsl.views import tex
-from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.look import BLOCK, FRAME, INSIDE_FRAME, SHARED_FRAME, Look
 from cnndsl.views.drawing.scene import Path, Picture, Scene
 from cnndsl.views.drawing.text import FORMULA, INK, MUTED, TYPEFACES, Text
 
@@ -21,6 +21,8 @@ _START = r"""% Compile this file alone, or \input it in a document that uses the
   \begin{document}
 \fi
 \begingroup"""
+_COLOR_NAMES = {INK: "ink", MUTED: "muted", BLOCK: "block", SHARED_FRAME: "shared"}
+_COLOR_NAMES |= {FRAME: "frame", INSIDE_FRAME: "inside"}
 _PAST_PDFLATEX = re.compile("[^\0-ſ–—‘’“”]")
 
 
@@ -60,14 +62,14 @@ class _Writer:
         self.colors: dict[str, str] = {}
         self.styles: dict[str, str] = {}
         self.pictures: dict[str, bytes] = {}
-        self.color_names = {INK: "ink", MUTED: "muted"}
+        self.color_names = dict(_COLOR_NAMES)
         self.uses: Counter[str] = Counter()
 
     def _numbered(self, name: str) -> str:
         self.uses[name] += 1
         return f"{name}-{self.uses[name]}" if self.uses[name] > 1 else name
 
-    def _color(self, rgb: str, use: str) -> str:
+    def _color(self, rgb: str) -> str:
         if rgb in ("#fff", "#ffffff"):
             return "white"
         if rgb in self.look.tints:
@@ -75,7 +77,7 @@ class _Writer:
             self.colors[family] = self.look.colors[family].upper()
             return f"{family}!{round(100 - 100 * abs(shade))}{'!black' * (shade < 0)}"
         if rgb not in self.color_names:
-            self.color_names[rgb] = self._numbered(use)
+            self.color_names[rgb] = self._numbered("accent")
         self.colors[self.color_names[rgb]] = rgb.upper()
         return self.color_names[rgb]
 
@@ -90,14 +92,14 @@ class _Writer:
         return f"({round(x, 1) + 0:g},{round(y, 1) + 0:g})"
 
     def path(self, path: Path) -> str:
-        options = [f"fill={self._color(path.fill, 'paper')}"] if path.fill else []
+        options = [f"fill={self._color(path.fill)}"] if path.fill else []
         if path.stroke:
-            options += [f"draw={self._color(path.stroke, 'rule')}", f"line width={path.width:g}bp"]
+            options += [f"draw={self._color(path.stroke)}", f"line width={path.width:g}bp"]
         options += ["dash pattern=on 3bp off 2bp"] * path.dashed + ["-latex"] * path.arrow
         options += [f"rounded corners={path.radius:g}bp"] if path.radius else []
-        tint = self.look.tints.get(path.fill or "")
+        color = self._color(path.fill or path.stroke or INK).split("!")[0]
         kind = "arrow" if path.arrow else "box" if path.fill else "line"
-        style = self._style(f"{tint[0]} box" if tint else f"cnn {kind}", options)
+        style = self._style(f"{'dashed ' * path.dashed}{color} {kind}", options)
         if path.radius is not None:
             corner, size = Scene([path]).bounds()
             steps = [self._point(corner), "rectangle", self._point(corner + size)]
@@ -123,7 +125,8 @@ class _Writer:
     def text(self, text: Text) -> str:
         face = f"{{{TYPEFACES[text.font].tex}}}{{{'b' if text.bold else 'm'}}}{{n}}"
         font = rf"font=\fontsize{{{text.size:g}bp}}{{0}}\usefont{{T1}}{face}"
-        name = "bold" if text.bold else "muted" if text.color == MUTED else "plain"
-        style = self._style(f"{name} text", [f"text={self._color(text.color, 'ink-on')}", font])
+        color = self._color(text.color)
+        name = f"{'bold ' * text.bold}{color.split('!')[0]} text"
+        style = self._style(name, [f"text={color}", font])
         at = self._point(complex(text.at.real, text.baseline))
         return rf"\node[{style}] at {at} {{{tex.joined(text.text.split(FORMULA))}}};"
