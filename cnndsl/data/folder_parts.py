@@ -102,8 +102,8 @@ def _side_by_side(place: Place, label: str | None) -> dict[str, Place]:
             if is_held_out_name(path.name) or (subfolders(path) and not loose_samples(path)):
                 raise DataError(
                     f"cannot tell whether {path} is a class or a part, beside {listed(others)}",
-                    "name the parts `train`, `val` and `test`, or give each by itself, with "
-                    "--validation and --test; if it is a class, pass `--label folder`",
+                    "name the parts `train`, `val` and `test`, or give the folder of one part; "
+                    "if it is a class, pass `--label folder`",
                 )
         return {}
     unused = [*(f"{name}/" for name in others), *loose_samples(place.source)]
@@ -122,7 +122,7 @@ def _gathered(place: Place, names: list[str]) -> Place:
     if len(roles) < len(paths):
         raise DataError(
             f"{place.source} has several folders for one part: {listed(names)}",
-            "give the one that you mean, and the other parts with --validation and --test",
+            "give the folder that you mean, and any other part by itself",
         )
     return Place(roles["images"], roles)
 

@@ -13,7 +13,7 @@ from cnndsl.passes.precision import is_product
 from cnndsl.quantizing.probe import LogitError, Probe
 from cnndsl.runtime.decoding import Decoder
 from cnndsl.runtime.runner import Runner
-from cnndsl.runtime.timing import median_seconds, prepared
+from cnndsl.runtime.timing import call_times, prepared
 from cnndsl.training import Evaluation
 
 
@@ -25,7 +25,7 @@ class Side:
     loss: float | None
     metrics: Mapping[str, float]
     bytes: int  # of its weights' file
-    seconds: float  # for one sample
+    seconds: float  # for one sample: the fastest call, since a busy machine only adds to that
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def sides(
             result.loss if result else None,
             dict(result.metrics if result else {}),
             len(runner.weights.serialized()),
-            median_seconds(*prepared(runner, 1, 0)),
+            min(call_times(*prepared(runner, 1, 0))),
         )
         for runner, result in zip(runners, results, strict=True)
     ]

@@ -24,7 +24,7 @@ def prepared(runner: Runner, batch_size: int, seed: int) -> tuple[Executable, li
     ]
 
 
-def median_seconds(executable: Executable, batches: Sequence[Array]) -> float:
+def call_times(executable: Executable, batches: Sequence[Array]) -> list[float]:
     executable(*batches)  # plans, and packs the weights
     times: list[float] = []
     end = time.perf_counter() + 0.5
@@ -32,4 +32,8 @@ def median_seconds(executable: Executable, batches: Sequence[Array]) -> float:
         start = time.perf_counter()
         executable(*batches)
         times.append(time.perf_counter() - start)
-    return median(times)
+    return times
+
+
+def median_seconds(executable: Executable, batches: Sequence[Array]) -> float:
+    return median(call_times(executable, batches))

@@ -18,7 +18,7 @@ from cnndsl.memory import require_memory
 from cnndsl.network.network import Network
 from cnndsl.ops import Array, Shape, show_shape
 from cnndsl.weights import format1
-from cnndsl.weights.description import describe
+from cnndsl.weights.description import Description, describe
 from cnndsl.weights.header import StoredNetwork, to_header
 from cnndsl.weights.matching import Match, match
 from cnndsl.weights.metadata import Metadata
@@ -108,7 +108,7 @@ class Weights(Mapping[str, Array]):
             difference = f"`{node.name}` flattens {show_shape(now)}, not {show_shape(was)}"
             shapes = " and ".join(map(show_shape, saved_for.values()))
             help = f"they were saved for an input of {shapes}; use that"
-        if difference := difference or self._array_difference(network):
+        if difference := difference or self._array_difference(network) or self._stray_range(paired):
             beside = self.origin.removesuffix(".safetensors") + ".cnn"
             if beside != network.source.name and Path(beside).is_file():
                 help += f"; {beside} lies beside them"
@@ -123,6 +123,13 @@ class Weights(Mapping[str, Array]):
             quantization = replace(quantization, grids={k: it for k, it in grids.items() if it})
         metadata = _sized_for(self.metadata, network)
         return Weights(arrays, metadata, describe(network), self.origin, quantization)
+
+    def _stray_range(self, paired: Match) -> str | None:
+        known = set(paired.layers)
+        if isinstance(self.description, Description):
+            known = {each.name for each in self.description.layers}
+        strays = self.quantization.grids.keys() - known if self.quantization else ()
+        return f"they hold an int8 range for `{min(strays)}`, which is no layer" if strays else None
 
     def _array_difference(self, network: Network) -> str | None:
         for name, weight in network.weights.items():

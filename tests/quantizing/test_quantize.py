@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from cnndsl.passes import Grid
 from cnndsl.quantizing.calibration import least_error_grid
 from cnndsl.quantizing.report import layers_by_precision
 from cnndsl.testing.samples import sample_weights
-from cnndsl.weights import Quantization
+from cnndsl.weights import Quantization, Weights
 
 CLASSIFIER = """input 8x8x1
 conv 3 n=32 pad=1 bias=false | batchnorm | relu | maxpool 2
@@ -253,6 +254,33 @@ def test_a_damaged_file_is_refused(small, tmp_path, damage):
     save_file(arrays, path, {"cnndsl": json.dumps(header)})
     with pytest.raises(cnndsl.Error, match="is damaged"):
         cnndsl.parse(CLASSIFIER, path)
+
+
+def test_a_range_for_no_layer_is_refused(small):
+    stored = small.weights
+    grids = {**stored.quantization.grids, "relu9": Grid(1, 0)}
+    quantization = Quantization(grids, stored.quantization.scales)
+    for description in (stored.description, None):
+        stray = Weights(dict(stored), stored.metadata, description, "stray", quantization)
+        with pytest.raises(cnndsl.Error, match="range for `relu9`, which is no layer"):
+            cnndsl.parse(CLASSIFIER, stray)
+
+
+def test_the_reported_time_leaves_out_calls_that_were_held_up(trained, monkeypatch):
+    monkeypatch.setattr("cnndsl.quantizing.report.call_times", lambda *_: [9, 2, 8])
+    report = trained.quantize(bars(9)[0]).report
+    assert report.before.seconds == report.after.seconds == 2
+
+
+@pytest.mark.parametrize("folders", [("test", "cats", "dogs"), ("train", "train_1", "test")])
+def test_advice_on_unclear_folders_names_only_flags_that_the_command_has(cli, files, folders):
+    network, data, output = files
+    for name in folders:
+        (folder := data.parent / "photos" / name / "a").mkdir(parents=True)
+        Image.fromarray(bars(1)[0][0, ..., 0]).save(folder / "a.png")
+    said = cli("quantize", network, data.parent / "photos", "-o", output).stderr
+    assert "give the folder" in said
+    assert set(re.findall(r"--\w+", said)) <= set(cli("quantize", "--help").stdout.split())
 
 
 def test_the_command_reports_what_eval_then_measures(cli, files):
