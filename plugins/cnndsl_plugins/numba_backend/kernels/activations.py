@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from inspect import signature
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from cnndsl_plugins.numba_backend.arguments.formulas import ACTIVATIONS
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue
@@ -29,7 +28,8 @@ def activate(epilogue: Epilogue, sums: Iterable[Variable]) -> None:
     """Put `sums` through the epilogue's routine, if it has one, by way of the stack."""
     sums = list(sums)
     with when(epilogue.activation != 0):
-        stack = cgutils.alloca_once(builder(), ir.ArrayType(VECTOR, len(sums)))
+        with builder().goto_entry_block():  # Numba's own way would clear it on every call
+            stack = builder().alloca(ir.ArrayType(VECTOR, len(sums)))
         values = Pointer(builder().bitcast(stack, FLOAT.as_pointer()))
         for index, each in enumerate(sums):
             store(values + index * LANES, each.value)

@@ -25,6 +25,17 @@ from cnndsl_plugins.numba_backend.machine import LANES
 LN2_HIGH = 0.693359375
 LN2_LOW = log(2) - LN2_HIGH
 STEEP = (8 / pi) ** 0.5  # of the sigmoid that stands for gelu's erf
+# Minimax fits: of 2ᶠ for |f| ≤ ½ to a relative 1e-7, and of the tail to an absolute 4e-7.
+POWER_OF_TWO = (0.0013264771, 0.0096715283, 0.055507338, 0.24022242, 0.69314698, 1)
+TAIL_ROOT = (
+    5.9041e-6,
+    4.932526e-5,
+    4.298331e-5,
+    0.00342105461,
+    0.0220761783,
+    0.0520757954,
+    2**0.0625,
+)
 
 
 def _built_in(name: str, *values: Vector) -> Vector:
@@ -47,8 +58,23 @@ def _exp(x: Vector) -> Vector:
     return _polynomial(r, [2 / factorial(power) for power in range(6, -1, -1)]) * half_power
 
 
+def _over_sigmoid(x: Vector) -> Vector:
+    """1 + exp(-x), as 1 + 2ⁿ 2ᶠ. It may reach 1 or infinity early, which makes it short."""
+    x = clip(x, -89, 88)
+    rounded = multiply_add(x, -1 / log(2), ROUNDER + 127)
+    fraction = multiply_add(x, -1 / log(2), (ROUNDER + 127) - rounded)
+    return multiply_add(_polynomial(fraction, POWER_OF_TWO), from_bits(bits(rounded) << 23), 1)
+
+
 def _sigmoid(x: Vector) -> Vector:
-    return 1 / (_exp(x * -1) + 1)
+    return 1 / _over_sigmoid(x)
+
+
+def _gelu(x: Vector) -> Vector:
+    """The normal distribution's tail is a polynomial to the power -16, which needs no exp."""
+    root = _polynomial(_built_in("fabs", x), TAIL_ROOT)
+    tail = 1 / reduce(lambda power, _: power * power, range(4), root)
+    return x * choose(x > 0, 1 - tail, tail)
 
 
 def _log(x: Vector) -> Vector:
@@ -110,9 +136,9 @@ VECTOR_FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "log": _log,
     "tanh": _tanh,
     "sigmoid": _sigmoid,
-    "silu": lambda x: x / (_exp(x * -1) + 1),
-    "gelu": lambda x: x * _normal(x)[0],
-    "gelu_tanh": lambda x: x / (_exp(x * multiply_add(x * x, -0.044715 * STEEP, -STEEP)) + 1),
+    "silu": lambda x: x / _over_sigmoid(x),
+    "gelu": _gelu,
+    "gelu_tanh": lambda x: x / _over_sigmoid(x * multiply_add(x * x, 0.044715 * STEEP, STEEP)),
     "mish": _mish,
     "hardswish": lambda x: x * clip(multiply_add(x, 1 / 6, 0.5), 0, 1),
     "leaky_relu": lambda x, slope: choose(x > 0, x, x * slope),
