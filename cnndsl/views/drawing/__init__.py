@@ -23,7 +23,7 @@ from cnndsl.views.drawing.scene import Direction, Scene
 from cnndsl.views.drawing.svg import as_svg
 from cnndsl.views.drawing.text import LEAST_SIZE
 from cnndsl.views.drawing.tikz import as_tikz
-from cnndsl.views.drawing.volumes import volumes_scene
+from cnndsl.views.drawing.volumes import pyramids_first, volumes_scene
 
 Style = Literal["graph", "volumes"]
 Depth = int | Literal["all"] | None
@@ -157,7 +157,9 @@ def _outlines(network: Network, style: Style, depth: Depth, look: Look) -> list[
     levels = limits.LAYERS if depth == "all" else depth
     found = []
     for boxes in outlines(network, levels, style == "volumes", look.hidden):
-        found.append(with_outputs(boxes, network) if style == "graph" else boxes)
+        found.append(with_outputs(boxes, network))
         if not look.width and len(boxes) <= _BOXES_ON_A_PAGE[style]:
             break
-    return found if look.width else found[-1:]
+    if not look.width:
+        return found[-1:]
+    return pyramids_first(found, look) if style == "volumes" else found

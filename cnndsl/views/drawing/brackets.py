@@ -1,46 +1,89 @@
-"""How blocks and loops look in the volumes style: brackets under a row of solids."""
+"""How blocks and loops look in the volumes style: brackets under their solids."""
 
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 from cnndsl.views.drawing.boxes import Group
-from cnndsl.views.drawing.captions import title_parts
+from cnndsl.views.drawing.labels import fitted, group_title
+from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.rows import Row
 from cnndsl.views.drawing.scene import Scene, polygon
-from cnndsl.views.drawing.solids import Solid
 from cnndsl.views.drawing.text import MUTED, Text, lines_size
 
-_TITLE_SIZE = 8.5
+_TICK = 3
+
+# A line that runs up or down: its x, and its first and last lane.
+Upright = tuple[float, float, float]
 
 
-def make_room_for_titles(row: list[Solid]) -> None:
-    """Widen the solids of a group whose title is longer than they are."""
-    for level in reversed(range(max(len(solid.box.groups) for solid in row))):
-        for group, members in _groups_at(level, row):
-            widest = max(Text(part, _TITLE_SIZE).width for part in title_parts(group.title, 3))
-            lack = max(widest - sum(solid.width for solid in members), 0)
-            for solid in members:
-                solid.width += lack / len(members)
+@dataclass(eq=False)
+class Bracket:
+    columns: list[int]
+    lane: float  # between the lowest lane of its members and the next
+    ends: tuple[float, float]
+    ticks: tuple[bool, bool]  # an end where the group goes on in another row has none
+    lines: list[Text]
+    middle: float  # of its title
+    span: tuple[float, float]  # with its title
+
+    @property
+    def height(self) -> float:
+        return _TICK + 1.5 + lines_size(self.lines).imag
+
+    def paint(self, scene: Scene, top: float) -> None:
+        left, right = (complex(x, top + _TICK) for x in self.ends)
+        points = [left - _TICK * 1j] * self.ticks[0] + [left, right]
+        scene.paths.append(polygon(points + [right - _TICK * 1j] * self.ticks[1], None, MUTED))
+        scene.write(self.lines, complex(self.middle, top + _TICK + 1.5))
 
 
-def _groups_at(level: int, row: list[Solid]) -> list[tuple[Group, list[Solid]]]:
-    runs = groupby(row, lambda solid: solid.box.groups[level : level + 1])
-    return [(groups[0], list(members)) for groups, members in runs if groups]
+def groups_in(row: Row, bracketed: Collection[Group]) -> dict[Group, list[tuple[int, int, int]]]:
+    """For each member of a group: its column, its lane, and how many groups lie inside."""
+    members = defaultdict(list)
+    for index, column in enumerate(row.columns):
+        for cell in (cell for cell in column.cells if not cell.passing):
+            for inner, group in enumerate(
+                reversed([it for it in cell.box.groups if it in bracketed])
+            ):
+                members[group].append((index, cell.lane, inner))
+    return members
 
 
-def draw_brackets(scene: Scene, row: list[Solid], y: float) -> float:
-    """Name each group under its volumes, the innermost highest. Returns how far down they go."""
-    for level in reversed(range(max(len(solid.box.groups) for solid in row))):
-        y += max(_draw_bracket(scene, *each, y) for each in _groups_at(level, row))
-    return y
-
-
-def _draw_bracket(scene: Scene, group: Group, members: list[Solid], y: float) -> float:
-    left = members[0].center.real - members[0].width / 2
-    right = members[-1].center.real + members[-1].width / 2
-    corners = [complex(left, y), complex(left, y + 4), complex(right, y + 4), complex(right, y)]
-    scene.paths.append(polygon(corners, None, MUTED))
-    lines = [Text(group.title, _TITLE_SIZE)] if group.title else []
-    if lines_size(lines).real > right - left:
-        lines = [Text(part, _TITLE_SIZE) for part in title_parts(group.title, 3)]
-    lines += [Text(f"×{group.times}", 9, bold=True)] * (group.times > 1)
-    scene.write(lines, complex((left + right) / 2, y + 6))
-    return lines_size(lines).imag + 8
+def brackets_of(
+    row: Row,
+    bracketed: Collection[Group],
+    uprights: Sequence[Upright],
+    before: Collection[Group],
+    after: Collection[Group],
+    look: Look,
+) -> Iterator[Bracket]:
+    """The groups `before` and `after` have members in earlier and in later rows."""
+    for group, members in groups_in(row, bracketed).items():
+        indices, lanes, depths = zip(*members, strict=True)
+        lane = max(lanes) + 1 - 1 / (max(depths) + 2)
+        left, right = row.columns[min(indices)].left, row.columns[max(indices)].right
+        title = group_title(group, look, group in before)
+        cuts = sorted(x for x, top, foot in uprights if top < lane < foot)
+        # A title keeps to its bracket, unless a word would have to be broken there.
+        word = lines_size([it for line in title for it in line.wrapped(0)]).real
+        for low, high in ((left, right), (row.columns[0].left, row.columns[-1].right)):
+            stretches = pairwise([low - 4, *(x for x in cuts if low < x < high), high + 4])
+            start, end = max(
+                ((start + 4, end - 4) for start, end in stretches if start < right and end > left),
+                key=lambda ends: min(ends[1], right + word) - max(ends[0], left - word),
+            )
+            if end - start >= word:
+                break
+        lines = fitted(title, min(end - start, max(right - left, word)))
+        half = lines_size(lines).real / 2
+        middle = min(max((left + right) / 2, start + half), end - half)
+        span = min(left, middle - half), max(right, middle + half)
+        columns = [
+            i
+            for i, it in enumerate(row.columns)
+            if it.right + 3 > span[0] and it.left - 3 < span[1]
+        ]
+        ticks = (group not in before, group not in after)
+        yield Bracket(columns, lane, (left, right), ticks, lines, middle, span)

@@ -1,91 +1,129 @@
-"""The volumes style's plan: a lane of boxes for each input, and skips for the other edges."""
+"""The volumes style's grid: a column for each step, and parallel branches in lanes side by side."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from functools import lru_cache
 
-import networkx
-
-from cnndsl.views.drawing.boxes import Box, box_graph, ranks
-from cnndsl.views.drawing.captions import SHARED
-from cnndsl.views.drawing.solids import box_lines
-from cnndsl.views.drawing.text import Text
-
-SKIP_COLOR = "#0072b2"
-_LONGEST_SIDE_BRANCH = 3
+from cnndsl import limits
+from cnndsl.errors import LimitError
+from cnndsl.views.drawing.boxes import Box
+from cnndsl.views.drawing.layout_engine import run_dot
 
 
 @dataclass(eq=False)
-class Skip:
-    """An edge that is not between neighbours, with the short branch that lies along it."""
+class Cell:
+    """A box, or a place where its output passes through a column on the way to a later one."""
 
-    tail: Box
-    head: Box
-    lines: list[Text] = field(default_factory=list)
+    box: Box
+    inputs: list[Cell] = field(default_factory=list)
+    passing: bool = False
+    lane: int = 0  # the longest path has lane 0, and those above it are negative
 
 
-def lanes_of(boxes: list[Box]) -> tuple[list[list[Box]], list[Skip]]:
-    """The boxes that are drawn as solids, with the main lane last, and the skips over them.
+Grid = list[list[Cell]]  # its columns, each from the top down
 
-    Of the branches that a layer joins, the longest stays on the line, and short ones become skips.
-    """
-    graph = box_graph(boxes)
-    consumers, rank = dict(graph.out_degree()), ranks(graph)
-    skips: list[Skip] = []
-    aside: set[Box] = set()
+
+def grids(row_of: Mapping[Box, int]) -> list[Grid]:
+    """A grid for each row of boxes. An edge from one row to another is in neither."""
+    rows: list[Grid] = [[] for _ in range(max(row_of.values()) + 1)]
+    ranks = _ranks(list(row_of), row_of)
+    lines: dict[Box, list[Cell]] = {}  # all that read a box branch off one line
+    for box in row_of:
+        grid, cell = rows[row_of[box]], Cell(box)
+        grid += [[] for _ in range(ranks[box] + 1 - len(grid))]
+        for source in dict.fromkeys(it for it in box.inputs if row_of[it] == row_of[box]):
+            line = lines[source]
+            for rank in range(ranks[source] + len(line), ranks[box]):
+                line.append(Cell(source, [line[-1]], passing=True))
+                grid[rank].append(line[-1])
+                _require_few(len(grid[rank]))
+            cell.inputs.append(line[ranks[box] - ranks[source] - 1])
+        grid[ranks[box]].append(cell)
+        lines[box] = [cell]
+    for grid in rows:
+        narrow = [index for index, column in enumerate(grid) if len(column) == 1]
+        for start, end in zip([0, *narrow], [*narrow, len(grid) - 1], strict=True):
+            if any(column[1:] for column in grid[start : end + 1]):
+                _choose_lanes(grid[start : end + 1])
+    return rows
+
+
+def _ranks(boxes: Sequence[Box], row_of: Mapping[Box, int]) -> dict[Box, int]:
+    """Each box's column: the first that lies after all in its row that it depends on."""
+    reached: dict[Box, dict[int, int]] = {}
     for box in boxes:
-        ranked = sorted(box.inputs, key=lambda source: -rank[source])
-        box.inputs = ranked[:1]
-        for source in ranked[1:]:
-            branch: list[Box] = []
-            tail = source
-            while consumers[tail] == 1 and len(tail.inputs) == 1 and not _joins(tail):
-                branch, tail = [tail, *branch], tail.inputs[0]
-            loops = {group for each in branch for group in each.groups if group.times > 1}
-            if len(branch) > _LONGEST_SIDE_BRANCH or consumers[tail] == 1 or loops - {*box.groups}:
-                box.inputs.append(source)
-                continue
-            aside.update(branch)
-            skips.append(Skip(tail, box, [_brief(each) for each in branch]))
-    lanes = [[box for box in lane if box not in aside] for lane in _by_input(graph)]
-    previous = {box: before for before, box in pairwise(chain.from_iterable(lanes))}
-    for box, before in previous.items():
-        skips += [Skip(source, box) for source in box.inputs if source is not before]
-    # A bare skip from the neighbour is a plain arrow, if there is none yet.
-    arrows = {
-        it
-        for it in skips
-        if not it.lines and previous[it.head] is it.tail and it.tail not in it.head.inputs
-    }
-    for skip in arrows:
-        skip.head.inputs.append(skip.tail)
-    return lanes, [skip for skip in skips if skip not in arrows]
+        own = reached[box] = {}
+        for row, rank in (each for source in box.inputs for each in reached[source].items()):
+            own[row] = max(rank, own.get(row, 0))
+        own[row_of[box]] = own.get(row_of[box], -1) + 1
+    ranks = {box: reached[box][row_of[box]] for box in boxes}
+    # An input that joins late starts late, and so does the chain that only it feeds.
+    readers: dict[Box, list[Box]] = {box: [] for box in boxes}
+    for box in boxes:
+        for source in box.inputs:
+            readers[source].append(box)
+    alone: dict[Box, bool] = {}
+    for box in boxes:
+        alone[box] = not box.inputs[1:] and all(
+            alone[it] and readers[it] == [box] for it in box.inputs
+        )
+    for box in reversed(boxes):
+        if alone[box] and {row_of[reader] for reader in readers[box]} == {row_of[box]}:
+            ranks[box] = min(ranks[reader] for reader in readers[box]) - 1
+    return ranks
 
 
-def _by_input(graph: networkx.MultiDiGraph[Box]) -> list[list[Box]]:
-    """For each input, the boxes that it alone reaches. The longest lane runs on into the rest."""
-    lanes: dict[Box | None, list[Box]] = defaultdict(list)
-    origins: dict[Box, Box | None] = {}
-    for box in graph:
-        first, *more = {origins[source] for source in graph.predecessors(box)} or {box}
-        origins[box] = None if more else first
-        lanes[origins[box]].append(box)
-    joint = lanes.pop(None, [])
-    main = max(reversed(lanes.values()), key=len)
-    # The lane that joins last lies on top, so that no two cross.
-    places = {box: index for index, box in enumerate(joint)}
-    others = [lane for lane in lanes.values() if lane is not main]
-    others.sort(key=lambda lane: -min((places[it] for it in graph.succ[lane[-1]]), default=0))
-    return [*others, main + joint]
+def _choose_lanes(grid: Grid) -> None:
+    """Let Graphviz order the branches of a stretch, and keep them as straight as it can."""
+    nodes: dict[Cell, int] = {}
+    lengths: dict[Cell, int] = {}
+    links: list[tuple[Cell, Cell]] = []
+    for before, column in zip([[], *grid], grid, strict=False):
+        inputs = {cell: cell.inputs if before else [] for cell in column}
+        sources = [source for cell in column for source in inputs[cell]]
+        # A column where nothing forks or joins has the lanes of the one before.
+        plain = all(inputs.values()) and len(sources) == len({*sources}) == len(column)
+        for cell in column:
+            nodes[cell] = nodes[cell.inputs[0]] if plain else len(nodes)
+            lengths[cell] = (
+                max(map(lengths.__getitem__, inputs[cell]), default=0) + 1 - cell.passing
+            )
+            links += [] if plain else [(source, cell) for source in inputs[cell]]
+    _require_few(len(links) // 4)
+
+    main, choices = [], grid[-1]
+    while choices and choices[0] in nodes:
+        longest = max(lengths[cell] for cell in choices)
+        choices = [cell for cell in choices if lengths[cell] == longest]
+        main.append(choices[len(choices) // 2])
+        choices = main[-1].inputs
+    straight = set(main)
+    text = [f"{node};" for node in dict.fromkeys(nodes.values())]
+    for tail, head in links:
+        weight = 1000 if {tail, head} <= straight else 4 if tail.passing and head.passing else 1
+        text.append(f"{nodes[tail]} -> {nodes[head]} [weight={weight}];")
+    places = _places("".join(text))
+    for cell, node in nodes.items():
+        cell.lane = places[node] - places[nodes[main[0]]]
+    # Labels hang below, so branches that are all on one side go above.
+    flip = -1 if all(cell.lane >= 0 for cell in nodes) else 1
+    for column in grid:
+        for cell in column:
+            cell.lane *= flip
+        column.sort(key=lambda cell: cell.lane)
 
 
-def _joins(box: Box) -> bool:
-    return any(len(node.inputs) > 1 for node in box.layers)
+@lru_cache(maxsize=256)  # a network's blocks are mostly of one form
+def _places(graph: str) -> dict[int, int]:
+    settings = 'splines=line; node [shape=box fixedsize=true label="" width=0.75];'
+    placed = run_dot(f"digraph {{ {settings} {graph} }}")["objects"]
+    return {int(it["name"]): round(float(it["pos"].split(",")[0]) / 4) for it in placed}
 
 
-def _brief(box: Box) -> Text:
-    words = ", ".join(line.text for line in box_lines(box, brief=True))
-    shared = any(group.shared for group in box.groups)
-    return Text(f"{words} {SHARED}" if shared else words, 7, SKIP_COLOR)
+def _require_few(count: int) -> None:
+    if count > limits.FIGURE_TANGLE:
+        raise LimitError(
+            "too many branches would have to be laid out together", "use blocks and a smaller depth"
+        )

@@ -3,49 +3,35 @@
 A vector is a rod, a signal a flat sheet with a wave along it, an image a slab, and a volume a cube.
 """
 
-from math import sin
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
 
 from cnndsl import ops
 from cnndsl.analysis import layer_facts
 from cnndsl.network.layer import Family
-from cnndsl.network.network import Node
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.captions import (
-    is_minor,
-    layer_details,
-    layer_label,
-    layer_title,
-    shape_caption,
-    title_parts,
-)
+from cnndsl.views.drawing.labels import sign_of
 from cnndsl.views.drawing.look import Look
-from cnndsl.views.drawing.scene import Path, Scene, polygon, rectangle
+from cnndsl.views.drawing.scene import Picture, Scene, polygon, rectangle
 from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size
 
-_TALLEST = {1: 96, 2: 96, 3: 60}  # by the number of spatial axes
-_BACKWARDS = 0.36 - 0.3j  # how a step along the image's width shows on the page
-_MOST_SLABS = 4
-_SLAB_GAP = 2
-_SIGNS: dict[ops.Op, str] = {ops.add: "+", ops.multiply: "×"}
-_SIGN_RADIUS = 6.5
-_WINDOWED = (ops.Conv, ops.MaxPool, ops.AvgPool)
+_TALLEST = {1: 80, 2: 80, 3: 64}  # by the number of spatial axes
+# How a step along the image's width shows on the page; with pictures the face is turned further.
+_BACKWARDS, _FACING = 0.36 - 0.3j, 0.72 - 0.24j
+_PLAIN = {"input": "#d8d4cc", "block": "#4f6396"}  # these have no family to take a colour from
+_MOST_SLABS = 6  # of more, the middle ones are dots
+_SLAB_GAP, _DOTS = 2, 11
+_SIGN_RADIUS = 5.5
+_SCORES = 15  # the side of the table of scores that stands before an attention layer
+_PADDING = 1.8  # drawn wider than its scale, at which a pixel could not be seen
+# Where a detector's boxes are drawn on its frame: a corner and a size, as fractions of it.
+_DETECTIONS = ((0.1 + 0.3j, 0.35 + 0.55j), (0.35 + 0.12j, 0.4 + 0.4j), (0.65 + 0.62j, 0.25 + 0.25j))
 
-
-def box_lines(box: Box, brief: bool = False) -> list[Text]:
-    """What a box does. The brief form, for the label of a skip, leaves out the minor layers."""
-    lines = [Text(label, 8, bold=True) for node in box.layers if (label := layer_label(node))]
-    if box.title:
-        first, *rest = title_parts(box.title, 3)
-        lines += [Text(first, 8), *(Text(part, 7, MUTED) for part in rest)]
-    for node in box.layers:
-        if not is_minor(node):
-            kind, _, values = layer_title(node, counts=brief).partition(" ")
-            words = [f"{kind} {values}"] if brief or len(kind + values) <= 10 else [kind, values]
-            lines += [Text(each.strip(), 8) for each in words if each]
-            lines += [Text(detail, 7, MUTED) for detail in layer_details(node)]
-        elif not (brief and box.main):
-            lines.append(Text(layer_title(node), 7, MUTED))
-    return lines + [Text(f"×{box.times}", 9, bold=True)] * (box.times > 1)
+_RIM_KEY = polygon(
+    [2, 12, 12 + 8j, 2 + 8j, 2, 4 + 2j, 4 + 6j, 10 + 6j, 10 + 2j, 4 + 2j], "#fff", MUTED, 0.35
+)
 
 
 def _sides(shape: ops.Shape, dims: int, largest_side: int) -> tuple[float, float, float]:
@@ -54,43 +40,52 @@ def _sides(shape: ops.Shape, dims: int, largest_side: int) -> tuple[float, float
     Sides grow slower than the numbers that they show, so that 7×7 is seen beside 224×224.
     """
     if not dims:
-        return min(6 + 3.5 * shape[-1] ** 0.36, 90), 5, 5
+        return min(6 + 3 * np.prod(shape) ** 0.34, 70), 5, 5
     power = 0.3 if dims == 1 else 0.6  # a signal may shrink a thousandfold
-    sides = [3 + _TALLEST[dims] * (side / largest_side) ** power for side in shape[:-1]]
-    channels = min(1.5 + 0.85 * shape[-1] ** 0.5, 44)
+    tallest = _TALLEST[dims] * min(largest_side / 224, 1) ** 0.25
+    sides = [4 + tallest * (side / largest_side) ** power for side in shape[:-1]]
+    channels = min(1.5 + 0.7 * shape[-1] ** 0.5, 36)
     if dims == 1:
-        return sides[0], 0, 8 + channels
+        return sides[0], 0, 10 + channels
     return sides[-2], sides[-1], sides[0] if dims == 3 else channels
 
 
-def _sign(node: Node) -> str | None:
-    """Of a layer that only adds or only multiplies its branches."""
-    steps = {it.op for it in layer_facts.computed(node) if not isinstance(it.op, ops.Reshape)}
-    return _SIGNS.get(steps.pop()) if len(steps) == 1 and len(node.inputs) > 1 else None
+def _face(corner: complex, one: complex, other: complex) -> list[complex]:
+    return [corner, corner + one, corner + one + other, corner + other]
 
 
 class Solid:
-    def __init__(self, box: Box, largest_side: int) -> None:
-        self.box, self.dims = box, box.dims
-        self.center = 0j
+    """`scale` shrinks the solid, and not the `lines` of its label."""
+
+    def __init__(self, box: Box, lines: list[Text], largest_side: int, scale: float, look: Look):
+        self.box, self.dims, self.look = box, box.dims, look
+        self.center, self.lines = 0j, lines
         main = box.main or next(iter(box.layers), None)
         self.family: Family = main.layer.family if main else "other"
-        self.sign = _sign(main) if main and box.times == 1 else None
+        self.plain = "block" if box.block else None if box.inputs else "input"
+        self.sign = sign_of(box)
         steps = [tensor.op for tensor in main.program.tensors] if main else []
-        self.window = next((op.window for op in steps if isinstance(op, _WINDOWED)), None)
-        self.height, width, self.thickness = _sides(box.shape, self.dims, largest_side)
-        self.back = width * _BACKWARDS
-        # Cubes in a row would look like one deeper volume.
-        self.slabs = 1 if self.dims == 3 else min(box.times, _MOST_SLABS)
-        self.span = self.slabs * (self.thickness + _SLAB_GAP) - _SLAB_GAP
-        self.lines = box_lines(box)
-        if main and self.sign:
+        self.window = layer_facts.window(main) if main else None
+        self.attends = any(isinstance(op, ops.Attention) for op in steps)
+        self.detects = any(isinstance(op, ops.Detections) for op in steps)
+        self.picture = look.pictures.get((box.layers or box.block)[-1].name)
+        sides = (30, 0, 40) if self.detects else _sides(box.shape, self.dims, largest_side)
+        self.height, width, self.thickness = (float(side * scale) for side in sides)
+        self.back = width * (_FACING if look.pictures and self.dims == 2 else _BACKWARDS)
+        # Cubes in a row would look like one deeper volume, so they stand well apart.
+        step = self.thickness + _SLAB_GAP + self.back.real * (self.dims == 3)
+        self.slabs = [step * index for index in range(min(box.times, _MOST_SLABS))]
+        if box.times > _MOST_SLABS:
+            self.slabs = [0, step, 2 * step + _DOTS + self.back.real]
+        if self.attends:
+            self.slabs = [_SCORES + 3 + offset for offset in self.slabs]
+        self.span = self.slabs[-1] + self.thickness
+        if self.sign:
             self.height = self.span = 2 * _SIGN_RADIUS
             self.back = 0j
-            self.lines = [line for line in self.lines if line.text != main.kind]
-        else:
-            self.lines.insert(0, Text(shape_caption(box.shape), 7.5, bold=True))
-        self.rise = (self.height - self.back.imag) / 2
+        self.rise = (self.height - self.back.imag) / 2 + _PADDING * (not self.sign)
+        self.rise = max(self.rise, _SCORES / 2 * self.attends)
+        self.drop = self.rise + (1 + lines_size(self.lines).imag if self.lines else 0)
         self.width = max(self.span + self.back.real + 8, lines_size(self.lines).real)
 
     @property
@@ -99,70 +94,103 @@ class Solid:
 
     @property
     def outlet(self) -> complex:
-        """The middle of the right face."""
-        return self.center + self.span / 2
+        """The middle of the right face; or its far edge, if a line must keep off a picture."""
+        return self.center + (self.span + self.back.real * bool(self.picture)) / 2
+
+    @property
+    def top(self) -> complex:
+        return self.center + self.slabs[0] / 2 - self.height / 2 * 1j
 
     @property
     def foot(self) -> complex:
         """The point under the label."""
-        return self.center + (self.rise + 5 + lines_size(self.lines).imag) * 1j
-
-    def top(self, leaving: bool) -> complex:
-        """Where a skip leaves or lands: apart, so that both can be seen."""
-        aside = min(self.span / 4, 3)
-        return self.center - self.height / 2 * 1j + (aside if leaving else -aside)
+        return self.center + (self.drop + bool(self.lines)) * 1j
 
     def paint(self, scene: Scene) -> None:
-        scene.write(self.lines, self.center + (self.rise + 3) * 1j)
-        if self.sign:
-            size = complex(self.span, self.span)
-            scene.paths.append(rectangle(self.center - size / 2, size, "#fff", INK, _SIGN_RADIUS))
-            scene.texts.append(Text(self.sign, 11, at=self.center - 0.4j))
-            return
+        scene.write(self.lines, self.center + (self.rise + 1) * 1j)
         corner = self.center - (complex(self.span, self.height) + self.back) / 2
-        for _ in range(self.slabs):
-            self._paint_slab(scene, corner)
-            corner += self.thickness + _SLAB_GAP
+        if self.sign:
+            scene.paths.append(rectangle(corner, self.span * (1 + 1j), "#fff", INK, _SIGN_RADIUS))
+            scene.texts.append(replace(self.look.text(self.sign, 9), at=self.center - 0.3j))
+            return
+        for row, column in product(range(5), repeat=2) if self.attends else ():
+            at = self.inlet + complex(column, row - 2.5) * _SCORES / 5
+            fill = self.look.color(
+                self.family, -0.3 if row == column else (row * 3 + column * 7) % 5 / 6 + 0.2
+            )
+            scene.paths.append(rectangle(at, _SCORES / 5 * (1 + 1j), fill, fill))
+        if self.plain:
+            scene.keys[self.plain] = rectangle(0, 14 + 8j, self._color(0.35), self._color(-0.5))
+        for offset in self.slabs:
+            self._paint_slab(scene, corner + offset)
+        if self.box.times > _MOST_SLABS:
+            for step in range(3):
+                dot = self.inlet + self.slabs[-1] - 3.5 - 3 * step - 0.7j
+                scene.paths.append(rectangle(dot, 1.4 + 1.4j, INK, INK, 0.7))
+        if self.picture and self.dims > 1:
+            face = (corner + self.span, self.back, self.height * 1j)
+            scene.paths.append(Picture(self.picture, *face))
 
-    def _paint_slab(self, scene: Scene, corner: complex) -> None:
-        family = self.family if self.box.inputs else "merge"
+    def _color(self, shade: float) -> str:
+        look = Look(colors={self.family: _PLAIN[self.plain]}) if self.plain else self.look
+        return look.color(self.family, shade)
+
+    def _paint_end(self, scene: Scene) -> None:
+        """Paint the face that the next layer reads again, over its padding."""
+        corner = self.center - (complex(self.span, self.height) + self.back) / 2
+        self._paint_slab(scene, corner + self.slabs[-1], only_end=True)
+
+    def _paint_slab(self, scene: Scene, corner: complex, only_end: bool = False) -> None:
         right, down, back = self.thickness, self.height * 1j, self.back
         faces = [
-            (corner, right, down, 0.35),
+            (corner, right, down, 0.8 if self.detects else 0.35),
             (corner, right, back, 0.7),
             (corner + right, back, down, 0.55),
         ]
-        edge = Look().color(family, -0.5)
-        for start, one, other, shade in faces if back else faces[:1]:
-            face = [start, start + one, start + one + other, start + other]
-            scene.paths.append(polygon(face, Look().color(family, shade), edge))
-        if self.dims == 1 and self.box.shape[0] > 1:
-            swing = min(right / 2 - 2, 6) / 1.5
-            wave = [
-                corner + right / 2 + swing * (sin(y / 2.1) + sin(y / 4.9) / 2) + y * 1j
-                for y in range(1, int(self.height))
-            ]
-            scene.paths.append(polygon(wave, None, edge))
+        edge = self._color(-0.5)
+        for start, one, other, shade in faces[2 * only_end :] if back else faces[:1]:
+            fill = self._color(shade)
+            scene.paths.append(polygon(_face(start, one, other), fill, edge, 0.5))
+        if self.detects:
+            for at, size in _DETECTIONS:
+                start = corner + right * at.real + down * at.imag
+                box = _face(start, right * size.real, down * size.imag)
+                scene.paths.append(polygon([*box, start], None, edge))
+        elif self.dims == 1 and self.box.shape[0] > 1:
+            steps = np.arange(int(self.height))
+            wave = (np.sin(steps / 2.1) + np.sin(steps / 4.9) / 2) / 1.5
+            if self.picture:
+                wave = np.asarray(self.picture).ravel() / 127.5 - 1
+            along = down * np.linspace(0.02, 0.98, len(wave))
+            points = corner + right / 2 + (right / 2 - 1.5) * wave + along
+            scene.paths.append(polygon(points.tolist(), None, edge, 0.4))
         elif self.dims == 3:
             slices = min(self.box.shape[0], max(round(right / 7), 2))
             for cut in (corner + right * index / slices for index in range(1, slices)):
                 scene.paths.append(polygon([cut + down, cut, cut + back], None, edge, 0.25))
 
-    def paint_feed(self, scene: Scene, source: "Solid") -> None:
-        """An arrow from the solid before; or the window on its face, narrowing to one cell."""
-        if not self.window or source.sign or source.dims != len(self.window):
-            scene.arrow(Path(source.outlet, [(self.inlet,)]))
-            return
-        sides = (source.height * 1j, source.back)
-        slides, lengths = self.window.slides[-2:], source.box.shape[:-1][-2:]
-        down, *across = (
-            side * min(max(slide.extent / length, (2 + min(slide.extent, 11)) / abs(side)), 0.9) / 2
-            for side, slide, length in zip(sides, slides, lengths, strict=False)
-        )
+    def paint_window(self, scene: Scene, source: "Solid") -> bool:
+        """What it reads of the solid before, narrowing to one cell; if that can be drawn."""
+        if source.sign or source.picture or not source.dims or not self.window:
+            return False
         # A signal's window lies across all its channels.
-        back = across[0] if across else source.thickness / 2
-        middle = source.outlet if across else source.outlet - back
-        corners = [middle + each for each in (-down - back, back - down, down + back, down - back)]
+        sides = (source.height * 1j, source.back or source.thickness)
+        middle = source.outlet - (source.thickness / 2 if source.dims == 1 else 0)
+        halves, lows, highs = ([side / 2 for side in sides] for _ in range(3))
+        axes = zip(self.window.slides[-2:], source.box.shape[:-1][-2:], sides, strict=False)
+        for axis, (slide, length, side) in enumerate(axes):
+            seen = (1 + min(slide.extent, 11)) / abs(side)
+            halves[axis] *= min(max(slide.extent / length, seen), 0.9)
+            lows[axis] += side / abs(side) * _PADDING * bool(slide.before)
+            highs[axis] += side / abs(side) * _PADDING * bool(slide.after)
+        if any(slide.before or slide.after for slide in self.window.slides[-2:]):
+            rim = _face(middle - sum(lows), lows[0] + highs[0], lows[1] + highs[1])
+            scene.paths.append(polygon(rim, "#fff", MUTED, 0.35))
+            source._paint_end(scene)
+            scene.keys["padding (white rim)"] = _RIM_KEY
+        corners = _face(middle - sum(halves), 2 * halves[1], 2 * halves[0])
         scene.paths.append(polygon(corners, "#fff", INK, 0.5))
-        lower = corners[3 if across else 2]
+        scene.keys["the next layer's window"] = polygon(_face(4 + 3j, 5 - 3j, 5j), "#fff", INK, 0.5)
+        lower = corners[2 if source.dims == 1 else 3]
         scene.paths.append(polygon([corners[1], self.inlet, lower], None, MUTED, 0.5))
+        return True

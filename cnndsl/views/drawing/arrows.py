@@ -1,0 +1,136 @@
+"""The edges of the volumes style: along lanes, round the ends of rows, and from row to row."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import inf
+
+from cnndsl.views.drawing.boxes import Box
+from cnndsl.views.drawing.brackets import Upright
+from cnndsl.views.drawing.lanes import Cell
+from cnndsl.views.drawing.pyramid import gathers
+from cnndsl.views.drawing.rows import MARGIN, TRACK, Column, Row
+from cnndsl.views.drawing.scene import Path, Scene, rounded
+from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.stacking import Skyline
+from cnndsl.views.drawing.text import MUTED
+
+SKIP_COLOR = "#0072b2"
+_RADIUS = 7
+_LONGEST_WINDOW = 70  # rays that reach farther would be taken for one line
+
+
+def uprights(row: Row) -> list[Upright]:
+    """Where lines run up or down in a row."""
+    found: list[Upright] = []
+    for column in row.columns:
+        for cell in column.cells:
+            if not cell.passing:
+                found += [(column.x, -inf, cell.lane)] * (cell.box in row.tops)
+                found += [(column.x, cell.lane, inf)] * (cell.box in row.feet)
+            for source in cell.inputs:
+                x = column.x if source in column.cells else column.turn
+                found.append((x, min(source.lane, cell.lane), max(source.lane, cell.lane)))
+    return found
+
+
+@dataclass
+class Arrows:
+    rows: Sequence[Row]
+    solids: Mapping[Box, Solid]
+    skyline: Skyline
+
+    def __post_init__(self) -> None:
+        self.homes = {
+            cell: (index, column)
+            for index, row in enumerate(self.rows)
+            for column in row.columns
+            for cell in column.cells
+        }
+        self.sideways = Counter(
+            it for cell, home in self.homes.items() for it in cell.inputs if self.homes[it] != home
+        )
+
+    def paint(self, scene: Scene) -> None:
+        drawn: set[Cell] = set()
+        readers = Counter(source for box in self.solids for source in {*box.inputs})
+        edges = [(it, cell) for cell in self.homes if not cell.passing for it in cell.inputs]
+        skips = {(it, cell) for it, cell in edges if cell.box.inputs[1:] and readers[it.box] > 1}
+        for source, cell in sorted(edges, key=lambda edge: edge not in skips):
+            chain = [cell, source]
+            while chain[-1].passing and chain[-1] not in drawn:
+                drawn.add(chain[-1])
+                chain += chain[-1].inputs
+            self._paint_edge(scene, chain[::-1], SKIP_COLOR if (source, cell) in skips else MUTED)
+        if skips:
+            scene.keys["skip connection"] = Path(4j, [(14 + 4j,)], stroke=SKIP_COLOR, arrow=True)
+        for stair in (stair for row in self.rows for stair in row.stairs):
+            tail, head = self.solids[stair.tail], self.solids[stair.head]
+            if gathers(stair.head):
+                ends = tail.outlet, head.inlet
+                corners = [complex(stair.end.left - 7, each.imag) for each in ends]
+            else:
+                down = tail.center.imag < head.center.imag
+                ends = (tail.foot, head.top) if down else (tail.top, head.foot)
+                corners = [complex(each.real, self.skyline.tracks[stair]) for each in ends]
+            points = _corners([ends[0], *corners, ends[1]])
+            scene.arrow(rounded(points, _RADIUS))
+
+    def _paint_edge(self, scene: Scene, chain: list[Cell], color: str) -> None:
+        first, last = chain[0], chain[-1]
+        tail, head = self.solids[first.box], self.solids[last.box]
+        points = [self._end(first, chain[1], tail.outlet)]
+        for before, after in pairwise(chain):
+            points += [*self._bends(before, after), self._end(after, before, head.inlet)]
+        points = _corners(points)
+        near = len(chain) == len(points) == 2 and not first.passing and self.sideways[first] == 1
+        if not (
+            near
+            and abs(points[-1] - points[0]) < _LONGEST_WINDOW
+            and head.paint_window(scene, tail)
+        ):
+            scene.arrow(replace(rounded(points, _RADIUS), stroke=color))
+
+    def _end(self, cell: Cell, other: Cell, side: complex) -> complex:
+        """Where the link with `other` meets `cell`: at its `side`, unless it comes from above."""
+        if cell.passing:
+            return complex(self.homes[cell][1].x, self.skyline.ys[cell])
+        return self.solids[cell.box].top if self.homes[cell] == self.homes[other] else side
+
+    def _bends(self, tail: Cell, head: Cell) -> list[complex]:
+        (row, before), (next_row, column) = self.homes[tail], self.homes[head]
+        start, end = self.skyline.ys[tail] * 1j, self.skyline.ys[head] * 1j
+        if row != next_row:
+            # The top line runs outermost on the right and innermost on the left, so none cross.
+            track = TRACK * self.rows[next_row].returning.index(tail)
+            right, y = (
+                before.right + MARGIN - 1 + track,
+                (self.skyline.tracks[self.rows[next_row]] + track) * 1j,
+            )
+            return [right + start, right + y, 0.5 + track + y, 0.5 + track + end]
+        if column is before or tail.lane == head.lane:
+            return []
+        slant = 4 * self._is_tangled(tail, head, column)
+        return [column.turn - slant + start, column.turn + slant + end]
+
+    def _is_tangled(self, tail: Cell, head: Cell, column: Column) -> bool:
+        """Whether an upright line would merge with others that have neither end in common."""
+        low, high = sorted((self.skyline.ys[tail], self.skyline.ys[head]))
+        return any(
+            min(span) <= high and max(span) >= low and span[0] != span[1]
+            for cell in column.cells
+            if cell is not head
+            for source in cell.inputs
+            if source is not tail
+            for span in [(self.skyline.ys[source], self.skyline.ys[cell])]
+        )
+
+
+def _corners(points: list[complex]) -> list[complex]:
+    """`points` without those where the line goes straight on."""
+    kept = points[:1]
+    for point, after in pairwise(points[1:]):
+        if abs(((point - kept[-1]) * (after - point).conjugate()).imag) > 1e-6:
+            kept.append(point)
+    return [*kept, points[-1]]

@@ -1,0 +1,107 @@
+"""A network that shrinks, grows and joins like sizes is drawn with a row for each size: as a U."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf, log2
+
+from cnndsl.views.drawing.boxes import Box
+from cnndsl.views.drawing.lanes import grids
+from cnndsl.views.drawing.outline import scale_step
+from cnndsl.views.drawing.rows import Row, Stair, columns_of
+from cnndsl.views.drawing.solids import Solid
+
+# How far back from its tail an edge's head may lie, to make room: going down, and going up.
+_SETBACKS = [
+    *((0, up) for up in (0, 30, 45, 60)),
+    *((down, up) for up in (0, 45, 80, inf) for down in (40, 60, 90, inf)),
+]
+
+
+def pyramid(solids: Mapping[Box, Solid], room: float) -> list[Row] | None:
+    """The rows, if the network has that form and they fit in `room`."""
+    for row_of in _row_choices(list(solids)):
+        rows = [Row(columns_of(grid, solids)) for grid in grids(row_of)]
+        columns = (column for row in rows for column in row.columns)
+        homes = {cell.box: it for it in columns for cell in it.cells if not cell.passing}
+        stairs = [
+            Stair(tail, head, homes[tail], homes[head])
+            for head in sorted(solids, key=gathers)
+            for tail in dict.fromkeys(head.inputs)
+            if row_of[tail] != row_of[head]
+        ]
+        if (
+            all(row.columns for row in rows)
+            and all(_claim_way(stair, rows, row_of) for stair in stairs)
+            and any(_place(stairs, rows, row_of, *setbacks) <= room for setbacks in _SETBACKS)
+        ):
+            return rows
+    return None
+
+
+def gathers(box: Box) -> bool:
+    """Whether it reads maps of several sizes, as a detector's head does."""
+    return any(scale_step(box.inputs[0].shape, other.shape) for other in box.inputs)
+
+
+def _row_choices(boxes: Sequence[Box]) -> Iterator[dict[Box, int]]:
+    """A row ends at each size where a grown map meets another. The stem may have its own."""
+    levels: dict[Box, int] = {}
+    grown: set[Box] = set()
+    placed: dict[Box, int] = {}  # a layer that grows its map stays in the row that it leaves
+    for box in boxes:
+        sources = sorted(box.inputs, key=levels.__getitem__)
+        source = sources[len(sources) // 2] if sources else box
+        step = 0 if gathers(box) else scale_step(source.shape, box.shape)
+        if step:
+            step *= max(round(abs(log2(source.shape[-3:][0] / box.shape[-3:][0]))), 1)
+        levels[box] = levels.get(source, 0) + step
+        placed[box] = levels[box] - min(step, 0)
+        if step < 0 or (not step and grown.intersection(sources)):
+            grown.add(box)
+    joins = {
+        levels[box]
+        for box in boxes
+        if box in grown and not grown.issuperset(box.inputs) and box.inputs[1:] and not gathers(box)
+    }
+    for ends in [joins, joins | {min(joins) - 1}] if joins else []:
+        yield {box: sum(end < placed[box] for end in ends) for box in boxes}
+
+
+def _claim_way(stair: Stair, rows: list[Row], row_of: dict[Box, int]) -> bool:
+    """Add the edge to its rows, if nothing is in its way and it has its two ends to itself."""
+    ends = [(stair.tail, stair.start), (stair.head, stair.end)]
+    (upper, above), (lower, below) = sorted(ends, key=lambda end: row_of[end[0]])
+    rows[row_of[lower]].stairs.append(stair)
+    if gathers(stair.head):  # it is reached from the side, round the ends of the rows
+        return stair.start is rows[row_of[stair.tail]].columns[-1] and not stair.end.cells[1:]
+    feet, tops = rows[row_of[upper]].feet, rows[row_of[lower]].tops
+    if row_of[lower] - row_of[upper] > 1 or upper in feet or lower in tops:
+        return False
+    feet.add(upper)
+    tops.add(lower)
+    return above.cells[-1].box is upper and below.cells[0].box is lower
+
+
+def _place(
+    stairs: list[Stair], rows: list[Row], row_of: dict[Box, int], down: float, up: float
+) -> float:
+    """Set each edge's head in line with its tail, less a setback. Gives the width."""
+    for row in rows:
+        row.place(0)
+    for tail, head, start, end in stairs:
+        x = start.x - (up if row_of[head] < row_of[tail] else down)
+        if gathers(head):
+            passed = [row for row in rows if row is not rows[row_of[head]]]
+            x = max(row.columns[-1].right for row in passed) + end.width / 2 + 14
+        columns, lack = rows[row_of[head]].columns, max(x - end.x, 0)
+        for column in columns[columns.index(end) :]:
+            column.x += lack
+    for tail, head, start, end in reversed(
+        stairs
+    ):  # a short row ends under the layer that it feeds
+        if (
+            row_of[head] < row_of[tail]
+            and start is rows[row_of[tail]].columns[-1]
+            and not any(gathers(it.head) for it in stairs)
+        ):
+            start.x = max(start.x, end.x)
+    return max(row.columns[-1].right for row in rows)

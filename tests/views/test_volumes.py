@@ -1,0 +1,259 @@
+"""The volumes style, judged by what is on the page."""
+
+import random
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+import pytest
+from PIL import Image
+from views.test_drawing import ZOO, points_along
+
+import cnndsl
+from cnndsl.cli.common import load_network
+from cnndsl.plugging.registry import installed
+from cnndsl.views.drawing import scene_of
+from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.scene import Path, Picture
+from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.faces import face_pictures
+
+COLUMN, PAGE = 8.5 / 2.54 * 72, 17 / 2.54 * 72
+INCEPTION = """input 28x28x192
+concat { conv 1 n=64, conv 1 n=96 | conv 3 n=128 pad=1, conv 1 n=16 | conv 5 n=32 pad=2,
+  maxpool 3 stride=1 pad=1 | conv 1 n=48 }"""
+
+
+@cache
+def from_zoo(name):
+    return load_network(next(path for path in ZOO if path.stem == name), None, installed())
+
+
+@pytest.fixture
+def draw(monkeypatch):
+    """Gives the scene of a network or its text, and the solids that were painted on it."""
+    painted, paint = [], Solid.paint
+    monkeypatch.setattr(Solid, "paint", lambda it, on: (painted.append((it, on)), paint(it, on)))
+
+    def figure(network, depth=None, **look):
+        network = cnndsl.parse(network).network if isinstance(network, str) else network
+        scene = scene_of(network, "volumes", depth, look=Look(**look))
+        return scene, [solid for solid, on in painted if on is scene]
+
+    return figure
+
+
+def words(scene):
+    return [text.text for text in scene.texts]
+
+
+def body(solid):
+    half = complex(solid.span + solid.back.real, solid.height - solid.back.imag) / 2
+    return solid.center - half, solid.center + half
+
+
+def within(points, box, margin=0.0):
+    low, high = box[0] - margin * (1 + 1j), box[1] + margin * (1 + 1j)
+    x, y = np.real(points), np.imag(points)
+    return (low.real < x) & (x < high.real) & (low.imag < y) & (y < high.imag)
+
+
+def ink(path):
+    """Points along a path, about one for each point of its length."""
+    ends = np.concatenate([each[::6] for each in points_along(path)] + [[path.segments[-1][-1]]])
+    reached = np.concatenate([[0], np.cumsum(abs(np.diff(ends)))])
+    return np.interp(np.arange(0, reached[-1] + 1), reached, ends)
+
+
+def assert_nothing_overlaps(scene, solids):
+    labels = [text for text in scene.texts if text.text not in "+×−"]
+    boxes = np.array([*map(body, solids), *(text.points for text in labels)])
+    for index, (low, high) in enumerate(boxes):
+        others = boxes[index + 1 :]
+        starts, ends = high - others[:, 0], others[:, 1] - low
+        depth = np.minimum.reduce([starts.real, starts.imag, ends.real, ends.imag])
+        assert not (depth > 0.01).any(), [*solids, *labels][index]
+    lines = [it for it in scene.paths if isinstance(it, Path) and not it.fill]
+    everywhere = np.concatenate([ink(line) for line in lines])
+    for text in labels:
+        assert not within(everywhere, tuple(text.points), -0.7).any(), text
+    for points in (ink(line) for line in lines if line.arrow):
+        for box in map(body, solids):
+            crossed = within(points, box, -0.5).any()
+            assert not crossed or within(points[[0, -1]], box, 1.5).any()
+
+
+def edges_on_the_page(scene, solids):
+    """Follow each arrow, and each window's two rays, back to the solid that it starts from."""
+    lines = [it for it in scene.paths if isinstance(it, Path) and not it.fill]
+    arrows = [line for line in lines if line.arrow]
+
+    def solid_at(point, *ends):
+        return {it.box for it in solids for end in ends if abs(getattr(it, end) - point) < 0.01}
+
+    def source(arrow):
+        if found := solid_at(arrow.start, "outlet", "top", "foot"):
+            return found
+        earlier = arrows[: arrows.index(arrow)]
+        return source(min(earlier, key=lambda other: abs(ink(other) - arrow.start).min()))
+
+    edges = defaultdict(set)
+    for arrow in arrows:
+        (head,) = solid_at(arrow.segments[-1][-1], "inlet", "top", "foot")
+        edges[head] |= source(arrow)
+    for rays in (line for line in lines if not line.arrow and len(line.segments) == 2):
+        for head in solid_at(rays.segments[0][0], "inlet"):
+            edges[head] |= {it.box for it in solids if within(rays.start, body(it), 0.1)}
+    return edges
+
+
+def assert_faithful(scene, solids):
+    assert_nothing_overlaps(scene, solids)
+    expected = {it.box: set(it.box.inputs) for it in solids if it.box.inputs}
+    assert edges_on_the_page(scene, solids) == expected
+
+
+def holding(solids, words):
+    return [it for it in solids if words in [line.text for line in it.lines]]
+
+
+@pytest.mark.parametrize("width", [None, COLUMN, PAGE])
+@pytest.mark.parametrize("name", [path.stem for path in ZOO])
+def test_the_zoo_fits_a_page_with_every_edge_and_no_overlap(draw, name, width):
+    scene, solids = draw(from_zoo(name), width=width)
+    assert_faithful(scene, solids)
+    assert min(text.size for text in scene.texts) >= 7
+    size = scene.bounds()[1]
+    assert not width or (size.real <= width and size.imag <= Look().height)
+
+
+def random_network(seed):
+    """Any earlier map may be read by any later stage, at its own size or resized."""
+    chance = random.Random(seed)
+    lines = ["shared block twin { conv 3 n=4 pad=1 | relu | conv 1 n=4 }"]
+    sides = [32] * chance.choice([1, 1, 2, 3])
+    lines += [f"input 32x32x4 as m{index}" for index in range(len(sides))]
+    steps = ["conv 1 n=4 | sigmoid", "twin", "repeat 3 { conv 3 n=4 pad=1 | conv 1 n=4 }", "id"]
+    unread = set(range(len(sides)))
+    for index in range(len(sides), chance.randint(5, 14)):
+        side = min(max(sides[-1] * chance.choice([1, 2, 2, 4]) // 2, 4), 32)
+        branches = []
+        for source in {index - 1, *chance.choices(range(index), k=chance.choice([0, 0, 1, 1, 3]))}:
+            old = sides[source]
+            fit = f"maxpool {old // side}" if old > side else f"upsample {side // old}"
+            branches.append(f"@m{source} | {chance.choice(steps)}" + f" | {fit}" * (old != side))
+            unread.discard(source)
+        join = f"{chance.choice(['add', 'mul', 'sub', 'concat'])} {{ {', '.join(branches)} }}"
+        lines.append(f"{join if branches[1:] else branches[0]} | conv 1 n=4 as m{index}")
+        sides.append(side)
+        unread.add(index)
+    ends = sorted({*unread, chance.randrange(len(sides))})
+    return "\n".join(
+        [*lines, f"outputs {{ {', '.join(f'@m{end} | conv 1 n=2' for end in ends)} }}"]
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_graph_has_every_layer_and_edge_and_no_overlap(draw, seed, monkeypatch):
+    monkeypatch.setattr("cnndsl.views.drawing.look.PAGE_HEIGHT", 10_000)
+    network = cnndsl.parse(random_network(seed)).network
+    depth, width = [None, "all"][seed % 2], [None, COLUMN, PAGE][seed % 3]
+    scene, solids = draw(network, depth, width=width)
+    assert_faithful(scene, solids)
+    assert not width or scene.bounds()[1].real <= width
+    if depth:
+        box_of = {node.name: it.box for it in solids for node in it.box.layers}
+        edges = edges_on_the_page(scene, solids)
+        assert box_of.keys() == network.nodes.keys()
+        for tail, head in network.graph.edges:
+            assert box_of[tail] is box_of[head] or box_of[tail] in edges[box_of[head]]
+        assert words(scene).count("sigmoid") == sum(it.kind == "sigmoid" for it in network)
+
+
+def test_the_branches_of_an_inception_module_lie_side_by_side(draw):
+    scene, solids = draw(INCEPTION)
+    assert_faithful(scene, solids)
+    firsts = [it.center for it in solids if it.box.inputs == [solids[0].box]]
+    assert len({it.real for it in firsts}) == 1 and len({it.imag for it in firsts}) == 4
+
+
+def test_siamese_towers_are_twins_and_the_difference_says_which_is_which(draw):
+    scene, solids = draw(from_zoo("siamese"))
+    (left,), (right,) = holding(solids, "left"), holding(solids, "right")
+    towers = [
+        [it.center.real for it in solids if it.center.imag == end.center.imag]
+        for end in (left, right)
+    ]
+    assert sorted(towers, key=len)[0] == sorted(towers, key=len)[1][: min(map(len, towers))]
+    assert words(scene).count("tower (shared)") == 2
+    assert ("− lower" if left.center.imag < right.center.imag else "− upper") in words(scene)
+
+
+@pytest.mark.parametrize("width", [None, PAGE])
+def test_a_feature_pyramid_has_a_row_for_each_size(draw, width):
+    _, solids = draw(from_zoo("fpn"), width=width)
+    heights = [holding(solids, f"p{level}")[0].center.imag for level in (2, 3, 4, 5)]
+    assert heights == sorted(set(heights))
+    sums = [it.center.imag for it in solids if it.sign == "+"]
+    assert sorted(sums) == heights[:3]
+
+
+@pytest.mark.parametrize(("times", "slabs"), [(2, 2), (5, 5), (6, 6), (40, 3)])
+def test_a_count_has_as_many_slabs_or_else_dots(draw, times, slabs):
+    scene, _ = draw(f"repeat {times} {{ conv 1 n=4 }}")
+    fronts = [it for it in scene.paths if it.fill == Look().color("convolution", 0.35)]
+    assert len(fronts) == slabs and f"×{times}" in words(scene)
+    assert sum(it.radius == 0.7 for it in scene.paths) == (3 if times > slabs else 0)
+
+
+def test_padding_is_drawn_and_named(draw):
+    plain, padded = (draw(f"conv 3 n=4 pad={pad}")[0] for pad in (0, 1))
+    assert [sum(it.fill == "#fff" for it in scene.paths) for scene in (plain, padded)] == [1, 2]
+    assert "pad 1" in words(padded)
+    assert "pad 0+1" in words(draw("conv 2 n=4 pad=same")[0])
+
+
+def test_blocks_are_named_without_their_values_and_captions_show(draw):
+    block = "block stem a b { conv 3 n=a | conv 3 n=b }\nblock unit n { conv 1 n=n | relu }\n"
+    scene, _ = draw(block + 'stem 4 8 | stem 8 8 caption="Body" | unit 3 caption="Head"')
+    assert {"stem", "Body", "Head"} <= set(words(scene))
+    assert not any("4 8" in each for each in words(scene))
+
+
+def test_a_thousand_layers_are_drawn_with_a_skip_round_them(draw):
+    text = "add { id, repeat 333 { add { id, conv 1 n=1 | conv 1 n=1 } } }"
+    scene, solids = draw(text, "all")
+    assert len(solids) == 1001 and scene.bounds()[1].real < 1000
+
+
+@pytest.mark.parametrize("order", ["rgb", "bgr"])
+def test_a_photo_keeps_its_colours_on_the_input(draw, tmp_path, order):
+    photo = np.zeros((8, 8, 3), np.uint8)
+    photo[:4, :, 0], photo[4:, :, 2] = 255, 100
+    Image.fromarray(photo).save(tmp_path / "a.png")
+    model = cnndsl.parse(f"input 8x8x3 order={order} mean=9 std=2 | conv 3 n=4 | dense 2")
+    scene, _ = draw(model.network, pictures=face_pictures(model, [tmp_path / "a.png"]))
+    given, feature_map = (it.image for it in scene.paths if isinstance(it, Picture))
+    assert np.array_equal(given, photo) and feature_map.size == (6, 6)
+
+
+def test_a_feature_map_is_bright_where_the_layer_responds():
+    image = np.zeros((1, 12, 12, 1), np.float32)
+    image[0, 3:6, 8:11] = 1
+    model = cnndsl.parse("input 12x12x1 | maxpool 2 as pool")
+    brightness = np.asarray(face_pictures(model, [image])["pool"].convert("L"))
+    assert np.array_equal(brightness > 128, model(image)[0, ..., 0] > 0)
+
+
+def test_a_signal_keeps_its_peak_and_a_volume_shows_its_middle_slice():
+    signal, volume = np.zeros((1, 5000, 1), np.float32), np.zeros((1, 5, 4, 4, 1), np.float32)
+    signal[0, 1251], volume[0, 2, 1, 3] = 1, 1
+    (wave,) = face_pictures(cnndsl.parse("input 5000x1 dims=1"), [signal]).values()
+    assert np.argmax(wave) / wave.height == pytest.approx(0.25, abs=0.02)
+    (cut,) = face_pictures(cnndsl.parse("input 5x4x4x1"), [volume]).values()
+    assert np.argwhere(np.asarray(cut)[..., 0]).tolist() == [[1, 3]]
+
+
+def test_pictures_are_refused_where_there_is_no_face():
+    with pytest.raises(cnndsl.Error, match="no signal, image or volume"):
+        face_pictures(cnndsl.parse("input 5 | dense 2"), [np.zeros((1, 5))])
