@@ -1,39 +1,29 @@
 """How many cores this process can keep busy."""
 
+import ctypes
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+import sys
 from functools import cache
 from math import ceil
-from pathlib import Path, PurePosixPath
+
+from cnndsl.cgroups import limits_in
 
 
 @cache
 def usable_cores() -> int:
     """Those that it may run on, or fewer under a container's CPU quota."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return min([cores, *cpu_quotas(Path("/"))])
+    quotas = limits_in("cpu", ("cpu.cfs_quota_us", "cpu.cfs_period_us"), "cpu.max")
+    granted = (ceil(quota / period) for quota, period in quotas if quota > 0)
+    return min([_affinity() or os.cpu_count() or 1, *granted])
 
 
-def cpu_quotas(root: Path) -> Iterator[int]:
-    """In cores, the quota of each control group that holds this process, and of those above."""
-    try:
-        memberships = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for _, controllers, group in (line.split(":", 2) for line in memberships):
-        if not controllers:  # version 2
-            files = ["cpu.max"]
-        elif "cpu" in controllers.split(","):
-            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
-            continue
-        inside = PurePosixPath(group.lstrip("/"))
-        for each in (inside, *inside.parents):
-            folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / each
-            with suppress(OSError, ValueError):  # it is not mounted here, or it says "max"
-                words = " ".join((folder / name).read_text() for name in files).split()
-                quota, period = map(int, words)
-                if quota > 0:
-                    yield ceil(quota / period)
+def _affinity() -> int:
+    """How many cores the process is pinned to, or 0 if it is not. macOS pins nothing."""
+    if sys.platform == "win32":
+        own, every, this_process = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_void_p(-1)
+        ctypes.windll.kernel32.GetProcessAffinityMask(
+            this_process, *map(ctypes.byref, (own, every))
+        )
+        # A mask holds 64 cores at most, so a full one does not count the machine's.
+        return own.value.bit_count() if own.value != every.value else 0
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0

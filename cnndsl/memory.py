@@ -1,12 +1,12 @@
 """The memory that a job needs, worked out from the graph before anything is allocated."""
 
+import ctypes
 import os
 import sys
-from contextlib import suppress
 from functools import cache
 from math import prod
-from pathlib import Path
 
+from cnndsl.cgroups import limits_in
 from cnndsl.errors import LimitError
 from cnndsl.ops import Program, Tensor
 
@@ -14,7 +14,7 @@ from cnndsl.ops import Program, Tensor
 def available_bytes() -> int:
     """The machine's memory, or the cap on the process or its container."""
     if sys.platform == "win32":
-        return sys.maxsize
+        return _installed_bytes()
     import resource
 
     caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
@@ -23,10 +23,12 @@ def available_bytes() -> int:
 
 @cache
 def _installed_bytes() -> int:
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return physical
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its size, then ullTotalPhys
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    caps = limits_in("memory", ["memory.limit_in_bytes"], "memory.max")
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *map(min, caps)])
 
 
 def require_memory(needed: int, what: str, help: str) -> None:

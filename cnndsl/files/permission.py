@@ -25,7 +25,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self._pending: dict[Kind, set[str]] = {}
-        self._by_identity: dict[tuple[int, int], set[tuple[str, Kind]]] = {}
+        self._by_identity: dict[tuple[int, int] | str, set[tuple[str, Kind]]] = {}
         self._latest: Ledger | None = None
 
     @contextmanager
@@ -63,9 +63,11 @@ def _absolute(path: PathLike) -> str:
     return os.path.realpath(path) if ".." in os.fspath(path) else os.path.abspath(path)  # noqa: PTH100
 
 
-def _identity(path: PathLike) -> tuple[int, int] | None:
+def _identity(path: PathLike) -> tuple[int, int] | str | None:
     with suppress(OSError, ValueError):
         found = os.stat(path)  # noqa: PTH116
+        if not found.st_ino:  # as for every file on some of Windows's network and cloud drives
+            return os.path.normcase(os.path.realpath(path))
         return found.st_dev, found.st_ino
     return None
 

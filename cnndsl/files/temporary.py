@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cnndsl.errors import FileError
 
-_ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_ENDING = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 _owners: dict[Path, tuple[int, int]] = {}  # the process and the thread that made each
 
 

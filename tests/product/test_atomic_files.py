@@ -5,7 +5,7 @@ import pytest
 
 import cnndsl
 from cnndsl.errors import FileError
-from cnndsl.files import write_bytes, writing
+from cnndsl.files import Ledger, note_read, write_bytes, writing
 
 resource = pytest.importorskip("resource")
 
@@ -73,3 +73,20 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 def test_missing_folders_are_made(tmp_path):
     write_bytes(tmp_path / "a" / "b" / "file", b"new")
     assert contents(tmp_path / "a" / "b") == {"file": b"new"}
+
+
+def test_files_without_inode_numbers_are_told_apart(old, monkeypatch):
+    (source := old.with_name("source")).write_text("read")
+    real = os.stat
+
+    def without_inode(*arguments, **settings):
+        mode, _, *others = real(*arguments, **settings)
+        return os.stat_result((mode, 0, *others))
+
+    monkeypatch.setattr(os, "stat", without_inode)
+    with Ledger().open():
+        note_read([source])
+        write_bytes(old, b"new")
+        with pytest.raises(FileError, match="one of the inputs"):
+            write_bytes(source, b"lost")
+    assert (old.read_text(), source.read_text()) == ("new", "read")
