@@ -137,12 +137,21 @@ class Model(Runner):
         model.report = report
         return model
 
-    def summary(self, formulas: bool = False) -> Summary:
+    def summary(
+        self, formulas: bool = False, *, depth: int | None = None, data: Any = None
+    ) -> Summary:
+        """Blocks open `depth` levels down. `data`, as for `predict`, adds each row's statistics."""
+        from cnndsl.prediction import inputs_for
+        from cnndsl.runtime.statistics import measure
         from cnndsl.views.summary import summarize
 
         if not isinstance(formulas, int | np.bool_ | None):
             raise Error(f"`formulas` must be True or False, not {formulas!r:.60}")
-        return summarize(self.network, formulas)
+        if depth is not None and (not isinstance(depth, int | np.integer) or depth < 0):
+            raise Error(f"`depth` must be a whole number from 0 up, not {depth!r:.60}")
+        with self.ledger.until_next().open():
+            measured = None if data is None else measure(self, inputs_for(self, data))
+        return summarize(self.network, formulas, depth, measured)
 
     def draw(
         self,

@@ -67,16 +67,19 @@ def predict(
     tta: bool = False,
 ) -> list[Prediction]:
     """A prediction for each image or sample in files, folders or memory, in order."""
-    shapes = runner.input_shapes
-    if isinstance(paths, Mapping):
-        inputs = find_inputs({it: as_frames(paths[it], shapes.get(it, ())) for it in paths})
-    else:
-        inputs = find_inputs(as_frames(paths, next(iter(shapes.values()))))
+    inputs = inputs_for(runner, paths)
     if is_untrained(runner):
         logging.getLogger("cnndsl").warning("the network is untrained, so it names no class")
     return list(
         Predictions(runner, inputs, top, confidence=confidence, full_size=full_size, tta=tta)
     )
+
+
+def inputs_for(runner: Runner, paths: Data | Mapping[str, Data]) -> list[Input]:
+    shapes = runner.input_shapes
+    if isinstance(paths, Mapping):
+        return find_inputs({it: as_frames(paths[it], shapes.get(it, ())) for it in paths})
+    return find_inputs(as_frames(paths, next(iter(shapes.values()))))
 
 
 def is_untrained(runner: Runner) -> bool:

@@ -42,6 +42,11 @@ def wrong_call() -> Iterator[None]:
         raise click.UsageError("; ".join(filter(None, (error.message, error.help)))) from None
 
 
+def require_one_format(format: str | None, as_json: bool) -> None:
+    if format and as_json:
+        raise click.UsageError("give --format or --json, not both")
+
+
 def _parse_shapes(
     context: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> GivenShapes | None:
@@ -97,6 +102,14 @@ set_option = click.option(
     help="Override a top-level `let`, as in width=32.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+format_option = click.option(
+    "--format",
+    type=click.Choice(["text", "markdown", "latex", "csv"]),
+    help="Of the table. Default: text.",
+)
+label_option = click.option(
+    "--label", metavar="COLUMN", help="A table's label column, which is left out."
+)
 tta_option = click.option(
     "--tta", is_flag=True, help="Classify by the mean of six mirrored and shifted copies."
 )
@@ -283,3 +296,12 @@ def note_input(network: Network) -> None:
     """Say which of the places that can give an input shape did."""
     shapes = " and ".join(map(show_shape, network.input_shapes.values()))
     terminal.note(f"input {shapes}, from {network.shape_origin}")
+
+
+def note_if_untrained(model: Model, seed: int) -> None:
+    from cnndsl.prediction import is_untrained
+
+    if is_untrained(model):
+        parts = " and ".join(f"`{name}`" for name in model.metadata.pretrained)
+        which = f"the weights outside {parts}" if parts else "the weights"
+        terminal.note(f"untrained: {which} are random (seed {seed}); `cnndsl train` learns them")

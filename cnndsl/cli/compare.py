@@ -21,7 +21,7 @@ from cnndsl.language.values import Value
 from cnndsl.network.network import Network
 from cnndsl.plugging.backend import Options
 from cnndsl.plugging.registry import Registry
-from cnndsl.views.table import text_table
+from cnndsl.views.table import FORMATS, Number
 
 _HEADER = ("design", "shapes", "parameters", "multiply-adds", "weights", "activations", "field")
 
@@ -41,6 +41,7 @@ _HEADER = ("design", "shapes", "parameters", "multiply-adds", "weights", "activa
 @common.threads_option
 @common.shape_option
 @common.plugin_option
+@common.format_option
 @common.json_option
 def command(
     paths: tuple[Path, ...],
@@ -50,9 +51,11 @@ def command(
     threads: int | None,
     input_shape: GivenShapes | None,
     registry: Registry,
+    format: str | None,
     as_json: bool,
 ) -> None:
     """Show a row of costs for each design: each file, at each value that is set."""
+    common.require_one_format(format, as_json)
     if len(paths) * prod(map(len, sweeps.values())) > limits.DESIGNS:
         raise click.UsageError(f"that is more than the limit of {limits.DESIGNS:,} designs")
     designs = []
@@ -69,7 +72,7 @@ def command(
     else:
         header = (*_HEADER, "ms") if timed else _HEADER
         rows = list(map(_row, designs, times))
-        terminal.show(text_table(header, rows, right=range(2, len(header))))
+        terminal.show(FORMATS[format or "text"](header, rows, range(2, len(header))))
 
 
 def _variants(
@@ -98,16 +101,15 @@ def _row(design: Design, seconds: float | None) -> list[str]:
     return [
         f"{source.name} {show_values(source.values)}".strip(),
         costs.shapes(design.network),
-        f"{design.params:,}",
-        f"{design.macs:,}",
+        *map(Number, (design.params, design.macs)),
         *map(_size, (design.weight_bytes, design.activation_bytes)),
         show_fields(design.fields, named=len(design.network.inputs) > 1),
-        *([] if seconds is None else [f"{1000 * seconds:.3f}"]),
+        *([] if seconds is None else [Number(1000 * seconds, f"{1000 * seconds:.3f}")]),
     ]
 
 
 def _size(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
+    return Number(count, f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB")
 
 
 def _as_json(design: Design, seconds: float | None) -> dict[str, Any]:

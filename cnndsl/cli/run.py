@@ -12,7 +12,9 @@ from cnndsl.cli.common import (
     ModelRequest,
     full_size_option,
     json_option,
+    label_option,
     model_options,
+    note_if_untrained,
     note_input,
     precision_option,
     tta_option,
@@ -32,7 +34,7 @@ from cnndsl.data.inputs import (
 from cnndsl.errors import Error
 from cnndsl.files import require_writable
 from cnndsl.ops import show_shape
-from cnndsl.prediction import Prediction, Predictions, is_untrained
+from cnndsl.prediction import Prediction, Predictions
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.samples import built_in_batches
 from cnndsl.views.bars import progress
@@ -54,7 +56,7 @@ _FEWEST_FOR_A_BAR = 8
 @click.option(
     "--confidence", type=click.FloatRange(0, 1), help="The least score of a detector's boxes."
 )
-@click.option("--label", metavar="COLUMN", help="A table's label column, which is left out.")
+@label_option
 @click.option(
     "-o",
     "--output",
@@ -92,10 +94,7 @@ def command(
     model = request.load(data_shape(inputs[0]) if inputs else None)
     network = model.network
     note_input(network)
-    if is_untrained(model):
-        parts = " and ".join(f"`{name}`" for name in model.metadata.pretrained)
-        which = f"the weights outside {parts}" if parts else "the weights"
-        note(f"untrained: {which} are random (seed {request.seed}); `cnndsl train` learns them")
+    note_if_untrained(model, request.seed)
     # A row of a saved array is known only by its place, so there no image may be left out.
     faults: list[Error] = []
     inputs_or_samples = inputs or _samples(model)

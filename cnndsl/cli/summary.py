@@ -1,37 +1,56 @@
 """`cnndsl summary`"""
 
-from pathlib import Path
-
 import click
 
 from cnndsl.cli import common, terminal
-from cnndsl.frontend.input_shapes import GivenShapes
-from cnndsl.language.values import Value
-from cnndsl.plugging.registry import Registry
 
 
 @click.command("summary")
-@click.argument("path", metavar="MODEL", type=common.FILE)
+@common.model_options
+@click.argument("data", nargs=-1, type=click.Path(readable=False))
 @click.option("--formulas", is_flag=True, help="Show the arithmetic behind each output size.")
-@common.shape_option
-@common.set_option
-@common.plugin_option
+@click.option(
+    "--depth",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Open blocks N levels down, and give each deeper one a single row. Default: open all.",
+)
+@common.label_option
+@common.format_option
 @common.json_option
 def command(
-    path: Path,
+    request: common.ModelRequest,
+    data: tuple[str, ...],
     formulas: bool,
-    input_shape: GivenShapes | None,
-    values: dict[str, Value],
-    registry: Registry,
+    depth: int | None,
+    label: str | None,
+    format: str | None,
     as_json: bool,
 ) -> None:
-    """Show each layer's output shape, parameters, multiply-adds and receptive field."""
+    """Show each layer's output shape, parameters, multiply-adds and receptive field.
+
+    DATA, as for `run`, adds each layer's mean, standard deviation and share of dead units.
+    """
     from cnndsl.views.summary import summarize
 
-    network = common.load_network(path, input_shape, registry, values)
-    common.note_stored_values(network.source)
-    summary = summarize(network, formulas)
+    common.require_one_format(format, as_json)
+    if data:
+        from cnndsl.data.inputs import data_shape, find_inputs
+        from cnndsl.runtime.statistics import measure
+
+        inputs = find_inputs(data, label)
+        model = request.load(data_shape(inputs[0]))
+        common.note_if_untrained(model, request.seed)
+        summary = summarize(model.network, formulas, depth, measure(model, inputs))
+    elif request.weights:
+        raise click.UsageError("weights are used only to measure the layers, so give DATA too")
+    else:
+        network = common.load_network(
+            request.path, request.input_shape, request.registry, request.values
+        )
+        common.note_stored_values(network.source)
+        summary = summarize(network, formulas, depth)
     if as_json:
         terminal.show_json(summary.to_json())
     else:
-        terminal.show(str(summary))
+        terminal.show(summary.table(format or "text"))

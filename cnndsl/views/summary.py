@@ -1,17 +1,25 @@
-"""A row per layer: as text, as a notebook's table, or as JSON."""
+"""A row per layer or folded block: as a table in any format, or as JSON."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 from cnndsl.analysis import costs
 from cnndsl.analysis.field_sizes import in_inputs, show_fields
 from cnndsl.analysis.receptive_fields import receptive_fields
-from cnndsl.network.network import Network
+from cnndsl.errors import Error
+from cnndsl.network.network import Frame, Network, Node
 from cnndsl.ops import Shape, Sides, show_shape
-from cnndsl.views.table import text_table
+from cnndsl.views.table import FORMATS, Caption, Number, latex_table
 
-_NUMERIC = ("output", "parameters", "multiply-adds", "receptive field")
+if TYPE_CHECKING:
+    from cnndsl.runtime.statistics import Statistics
+
+_NUMERIC = ("output", "parameters", "multiply-adds", "receptive field", "mean", "std", "dead")
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Row:
     receptive_fields: dict[str, Sides]  # in each input that reaches it
     shared: str | None  # the name of its weights, if other layers use them too
     covers_input: bool  # whether each of its fields is as large as the input
+    caption: str | None
+    statistics: dict[str, float] | None  # with data: its output's mean, std and share of dead units
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,8 +50,13 @@ class Summary:
     outputs: tuple[Shape, ...]
     params: int
     macs: int
-    layers: tuple[Row, ...]
+    rows: tuple[Row, ...]  # with the input stages
     show_formulas: bool = False
+    samples: int = 0  # that the statistics are taken over
+
+    @property
+    def layers(self) -> tuple[Row, ...]:
+        return tuple(row for row in self.rows if row.inputs)
 
     @property
     def input(self) -> Shape | tuple[Shape, ...]:
@@ -55,16 +70,26 @@ class Summary:
             "output": _one_or_all(self.outputs),
             "params": self.params,
             "macs": self.macs,
+            "samples": self.samples,
             "layers": tuple(map(vars, self.layers)),
         }
         return dict(_with_lists(fields))
 
-    def __str__(self) -> str:
+    def table(self, format: str = "text") -> str:
+        """As text, markdown, latex or csv. The last has no totals, which would spoil its sums."""
+        if not isinstance(format, str) or format not in FORMATS:
+            raise Error(f"`format` must be one of {', '.join(FORMATS)}, not {format!r:.60}")
         header, rows = self._cells()
         numeric = [column for column, title in enumerate(header) if title in _NUMERIC]
-        return "\n".join([text_table(header, rows, numeric), "", *self._footer()])
+        if format in ("markdown", "latex"):
+            total = ("total", "", "", Number(self.params), Number(self.macs))
+            rows.append(total + ("",) * (len(header) - len(total)))
+        if format == "latex":
+            return latex_table(header, rows, numeric, ends_in_total=True)
+        footer = ["", *self._footer()] if format == "text" else []
+        return "\n".join([FORMATS[format](header, rows, numeric), *footer])
 
-    __repr__ = __str__
+    __str__ = __repr__ = table
 
     def _repr_html_(self) -> str:
         header, rows = self._cells()
@@ -87,30 +112,26 @@ class Summary:
         several = len(self.inputs) > 1
         rows = [
             {
-                "layer": name if several else "input",
-                "kind": "input" * several,
-                "output": show_shape(shape),
-            }
-            for name, shape in self.inputs.items()
-        ]
-        rows += [
-            {
-                "layer": row.name,
-                "kind": row.kind,
+                "layer": row.name if row.inputs or several else "input",
+                "kind": row.kind if row.inputs or several else "",
                 "output": show_shape(row.output),
-                "parameters": f"{row.params:,}" if row.params else "",
-                "multiply-adds": f"{row.macs:,}" if row.macs else "",
+                "parameters": Number(row.params, None if row.params else ""),
+                "multiply-adds": Number(row.macs, None if row.macs else ""),
                 "receptive field": show_fields(
-                    in_inputs(row.receptive_fields, self.inputs), several
+                    in_inputs(row.receptive_fields if row.inputs else {}, self.inputs), several
                 ),
                 "shared weights": row.shared or "",
                 "output size": ", ".join(row.formulas),
+                "caption": Caption(row.caption or ""),
+                **{title: _figure(title, value) for title, value in (row.statistics or {}).items()},
             }
-            for row in self.layers
+            for row in sorted(self.rows, key=lambda row: bool(row.inputs))
         ]
         optional = {
             "receptive field": several or any(row.receptive_field for row in self.layers),
+            **dict.fromkeys(("mean", "std", "dead"), bool(self.samples)),
             "shared weights": self._shares,
+            "caption": any(row.caption for row in self.rows),
             "output size": self.show_formulas,
         }
         header: tuple[str, ...] = ("layer", "kind", "output", "parameters", "multiply-adds")
@@ -128,33 +149,61 @@ class Summary:
             f"output: {', '.join(map(show_shape, self.outputs))}",
             f"parameters: {_total(self.params)}{once}",
             f"multiply-adds: {_total(self.macs)}",
+            *[f"samples: {self.samples:,}"] * bool(self.samples),
         ]
 
 
-def summarize(network: Network, formulas: bool = False) -> Summary:
-    """`formulas` adds a column with the arithmetic behind each output size."""
+def summarize(
+    network: Network,
+    formulas: bool = False,
+    depth: int | None = None,
+    measured: Mapping[str, Statistics] | None = None,
+) -> Summary:
+    """`formulas` adds the arithmetic behind each output size. Blocks open `depth` levels down."""
     fields, shapes = receptive_fields(network), network.input_shapes
     shared = {node.owner for node in network if node.shares and node.weights}
-    rows = tuple(
-        Row(
-            node.name,
-            node.kind,
-            node.shape,
-            node.params,
-            node.macs,
-            next(filter(None, fields[node.name].values()), ()),
-            node.inputs,
-            tuple(costs.formulas(node)),
-            fields[node.name],
-            node.owner if node.owner in shared else None,
-            all(it.covers for it in in_inputs(fields[node.name], shapes).values()),
+    row_of: dict[str, str] = {}
+    rows = []
+    for _, run in groupby(network, lambda node: id(_folded_into(node, depth) or node)):
+        nodes = list(run)
+        block, last = _folded_into(nodes[0], depth), nodes[-1]
+        name = (block or last).name
+        row_of |= {node.name: name for node in nodes}
+        inputs = [row_of[each] for node in nodes for each in node.inputs if row_of[each] != name]
+        owners = [
+            next(filter(None, (frame.shared for frame in node.frames))) if block else node.owner
+            for node in nodes
+            if node.owner in shared
+        ]
+        row = Row(
+            name,
+            block.title.split()[0] if block else last.kind,
+            last.shape,
+            sum(node.params for node in nodes),
+            sum(node.macs for node in nodes),
+            next(filter(None, fields[last.name].values()), ()),
+            tuple(dict.fromkeys(inputs) if block else inputs),
+            () if block else tuple(costs.formulas(last)),
+            fields[last.name],
+            ", ".join(dict.fromkeys(owners)) or None,
+            all(it.covers for it in in_inputs(fields[last.name], shapes).values()),
+            (block or last).caption,
+            measured[last.name].columns if measured else None,
         )
-        for node in network
-        if node.inputs
-    )
+        rows.append(row)
     totals = sum(row.params for row in rows), sum(row.macs for row in rows)
-    outputs = tuple(network.output_shapes)
-    return Summary(network.input_shapes, network.shape_origin, outputs, *totals, rows, formulas)
+    outputs, origin = tuple(network.output_shapes), network.shape_origin
+    samples = measured[network.outputs[0]].samples if measured else 0
+    return Summary(shapes, origin, outputs, *totals, tuple(rows), formulas, samples)
+
+
+def _folded_into(node: Node, depth: int | None) -> Frame | None:
+    blocks = [] if depth is None else [it for it in node.frames if it.kind == "block"][depth:]
+    return blocks[0] if blocks else None
+
+
+def _figure(title: str, value: float) -> Number:
+    return Number(value, f"{value:.1%}" if title == "dead" else f"{value:#.3g}".rstrip("."))
 
 
 def _one_or_all(shapes: tuple[Shape, ...]) -> Shape | tuple[Shape, ...]:

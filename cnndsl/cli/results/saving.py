@@ -11,11 +11,11 @@ from typing import IO
 
 import numpy as np
 
-from cnndsl.data.tables import is_number
 from cnndsl.errors import Error
 from cnndsl.files import writing
 from cnndsl.ops import Shape
 from cnndsl.prediction import Prediction, Predictions
+from cnndsl.views.table import inert
 
 _BOX_HEADINGS = ("class", "label", "score", "left", "top", "right", "bottom")
 
@@ -74,14 +74,14 @@ def save_csv(predictions: Predictions, path: Path) -> Iterator[Prediction]:
         table.writerow(["source", *(_BOX_HEADINGS if has_boxes else _headings(predictions))])
         for each in predictions:
             rows = _box_rows(each) if has_boxes else [_cells(each)]
-            table.writerows([_inert(each.source), *row] for row in rows)
+            table.writerows([inert(each.source), *row] for row in rows)
             yield each
 
 
 def _box_rows(prediction: Prediction) -> list[list[object]]:
     """An image with no box still has a row."""
     return [
-        [it["class"], _inert(it["label"]), *(f"{n:.6g}" for n in (it["score"], *it["box"]))]
+        [it["class"], inert(it["label"]), *(f"{n:.6g}" for n in (it["score"], *it["box"]))]
         for it in prediction.answer.get("boxes", ())
     ] or [[""] * len(_BOX_HEADINGS)]
 
@@ -91,7 +91,7 @@ def _cells(prediction: Prediction) -> list[object]:
     for name, values in prediction.outputs.items():
         guesses = prediction.answers.get(name, {}).get("top", ())
         for guess in guesses:
-            cells += guess.index, _inert(guess.label), f"{guess.probability:.6g}"
+            cells += guess.index, inert(guess.label), f"{guess.probability:.6g}"
         cells += [] if guesses else values.ravel().astype(str).tolist()
     return cells
 
@@ -105,9 +105,3 @@ def _headings(predictions: Predictions) -> Iterator[str]:
                 yield from (start + word + rank for word in ("class", "label", "probability"))
         else:
             yield from ("_".join([name, *map(str, place)]) for place in np.ndindex(shape))
-
-
-def _inert(text: str) -> str:
-    """A leading quote stops a spreadsheet from taking a name for a formula."""
-    risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if risky and not is_number(text) else text
