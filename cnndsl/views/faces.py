@@ -19,7 +19,9 @@ _CLIPPED = 0.5  # per cent at each end of a map's range, so that one outlier doe
 def face_pictures(runner: Runner, given: Given) -> dict[str, Image.Image]:
     """By layer. A volume gives its middle slice, and a signal a column of levels."""
     network = runner.network
-    maps = [node for node in network if is_feature_map(node.program.outputs[0])]
+    maps = [
+        it for it in network if is_feature_map(it.program.outputs[0]) and max(it.shape[:-1]) > 1
+    ]
     if not maps:
         raise Error("this network has no signal, image or volume to put a picture on")
     batches = read_sample(runner, given).batches

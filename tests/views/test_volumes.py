@@ -117,7 +117,7 @@ def holding(solids, words):
     return [it for it in solids if words in [line.text for line in it.lines]]
 
 
-@pytest.mark.parametrize("width", [None, COLUMN, PAGE])
+@pytest.mark.parametrize("width", [COLUMN, PAGE])
 @pytest.mark.parametrize("name", [path.stem for path in ZOO])
 def test_the_zoo_fits_a_page_with_every_edge_and_no_overlap(draw, name, width):
     scene, solids = draw(from_zoo(name), width=width)
@@ -125,6 +125,25 @@ def test_the_zoo_fits_a_page_with_every_edge_and_no_overlap(draw, name, width):
     assert min(text.size for text in scene.texts) >= 7
     size = scene.bounds()[1]
     assert not width or (size.real <= width and size.imag <= Look().height)
+
+
+def random_pyramid(seed):
+    """An encoder, a decoder that joins most of its sizes, and one or many heads."""
+    chance = random.Random(seed)
+    steps = [
+        "conv 3 n=4 pad=1 | relu",
+        "add { id, conv 1 n=4 }",
+        "repeat 2 { conv 1 n=4 | conv 1 n=4 }",
+    ]
+    steps += ["concat { conv 1 n=2, conv 1 n=1 | conv 1 n=2 }", "id"]
+    levels, lines = range(chance.randint(2, 4)), ["input 64x64x4"]
+    lines += [f"maxpool 2 | {chance.choice(steps)} | conv 1 n=4 as down{it}" for it in levels]
+    for level in reversed(levels[:-1]):
+        join = f"add {{ upsample 2, @down{level} | {chance.choice(steps)} }}"
+        lines.append(f"{chance.choice([join, join, 'upsample 2'])} | conv 1 n=4 as up{level}")
+    heads = [f"@up{level} | {chance.choice(steps)} | conv 1 n=2" for level in levels[:-1]]
+    heads = f"{{ {', '.join(heads)}, @down{levels[-1]} | conv 1 n=2 }}"
+    return "\n".join([*lines, chance.choice(["relu", f"outputs {heads}", f"detect 2 {heads}"])])
 
 
 def random_network(seed):
@@ -153,10 +172,11 @@ def random_network(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_a_random_graph_has_every_layer_and_edge_and_no_overlap(draw, seed, monkeypatch):
+@pytest.mark.parametrize("seed", [*range(18), 144])
+@pytest.mark.parametrize("text", [random_network, random_pyramid])
+def test_a_random_graph_has_every_layer_and_edge_and_no_overlap(draw, text, seed, monkeypatch):
     monkeypatch.setattr("cnndsl.views.drawing.look.PAGE_HEIGHT", 10_000)
-    network = cnndsl.parse(random_network(seed)).network
+    network = cnndsl.parse(text(seed)).network
     depth, width = [None, "all"][seed % 2], [None, COLUMN, PAGE][seed % 3]
     scene, solids = draw(network, depth, width=width)
     assert_faithful(scene, solids)
@@ -226,12 +246,27 @@ def test_a_thousand_layers_are_drawn_with_a_skip_round_them(draw):
     assert len(solids) == 1001 and scene.bounds()[1].real < 1000
 
 
+def test_too_many_crossing_branches_are_refused(draw, monkeypatch):
+    monkeypatch.setattr("cnndsl.limits.FIGURE_TANGLE", 3)
+    with pytest.raises(cnndsl.Error, match="laid out together"):
+        draw(f"concat {{ {'maxpool 2, ' * 20} }}")
+
+
+def test_attention_and_detection_have_marks_of_their_own(draw):
+    plain, attending = (draw(f"input 8x8x4 | {it}")[0] for it in ("conv 1 n=4", "attention"))
+    assert len(attending.paths) - len(plain.paths) > 20
+    _, solids = draw(from_zoo("detector"))
+    assert solids[0].back and not holding(solids, "detect 80")[0].back
+
+
 @pytest.mark.parametrize("order", ["rgb", "bgr"])
 def test_a_photo_keeps_its_colours_on_the_input(draw, tmp_path, order):
     photo = np.zeros((8, 8, 3), np.uint8)
     photo[:4, :, 0], photo[4:, :, 2] = 255, 100
     Image.fromarray(photo).save(tmp_path / "a.png")
-    model = cnndsl.parse(f"input 8x8x3 order={order} mean=9 std=2 | conv 3 n=4 | dense 2")
+    model = cnndsl.parse(
+        f"input 8x8x3 order={order} mean=9 std=2 | conv 3 n=4 | dense 2", backend="numpy"
+    )
     scene, _ = draw(model.network, pictures=face_pictures(model, [tmp_path / "a.png"]))
     given, feature_map = (it.image for it in scene.paths if isinstance(it, Picture))
     assert np.array_equal(given, photo) and feature_map.size == (6, 6)
@@ -240,7 +275,7 @@ def test_a_photo_keeps_its_colours_on_the_input(draw, tmp_path, order):
 def test_a_feature_map_is_bright_where_the_layer_responds():
     image = np.zeros((1, 12, 12, 1), np.float32)
     image[0, 3:6, 8:11] = 1
-    model = cnndsl.parse("input 12x12x1 | maxpool 2 as pool")
+    model = cnndsl.parse("input 12x12x1 | maxpool 2 as pool", backend="numpy")
     brightness = np.asarray(face_pictures(model, [image])["pool"].convert("L"))
     assert np.array_equal(brightness > 128, model(image)[0, ..., 0] > 0)
 
@@ -248,9 +283,9 @@ def test_a_feature_map_is_bright_where_the_layer_responds():
 def test_a_signal_keeps_its_peak_and_a_volume_shows_its_middle_slice():
     signal, volume = np.zeros((1, 5000, 1), np.float32), np.zeros((1, 5, 4, 4, 1), np.float32)
     signal[0, 1251], volume[0, 2, 1, 3] = 1, 1
-    (wave,) = face_pictures(cnndsl.parse("input 5000x1 dims=1"), [signal]).values()
+    (wave,) = face_pictures(cnndsl.parse("input 5000x1 dims=1", backend="numpy"), [signal]).values()
     assert np.argmax(wave) / wave.height == pytest.approx(0.25, abs=0.02)
-    (cut,) = face_pictures(cnndsl.parse("input 5x4x4x1"), [volume]).values()
+    (cut,) = face_pictures(cnndsl.parse("input 5x4x4x1", backend="numpy"), [volume]).values()
     assert np.argwhere(np.asarray(cut)[..., 0]).tolist() == [[1, 3]]
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from math import inf
 
@@ -16,7 +16,7 @@ from cnndsl.views.drawing.solids import Solid
 from cnndsl.views.drawing.stacking import Skyline
 from cnndsl.views.drawing.text import MUTED
 
-SKIP_COLOR = "#0072b2"
+_SKIP_COLOR = "#0072b2"
 _RADIUS = 7
 _LONGEST_WINDOW = 70  # rays that reach farther would be taken for one line
 
@@ -35,13 +35,9 @@ def uprights(row: Row) -> list[Upright]:
     return found
 
 
-@dataclass
 class Arrows:
-    rows: Sequence[Row]
-    solids: Mapping[Box, Solid]
-    skyline: Skyline
-
-    def __post_init__(self) -> None:
+    def __init__(self, rows: Sequence[Row], solids: Mapping[Box, Solid], skyline: Skyline) -> None:
+        self.rows, self.solids, self.skyline = rows, solids, skyline
         self.homes = {
             cell: (index, column)
             for index, row in enumerate(self.rows)
@@ -54,17 +50,18 @@ class Arrows:
 
     def paint(self, scene: Scene) -> None:
         drawn: set[Cell] = set()
-        readers = Counter(source for box in self.solids for source in {*box.inputs})
+        first_reader = {source: box for box in reversed([*self.solids]) for source in box.inputs}
         edges = [(it, cell) for cell in self.homes if not cell.passing for it in cell.inputs]
-        skips = {(it, cell) for it, cell in edges if cell.box.inputs[1:] and readers[it.box] > 1}
+        joins = ((source, cell) for source, cell in edges if cell.box.inputs[1:])
+        skips = {(it, cell) for it, cell in joins if first_reader[it.box] is not cell.box}
         for source, cell in sorted(edges, key=lambda edge: edge not in skips):
             chain = [cell, source]
             while chain[-1].passing and chain[-1] not in drawn:
                 drawn.add(chain[-1])
                 chain += chain[-1].inputs
-            self._paint_edge(scene, chain[::-1], SKIP_COLOR if (source, cell) in skips else MUTED)
+            self._paint_edge(scene, chain[::-1], _SKIP_COLOR if (source, cell) in skips else MUTED)
         if skips:
-            scene.keys["skip connection"] = Path(4j, [(14 + 4j,)], stroke=SKIP_COLOR, arrow=True)
+            scene.keys["skip connection"] = Path(4j, [(14 + 4j,)], stroke=_SKIP_COLOR, arrow=True)
         for stair in (stair for row in self.rows for stair in row.stairs):
             tail, head = self.solids[stair.tail], self.solids[stair.head]
             if gathers(stair.head):
@@ -74,8 +71,7 @@ class Arrows:
                 down = tail.center.imag < head.center.imag
                 ends = (tail.foot, head.top) if down else (tail.top, head.foot)
                 corners = [complex(each.real, self.skyline.tracks[stair]) for each in ends]
-            points = _corners([ends[0], *corners, ends[1]])
-            scene.arrow(rounded(points, _RADIUS))
+            scene.arrow(rounded(_corners([ends[0], *corners, ends[1]]), _RADIUS))
 
     def _paint_edge(self, scene: Scene, chain: list[Cell], color: str) -> None:
         first, last = chain[0], chain[-1]
@@ -85,11 +81,8 @@ class Arrows:
             points += [*self._bends(before, after), self._end(after, before, head.inlet)]
         points = _corners(points)
         near = len(chain) == len(points) == 2 and not first.passing and self.sideways[first] == 1
-        if not (
-            near
-            and abs(points[-1] - points[0]) < _LONGEST_WINDOW
-            and head.paint_window(scene, tail)
-        ):
+        near &= abs(points[-1] - points[0]) < _LONGEST_WINDOW
+        if not (near and head.paint_window(scene, tail)):
             scene.arrow(replace(rounded(points, _RADIUS), stroke=color))
 
     def _end(self, cell: Cell, other: Cell, side: complex) -> complex:
@@ -104,10 +97,8 @@ class Arrows:
         if row != next_row:
             # The top line runs outermost on the right and innermost on the left, so none cross.
             track = TRACK * self.rows[next_row].returning.index(tail)
-            right, y = (
-                before.right + MARGIN - 1 + track,
-                (self.skyline.tracks[self.rows[next_row]] + track) * 1j,
-            )
+            right = before.right + MARGIN - 1 + track
+            y = (self.skyline.tracks[self.rows[next_row]] + track) * 1j
             return [right + start, right + y, 0.5 + track + y, 0.5 + track + end]
         if column is before or tail.lane == head.lane:
             return []

@@ -23,7 +23,7 @@ from cnndsl.views.drawing.text import FORMULA, INK, MUTED, Text
 
 Density = Literal["roomy", "compact", "tight"]
 
-_LINE_WIDTHS = {"roomy": 50, "compact": 42, "tight": 36}
+_LINE_WIDTHS = {"roomy": 50, "compact": 45, "tight": 36}
 _SIGNS: dict[ops.Op, str] = {ops.add: "+", ops.multiply: "×", ops.subtract: "−"}
 _WORD_SETTING = re.compile(r"^\w+ (?=(?!true|false)[a-z_]+$)")  # `mode bilinear` needs no `mode`
 _LONGEST_NAME = 70  # in points; past it a name is wrapped
@@ -69,8 +69,10 @@ def box_label(
     for node in box.layers:
         if not (sign and node is box.main):
             color = MUTED if is_minor(node) else INK
-            words.append(look.text(layer_title(node, counts=False), color=color))
-        details = [_WORD_SETTING.sub("", each) for each in layer_details(node)] + _padding(node)
+            title = layer_title(node, counts=False)
+            title = title.replace("transpose", " transpose") if density == "tight" else title
+            words.append(look.text(title.strip(), color=color))
+        details = [_WORD_SETTING.sub("", each) for each in layer_details(node)] + padding(node)
         words += [look.text(each, color=MUTED) for each in details]
         if len(set(node.inputs)) < len(node.inputs):
             words.append(look.text("with itself", color=MUTED))
@@ -110,12 +112,12 @@ def _readable(block: Box | Group) -> str:
 
 
 def _shape(shape: Shape, dims: int, density: Density) -> str:
-    if density != "roomy" and dims > 1 and len(set(shape[:-1])) == 1 and shape[0] > 9:
+    if density != "roomy" and dims > 1 and len(set(shape[:-1])) == 1 and shape[0] > 1:
         return f"{shape[0]}{'²' if dims == 2 else '³'}×{shape[-1]}"
     return shape_caption(shape)
 
 
-def _padding(node: Node) -> list[str]:
+def padding(node: Node) -> list[str]:
     window = layer_facts.window(node)
     pads = [(slide.before, slide.after) for slide in window.slides] if window else []
     sides = dict.fromkeys(f"{a}" if a == b else f"{a}+{b}" for a, b in pads)

@@ -72,6 +72,7 @@ def _claim_way(stair: Stair, rows: list[Row], row_of: dict[Box, int]) -> bool:
     (upper, above), (lower, below) = sorted(ends, key=lambda end: row_of[end[0]])
     rows[row_of[lower]].stairs.append(stair)
     if gathers(stair.head):  # it is reached from the side, round the ends of the rows
+        rows[row_of[stair.tail]].sides.add(stair.tail)
         return stair.start is rows[row_of[stair.tail]].columns[-1] and not stair.end.cells[1:]
     feet, tops = rows[row_of[upper]].feet, rows[row_of[lower]].tops
     if row_of[lower] - row_of[upper] > 1 or upper in feet or lower in tops:
@@ -85,15 +86,18 @@ def _place(
     stairs: list[Stair], rows: list[Row], row_of: dict[Box, int], down: float, up: float
 ) -> float:
     """Set each edge's head in line with its tail, less a setback. Gives the width."""
+    middle = max(row.columns[0].width for row in rows) / 2
     for row in rows:
-        row.place(0)
+        row.place(middle - row.columns[0].width / 2)
     for tail, head, start, end in stairs:
         x = start.x - (up if row_of[head] < row_of[tail] else down)
+        own = rows[row_of[head]].columns
+        moved = own[own.index(end) :]
         if gathers(head):
-            passed = [row for row in rows if row is not rows[row_of[head]]]
-            x = max(row.columns[-1].right for row in passed) + end.width / 2 + 14
-        columns, lack = rows[row_of[head]].columns, max(x - end.x, 0)
-        for column in columns[columns.index(end) :]:
+            passed = (it for row in rows for it in row.columns if it not in moved)
+            x = max(column.right for column in passed) + end.width / 2 + 13
+        lack = max(x - end.x, 0)
+        for column in moved:
             column.x += lack
     for tail, head, start, end in reversed(
         stairs

@@ -11,7 +11,7 @@ from cnndsl.views.drawing.solids import Solid
 
 TRACK = 3.5  # between lines that run side by side
 MARGIN = 7  # at each end of a row, for the line that carries on in the next
-_GAP, _GUTTER = 4, 13  # between columns; and where lines change lanes between them
+_GAP, _GUTTER = 3, 13  # between columns; and where lines change lanes between them
 _MOST_STRETCH = 1.45
 # The cost of a break, in rows: for each group that it cuts, and each line past the first.
 _GROUP_COST, _LINE_COST = 0.3, 0.45
@@ -54,6 +54,7 @@ class Row:
     stairs: list[Stair] = field(default_factory=list)
     tops: set[Box] = field(default_factory=set)
     feet: set[Box] = field(default_factory=set)
+    sides: set[Box] = field(default_factory=set)
 
     @property
     def returning(self) -> list[Cell]:

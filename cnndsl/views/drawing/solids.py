@@ -17,7 +17,7 @@ from cnndsl.views.drawing.look import Look
 from cnndsl.views.drawing.scene import Picture, Scene, polygon, rectangle
 from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size
 
-_TALLEST = {1: 80, 2: 80, 3: 64}  # by the number of spatial axes
+_TALLEST = {1: 80, 2: 80, 3: 50}  # by the number of spatial axes
 # How a step along the image's width shows on the page; with pictures the face is turned further.
 _BACKWARDS, _FACING = 0.36 - 0.3j, 0.72 - 0.24j
 _PLAIN = {"input": "#d8d4cc", "block": "#4f6396"}  # these have no family to take a colour from
@@ -66,12 +66,13 @@ class Solid:
         self.sign = sign_of(box)
         steps = [tensor.op for tensor in main.program.tensors] if main else []
         self.window = layer_facts.window(main) if main else None
+        self.padded = False  # whether a layer that reads it pads it
         self.attends = any(isinstance(op, ops.Attention) for op in steps)
         self.detects = any(isinstance(op, ops.Detections) for op in steps)
         self.picture = look.pictures.get((box.layers or box.block)[-1].name)
         sides = (30, 0, 40) if self.detects else _sides(box.shape, self.dims, largest_side)
         self.height, width, self.thickness = (float(side * scale) for side in sides)
-        self.back = width * (_FACING if look.pictures and self.dims == 2 else _BACKWARDS)
+        self.back = width * (_FACING if look.pictures and self.dims else _BACKWARDS)
         # Cubes in a row would look like one deeper volume, so they stand well apart.
         step = self.thickness + _SLAB_GAP + self.back.real * (self.dims == 3)
         self.slabs = [step * index for index in range(min(box.times, _MOST_SLABS))]
@@ -83,7 +84,7 @@ class Solid:
         if self.sign:
             self.height = self.span = 2 * _SIGN_RADIUS
             self.back = 0j
-        self.rise = (self.height - self.back.imag) / 2 + _PADDING * (not self.sign)
+        self.rise = (self.height - self.back.imag) / 2 + 1.5 * _PADDING * (not self.sign)
         self.rise = max(self.rise, _SCORES / 2 * self.attends)
         self.drop = self.rise + (1 + lines_size(self.lines).imag if self.lines else 0)
         self.width = max(self.span + self.back.real + 8, lines_size(self.lines).real)
@@ -122,7 +123,7 @@ class Solid:
         if self.plain:
             scene.keys[self.plain] = rectangle(0, 14 + 8j, self._color(0.35), self._color(-0.5))
         for offset in self.slabs:
-            self._paint_slab(scene, corner + offset)
+            self._paint_slab(scene, corner + offset, offset == self.slabs[-1])
         if self.box.times > _MOST_SLABS:
             for step in range(3):
                 dot = self.inlet + self.slabs[-1] - 3.5 - 3 * step - 0.7j
@@ -135,22 +136,22 @@ class Solid:
         look = Look(colors={self.family: _PLAIN[self.plain]}) if self.plain else self.look
         return look.color(self.family, shade)
 
-    def _paint_end(self, scene: Scene) -> None:
-        """Paint the face that the next layer reads again, over its padding."""
-        corner = self.center - (complex(self.span, self.height) + self.back) / 2
-        self._paint_slab(scene, corner + self.slabs[-1], only_end=True)
-
-    def _paint_slab(self, scene: Scene, corner: complex, only_end: bool = False) -> None:
+    def _paint_slab(self, scene: Scene, corner: complex, last: bool) -> None:
         right, down, back = self.thickness, self.height * 1j, self.back
         faces = [
-            (corner, right, down, 0.8 if self.detects else 0.35),
-            (corner, right, back, 0.7),
-            (corner + right, back, down, 0.55),
-        ]
+            ((corner, right, down), 0.8 if self.detects else 0.35),
+            ((corner, right, back), 0.7),
+            ((corner + right, back, down), 0.55),
+        ][: 3 if back else 1]
         edge = self._color(-0.5)
-        for start, one, other, shade in faces[2 * only_end :] if back else faces[:1]:
-            fill = self._color(shade)
-            scene.paths.append(polygon(_face(start, one, other), fill, edge, 0.5))
+        for face, shade in faces:
+            if last and self.padded and face is faces[-1][0]:
+                start, across = face[0], face[1]
+                aside, up = across / abs(across) * _PADDING * bool(back), _PADDING * 1j
+                rim = _face(start - aside - up, across + 2 * aside, down + 2 * up)
+                scene.paths.append(polygon(rim, "#fff", MUTED, 0.35))
+                scene.keys["padded for the next layer"] = _RIM_KEY
+            scene.paths.append(polygon(_face(*face), self._color(shade), edge, 0.5))
         if self.detects:
             for at, size in _DETECTIONS:
                 start = corner + right * at.real + down * at.imag
@@ -176,18 +177,10 @@ class Solid:
         # A signal's window lies across all its channels.
         sides = (source.height * 1j, source.back or source.thickness)
         middle = source.outlet - (source.thickness / 2 if source.dims == 1 else 0)
-        halves, lows, highs = ([side / 2 for side in sides] for _ in range(3))
-        axes = zip(self.window.slides[-2:], source.box.shape[:-1][-2:], sides, strict=False)
-        for axis, (slide, length, side) in enumerate(axes):
-            seen = (1 + min(slide.extent, 11)) / abs(side)
-            halves[axis] *= min(max(slide.extent / length, seen), 0.9)
-            lows[axis] += side / abs(side) * _PADDING * bool(slide.before)
-            highs[axis] += side / abs(side) * _PADDING * bool(slide.after)
-        if any(slide.before or slide.after for slide in self.window.slides[-2:]):
-            rim = _face(middle - sum(lows), lows[0] + highs[0], lows[1] + highs[1])
-            scene.paths.append(polygon(rim, "#fff", MUTED, 0.35))
-            source._paint_end(scene)
-            scene.keys["padding (white rim)"] = _RIM_KEY
+        halves = [side / 2 for side in sides]
+        for axis, slide in enumerate(self.window.slides[-2:]):
+            length, seen = source.box.shape[:-1][-2:][axis], 1 + min(slide.extent, 11)
+            halves[axis] *= min(max(slide.extent / length, seen / abs(sides[axis])), 0.9)
         corners = _face(middle - sum(halves), 2 * halves[1], 2 * halves[0])
         scene.paths.append(polygon(corners, "#fff", INK, 0.5))
         scene.keys["the next layer's window"] = polygon(_face(4 + 3j, 5 - 3j, 5j), "#fff", INK, 0.5)

@@ -34,13 +34,15 @@ class Skyline:
             for cell in column.cells:
                 up, down = _reach(cell, solids)
                 extents.append((column.left, column.right, ys[cell] - up, ys[cell] + down))
+                extents += [(column.x, inf, ys[cell], ys[cell])] * (cell.box in row.sides)
                 for y in (
                     ys[it] for source in cell.inputs if source in ys for it in (source, cell)
                 ):
                     extents.append((before.x, column.x, y, y))
         if row.returning:
             self.tracks[row] = self._lowest(-inf, inf) + _GAP
-            self._feet = [(-inf, inf, 0, self.tracks[row] + TRACK * (len(row.returning) - 1))]
+            clear = TRACK * (len(row.returning) - 1) + _SHAFT * row.columns[0].cells[0].passing
+            self._feet = [(-inf, inf, 0, self.tracks[row] + clear)]
         for stair in (it for it in row.stairs if not gathers(it.head)):
             left, right = sorted((stair.start.x, stair.end.x))
             self.tracks[stair] = self._lowest(left, right) + _SHAFT

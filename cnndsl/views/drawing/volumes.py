@@ -10,7 +10,7 @@ from itertools import chain
 from cnndsl.views.drawing.arrows import Arrows, uprights
 from cnndsl.views.drawing.boxes import Box, Group
 from cnndsl.views.drawing.brackets import brackets_of, groups_in
-from cnndsl.views.drawing.labels import Density, box_label, bracketed_groups
+from cnndsl.views.drawing.labels import Density, box_label, bracketed_groups, padding
 from cnndsl.views.drawing.lanes import grids
 from cnndsl.views.drawing.look import Look
 from cnndsl.views.drawing.pyramid import pyramid
@@ -27,52 +27,47 @@ Solids = Mapping[Box, Solid]
 
 
 def volumes_scene(boxes: list[Box], look: Look) -> Scene:
-    """The best arrangement that fits the look's height; failing that, the least tall."""
-    scenes = []
+    """The best arrangement that fits the page; failing that, the smallest."""
     for scene in chain(_pyramids(boxes, look), _wrapped(boxes, look)):
-        if _fits(scene, look):
-            return scene
-        scenes.append(scene)
-    return min(scenes, key=lambda scene: scene.bounds()[1].imag)
+        if look.holds(scene.bounds()[1]):
+            break
+    return scene
 
 
 def pyramids_first(outlines: Iterable[list[Box]], look: Look) -> list[list[Box]]:
     """A U or a pyramid says more about a network than its open blocks do."""
-    return sorted(
-        outlines, key=lambda it: not any(_fits(each, look) for each in _pyramids(it, look))
-    )
 
+    def is_pyramid(boxes: list[Box]) -> bool:
+        return any(look.holds(scene.bounds()[1]) for scene in _pyramids(boxes, look))
 
-def _fits(scene: Scene, look: Look) -> bool:
-    return not look.width or scene.bounds()[1].imag <= look.height
+    return sorted(outlines, key=is_pyramid, reverse=True)
 
 
 def _pyramids(boxes: list[Box], look: Look) -> Iterator[Scene]:
     room = look.room if look.width else 1.4 * _SCREEN_WIDTH
-    for scale, density in (
-        _sizes(look, look.width is None) if len(boxes) <= _MOST_IN_A_PYRAMID else ()
-    ):
-        solids = _solids(boxes, look, scale, density)
+    sizes = _sizes(look, roomy=not look.width) if len(boxes) <= _MOST_IN_A_PYRAMID else []
+    for solids in (_solids(boxes, look, *size) for size in sizes):
         if rows := pyramid(solids, room):
             yield _painted(rows, solids, look)
 
 
 def _wrapped(boxes: list[Box], look: Look) -> Iterator[Scene]:
-    for scale, density in _sizes(look, look.room > _COLUMN):
-        solids = _solids(boxes, look, scale, density)
+    room = look.room if look.width else _SCREEN_WIDTH
+    few = 1.3 if len(boxes) * 50 < room else 1  # a short network has room for larger solids
+    choices = []
+    for scale, density in _sizes(look, roomy=room > _COLUMN)[: 3 if look.width else 1]:
+        solids = _solids(boxes, look, scale * few, density)
         (grid,) = grids(dict.fromkeys(solids, 0))
-        room = look.room if look.width else _SCREEN_WIDTH
-        yield _painted(wrap(columns_of(grid, solids), room), solids, look)
+        choices.append((wrap(columns_of(grid, solids), room), solids))
+    for rows, solids in sorted(choices, key=lambda choice: len(choice[0]) > 1):  # one row is best
+        yield _painted(rows, solids, look)
 
 
 def _sizes(look: Look, roomy: bool) -> list[tuple[float, Density]]:
     """Scales for the solids, each with a form for the labels, from the largest down."""
     scale = min(look.room / _SCREEN_WIDTH, 1) ** 0.45
-    return [
-        (scale, "roomy" if roomy else "compact"),
-        (scale * 0.8, "compact"),
-        (scale * 0.65, "tight"),
-    ]
+    first: Density = "roomy" if roomy else "compact"
+    return [(scale, first), (scale * 0.8, "compact"), (scale * 0.65, "tight")]
 
 
 def _solids(boxes: list[Box], look: Look, scale: float, density: Density) -> Solids:
@@ -85,17 +80,19 @@ def _solids(boxes: list[Box], look: Look, scale: float, density: Density) -> Sol
         largest[box.dims] = max((largest.get(box.dims, 1), *box.shape[:-1]))
     bracketed = bracketed_groups(boxes)
     labels = {box: box_label(box, bracketed, titles.get(box), look, density) for box in boxes}
-    return {box: Solid(box, labels[box], largest[box.dims], scale, look) for box in boxes}
+    solids = {box: Solid(box, labels[box], largest[box.dims], scale, look) for box in boxes}
+    for box in (box for box in boxes if box.main and padding(box.main)):
+        solids[box.inputs[0]].padded = True
+    return solids
 
 
 def _name_operands(row: Row, solids: Solids, look: Look) -> None:
     """Say which of two branches is taken from the other."""
     for cell in (cell for column in row.columns for cell in column.cells if not cell.passing):
         if solids[cell.box].sign == "−" and len(cell.inputs) == 2:
-            first, second = ("upper", "lower")[
-                :: 1 if cell.inputs[0].lane < cell.inputs[1].lane else -1
-            ]
-            solids[cell.box].lines[:2] = [look.text(first), look.text(f"− {second}")]
+            downwards = cell.inputs[0].lane < cell.inputs[1].lane
+            words = ("upper", "− lower") if downwards else ("lower", "− upper")
+            solids[cell.box].lines[:2] = map(look.text, words)
 
 
 def _painted(rows: list[Row], solids: Solids, look: Look) -> Scene:
