@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+from contextlib import suppress
 
 from cnndsl.language.diagnostics import printable
 
@@ -17,6 +18,12 @@ hat widehat tilde widetilde bar overline vec dot mathrm mathbf mathit mathsf mat
 text operatorname left right langle rangle lfloor rfloor lceil rceil forall exists quad"""
 _COMMANDS = {*_GREEK.split(), *_OTHERS.split(), *"{}|,;!% "}
 _FORMULA_CHARACTERS = re.compile(r"[A-Za-z0-9 +\-*/=<>()\[\]{}|.,:;!?'^_]*")
+_ABOVE = r"\\(sqrt|(wide)?(hat|tilde)|bar|overline|vec|dot)(?![A-Za-z])"
+# What matplotlib would take. TeX reads ^^5c as a backslash, and the rest would stop it.
+_NOT_FOR_TEX = re.compile(
+    rf"\^\^|\\text(?! *\{{[^\\{{}}^_]*\}})|([_^]|{_ABOVE}) *({_ABOVE}|\\left|\\operatorname|')"
+    r"|\^ *(\\[A-Za-z]+|\{[^{}]*\}|.) *'"
+)
 # Pandoc's rule, by which "from $5 to $6" holds no formula.
 _FORMULA = re.compile(r"(?<!\\)\$(?!\s)([^$]+)(?<![\s\\])\$(?!\d)")
 # A string reads the start of \theta or \frac as a control code.
@@ -87,11 +94,7 @@ def _fault(formula: str) -> str | None:
         return f"a formula cannot use \\{unknown[0]}"
     if odd := _FORMULA_CHARACTERS.sub("", re.sub(command, "", formula)):
         return f"a formula cannot hold `{odd[0]}`"
-    # TeX reads ^^5c as a backslash, and unlike matplotlib takes no script inside \text.
-    if "^^" in formula or re.search(r"\\text\b(?! *\{[^\\{}^_]*\})", formula):
-        return "its formula is not well formed"
-    try:
-        MathTextParser("path").parse(f"${formula}$")
-    except (ValueError, RecursionError):
-        return "its formula is not well formed"
-    return None
+    with suppress(ValueError, RecursionError):
+        if not _NOT_FOR_TEX.search(formula) and MathTextParser("path").parse(f"${formula}$").glyphs:
+            return None
+    return "its formula is not well formed"

@@ -137,8 +137,9 @@ def _fitted(
     note = f"Not shown: {', '.join(unseen)}" if unseen else ""
     key_rows = bool(note) + look.legend * ceil(700 / min(look.room, 700))
     above_key = replace(look, kept_for_key=10 + 12 * key_rows if key_rows else 0)
+    tangled, fewest = None, 0
     for boxes in _outlines(network, style, depth, look):
-        if len(boxes) * _LEAST_AREA > look.room * look.height:
+        if len(boxes) < fewest or len(boxes) * _LEAST_AREA > look.room * look.height:
             continue
         if style == "graph":
             scene = graph_scene(boxes, direction or "down", look=above_key)
@@ -147,8 +148,11 @@ def _fitted(
         add_key(scene, look, note)
         scene.width = look.width
         if look.holds(scene.bounds()[1]):
-            return scene
-    return None
+            if not scene.is_tangled:
+                return scene
+            if not tangled:  # a clear figure is worth the loss of half the boxes
+                tangled, fewest = scene, len(boxes) // 2
+    return tangled
 
 
 def _outlines(network: Network, style: Style, depth: Depth, look: Look) -> list[list[Box]]:

@@ -90,9 +90,10 @@ class Card:
         label = layer_label(node)
         lines = self._wrapped([self._text(label, 8.5, bold=True)] if label else [])
         title = layer_title(node) if node.inputs else "input"
-        details = [] if is_minor(node) else _details(node)
+        details = [] if is_minor(node) else _what_it_gives(node) or layer_details(node)
         whole = self._text(", ".join([title, *details]))
-        if is_minor(node) or (self.compact and node.inputs and len(self._wrapped([whole])) == 1):
+        has_room = self.compact and not _what_it_gives(node) and len(self._wrapped([whole])) == 1
+        if is_minor(node) or has_room:
             lines.append(whole)
         else:
             lines.append(self._text(title, 9))
@@ -133,10 +134,8 @@ def _does(node: Node, op: type[ops.Op]) -> bool:
     return any(isinstance(tensor.op, op) for tensor in node.program.tensors)
 
 
-def _details(node: Node) -> list[str]:
-    """With what a shape alone would leave the reader to guess."""
-    if not node.inputs:
-        return [_AXES[node.dims]] if node.dims in _AXES else []
+def _what_it_gives(node: Node) -> list[str]:
+    """Where a shape alone would leave the reader to guess."""
     if _does(node, ops.Detections):
         return [f"{node.shape[0]} boxes", f"4 sides + {node.shape[1] - 4} classes"]
-    return layer_details(node)
+    return [_AXES[node.dims]] if not node.inputs and node.dims in _AXES else []

@@ -34,6 +34,7 @@ _CARD_WIDTHS = (
     75,
     55,
 )  # roomy, and then compact in ever more strips
+_MOST_ON_A_SHEET = 80
 _COMPACT_COST = 1.7  # how many times lower a compact figure must be, to be preferred
 _COLUMN_COST = 55  # the points of height that one more column must save
 
@@ -54,15 +55,16 @@ def graph_scene(
         )
     scene = graph.scene(columns)
     size = scene.bounds()[1]
-    if wrap and not look.width and len(boxes) < 80 and max(size.real / 700, size.imag / 970) > 1:
-        # Shrunk to a sheet of A4, it would be hard to read.
-        return _best_fit(boxes, direction, replace(look, width=595)) or scene
+    # It would be hard to follow, or hard to read when it is shrunk to a sheet of A4.
+    is_unwieldy = scene.is_tangled or max(size.real / 700, size.imag / 970) > 1
+    if wrap and is_unwieldy and not look.width and len(boxes) <= _MOST_ON_A_SHEET:
+        return _best_fit(boxes, direction, replace(look, width=640)) or scene
     return scene
 
 
 def _best_fit(boxes: list[Box], direction: Direction, look: Look) -> Scene | None:
     fitting = [
-        (cost * (_COMPACT_COST if widest else 1), scene)
+        ((scene.is_tangled, cost * (_COMPACT_COST if widest else 1)), scene)
         for widest in _CARD_WIDTHS
         for cost, scene in _Graph(boxes, direction, look, widest).fitting()
     ]
@@ -136,7 +138,8 @@ class _Graph:
         # Compact cards that stand alone are of one width, like the rows of a table. A join stays
         # narrow, so that edges meet it squarely.
         rows = [box for box in shapes if self.abreast[rank[box]] == 1 and len(box.inputs) < 2]
-        alone = [self.cards[box] for box in rows]
+        fanned = {it for box in self.boxes if len(box.inputs) > 2 for it in box.inputs}
+        alone = [self.cards[box] for box in rows if box not in fanned]
         if alone and direction == "down":
             widths = max(it.size.real for it in alone), max(it.shape_width for it in alone)
             for card in alone:
@@ -187,14 +190,9 @@ class _Graph:
             tried.append(columns)
             scene = self.scene(columns)
             if self.look.holds(size := scene.bounds()[1]):
-                column_of = {box: at for at, column in enumerate(columns) for box in column}
-                jumps = sum(
-                    column_of[self.boxes[last]] - column_of[box]
-                    for box, last in last_consumers(self.boxes).items()
-                )
                 torn = sum(len({g for box in it for g in box.groups}) for it in columns)
-                tangles = jumps - (len(columns) - 1) + (torn - len(self.headers)) / 2
-                yield size.imag + _COLUMN_COST * (len(columns) - 1 + 2 * tangles), scene
+                breaks = len(columns) - 1 + torn - len(self.headers)
+                yield size.imag + _COLUMN_COST * breaks, scene
             elif self._breadth(size) > self._breadth(page):
                 return
 
@@ -226,6 +224,7 @@ class _Graph:
             self._paint(scene, layout, origin)
             starts = [origin + layout.centers[entries[box]] for box in arriving]
             self._join(scene, list(arriving.values()), starts, gutter)
+            scene.is_tangled |= len(exits) > 1
             arriving = {box: origin + layout.centers[stub] for box, stub in exits.items()}
             origin += self.across * max([self._breadth(layout.size), *reach])
         return scene

@@ -112,6 +112,7 @@ class Scene:
     paths: list[Path | Picture] = field(default_factory=list)
     texts: list[Text] = field(default_factory=list)
     width: float | None = None  # of the page, if that is fixed
+    is_tangled: bool = False  # a skip is led round from one column or row to the next
     keys: dict[str, Path] = field(default_factory=dict)  # for a legend: marks of 14 by 8 points
 
     def write(self, lines: Sequence[Text], top: complex) -> None:
