@@ -165,13 +165,23 @@ class Model(Runner):
         legend: bool = False,
         colors: Mapping[str, str] | None = None,
         hide: str | Sequence[str] = (),
+        image: Any = None,
     ) -> None:
-        """Write a figure as SVG, PNG, PDF, TikZ or DOT, laid out for a `width` such as "8.5cm"."""
-        from cnndsl.views.drawing import draw
+        """Write a figure as SVG, PNG, PDF, TikZ or DOT, laid out for a `width` such as "8.5cm".
+
+        Volumes show an `image` and its feature maps. Several inputs take a tuple or a dict.
+        """
+        from cnndsl.views.drawing import check_settings, draw
         from cnndsl.views.drawing.look import chosen_look
 
         look = chosen_look(width, font, legend, colors, hide)
+        check_settings(as_path(path), style, depth, direction, look, image is not None)
         with self.ledger.open():
+            if image is not None:
+                from cnndsl.views.faces import face_pictures
+
+                given = image if isinstance(image, tuple) else (image,)
+                look = replace(look, pictures=face_pictures(self, given))
             draw(self.network, as_path(path), style, depth, direction, look)
 
     def explain(

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from cnndsl.cli import common, terminal
-from cnndsl.frontend.input_shapes import GivenShapes
-from cnndsl.language.values import Value
-from cnndsl.plugging.registry import Registry
 
 if TYPE_CHECKING:
     from cnndsl.views.drawing import Depth, Style
@@ -29,7 +27,7 @@ def _parse_depth(context: click.Context, option: click.Parameter, text: str | No
 
 
 @click.command()
-@click.argument("path", metavar="MODEL", type=common.FILE)
+@common.model_options
 @click.option(
     "-o", "--output", type=common.FILE, required=True, help="A .svg, .png, .pdf, .tex or .dot file."
 )
@@ -68,11 +66,15 @@ def _parse_depth(context: click.Context, option: click.Parameter, text: str | No
 @click.option(
     "--hide", metavar="KIND", multiple=True, help="Leave out a layer or a family. Repeatable."
 )
-@common.shape_option
-@common.set_option
-@common.plugin_option
+@click.option(
+    "--image",
+    "images",
+    metavar="FILE",
+    multiple=True,
+    help="Show this input and its feature maps on the volumes. One for each input.",
+)
 def command(
-    path: Path,
+    request: common.ModelRequest,
     output: Path,
     style: Style,
     depth: Depth,
@@ -82,9 +84,7 @@ def command(
     legend: bool,
     colors: tuple[str, ...],
     hide: tuple[str, ...],
-    input_shape: GivenShapes | None,
-    values: dict[str, Value],
-    registry: Registry,
+    images: tuple[str, ...],
 ) -> None:
     """Draw the network as a figure."""
     from cnndsl.views.drawing import check_settings, draw
@@ -93,9 +93,18 @@ def command(
     with common.wrong_call():
         palette = dict(each.partition("=")[::2] for each in colors)
         look = chosen_look(width, font, legend, palette, hide)
-        check_settings(output, style, depth, direction, look)
-    network = common.load_network(path, input_shape, registry, values)
+        check_settings(output, style, depth, direction, look, bool(images))
+    if images:
+        from cnndsl.views.faces import face_pictures
+
+        model = request.load()
+        network, look = model.network, replace(look, pictures=face_pictures(model, images))
+    elif request.weights:
+        raise click.UsageError("weights change a figure only with --image")
+    else:
+        given = request.input_shape, request.registry, request.values
+        network = common.load_network(request.path, *given)
+        common.note_stored_values(network.source)
     common.note_input(network)
-    common.note_stored_values(network.source)
     draw(network, output, style, depth, direction, look)
     terminal.note(f"wrote {output}")

@@ -11,18 +11,25 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import Image, ImageFilter
+from views.test_drawing import LOOKS, ZOO, assert_legible, labelled, stages, texts
 
 import cnndsl
+from cnndsl.cli.common import load_network
+from cnndsl.plugging.registry import installed
 from cnndsl.views import tex
 from cnndsl.views.drawing import draw, scene_of
 from cnndsl.views.drawing.look import chosen_look
-from views.test_drawing import LOOKS, ZOO, assert_legible, labelled, stages, texts, zoo  # noqa: F401
 
 CM = 72 / 2.54
 NAMES = [path.stem for path in ZOO]
 needs_tex = pytest.mark.skipif(
     not (shutil.which("pdflatex") and shutil.which("pdftoppm")), reason="needs pdflatex and Poppler"
 )
+
+
+@pytest.fixture(scope="module")
+def zoo():
+    return {path.stem: load_network(path, None, installed()) for path in ZOO}
 
 
 def look(width=None, font="sans", legend=False, colors=None, hide=()):
@@ -61,7 +68,7 @@ def assert_printable(scene, centimetres):
 
 
 @pytest.mark.parametrize(("name", "width"), list(product(NAMES, [8.5, 17])))
-def test_the_zoo_fits_a_column_and_a_page(zoo, name, width):  # noqa: F811
+def test_the_zoo_fits_a_column_and_a_page(zoo, name, width):
     scene = scene_of(zoo[name], look=look(f"{width}cm", legend=width > 10))
     assert_printable(scene, width)
     assert len(scene.texts) >= 19  # and not by closing all of it
@@ -92,12 +99,12 @@ def test_generated_networks_fit_their_width_or_say_what_would(body, way, width, 
 
 
 @pytest.mark.parametrize(("name", "layers"), [("vgg16", "conv 3×3, 512"), ("unet", "28×28×1024")])
-def test_a_column_has_room_for_all_of_vgg_and_the_unet(zoo, name, layers):  # noqa: F811
+def test_a_column_has_room_for_all_of_vgg_and_the_unet(zoo, name, layers):
     assert layers in [text.text for text in scene_of(zoo[name], look=look("8.5cm")).texts]
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_with_no_width_a_graph_is_about_a_page(zoo, name):  # noqa: F811
+def test_with_no_width_a_graph_is_about_a_page(zoo, name):
     _, size = scene_of(zoo[name]).frame()
     assert size.real < 720 and size.imag < 990
 
@@ -122,7 +129,7 @@ def test_a_file_is_as_wide_as_was_asked(tmp_path, width):
     assert float(box[1]) == pytest.approx(216)
 
 
-def test_a_block_that_is_read_from_inside_gives_each_edge_its_own_shape(zoo):  # noqa: F811
+def test_a_block_that_is_read_from_inside_gives_each_edge_its_own_shape(zoo):
     words = [text.text for text in scene_of(zoo["fpn"], depth=0).texts]
     parts = [at for at, word in enumerate(words) if word.startswith("encoder")]
     shapes = ["64×64×256", "32×32×512", "16×16×1024", "8×8×2048"]
@@ -197,7 +204,7 @@ def test_only_a_captions_dollars_are_formulas(tmp_path):
         r"\text{\alpha}",
         r"a}\par{",
         "a%",
-        r"\\",
+        r"a\\b",
         "a^b^c",
     ],
 )
@@ -207,7 +214,7 @@ def test_a_formula_can_only_set_type(formula):
 
 @needs_tex
 def test_tex_prints_names_as_typed_and_sets_formulas(tmp_path):
-    names = [r"\input{a}", "a_b & 5% #1", "<a>|~^ --", "$x$ [1]", "é 'q' \"r\""]
+    names = [r"\input{a}", "a_b & 5% #1", "<a>--|~^", "$x$ [1]", "é 'q' \"r\""]
     formulas = [rf"a\\{each}{{x}}{{y}}" for each in sorted(tex._COMMANDS - {"left", "right"})]
     stages = [f"conv 1 n=2 {labelled(name)}" for name in names]
     stages += [f'conv 1 n=2 caption="${" ".join(formulas[at::12])}$"' for at in range(12)]
@@ -224,7 +231,7 @@ def ink(folder, pdf):
 
 @needs_tex
 @pytest.mark.parametrize("style", ["graph", "volumes"])
-def test_tikz_compiles_alone_to_the_same_picture(zoo, tmp_path, style):  # noqa: F811
+def test_tikz_compiles_alone_to_the_same_picture(zoo, tmp_path, style):
     for name in ("tikz.tex", "painted.pdf"):
         draw(zoo["siamese"], tmp_path / name, style, look=look("12cm", "serif", legend=True))
     assert re.search(r"Pages: +1\n", run("pdfinfo", compiled(tmp_path, "tikz"), cwd=tmp_path))
@@ -233,7 +240,7 @@ def test_tikz_compiles_alone_to_the_same_picture(zoo, tmp_path, style):  # noqa:
 
 
 @needs_tex
-def test_the_whole_zoo_goes_into_one_paper(zoo, tmp_path):  # noqa: F811
+def test_the_whole_zoo_goes_into_one_paper(zoo, tmp_path):
     figures = []
     for name, style in product(NAMES, ["graph", "volumes"]):
         draw(zoo[name], tmp_path / f"{name}-{style}.tex", style, look=look("17cm"))
@@ -244,3 +251,26 @@ def test_the_whole_zoo_goes_into_one_paper(zoo, tmp_path):  # noqa: F811
     compiled(tmp_path, "paper")
     log = (tmp_path / "paper.log").read_text("latin-1")
     assert f"({len(figures)} pages" in log and "Overfull" not in log and "Missing char" not in log
+
+
+@needs_tex
+def test_every_format_puts_an_image_on_the_same_face(cli, tmp_path):
+    pixels = np.zeros((32, 32, 3), np.uint8)
+    pixels[:16, :16, 0] = pixels[16:, 16:, 2] = 255
+    Image.fromarray(pixels).save(tmp_path / "photo.png")
+    (tmp_path / "net.cnn").write_text("input 32x32x3 | maxpool 2")
+    flags = ["--style", "volumes", "--image", tmp_path / "photo.png", "--backend", "numpy"]
+    (tmp_path / "figures").mkdir()
+    for name in ("figures/tikz.tex", "painted.pdf", "a.svg"):
+        assert cli("draw", tmp_path / "net.cnn", "-o", tmp_path / name, *flags).exit_code == 0
+    assert (tmp_path / "a.svg").read_text("utf-8").count("data:image/png") == 2
+    (tmp_path / "paper.tex").write_text(r"\input{figures/tikz}")
+    ours, theirs = ink(tmp_path, "painted.pdf"), ink(tmp_path, compiled(tmp_path, "paper"))
+    assert (ours[..., 0] - ours[..., 2]).max() > 200 and np.abs(ours - theirs).max() < 90
+
+
+def test_an_image_needs_volumes_and_weights_need_an_image(cli, tmp_path):
+    flags = ["draw", "zoo:resnet18", "-o", tmp_path / "a.svg"]
+    assert "--style volumes" in cli(*flags, "--image", "a.png").output
+    assert "--image" in cli(*flags, "--pretrained").output
+    assert not list(tmp_path.iterdir())

@@ -30,6 +30,7 @@ Depth = int | Literal["all"] | None
 
 SUFFIXES = (".svg", ".png", ".pdf", ".tex", ".dot")
 _BOXES_ON_A_PAGE = {"graph": 60, "volumes": 46}
+_CM = UNITS["cm"]
 _LEAST_AREA = 700  # square points that a box takes, with the space around it
 
 
@@ -110,20 +111,17 @@ def scene_of(
     if scene := _fitted(network, style, depth, direction, look):
         return scene
     # Only what has been tried is advised.
-    centimetres = (look.width or 0) / UNITS["cm"]
-    cures = []
-    if depth is not None and _fitted(network, style, None, direction, look):
-        cures.append("leave out --depth")
-    if direction == "right" and style == "graph" and _fitted(network, style, depth, None, look):
-        cures.append("leave out --direction")
-    for wider in dict.fromkeys(ceil(centimetres * 1.3**step) for step in range(1, 7)):
-        if _fitted(network, style, depth, direction, replace(look, width=wider * UNITS["cm"])):
-            cures.append(f"give --width {wider}cm")
-            break
+    centimetres = (look.width or 0) / _CM
+    trials: list[tuple[str, Depth, Direction | None, Look]] = []
+    trials += [("leave out --depth", None, direction, look)] * (depth is not None)
+    trials += [("leave out --direction", depth, None, look)] * (direction is not None)
+    for wider in dict.fromkeys(ceil(centimetres * 1.3**step) for step in range(1, 9)):
+        trials += [(f"give --width {wider}cm", depth, direction, replace(look, width=wider * _CM))]
+    cures = (trial[0] for trial in trials if _fitted(network, style, *trial[1:]))
     raise Error(
-        f"this figure does not fit {centimetres:.3g} by {look.height / UNITS['cm']:.3g} cm "
+        f"this figure does not fit {centimetres:.3g} by {look.height / _CM:.3g} cm "
         f"with text of {LEAST_SIZE} pt",
-        ", or ".join(cures) or "put parts of the network into blocks, or leave out --width",
+        next(cures, "put parts of the network into blocks, or leave out --width"),
     )
 
 

@@ -76,18 +76,6 @@ def block_title(frame: Frame, outer: tuple[Frame, ...], values: bool = True) -> 
     return f"{title} {SHARED}" if frame.shared else title
 
 
-def title_parts(title: str, values_per_line: int) -> list[str]:
-    """A block's title as short lines: its label whole, its name, then its values."""
-    label, _, call = title.rpartition(": ")
-    name, *values = call.split(" ")
-    starts = range(0, len(values), values_per_line)
-    return [
-        *[label] * bool(label),
-        name,
-        *(" ".join(values[at : at + values_per_line]) for at in starts),
-    ]
-
-
 def _caption(text: str | None) -> str:
     return FORMULA.join(split_formulas(text or ""))
 

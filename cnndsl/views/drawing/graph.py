@@ -22,18 +22,7 @@ from cnndsl.views.drawing.wrapping import LONGEST_RUN, wrapped
 _PAGE_LENGTH = 800  # with no width given, up to here nothing is wrapped
 _LANE = 6  # between the lines that join one column to the next
 _FRAME_FILLS = (INSIDE_FRAME, "#ffffff")
-_CARD_WIDTHS = (
-    None,
-    230,
-    195,
-    170,
-    150,
-    130,
-    112,
-    95,
-    75,
-    55,
-)  # roomy, and then compact in ever more strips
+_CARD_WIDTHS = (None, 230, 195, 170, 150, 130, 112, 95, 75, 55)  # roomy, then ever more compact
 _MOST_ON_A_SHEET = 80
 _COMPACT_COST = 1.7  # how many times lower a compact figure must be, to be preferred
 _COLUMN_COST = 55  # the points of height that one more column must save
@@ -65,7 +54,7 @@ def graph_scene(
 def _best_fit(boxes: list[Box], direction: Direction, look: Look) -> Scene | None:
     fitting = [
         ((scene.is_tangled, cost * (_COMPACT_COST if widest else 1)), scene)
-        for widest in _CARD_WIDTHS
+        for widest in _CARD_WIDTHS[:: 1 if len(boxes) <= _MOST_ON_A_SHEET else 3]
         for cost, scene in _Graph(boxes, direction, look, widest).fitting()
     ]
     return min(fitting, key=lambda each: each[0])[1] if fitting else None

@@ -47,6 +47,7 @@ def outlines(
         (own, True),
         (lambda frame, level: own(frame, level) and (level > 0 or id(frame) in examples), True),
         (own, False),
+        (own_above(limits.NESTING), True),
         *((own_above(depth), False) for depth in (limits.NESTING, 3, 2, 1)),
         (lambda frame, level: frame.is_network, True),
         (own_above(0), True),

@@ -50,10 +50,10 @@ def _break_costs(boxes: Sequence[Box]) -> list[float]:
     groups: dict[Group, tuple[int, int]] = {}
     for box, index in place.items():
         groups |= {it: (groups.get(it, (index,))[0], index) for it in box.groups}
-    edges = {box: (place.get(box, 0), last) for box, last in last_consumers(boxes).items()}
+    edges = {box: (place[box], last) for box, last in last_consumers(boxes).items()}
     # A shape or an output's mark stays with its box, and a title with what it names.
     ties = {
-        box: (place.get(source, 0), place[box])
+        box: (place[source], place[box])
         for box in boxes
         for source in box.inputs
         if source.role == "title" or box.role == "shape" or box not in edges
