@@ -28,6 +28,7 @@ class StackedProduct:
     out: Address
     out_step: int  # from one matrix to the next
     out_rows: Address
+    batched: int
     stack: int
     count: int
     depth: int

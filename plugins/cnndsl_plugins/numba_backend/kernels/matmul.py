@@ -64,7 +64,7 @@ def pack_rows(source: int, lines: int, count: int, vectors: int, target: int, st
 def matmul(p: StackedProduct, task: int, tasks: int, images: int, scratch: int) -> None:
     vectors = ceil_divide(p.columns, LANES)
     panels = ceil_divide(vectors, TILE_VECTORS)
-    jobs = images * p.stack * p.row_parts * panels
+    jobs = (images if p.batched else 1) * p.stack * p.row_parts * panels
     block = new_block()
     block.low, block.high = -inf, inf
     block.right = block.ahead = scratch

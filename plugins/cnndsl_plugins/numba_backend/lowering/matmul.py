@@ -12,7 +12,7 @@ from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import tile_cycles
-from cnndsl_plugins.numba_backend.machine import vectors_in
+from cnndsl_plugins.numba_backend.machine import vectors_in, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
 
 FEWEST_ROWS = 48  # that are worth packing a panel for once more
@@ -41,7 +41,7 @@ def _in_own_place(builder: Builder, x: Tensor) -> Matrices:
 
 
 def _before_moving(builder: Builder, x: Tensor) -> Matrices | None:
-    if not (x.batched and only_feeds_products(builder.facts, x)):
+    if builder.constants.is_fixed(x) or not only_feeds_products(builder.facts, x):
         return None
     source = builder.view(x.inputs[0])
     offsets = x.op.evaluate(source.offsets(x.inputs[0].shape) + 1) - 1
@@ -63,15 +63,18 @@ def lower_matmul(builder: Builder, tensor: Tensor, op: ops.MatMul) -> None:
     )
     if not (right and (_is_run(right.columns) or _is_run(right.rows))):
         right = _in_own_place(builder, b)
-    out, table, is_transposed = (
-        builder.output(tensor),
-        builder.constants.table,
-        not _is_run(right.columns),
-    )
-    (_, *stack, count, columns), depth = tensor.shape, a.shape[-1]
+    table, is_transposed = builder.constants.table, not _is_run(right.columns)
+    (*stack, count, columns), depth = tensor.shape[tensor.batched :], a.shape[-1]
+    out = result = builder.output(tensor)
+    if not tensor.batched:  # its rows lie end to end, but the kernel writes whole vectors
+        rows, width = prod(stack) * count, whole_vectors(columns)
+        out = result = View(out.address, rows, columns, columns, batched=False)
+        if width > columns:
+            out = View(builder.buffer(rows * width), rows, columns, width, batched=False)
 
-    jobs = builder.capacity * prod(stack) * -(-columns // PANEL)
-    cycles = builder.capacity * prod(stack) * tile_cycles(count, depth, vectors_in(columns))
+    matrices = builder.images(out) * prod(stack)
+    jobs = matrices * -(-columns // PANEL)
+    cycles = matrices * tile_cycles(count, depth, vectors_in(columns))
     tasks = builder.tasks(cycles, jobs * max(count // FEWEST_ROWS, 1))
     arguments = StackedProduct(
         left=left.source.address,
@@ -87,6 +90,7 @@ def lower_matmul(builder: Builder, tensor: Tensor, op: ops.MatMul) -> None:
         out=out.address,
         out_step=count * out.stride,
         out_rows=table(np.arange(count) * out.stride),
+        batched=tensor.batched,
         stack=prod(stack),
         count=count,
         depth=depth,
@@ -94,3 +98,5 @@ def lower_matmul(builder: Builder, tensor: Tensor, op: ops.MatMul) -> None:
         row_parts=-(-tasks // jobs),
     )
     builder.add("matmul", arguments, tasks, "matmul", op.macs(tensor), DEPTH_BLOCK * PANEL)
+    if out != result:
+        builder.copy(out, result)

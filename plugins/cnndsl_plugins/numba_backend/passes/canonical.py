@@ -24,6 +24,7 @@ from cnndsl_plugins.numba_backend.passes.moving_average import (
     moving_average_gradient,
 )
 from cnndsl_plugins.numba_backend.passes.partial_sums import partial_sum_as_product
+from cnndsl_plugins.numba_backend.passes.statistics import about_an_estimate
 
 LARGE_WINDOW = 256  # pixels
 
@@ -130,6 +131,11 @@ def _as_convolution(tensor: Tensor) -> Tensor | None:
     return None
 
 
+def _as_matmul(tensor: Tensor) -> Tensor | None:
+    x, weight = tensor.inputs
+    return ops.matmul(x, ops.transpose(weight, (1, 0))) if len(x.shape) > 1 else None
+
+
 def _convolution(
     out: Tensor,
     window: Window,
@@ -178,6 +184,7 @@ CANONICAL = (
     Rule((multiply_add, WHOLE_ACTIVATIONS, *WHOLE_GRADIENTS), lambda tensor: tensor),
     Rule((ops.Attention, ops.AttentionGradient), lambda tensor: tensor),
     _on_batches(ops.Softmax, _over_channels),
+    _on_batches(ops.Mean, about_an_estimate),
     Rule(ops.Composite, _spelled_out),
     Rule((ops.stop_gradient, ops.Sum, ops.Max), _if_it_changes_nothing),
     Rule(ops.Sum, partial_sum_as_product),
@@ -190,5 +197,6 @@ CANONICAL = (
     _on_batches(ops.Concat, _as_sum_of_pads),
     _on_batches((ops.Conv, ops.ConvTranspose, ops.ConvFilterGradient), _as_convolution),
     _on_batches((ops.Linear, ops.LinearWeightGradient, ops.Transpose), _as_convolution),
+    Rule(ops.Linear, _as_matmul),
     _on_batches((ops.where, ops.Sum), _before_unpooling),
 )
