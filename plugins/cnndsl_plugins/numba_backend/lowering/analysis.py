@@ -1,5 +1,7 @@
 """Works out the Facts of a fused Program."""
 
+from collections import defaultdict
+
 from cnndsl import ops
 from cnndsl.ops import Program, Tensor
 from cnndsl.passes import FixedValues, as_affine
@@ -25,7 +27,7 @@ def analyse(program: Program, fixed: FixedValues) -> Facts:
     }
     computed = dict.fromkeys(
         tensor
-        for tensor in _in_running_order(program, consumers)
+        for tensor in _with_early_updates(program, _in_running_order(program, consumers), consumers)
         if not (isinstance(tensor.op, ops.Weight) or tensor in program.inputs)
         and not (tensor in standardized or fixed.is_fixed(tensor))
     )
@@ -60,3 +62,37 @@ def _in_running_order(program: Program, consumers: Consumers) -> list[Tensor]:
             if not consumer.batched and all(each in done for each in consumer.inputs):
                 done[consumer] = None
     return list(done)
+
+
+def _with_early_updates(
+    program: Program, order: list[Tensor], consumers: Consumers
+) -> list[Tensor]:
+    """A weight is updated once its gradient is known and the batch is done with it.
+
+    Both are then still in cache, and the gradient's memory serves the next layer.
+    """
+    place = {tensor: at for at, tensor in enumerate(order)}
+    ready: dict[Tensor, int] = {}  # where the last step over the batch that it needs is
+    last_read: dict[Tensor, int] = {}  # where the last one that needs it is
+    for tensor in order:
+        is_over_batch = any(each.batched for each in (tensor, *tensor.inputs))
+        ready[tensor] = (
+            place[tensor]
+            if is_over_batch
+            else max(map(ready.__getitem__, tensor.inputs), default=0)
+        )
+    for tensor in reversed(order):
+        readers = consumers[tensor]
+        last_read[tensor] = max(
+            (place[it] if it.batched else last_read[it] for it in readers), default=0
+        )
+    due: dict[int, list[Tensor]] = defaultdict(list)
+    for weight in order:
+        if (
+            isinstance(weight.op, ops.Weight)
+            and last_read[weight]
+            and weight.op.key in program.updates
+        ):
+            update = program.updates[weight.op.key]
+            due[max(ready[update], last_read[weight])].append(update)
+    return ops.in_order(each for at, tensor in enumerate(order) for each in (tensor, *due[at]))
