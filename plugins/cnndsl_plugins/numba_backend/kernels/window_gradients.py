@@ -1,8 +1,10 @@
 """The gradients of max pooling and of depthwise filters."""
 
+from collections.abc import Iterator
 from functools import reduce
 from math import inf
 from operator import add, mul
+from typing import Any
 
 from cnndsl_plugins.numba_backend.arguments.images import (
     SEGMENTS,
@@ -12,9 +14,8 @@ from cnndsl_plugins.numba_backend.arguments.images import (
 )
 from cnndsl_plugins.numba_backend.kernels.elements import is_nan
 from cnndsl_plugins.numba_backend.kernels.tracing import (
-    Vector,
+    Variable,
     choose,
-    inlined,
     kernel,
     loop,
     traced,
@@ -28,6 +29,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     load,
     maximum,
     prefetch,
+    prefetch_all,
     share,
     splat,
     store,
@@ -36,40 +38,34 @@ from cnndsl_plugins.numba_backend.machine import LANES
 
 
 @traced
-def _winner(value: Vector, largest: Vector, tap: Vector, winner: Vector) -> Vector:
-    return choose((value > largest) | is_nan(value) | (winner < 0), tap, winner)
-
-
-@traced
-def _if_won(winner: Vector, tap: Vector, grad: Vector, earlier: Vector) -> Vector:
-    return choose(winner == tap, earlier + grad, earlier)
-
-
-@inlined
 def _route(p: Windows, image: int, window: int, low: int, high: int) -> None:
     """Give one window's gradient to its winner, if that lies between these offsets."""
-    down = window // p.across
-    rows = p.rows + down * p.row_taps
-    columns = p.columns + (window - down * p.across) * p.column_taps
-    grads = p.y + (image * p.y_pixels + window) * p.y_stride
-    for channel in range(0, p.vectors * LANES, LANES):
-        start = image * p.x_pixels * p.x_stride + channel
-        largest, winner = splat(-inf), splat(-1)
-        for i in range(p.row_taps):
-            for j in range(p.column_taps):
+    down, row_taps, column_taps = window // p.across, p.row_taps, p.column_taps
+    rows = Pointer(p.rows + down * row_taps)
+    columns = Pointer(p.columns + (window - down * p.across) * column_taps)
+    grads, start = p.y + (image * p.y_pixels + window) * p.y_stride, image * p.x_pixels * p.x_stride
+    overlaps = p.tiles_exactly == 0
+
+    def taps() -> Iterator[Any]:
+        for i in loop(row_taps):
+            for j in loop(column_taps):
                 row, column = entry(rows + i), entry(columns + j)
-                if row | column >= 0:
-                    value = load(p.x + start + row + column)
-                    winner = _winner(value, largest, splat(i * p.column_taps + j), winner)
-                    largest = maximum(largest, value)
-        grad = load(grads + channel)
-        for i in range(p.row_taps):
-            for j in range(p.column_taps):
-                row, column = entry(rows + i), entry(columns + j)
-                if row | column >= 0 and low <= row + column < high:
-                    at = p.result + start + row + column
-                    earlier = splat(0) if p.tiles_exactly else load(at)
-                    store(at, _if_won(winner, splat(i * p.column_taps + j), grad, earlier))
+                with when(row | column >= 0):
+                    yield row + column
+
+    for vector in loop(p.vectors):
+        x, result = (Pointer(each + start + vector * LANES) for each in (p.x, p.result))
+        largest, grad = Variable(-inf), Variable(load(grads + vector * LANES))
+        for tap in taps():
+            largest.value = maximum(load(x + tap), largest.value)
+        for tap in taps():
+            wins = (load(x + tap) == largest.value) | is_nan(load(x + tap))
+            with when((low <= tap) & (tap < high)):
+                total = Variable(choose(wins, grad.value, 0))
+                with when(overlaps):
+                    total.value += load(result + tap)
+                store(result + tap, total.value)
+            grad.value = choose(wins, 0, grad.value)  # only the first of equals gets it
 
 
 @kernel
@@ -82,6 +78,7 @@ def max_pool_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: 
         if not p.tiles_exactly:
             result = p.result + image * p.x_pixels * p.x_stride
             for pixel in range(result + low, result + high, p.x_stride):
+                prefetch_all(pixel - p.result + p.x, p.vectors * LANES)
                 for vector in range(p.vectors):
                     store(pixel + vector * LANES, splat(0))
         for window in range(entry(ranges + 2), entry(ranges + 3)):

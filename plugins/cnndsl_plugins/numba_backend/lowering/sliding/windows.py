@@ -29,7 +29,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.window_tables import (
     require_tables,
     sources_of,
 )
-from cnndsl_plugins.numba_backend.machine import LANES, vectors_in, whole_vectors
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, vectors_in, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import (
     HALVING,
     Convolution,
@@ -123,7 +123,7 @@ def lower_max_pool_gradient(builder: Builder, tensor: Tensor, op: ops.MaxPoolGra
     arguments.result = builder.buffer(builder.capacity * builder.view(x).image)
     builder.placement.put(tensor, replace(builder.view(x), address=arguments.result))
     tasks = _tasks(builder, arguments)
-    arguments.parts = -(-tasks // builder.capacity)
+    arguments.parts = max(-(-tasks // builder.capacity), 4 * builder.view(x).image // CORE_CACHE)
     parts = even_parts(sources, size_of(x.shape), arguments.parts)
     arguments.part_table = builder.constants.table(parts * [*[arguments.x_stride] * 2, 1, 1])
     builder.add("max_pool_gradient", arguments, tasks, "max pool gradient")
