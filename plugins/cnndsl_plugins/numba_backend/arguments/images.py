@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from cnndsl_plugins.numba_backend.arguments.fields import Address, Routine
+from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, Routine
 from cnndsl_plugins.numba_backend.machine import LANES, TILE_ROWS, TILE_VECTORS
 
 
@@ -179,6 +179,9 @@ class Winograd(Sweep):
     on_the_fly: int = (
         0  # the filters are plain, as (vector, input channel, tap), for `multiply_on_the_fly`
     )
+    # With this, the filters are plain too, and each piece of their depth is transformed in turn.
+    transform_filters: Records = ()
+    depth_block: int = 0
     transform_x: Routine
     transform_y: Routine
     multiply: Routine = "multiply"

@@ -23,6 +23,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
     choose,
+    inlined,
     kernel,
     loop,
     traced,
@@ -276,18 +277,23 @@ for _name in ("float32", "bfloat16"):  # which packs the pixels of a 1x1 filter'
     _define_scheme(UNTRANSFORMED, PRECISIONS[_name])
 
 
-@kernel
-def transform_filters(
-    p: FilterTransform, task: int, tasks: int, _images: int, _scratch: int
-) -> None:
+@inlined
+def transform_piece(p: FilterTransform, panel: int, start: int, vectors: int, points: int) -> None:
+    """Some vectors of each of a panel's taps."""
     patch = new_patch()
     patch.stride = p.stride
     patch.rows = p.rows
     patch.columns = p.columns
     patch.point_step = p.point_step
-    patch.vectors = p.vectors
+    patch.vectors = vectors
     patch.vector_step = LANES
+    patch.image, patch.points = p.image + panel * p.image_step + start, points
+    transform_patch(p.transform, patch)
+
+
+@kernel
+def transform_filters(
+    p: FilterTransform, task: int, tasks: int, _images: int, _scratch: int
+) -> None:
     for panel in range(share(p.panels, task, tasks), share(p.panels, task + 1, tasks)):
-        patch.image = p.image + panel * p.image_step
-        patch.points = p.points + panel * p.points_step
-        transform_patch(p.transform, patch)
+        transform_piece(p, panel, 0, p.vectors, p.points + panel * p.points_step)

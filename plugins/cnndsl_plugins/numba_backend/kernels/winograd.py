@@ -6,25 +6,31 @@ of products, as (point, tile, column).
 
 from math import inf
 
-from cnndsl_plugins.numba_backend.arguments.images import OnTheFlyBlock, Winograd
+from cnndsl_plugins.numba_backend.arguments.images import FilterTransform, OnTheFlyBlock, Winograd
 from cnndsl_plugins.numba_backend.kernels.microkernel import (
     copy_epilogue,
     multiply_block,
     new_block,
 )
 from cnndsl_plugins.numba_backend.kernels.tracing import inlined, kernel
-from cnndsl_plugins.numba_backend.kernels.transforms import new_patch, transform_patch
+from cnndsl_plugins.numba_backend.kernels.transforms import (
+    new_patch,
+    transform_patch,
+    transform_piece,
+)
 from cnndsl_plugins.numba_backend.kernels.vector import (
     blank,
     caller,
     ceil_divide,
     entry,
+    list_of,
     prefetch_all,
     share,
 )
 from cnndsl_plugins.numba_backend.machine import LANES
 
 new_on_the_fly_block, multiply_on_the_fly_block = blank(OnTheFlyBlock), caller(OnTheFlyBlock)
+filter_transform_at = list_of(FilterTransform)
 
 
 @inlined
@@ -136,10 +142,8 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
     block = new_block()
     block.rows = p.input_rows + first_start(p, first)
     block.count = count
-    block.offsets = p.channel_offsets
-    block.depth = p.depth
     block.right_step = p.panel_vectors * LANES
-    block.out_rows = p.output_rows
+    block.out_rows = block.earlier_rows = p.output_rows
     block.in_order = p.in_order
     block.low = -inf
     block.high = inf
@@ -152,11 +156,25 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
         if p.on_the_fly:
             _multiply_on_the_fly(p, count, panel, scratch, products)
         else:
-            for point in range(points):
-                block.left = inputs - entry(block.rows) + point * p.input_step
-                block.scales = p.scales + (panel * points + point) * block.right_step
-                block.right = p.filters + (panel * points + point) * p.filter_step
-                block.ahead = block.right + p.filter_step
-                block.out = products + point * p.output_step
-                multiply_block(p.multiply, block)
+            for k in range(0, p.depth, p.depth_block):
+                block.offsets, block.depth = p.channel_offsets + k, min(p.depth_block, p.depth - k)
+                filters = p.filters + panel * points * p.filter_step
+                if p.transform_filters:
+                    filters = spare + block.right_step
+                    plain = filter_transform_at(p.transform_filters, 0)
+                    transform_piece(
+                        plain,
+                        panel,
+                        k * block.right_step * p.per_lane,
+                        block.depth * p.panel_vectors * p.per_lane,
+                        filters * p.per_lane,
+                    )
+                for point in range(points):
+                    block.left = inputs - entry(block.rows) + point * p.input_step
+                    block.scales = p.scales + (panel * points + point) * block.right_step
+                    block.right = filters + point * p.filter_step
+                    block.ahead = block.right + p.filter_step
+                    block.out = products + point * p.output_step
+                    block.earlier = block.out if k else 0
+                    multiply_block(p.multiply, block)
         transform_outputs(p, first, count, panel, products, spare, 1)

@@ -22,7 +22,6 @@ from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME, SCHEMES
 
 MULTIPLY_ADDS_PER_CYCLE = 2  # vectors
 TRANSFORM_CYCLES = 3.0  # for one point of one vector
-SPILLED_TRANSFORMS = 5  # what one costs if its points are too many to stay in the cache
 ON_THE_FLY_FILTER_LOADS = 4.5  # what transforming a point in registers costs, in multiply-adds
 GATHER_CYCLES = 1.0  # for one float
 # How fast one core can stream filters, in floats per cycle.
@@ -107,16 +106,14 @@ def _methods(
         if storage != WIDE and not (scheme.survives_rounding and 1 < channels <= DEEPEST / groups):
             continue
         refreshed = changing * groups * channels * band.vectors
-        spills = (
-            refreshed * scheme.points * LANES > 2 * CORE_CACHE * storage.kernels.points.per_lane
-        )
-        results = tiles * band.vectors + refreshed * (SPILLED_TRANSFORMS if spills else 1)
+        results = tiles * band.vectors + refreshed
         patch = tiles * (vectors_in(channels) + 1)
         transformed = (groups - tiling.shared + tiling.shared / tiling.slices) * patch + results
         products = tile_cycles(max(tiles, 3), groups * depth, band.vectors) + 40 * band.panels
         cycles = scheme.points * (products + transformed * TRANSFORM_CYCLES)
         cycles += (groups * scheme.points * depth - plain) * band.vectors * LANES * DOWNLOAD_CYCLES
-        methods.append(Method(with_fetching(cycles, groups * scheme.points * depth), tiling))
+        fetched = plain if changing else groups * scheme.points * depth
+        methods.append(Method(with_fetching(cycles, fetched), tiling))
         # That kernel reads the groups' channels as one unbroken row.
         is_unbroken = groups == 1 or channels % LANES == 0
         if scheme == ON_THE_FLY_SCHEME and storage == WIDE and not changing and is_unbroken:

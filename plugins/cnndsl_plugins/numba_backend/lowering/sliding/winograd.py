@@ -26,7 +26,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.winograd_filters import (
     filter_step,
     keep_filters_plain,
     lanes_of,
-    transformed_filters,
+    transform_filters,
 )
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, TILE_ROWS, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
@@ -73,7 +73,7 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
         keep_filters_plain(builder, sub, tiling, arguments)
     else:
         arguments = arguments_for(builder, sub, tiling, block)
-        arguments.filters, arguments.scales = transformed_filters(builder, sub, tiling)
+        transform_filters(builder, sub, tiling, arguments, blocks)
     x = _input(builder, sub)
     arguments.warm = worth_fetching(builder.capacity * x.image // x.storage.per_lane, column_tasks)
     arguments.column_tasks = column_tasks
@@ -87,6 +87,7 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
 
 def _scratch(arguments: Winograd, sub: SubConvolution) -> int:
     per_point = arguments.input_step // arguments.per_lane + arguments.output_step
+    per_point += arguments.filter_step if arguments.transform_filters else 0
     return arguments.points * per_point + sub.band.width
 
 
@@ -152,6 +153,7 @@ def arguments_for(builder: Builder, sub: SubConvolution, tiling: Tiling, block: 
         addend_stride=sub.addend_stride,
         channels=channels,
         depth=depth_of(sub, tiling),
+        depth_block=depth_of(sub, tiling),
         filters=0,
         vector_step=LANES,
         x_ahead=ahead(x, x_step),

@@ -16,8 +16,12 @@ from cnndsl_plugins.numba_backend.lowering.constants import encoded
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
-from cnndsl_plugins.numba_backend.machine import LANES, LINE, whole_vectors
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, whole_vectors
 from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME
+
+# In floats of transformed filters: too many to keep, and as many as are then made at a time.
+SPILLED, PIECE = 16 * CORE_CACHE, CORE_CACHE * 9 // 32
+FEW_BLOCKS = 4
 
 
 def apart(floats: int) -> int:
@@ -40,10 +44,12 @@ def filter_step(sub: SubConvolution, tiling: Tiling) -> int:
     return apart(depth_of(sub, tiling) * sub.band.width)
 
 
-def transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -> tuple[int, int]:
+def transform_filters(
+    builder: Builder, sub: SubConvolution, tiling: Tiling, arguments: Winograd, blocks: int
+) -> None:
     """As (panel, point, lane of depth, width): now if they are fixed, and else on each call.
 
-    Gives their address, and that of the scales which follow integer ones.
+    If they would spill from the cache, each of a few `blocks` transforms them piece by piece.
     """
     band, scheme, element = sub.band, tiling.scheme, sub.storage.kernels.points
     floats, lanes = band.panels * scheme.points * filter_step(sub, tiling), lanes_of(sub, tiling)
@@ -56,10 +62,18 @@ def transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -
         return lanes.interleave(taps)
 
     if not builder.constants.is_fixed(sub.filters):
-        packed, points = builder.arranged(sub.filters, key, pack), builder.buffer(floats)
-        step = _filter_transform(builder, sub, tiling, packed, points)
-        builder.add("transform_filters", step, builder.tasks(floats / 4, step.panels))
-        return points, 0
+        packed = builder.arranged(sub.filters, key, pack)
+        if floats > SPILLED and blocks <= FEW_BLOCKS:
+            arguments.depth_block = PIECE // (scheme.points * band.width)
+            arguments.filter_step = apart(arguments.depth_block * band.width)
+            arguments.transform_filters = [
+                _filter_transform(builder, sub, tiling, packed, arguments)
+            ]
+        else:
+            arguments.filters = builder.buffer(floats)
+            step = _filter_transform(builder, sub, tiling, packed, arguments)
+            builder.add("transform_filters", step, builder.tasks(floats / 4, step.panels))
+        return
 
     def transform_now() -> Array:
         inputs, filters, _ = (reduce(np.kron, [each] * scheme.axes) for each in scheme.matrices())
@@ -84,8 +98,8 @@ def transformed_filters(builder: Builder, sub: SubConvolution, tiling: Tiling) -
         return cells
 
     with np.errstate(all="ignore"):
-        address = builder.constants.keep((sub.filters, key, "transformed"), transform_now)
-    return address, address + floats
+        arguments.filters = builder.constants.keep((sub.filters, key, "transformed"), transform_now)
+    arguments.scales = arguments.filters + floats  # which follow integer ones
 
 
 def _filter_gains(points: Array) -> Array:
@@ -99,7 +113,7 @@ def _filter_gains(points: Array) -> Array:
 
 
 def _filter_transform(
-    builder: Builder, sub: SubConvolution, tiling: Tiling, packed: int, points: int
+    builder: Builder, sub: SubConvolution, tiling: Tiling, packed: int, product: Winograd
 ) -> FilterTransform:
     band, scheme = sub.band, tiling.scheme
     kernels = sub.storage.kernels
@@ -110,12 +124,12 @@ def _filter_transform(
         stride=tap_floats,
         rows=builder.constants.table(taps * scheme.taps),
         columns=builder.constants.table(taps),
-        points=addresses.packed(points, per_lane),
-        point_step=filter_step(sub, tiling) * per_lane,
+        points=product.filters and addresses.packed(product.filters, per_lane),
+        point_step=product.filter_step * per_lane,
         vectors=tap_floats // LANES,
         panels=band.panels,
         image_step=scheme.taps**scheme.axes * tap_floats,
-        points_step=tiling.scheme.points * filter_step(sub, tiling) * per_lane,
+        points_step=tiling.scheme.points * product.filter_step * per_lane,
         transform=kernels.kernel(scheme.routine("filter")),
     )
 
