@@ -2,12 +2,19 @@
 
 import numpy as np
 import pytest
-from numba_cases import compare, gradient_program, lively
+from numba_cases import compare, error_of, gradient_program, lively
 
 import cnndsl
 from cnndsl import ops
+from cnndsl.training.optimizers import orthogonalized
+from cnndsl_plugins.numba_backend.arguments.compiled_formulas import COMPILED
 from cnndsl_plugins.numba_backend.lowering.gathering import in_strips
+from cnndsl_plugins.numba_backend.lowering.steps import Steps
 from cnndsl_plugins.numba_backend.machine import LANES
+
+
+def random_floats(shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
 def steps_of(executable, batch):
@@ -55,11 +62,13 @@ def test_a_pool_over_odd_sides_notes_its_winners(size, channels):
 
 
 @pytest.mark.parametrize("activation", ["relu", "relu6", "silu", "gelu", "hardswish"])
-def test_batchnorm_and_its_gradient_make_three_sums_over_a_map(activation):
+def test_batchnorm_and_its_gradient_sum_over_a_map_twice(activation):
     source = f"input 9x8x20 | conv 1 n=24 bias=false | batchnorm | rescale 4 | {activation}"
     compare(source, batch=4)
     model, _ = lively(source, threads=1)
-    assert steps_of(model.compile(gradient_program(model)), 4).count("reduce") == 3
+    assert (
+        steps_of(model.compile(gradient_program(model)), 4).count("reduce") == 3
+    )  # one is of a column
 
 
 def test_updates_that_share_a_pass_still_read_the_old_values():
@@ -73,3 +82,46 @@ def test_updates_that_share_a_pass_still_read_the_old_values():
         states.append(executable.state())
     for name in weights:
         np.testing.assert_allclose(states[0][name], states[1][name], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(24, 50), (64, 288), (130, 7), (1, 9), (17, 300)])
+def test_muon_multiplies_its_matrices_on_the_kernels(shape):
+    x = ops.Input("x", shape)()
+    program, values = ops.Program([x], [orthogonalized(x)]), random_floats(shape)
+    executable = cnndsl.parse("id", threads=2).compile(program)
+    assert error_of(executable(values)[0], program.evaluate([values], {})[0]) < 1e-4
+    assert "numpy" not in steps_of(executable, 1)
+
+
+@pytest.mark.parametrize("mean", [0, 3, 1000])
+@pytest.mark.parametrize("size", [(1, 1), (5, 1), (9, 12), (3, 4, 5)])
+def test_statistics_of_one_pass_keep_their_digits(mean, size):
+    values = random_floats((6, *size, 20)) + np.float32(mean)
+    values[..., 0] = mean
+    x = ops.Input("x", (ops.BATCH, *size, 20))()
+    found = cnndsl.parse("id").compile(ops.Program([x], ops.batch_statistics(x)[:2]))(values)
+    exact = values.reshape(-1, 20).astype(float)
+    np.testing.assert_allclose(found[0], exact.mean(axis=0), rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(found[1], exact.var(axis=0), rtol=1e-5, atol=1e-7)
+
+
+def test_large_filters_that_change_are_transformed_piece_by_piece():
+    used = compare("input 4x8x500 | conv 3 n=400 pad=1", batch=8)
+    assert "winograd F(4,3)" in used and "transform_filters" not in used
+
+
+def test_training_meets_every_compiled_formula(monkeypatch):
+    """A change to a gradient rule or an optimiser would otherwise only make training slower."""
+    met, add = set(), Steps.add
+    monkeypatch.setattr(Steps, "add", lambda *given: (met.add(given[1]), add(*given)))
+    x, y = random_floats((5, 9, 7, 3)), np.arange(5) % 3
+    for optimizer, bias in (("adam", "true"), ("adamw", "false")):
+        block = f"conv 3 n=20 pad=1 bias={bias} | batchnorm"
+        source = f"""input 9x7x3 | conv 1 n=20 | relu | {block} | relu | {block} | relu6
+            | {block} | gelu | add {{ {block}, id }} | relu | {block} | conv 1 n=4 | dense 3"""
+        fast, reference = lively(source)
+        settings = {"epochs": 3, "optimizer": optimizer, "lr": 1e-3}
+        settings["weight_decay"] = 0.1 * (optimizer == "adamw")
+        losses = [[it.loss for it in each.fit(x, y, **settings)] for each in (fast, reference)]
+        np.testing.assert_allclose(*losses, rtol=1e-3)
+    assert not [results for name, results in COMPILED.items() if name not in met]

@@ -9,7 +9,6 @@ from inspect import signature
 from math import inf
 from typing import Any
 
-from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.formulas import (
     FUNCTIONS,
     Action,
@@ -58,15 +57,15 @@ def _start(operand: Operand, scratch: int, row: int, column: int) -> int:
     return place + row * operand.stride + column * operand.moving
 
 
+def operands_at(address: int, count: int) -> list[Any]:
+    return [Fields(Operand, operand_at(address, i).raw) for i in range(count)]  # type: ignore[attr-defined]
+
+
 @traced
 def _apply(instruction: Instruction, scratch: int, row: int, column: int, count: int) -> None:
-    first = instruction.operands
-    operands: list[Any] = [
-        Fields(Operand, operand_at(first + i * layout(Operand).itemsize // 4, 0).raw)  # type: ignore[attr-defined]
-        for i in range(5)
-    ]
     target, *sources, ahead = [
-        (Pointer(_start(each, scratch, row, column)), each.step) for each in operands
+        (Pointer(_start(each, scratch, row, column)), each.step)
+        for each in operands_at(instruction.operands, 5)
     ]
     action = instruction.action
     for code, name in enumerate(FUNCTIONS):

@@ -10,6 +10,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Shape, Tensor
+from cnndsl_plugins.numba_backend.arguments.compiled_formulas import CompiledFormula
 from cnndsl_plugins.numba_backend.arguments.formulas import (
     Action,
     Formula,
@@ -19,11 +20,13 @@ from cnndsl_plugins.numba_backend.arguments.formulas import (
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.addresses import Region, region_of, start_of
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.compiled_formulas import find_compiled
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.maps import Outside, action_for
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
 from cnndsl_plugins.numba_backend.machine import LANES, vectors_in
 
+AHEAD = 64  # vectors, that a compiled formula fetches
 REGISTER = 768  # floats; a dozen fit the nearest cache
 
 
@@ -179,9 +182,19 @@ class Assembler:
         self, title: str, groups: int = 0, per_image: bool = False, largest: bool = False
     ) -> None:
         """Without `groups`, the rows are shared out as suits the threads."""
-        self._fetch_ahead()
         most = groups * (self.builder.capacity if per_image else 1) or self.rows
         tasks = self.builder.tasks(self.cycles(), most)
+        if not (per_image or largest) and (found := find_compiled(self.instructions)):
+            compiled = CompiledFormula(
+                operands=found[1],
+                pixels=self.space.pixels,
+                vectors=self.vectors,
+                batched=self.space.batched,
+                groups=groups or tasks,
+                ahead=max(AHEAD // self.vectors, 4),
+            )
+            return self.builder.add(found[0], compiled, tasks, title)
+        self._fetch_ahead()
         arguments = Formula(
             instructions=self.instructions,
             length=len(self.instructions),
@@ -194,7 +207,9 @@ class Assembler:
             groups=groups or tasks,
             largest=largest,
         )
-        self.builder.add("formula", arguments, tasks, title, scratch=self.registers * REGISTER)
+        return self.builder.add(
+            "formula", arguments, tasks, title, scratch=self.registers * REGISTER
+        )
 
 
 def as_rows(view: View) -> View:
