@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cnndsl.data.batches import Batch
 from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import SampleReader
 from cnndsl.data.frames import as_frames
 from cnndsl.data.inputs import Data, Input, find_inputs
 from cnndsl.data.placement import Placement, size_of
@@ -19,6 +21,9 @@ from cnndsl.runtime.copies import Run, over_copies, require_copies_agree
 from cnndsl.runtime.decoding import Decoder, Guess
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,17 @@ class Prediction:
         if self.original is None or len(self.size) != 2:
             return Placement(self.size, self.size)
         return Placement(size_of(self.original), self.size, self.fitting)
+
+    def picture(self, channels: int) -> "Image":
+        """The original in RGB, for tasks to draw on. `channels` are those of the input."""
+        from PIL.Image import fromarray
+
+        if self.original is None:
+            raise Error(f"answers are drawn on image files, and {self.source} is an array")
+        fitting = replace(self.fitting, mode="stretch", crop_fraction=1.0, order="rgb")
+        shape = (*self.placement.original, 3 if channels == 1 else channels)
+        levels = SampleReader(shape, fitting)(self.original).astype(np.uint8, copy=False)
+        return fromarray(levels[..., :3] if shape[-1] > 2 else levels[..., 0]).convert("RGB")
 
     @property
     def answer(self) -> Answer:

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -26,7 +28,7 @@ RECORD_FAULTS = """() => {
   addEventListener("error", (event) => faults.push(`${event.message} ${event.error?.stack}`));
   addEventListener("unhandledrejection", (event) => faults.push(String(event.reason)));
   addEventListener("securitypolicyviolation", (event) => faults.push(event.blockedURI));
-  for (const level of ["warn", "error"]) console[level] = (...words) => faults.push(words.join(" "));
+  for (const level of ["warn", "error"]) console[level] = (...all) => faults.push(all.join(" "));
 }"""
 
 
@@ -51,11 +53,16 @@ def start(name):
     return started
 
 
-@pytest.fixture(scope="session", params=DRIVERS)
-def browser(request):
+@pytest.fixture(scope="session")
+def browsers():
+    with ExitStack() as running:
+        yield cache(lambda name: running.enter_context(start(name)))
+
+
+@pytest.fixture(params=DRIVERS)
+def browser(request, browsers):
     """A Selenium WebDriver."""
-    with start(request.param) as started:
-        yield started
+    return browsers(request.param)
 
 
 def open_in(browser, address, window=DESKTOP):

@@ -1,11 +1,12 @@
-"""Drives the page in headless Chromium."""
+"""Drives the page in a browser."""
 
 from dataclasses import replace
+from urllib.parse import quote
 
 import numpy as np
 import pytest
 from PIL import Image
-from views.explain_page import shown_sum, shown_value
+from views.explain_page import one_browser
 
 import cnndsl
 from cnndsl.views.explain.classes import grad_cam
@@ -39,117 +40,109 @@ def explained(tmp_path_factory):
     return folder / "page.html", values
 
 
-def go_to(page, values, name, channel):
-    page.select_option("#layer", index=list(values).index(name))
-    page.click(f'#feature-maps button[value="{channel}"]')
-
-
 def click_cell(page, shape, row, column):
     """The map is centred in a square."""
-    side = page.locator("#output-map").bounding_box()["width"]
-    cell = side / max(shape[:2])
-    x, y = (
-        side / 2 + (at + 0.5 - size / 2) * cell
-        for at, size in ((column, shape[1]), (row, shape[0]))
-    )
-    page.click("#output-map", position={"x": x, "y": y})
+    places = ((column, shape[1]), (row, shape[0]))
+    page.click("#output-map", *(0.5 + (at + 0.5 - n / 2) / max(shape[:2]) for at, n in places))
 
 
 @pytest.mark.parametrize("name", [ODD_NAME, "conv2", "convtranspose1", "avgpool1"])
-def test_a_picked_cell_shows_the_backends_value_and_terms_that_give_it(visit, explained, name):
+@one_browser
+def test_a_picked_cell_shows_the_backends_value_and_terms_that_give_it(read, explained, name):
     path, values = explained
-    page = visit(path)
-    go_to(page, values, name, 3)
+    page = read(path)
+    page.pick(name, channel=3)
     height, width, _ = values[name].shape
     for row, column in [(0, 0), (2, 1), (height - 1, width - 1)]:
         click_cell(page, values[name].shape, row, column)
         expected = values[name][row, column, 3]
-        assert shown_value(page) == expected
-        assert float(page.inner_text("#value").replace("−", "-")) == pytest.approx(expected, 5e-3)
-        assert shown_sum(page) == pytest.approx(expected, abs=2e-3)
+        assert page.value == expected
+        assert float(page.text("#value").replace("−", "-")) == pytest.approx(expected, 5e-3)
+        assert page.worked() == pytest.approx(expected, abs=2e-3)
 
 
-def test_a_max_pool_marks_its_winner_and_a_dense_layer_adds_up(visit, explained):
+@one_browser
+def test_a_max_pool_marks_its_winner_and_a_dense_layer_adds_up(read, explained):
     path, values = explained
-    page = visit(path)
-    go_to(page, values, "maxpool1", 1)
+    page = read(path)
+    page.pick("maxpool1", channel=1)
     click_cell(page, values["maxpool1"].shape, 0, 2)
-    winner = page.get_attribute("td.winner", "title").replace("−", "-")
+    winner = page.attribute("td.winner", "title").replace("−", "-")
     assert float(winner) == pytest.approx(values["maxpool1"][0, 2, 1], 1e-5)
-    assert page.locator("td.padding").count() == 3
-    page.select_option("#layer", index=list(values).index("dense1"))
-    assert shown_value(page) == values["dense1"].max()
-    assert shown_sum(page) == pytest.approx(values["dense1"].max(), abs=1e-3)
+    assert len(page.all("td.padding")) == 3
+    page.pick("dense1")
+    assert page.value == values["dense1"].max()
+    assert page.worked() == pytest.approx(values["dense1"].max(), abs=1e-3)
 
 
-def test_the_keyboard_steps_the_window_by_its_stride(visit, explained):
+def test_the_keyboard_steps_the_window_by_its_stride(read, explained):
     path, values = explained
-    page = visit(path)
-    go_to(page, values, ODD_NAME, 0)
+    page = read(path)
+    page.pick(ODD_NAME, channel=0)
     click_cell(page, values[ODD_NAME].shape, 0, 0)
-    window = page.locator("#input-map .pick")
-    assert (window.get_attribute("y"), window.get_attribute("x")) == ("-1", "-1")
-    for key in ("ArrowRight", "ArrowRight", "ArrowDown"):
-        page.keyboard.press(key)
-    assert (window.get_attribute("y"), window.get_attribute("x")) == ("1", "3")
-    assert shown_value(page) == values[ODD_NAME][1, 2, 0]
-    assert "rows 1 to 3 and columns 3 to 4" in page.inner_text(".field-note")
-    assert "floor((12 + 2×1 − 3) / 2) + 1 = 6" in page.inner_text("#facts")
-    page.keyboard.press("]")
-    assert shown_value(page) == values["relu1"][1, 2, 0]
+    assert page.marks() == [[-1, -1]]
+    page.press("ARROW_RIGHT", "ARROW_RIGHT", "ARROW_DOWN")
+    assert page.marks() == [[1, 3]]
+    assert page.value == values[ODD_NAME][1, 2, 0]
+    assert "rows 1 to 3 and columns 3 to 4" in page.text(".field-note")
+    assert "floor((12 + 2×1 − 3) / 2) + 1 = 6" in page.text("#facts")
+    page.press("]")
+    assert page.value == values["relu1"][1, 2, 0]
 
 
-def test_the_source_and_the_diagram_are_linked(visit, explained):
-    page = visit(explained[0])
-    assert page.locator("#source pre").text_content().strip() == NETWORK.strip()
+def test_the_source_and_the_diagram_are_linked(read, explained):
+    page = read(explained[0])
+    assert page.text("#source pre").strip() == NETWORK.strip()
     page.click('#diagram [data-layer="maxpool1"]')
-    assert page.inner_text("#source .current") == "maxpool 3 stride=2 pad=1"
-    page.click("#source a:text-is('relu')")
+    assert page.text("#source .current") == "maxpool 3 stride=2 pad=1"
+    page.click("#source a:nth-of-type(3)")
     ring, cell = (
-        page.get_attribute(f"#diagram {each}", "d") for each in (".current", "[data-layer=relu1]")
+        page.attribute(f"#diagram {each}", "d") for each in (".current", "[data-layer=relu1]")
     )
     assert ring == cell
 
 
-def test_names_and_classes_stay_text(visit, explained):
+def test_names_and_classes_stay_text(read, explained):
     path, values = explained
-    page = visit(path)
-    assert ODD_NAME in page.locator("#diagram text").all_text_contents()
-    assert page.locator("#layer option").nth(1).text_content().startswith(ODD_NAME)
+    page = read(path, at=quote(ODD_NAME))
+    assert ODD_NAME in page.all("#diagram text")
+    assert page.layer == ODD_NAME
     best = np.argsort(-values["softmax1"])
     expected = [CLASSES[each] + f"{values['softmax1'][each]:.1%}" for each in best]
-    assert page.locator("#classes button").all_text_contents() == expected
-    page.click("#classes button >> nth=1")
-    assert CLASSES[best[1]] in page.inner_text("#heat-note")
+    assert page.all("#classes button") == expected
+    page.click("#classes button:nth-child(2)")
+    assert CLASSES[best[1]] in page.text("#heat-note")
 
 
-def test_nothing_spills_off_a_narrow_screen(visit, explained):
-    page = visit(explained[0])
-    page.set_viewport_size({"width": 340, "height": 700})
+@one_browser
+def test_nothing_spills_off_a_narrow_screen(read, explained):
+    page = read(explained[0], (340, 700), "input")
     for _ in explained[1]:
-        assert page.evaluate("document.documentElement.scrollWidth") <= 340
-        page.keyboard.press("]")
+        assert page.run("return document.documentElement.scrollWidth") <= 340
+        page.press("]")
 
 
-def test_resnet50_is_under_10_mb_and_every_layer_opens(visit, cli, examples, tmp_path):
+@one_browser
+def test_resnet50_is_under_10_mb_and_every_layer_opens(read, cli, examples, tmp_path):
     model, photo = "zoo:resnet50", examples / "data/chelsea.png"
     result = cli("explain", model, photo, "-o", tmp_path / "page.html")
     assert result.exit_code == 0 and "untrained" in result.stderr
     assert (tmp_path / "page.html").stat().st_size < 10_000_000
-    page = visit(tmp_path / "page.html")
-    assert not page.is_visible("#classes-part")
-    page.evaluate("for (let n = 0; n < 180; n++) document.getElementById('next-layer').click()")
-    assert page.inner_text("#layer-title") == "dense 1000"
-    panel, ring = (page.locator(each).bounding_box() for each in ("#diagram", "#diagram .current"))
+    page = read(tmp_path / "page.html")
+    assert not page.all("#classes button")
+    page.run("for (let n = 0; n < 180; n++) document.getElementById('next-layer').click()")
+    assert page.text("#layer-title") == "dense 1000"
+    panel, ring = (page.box(each) for each in ("#diagram", "#diagram .current"))
     assert panel["y"] <= ring["y"] <= panel["y"] + panel["height"]
 
 
-def test_a_broad_diagram_stays_readable_and_follows_the_layer(visit, tmp_path):
+@one_browser
+def test_a_broad_diagram_stays_readable_and_follows_the_layer(read, tmp_path):
     cnndsl.parse(f"concat {{ {'conv 3 n=2, ' * 12} }}").explain(tmp_path / "page.html")
-    page = visit(tmp_path / "page.html")
+    page = read(tmp_path / "page.html")
     for index in (1, 12):
-        page.select_option("#layer", index=index)
-        panel, ring = (page.locator(it).bounding_box() for it in ("#diagram", "#diagram .current"))
+        page.fill("#layer", index)
+        panel, ring = (page.box(it) for it in ("#diagram", "#diagram .current"))
         assert panel["x"] <= ring["x"] <= panel["x"] + panel["width"] - ring["width"]
         assert ring["height"] > 14
 

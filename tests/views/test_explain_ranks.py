@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from browsers import DESKTOP
 from PIL import Image
-from views.explain_page import pick, shown_sum, shown_tables, shown_value
+from views.explain_page import one_browser
 
 import cnndsl
 from cnndsl.views.explain.classes import grad_cam
@@ -43,37 +44,38 @@ concat { @sound | conv 3 n=2 | dense 3, @photo | conv 3 n=2 | dense 3, @facts } 
 
 
 @pytest.fixture
-def explore(visit, tmp_path):
+def explore(read, tmp_path):
     """Opens a network's page on noise. Gives the page, the model and the reference's values."""
 
-    def open_page(text, **settings):
+    def open_page(text, window=DESKTOP, **settings):
         model = cnndsl.parse(text, backend="numpy")
         model = model.with_weights(Weights(model.weights, replace(model.metadata, trained=True)))
         random = np.random.default_rng(0)
         given = [random.normal(size=(1, *shape)) for shape in model.input_shapes.values()]
         model.explain(tmp_path / "page.html", *given, **settings)
         values = {name: each[0] for name, each in model.activations(*given).items()}
-        return visit(tmp_path / "page.html"), model, values
+        return read(tmp_path / "page.html", window), model, values
 
     return open_page
 
 
-def pick_facts(page, model, name):
-    pick(page, model, name)
-    return page.inner_text("#facts")
+def pick_facts(page, name):
+    page.pick(name)
+    return page.text("#facts")
 
 
 @pytest.mark.parametrize("text", [SIGNAL, VOLUME, VECTOR, SIAMESE, MIXED], ids=range(5))
+@one_browser
 def test_every_layer_shows_the_references_value_and_terms_that_give_it(explore, text):
     page, model, values = explore(text)
     random = np.random.default_rng(1)
     for node in model.network:
         size = np.array(node.shape[:-1], int)
         for cell in {tuple(each) for each in (size * 0, random.integers(size), size - 1)}:
-            expected = values[node.name][*cell, pick(page, model, node.name, cell)]
-            assert shown_value(page) == expected, (node.name, cell)
-            if node.weights or node.kind == "avgpool":
-                assert shown_sum(page) == pytest.approx(expected, abs=2e-3), (node.name, cell)
+            expected = values[node.name][*cell, page.pick(node.name, cell)]
+            assert page.value == expected, (node.name, cell)
+            if node.inputs and node.kind != "maxpool":
+                assert page.worked() == pytest.approx(expected, abs=2e-3), (node.name, cell)
 
 
 @pytest.mark.parametrize(
@@ -84,80 +86,86 @@ def test_every_layer_shows_the_references_value_and_terms_that_give_it(explore, 
     ],
     ids=["signal", "volume"],
 )
+@one_browser
 def test_the_tables_hold_every_tap_of_the_window(explore, text, cell, sees):
     page, model, values = explore(text)
-    pick(page, model, "conv1", cell, channel=4)
-    page.select_option("#plane", "1")
+    page.pick("conv1", cell, channel=4)
+    page.fill("#plane", 1)
     filter_ = model.weights["conv1.weight"][4, 1]
     pad = filter_.shape[0] // 2
     starts = np.multiply(cell, (2, 1, 2)[: len(cell)])
     taps = tuple(map(slice, starts, starts + filter_.shape))
     window = np.pad(values["input"][..., 1], pad)[taps]
-    tables = shown_tables(page)
+    tables = page.tables()
     for first, expected in enumerate([window, filter_, window * filter_]):
         np.testing.assert_allclose(np.reshape(tables[first::3], filter_.shape), expected, 1e-5)
-    assert sees in page.inner_text(".field-note")
+    assert sees in page.text(".field-note")
 
 
+@one_browser
 def test_the_reader_chooses_a_volumes_slice(explore):
-    page, model, values = explore(VOLUME)
-    pick(page, model, "conv1", (1, 2, 3), channel=0)
-    before = page.get_attribute("#feature-maps img", "src")
-    page.press("#output-map", "PageDown")
-    assert shown_value(page) == values["conv1"][2, 2, 3, 0]
-    assert page.get_attribute("#feature-maps img", "src") != before
-    assert page.inner_text("#input-caption") == "Input, slice 4"
-    assert page.inner_text(".slice-number") == "4"
-    page.fill(".slice", "6")
-    assert shown_value(page) == values["conv1"][3, 2, 3, 0]
+    page, _, values = explore(VOLUME)
+    page.pick("conv1", (1, 2, 3), channel=0)
+    before = page.attribute("#tiles .map", "src")
+    page.all("#output-map", "it.focus()")
+    page.press("PAGE_DOWN")
+    assert page.value == values["conv1"][2, 2, 3, 0]
+    assert page.attribute("#tiles .map", "src") != before
+    assert page.text("#sources span") == "Input, slice 4"
+    assert page.text(".slice-number") == "4"
+    page.fill(".slice", 6, "input")
+    assert page.value == values["conv1"][3, 2, 3, 0]
 
 
+@one_browser
 def test_a_click_on_a_plot_or_a_strip_picks_that_position(explore):
-    page, model, values = explore(SIGNAL)
-    pick(page, model, "conv1", channel=0)
-    strip = '#feature-maps button[value="5"] img'
+    page, _, values = explore(SIGNAL)
+    page.pick("conv1", channel=0)
+    strip = '#tiles button[value="5"] img'
     for target, position, channel in [("#output-map", 20, 0), (strip, 111, 5)]:
-        width = page.locator(target).bounding_box()["width"]
-        page.click(target, position={"x": (position + 0.5) / 150 * width, "y": 5})
-        assert shown_value(page) == values["conv1"][position, channel]
-    assert page.get_attribute("#input-map .pick", "x") == str(111 * 2 - 2)
+        page.click(target, across=(position + 0.5) / 150)
+        assert page.value == values["conv1"][position, channel]
+    assert page.attribute("#input-map .pick", "x") == str(111 * 2 - 2)
 
 
+@one_browser
 def test_a_long_signal_shows_a_stated_stretch(explore, tmp_path):
     text = "input 2000000x1 dims=1 | conv 5 n=2 stride=4 | relu | avgpool 500 | dense 2"
-    page, model, values = explore(text, at=1_500_000)
+    page, _, values = explore(text, at=1_500_000)
     assert (tmp_path / "page.html").stat().st_size < 500_000
-    assert "of 2,000,000" in page.inner_text(".input-note")
-    assert "positions 374,487 to 375,510 of 499,999" in pick_facts(page, model, "conv1")
+    assert "of 2,000,000" in page.text(".input-note")
+    assert "positions 374,487 to 375,510 of 499,999" in pick_facts(page, "conv1")
     for position in (374_487, 375_000, 375_510):
-        expected = values["conv1"][position, pick(page, model, "conv1", [position])]
-        assert shown_value(page) == expected
-        assert shown_sum(page) == pytest.approx(expected, abs=2e-3)
-        assert f"{4 * position:,} to {4 * position + 4:,}" in page.inner_text(".field-note")
-    pick(page, model, "conv1", [0])
-    assert page.input_value("#position") == "374487"
-    expected = values["dense1"][pick(page, model, "dense1")]
-    assert shown_sum(page) == pytest.approx(expected, abs=2e-3)
+        expected = values["conv1"][position, page.pick("conv1", [position])]
+        assert page.value == expected
+        assert page.worked() == pytest.approx(expected, abs=2e-3)
+        assert f"{4 * position:,} to {4 * position + 4:,}" in page.text(".field-note")
+    page.pick("conv1", [0])
+    assert page.all("#position", "it.value") == ["374487"]
+    expected = values["dense1"][page.pick("dense1")]
+    assert page.worked() == pytest.approx(expected, abs=2e-3)
 
 
+@one_browser
 def test_a_deep_volume_shows_some_slices_and_says_where_a_window_leaves_them(explore):
-    page, model, values = explore("input 400x48x48x1" + " | conv 3 n=1 pad=1" * 3, at=0)
-    assert "slices 0 to 128 of 400" in pick_facts(page, model, "conv2")
-    pick(page, model, "conv2", (127, 5, 5))
-    assert shown_sum(page) == pytest.approx(values["conv2"][127, 5, 5, 0], abs=2e-3)
-    pick(page, model, "conv2", (128, 5, 5))
-    assert shown_value(page) == values["conv2"][128, 5, 5, 0]
-    assert "reaches past" in page.inner_text("#sum") and not shown_tables(page)
+    page, _, values = explore("input 400x48x48x1" + " | conv 3 n=1 pad=1" * 3, at=0)
+    assert "slices 0 to 128 of 400" in pick_facts(page, "conv2")
+    page.pick("conv2", (127, 5, 5))
+    assert page.worked() == pytest.approx(values["conv2"][127, 5, 5, 0], abs=2e-3)
+    page.pick("conv2", (128, 5, 5))
+    assert page.value == values["conv2"][128, 5, 5, 0]
+    assert "reaches past" in page.text("#sum") and not page.tables()
 
 
+@one_browser
 def test_each_input_is_shown_with_the_field_that_lies_in_it(explore):
     page, model, _ = explore(SIAMESE)
     first, second = (node.name for node in model.network if node.kind == "conv")
-    pick(page, model, second, (1, 2))
-    left, right = page.locator(".field-note").all_text_contents()
+    page.pick(second, (1, 2))
+    left, right = page.all(".field-note")
     assert "does not depend" in left and "rows 1 to 3 and columns 2 to 4" in right
-    assert f"shared with {first}" in page.inner_text("#facts")
-    assert page.locator(".heat-map:visible").count() == 2
+    assert f"shared with {first}" in page.text("#facts")
+    assert page.shown(".heat-map") == [True, True]
 
 
 def test_inputs_are_given_in_order_by_label_or_in_one_file(cli, tmp_path, monkeypatch):
@@ -202,22 +210,23 @@ def test_grad_cam_over_a_global_average_adds_up_to_the_score(shape):
 
 
 @pytest.mark.parametrize("text", [SIGNAL, VOLUME, MIXED], ids=range(3))
+@one_browser
 def test_nothing_spills_off_a_narrow_screen(explore, text):
-    page, _, values = explore(text)
-    page.set_viewport_size({"width": 340, "height": 700})
+    page, _, values = explore(text, (340, 700))
     for _ in values:
-        assert page.evaluate("document.documentElement.scrollWidth") <= 340
-        page.keyboard.press("]")
+        assert page.run("return document.documentElement.scrollWidth") <= 340
+        page.press("]")
 
 
-def test_of_several_outputs_the_one_with_classes_is_explained(visit, tmp_path):
+@one_browser
+def test_of_several_outputs_the_one_with_classes_is_explained(read, tmp_path):
     heads = "outputs { dense 4 as box, avgpool global | dense 2 bias=false as kind }"
     model = cnndsl.parse(f"input 6x6x1 | conv 3 n=4 | relu | {heads}", backend="numpy")
     x = np.random.default_rng(0).normal(size=(8, 6, 6, 1)).astype(np.float32)
     model.fit(x, {"box": x[:, 0, :4, 0], "kind": np.array(["cat", "dog"] * 4)}, epochs=1)
     model.explain(tmp_path / "page.html", x[0])
-    page = visit(tmp_path / "page.html")
-    assert model.predict(x[0])[0].label in page.text_content("#classes button")
+    page = read(tmp_path / "page.html")
+    assert model.predict(x[0])[0].label in page.text("#classes button")
 
     maps = model.activations(x[:1])["relu1"][0]
     weight = model.weights["kind.weight"][1] / 16

@@ -15,13 +15,7 @@ from PIL import Image
 
 from cnndsl.cli.results.pictures import mask_image, save_picture
 from cnndsl.cli.results.sample_files import write_result
-from cnndsl.data.formats import (
-    SOFTWARE,
-    WRITABLE_SUFFIXES,
-    SampleReader,
-    reversed_colours,
-    suffix_of,
-)
+from cnndsl.data.formats import SOFTWARE, WRITABLE_SUFFIXES, reversed_colours, suffix_of
 from cnndsl.errors import Error
 from cnndsl.files import require_writable, writing
 from cnndsl.ops import Array, show_shape
@@ -115,12 +109,7 @@ class Folder:
             write_result(path, result, name, self._tasks.get(name), result.original)
 
     def _overlay(self, result: Prediction) -> Image.Image:
-        if result.original is None:
-            raise Error(f"answers are drawn on image files, and {result.source} is an array")
-        fitting = replace(result.fitting, mode="stretch", crop_fraction=1.0, order="rgb")
-        channels = next(iter(self._model.input_shapes.values()))[-1]
-        shape = (*result.placement.original, 3 if channels == 1 else channels)
-        picture = _as_image(SampleReader(shape, fitting)(result.original)).convert("RGB")
+        picture = result.picture(next(iter(self._model.input_shapes.values()))[-1])
         for name in filter(result.answers.__contains__, self._drawn):
             picture = self._tasks[name].draw(picture, result.answers[name]) or picture
         return picture

@@ -16,6 +16,7 @@ from cnndsl.errors import Error, LimitError
 from cnndsl.files import PathLike, write_text
 from cnndsl.language.diagnostics import printable
 from cnndsl.prediction import is_untrained
+from cnndsl.runtime.decoding import Decoder
 from cnndsl.runtime.runner import Runner
 from cnndsl.views.drawing.graph import graph_scene
 from cnndsl.views.drawing.outline import every_layer, with_outputs
@@ -23,11 +24,15 @@ from cnndsl.views.drawing.svg import as_svg
 from cnndsl.views.explain.classes import top_classes
 from cnndsl.views.explain.layers import describe_layers
 from cnndsl.views.explain.listing import Listing
+from cnndsl.views.explain.overlay import describe_overlay
 from cnndsl.views.explain.samples import Given, describe_input, read_sample
 from cnndsl.views.explain.selection import choose_parts
 from cnndsl.views.explain.store import Store
 
-_SCRIPTS = ("numbers", "cells", "maps", "plots", "inputs", "tables", "arithmetic", "panels", "page")
+_SCRIPTS = (
+    *("numbers", "cells", "maps", "plots", "inputs", "tables", "formula", "arithmetic"),
+    *("answer", "panels", "places", "picking", "page"),
+)
 
 
 def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = None) -> None:
@@ -47,9 +52,12 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
     store, listing = Store(), Listing(network)
     orders = [each.fitting.order for each in runner.metadata.inputs]
     given = zip(network.inputs.items(), sample.batches, sample.files, orders, strict=True)
+    tasks = Decoder(runner).tasks
+    classes = top_classes(runner, tasks, sample, parts, store)
     content = {
-        "layers": describe_layers(runner, sample.batches, parts, listing, store),
-        "classes": top_classes(runner, sample, parts, store),
+        "layers": describe_layers(runner, sample.batches, parts, tasks, classes, listing, store),
+        "classes": classes.top if classes else [],
+        "overlay": describe_overlay(runner, tasks, sample),
         "inputs": [
             describe_input(node, batch[0], file, order, parts[name], store)
             | {"layer": list(network.nodes).index(name)}
@@ -70,6 +78,7 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
         shapes=costs.shapes(network).replace("x", "×"),
         params=costs.total(network, "params"),
         backend=runner.backend.name,
+        precision=runner.precision,
         untrained=is_untrained(runner),
         pretrained=runner.metadata.pretrained,
         diagram=Markup(as_svg(diagram)),

@@ -15,11 +15,12 @@ from cnndsl.views.explain.store import Json, Store
 _LARGEST_PRODUCTS = 8
 
 
-def is_dense(node: Node) -> bool:
-    """Whether each unit weighs the whole of one input, of which a stretch is then not enough."""
+def dense_input(node: Node) -> Tensor | None:
+    """The flat input that each unit weighs the whole of, so that a stretch is not enough."""
     out, _ = _without_bias(node.program.outputs[0])
     is_product = isinstance(out.op, ops.Linear) and len(out.shape) == 2
-    return len(node.inputs) == 1 and is_product and _reads_input(out, flat=True)
+    is_dense = len(node.inputs) == 1 and is_product and _reads_input(out, flat=True)
+    return out.inputs[0] if is_dense else None
 
 
 def describe_arithmetic(
@@ -36,13 +37,14 @@ def describe_arithmetic(
         return None
     out, bias = _without_bias(node.program.outputs[0])
     source, outputs = node.inputs[0], kept[node.name]
-    if is_dense(node):
-        x = _value(out.inputs[0], runner, node, wholes[source])[0]
+    if flat := dense_input(node):
+        x = _value(flat, runner, node, wholes[source])[0]
         found = _dense(x, _value(out.inputs[1], runner)[outputs], store)
     elif not (out.dims and _reads_input(out)):
         return None
     elif isinstance(out.op, ops.Conv | ops.ConvTranspose):
-        if out.inputs[0].channels <= 4:  # the first layer's filters are all worth a look
+        # The first layer's filters are all worth a look, and the page can work out their maps.
+        if out.is_image and len(kept[source]) == out.inputs[0].channels <= 4:
             outputs = np.sort(ranked[: max(MOST_MAPS, len(outputs))])
         found = _filters(out.op, _value(out.inputs[1], runner), outputs, kept[source], store)
     else:

@@ -1,45 +1,78 @@
-"""The top classes, each with a Grad-CAM heat map (Selvaraju et al., 2017)."""
+"""The top classes, how scores become their percentages, and Grad-CAM (Selvaraju et al., 2017)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
 
 import networkx
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.data.inputs import Labelled, Numbers
 from cnndsl.errors import ShapeError
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Network
 from cnndsl.ops import Array
 from cnndsl.plugging.output import scores_behind
+from cnndsl.plugging.task import Task
 from cnndsl.prediction import Predictions
 from cnndsl.runtime.runner import Runner
-from cnndsl.views.explain.samples import Sample
+from cnndsl.views.explain.samples import Sample, as_inputs
 from cnndsl.views.explain.selection import Part
 from cnndsl.views.explain.store import Json, Store
 
+_TOP = 5
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Of the first output that names a class. A lone list of other values gives its largest."""
+
+    output: str
+    top: list[Json]
+    chances: Array | None  # for each of the output's units
+
+    def describe_chances(self, scores: Array, units: Array, store: Store) -> Json | None:
+        """For a layer with the output's units: their percentages, and the rule that gives them."""
+        if self.chances is None:
+            return None
+        scores = scores.ravel().astype(np.float64)
+        shift = scores.max() if abs(scores.max()) > 50 else 0  # which keeps the powers in range
+        with np.errstate(all="ignore"):
+            total = np.exp(scores - shift).sum()
+            rules = {"none": scores, "softmax": np.exp(scores - shift) / total}
+            rules["sigmoid"] = 1 / (1 + np.exp(-scores))
+        fitting = (it for it in rules if np.allclose(rules[it], self.chances, 1e-3, 1e-6))
+        numbers = {"sum": store.add([shift, total]), "values": store.add(self.chances[units])}
+        return {"rule": next(fitting, None)} | numbers
+
 
 def top_classes(
-    runner: Runner, sample: Sample, parts: Mapping[str, Part], store: Store
-) -> list[Json]:
-    """Of the first output that names a class. A lone list of other values gives its largest."""
+    runner: Runner,
+    tasks: Mapping[str, Task],
+    sample: Sample,
+    parts: Mapping[str, Part],
+    store: Store,
+) -> Classes | None:
     network = runner.network
     if not (network.weights and any(prod(it) == it[-1] for it in network.output_shapes)):
-        return []
-    given = zip(network.inputs, sample.batches, strict=True)
-    (prediction,) = Predictions(
-        runner, [Labelled(it, [Numbers(sample.name, x)]) for it, x in given]
-    )
-    guesses = {name: it["top"] for name, it in prediction.answers.items() if "top" in it}
-    if not guesses and network.outputs[1:]:
-        return []
-    output = next(iter(guesses), network.outputs[0])
-    scores = prediction.outputs[output]
-    entries: list[Json] = [
-        {"index": each.index, "label": printable(each.label), "probability": each.probability}
-        for each in guesses.get(output, ())
-    ] or [{"index": int(scores.argmax()), "label": None, "probability": None}]
+        return None
+    (prediction,) = Predictions(runner, as_inputs(runner, sample.name, sample.batches), _TOP)
+    naming = [name for name, it in prediction.answers.items() if {"top", "probabilities"} & {*it}]
+    if not naming and network.outputs[1:]:
+        return None
+    output = next(iter(naming), network.outputs[0])
+    scores, answer = prediction.outputs[output], prediction.answers.get(output, {})
+    chances = answer.get("probabilities")
+    entries: list[Json] = [{"index": int(scores.argmax()), "label": None}]
+    if "top" in answer:
+        chances = tasks[output].probabilities(scores[None]).ravel()[-scores.size :]
+        entries = [vars(each) | {"label": printable(each.label)} for each in answer["top"]]
+    elif chances is not None:
+        labels = tasks[output].classes or [str(at) for at in range(len(chances))]
+        entries = [
+            {"index": at, "label": printable(labels[at]), "probability": float(chances[at])}
+            for at in np.argsort(-chances)[:_TOP].tolist()
+        ]
 
     def packed(layer: str, heat: Array) -> Json:
         return {
@@ -52,11 +85,12 @@ def top_classes(
         runner, sample.batches, [entry["index"] for entry in entries], network.outputs.index(output)
     )
     for rank, entry in enumerate(entries):
+        entry["unit"] = min(entry["index"], scores.size - 1)  # One score serves two classes.
         entry["heats"] = [
             packed(found[it][0], found[it][1][rank]) if it in found else None
             for it in network.inputs
         ]
-    return entries
+    return Classes(output, entries, chances)
 
 
 def _last_map(network: Network, input: str, layers: Sequence[str]) -> str | None:

@@ -1,19 +1,26 @@
 """What the page knows about each layer: its numbers, its arithmetic and its receptive fields."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from cnndsl.analysis import costs
 from cnndsl.analysis.field_sizes import Field
+from cnndsl.analysis.layer_facts import computed
 from cnndsl.analysis.receptive_fields import cell_extents, receptive_fields
 from cnndsl.language.diagnostics import printable
-from cnndsl.network.network import Network
+from cnndsl.network.network import Network, Node
+from cnndsl.network.trace import Standardization
 from cnndsl.ops import Array
+from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
 from cnndsl.views.drawing.captions import layer_details, layer_title, shape_caption
-from cnndsl.views.explain.arithmetic import describe_arithmetic, is_dense
+from cnndsl.views.explain.arithmetic import dense_input, describe_arithmetic
+from cnndsl.views.explain.classes import Classes
+from cnndsl.views.explain.formula import describe_formula
 from cnndsl.views.explain.listing import Listing
+from cnndsl.views.explain.names import channel_names, same_channels
 from cnndsl.views.explain.selection import (
     Part,
     as_volume,
@@ -28,20 +35,44 @@ def describe_layers(
     runner: Runner,
     batches: Sequence[Array],
     parts: Mapping[str, Part],
+    tasks: Mapping[str, Task],
+    classes: Classes | None,
     listing: Listing,
     store: Store,
 ) -> list[Json]:
     network = runner.network
     numbers = {name: index for index, name in enumerate(network.nodes)}
     values, wholes = _activations(runner, batches, parts)
-    ranked, counts = channel_ranks(network, values), channel_counts(network, parts)
+    scoring = list(same_channels(network, classes.output)) if classes else []
+    top = {values[it].size: [each["unit"] for each in classes.top] for it in scoring[:1] if classes}
+    ranked, counts = channel_ranks(network, values, top), channel_counts(network, parts)
     kept = {name: np.sort(ranked[name][: counts[name]]) for name in ranked}
-    fields = _fields(network, parts, store)
+    fields, names = _fields(network, parts, store), channel_names(runner, tasks)
+
+    def maps(node: Node, held: Array) -> tuple[int, int]:
+        return store.add(held.reshape(-1, channel_count(node)).T[kept[node.name]])
+
+    def working(node: Node) -> Json:
+        """A window's or a dense layer's arithmetic, or else the steps of its formula."""
+        name, part = node.name, parts[node.name]
+        arithmetic = describe_arithmetic(runner, node, wholes, ranked[name], kept, store)
+        found: Json = {"arithmetic": arithmetic}
+        if not node.inputs:
+            at = list(network.inputs).index(name)
+            node = _as_run(node, runner.metadata.standardizations[at])
+            if not computed(node):
+                return found
+            found["given"] = maps(node, part.of_array(batches[at][0]))
+        if not arithmetic or dense_input(node):
+            inputs = [values[it][None] for it in node.inputs if parts[it].held == parts[it].size]
+            found["steps"] = describe_formula(node, inputs, runner.weights, part, kept[name], store)
+        return found
+
     return [
         {
             "name": printable(name),
             "title": ", ".join([layer_title(node), *layer_details(node)]),
-            "doc": node.layer.doc.partition("\n\n")[0].replace("`", ""),
+            "doc": _doc(node),
             "shapeText": shape_caption(node.shape),
             "dims": node.dims,
             "size": as_volume(parts[name].size),
@@ -56,11 +87,29 @@ def describe_layers(
             "marks": listing.marks_of(node),
             "channelCount": channel_count(node),
             "channels": kept[name].tolist(),
-            "maps": store.add(values[name].reshape(-1, channel_count(node)).T[kept[name]]),
-            "arithmetic": describe_arithmetic(runner, node, wholes, ranked[name], kept, store),
+            "names": {at: names[name][at] for at in kept[name].tolist()} if name in names else {},
+            "chances": classes.describe_chances(values[name], kept[name], store)
+            if classes and name in scoring and values[name].size == channel_count(node)
+            else None,
+            "maps": maps(node, values[name]),
+            **working(node),
         }
         for name, node in network.nodes.items()
     ]
+
+
+def _as_run(stage: Node, measured: Standardization) -> Node:
+    """An input stage, with the mean and std that training measured if the file gives none."""
+    arguments = {key: np.array(it) for key, it in zip(("mean", "std"), measured, strict=True) if it}
+    traced = Node.traced(stage.name, stage.layer, arguments, [stage.shape])
+    return stage if stage.standardizes else traced
+
+
+def _doc(node: Node) -> str:
+    """The first paragraph of the layer's own, but what has nothing to train is not `learned`."""
+    doc = node.layer.doc.partition("\n\n")[0]
+    learns = any(weight.trainable for weight in node.weights)
+    return doc if learns else re.sub(r"(`n` )?\blearned\b", "fixed", doc)
 
 
 def _activations(
@@ -72,7 +121,7 @@ def _activations(
     """
     traced = runner.trace()
     held = {name: parts[name].of_tensor(each) for name, each in traced.activations.items()}
-    read = [node.inputs[0] for node in runner.network if is_dense(node)]
+    read = [node.inputs[0] for node in runner.network if dense_input(node)]
     wholes = {name: traced.activations[name] for name in read}
     tensors = list(dict.fromkeys([*held.values(), *wholes.values()]))
     run = runner.compile(traced.program(tensors))

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.formats import is_sample_name
-from cnndsl.data.inputs import Data, Input, Labelled, find_inputs, input_files
+from cnndsl.data.inputs import Data, Input, Labelled, Numbers, find_inputs, input_files
 from cnndsl.errors import DataError
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
@@ -32,14 +32,15 @@ class Sample:
     name: str
     batches: Sequence[Array]  # of one, for each input
     files: Sequence[str]  # for each input; empty for the built-in sample
+    inputs: Sequence[Input]  # as `run` would take it
 
 
 def read_sample(runner: Runner, given: Given) -> Sample:
     """The first sample of data that is given in order, by label, or as one file for all inputs."""
     shapes, records = runner.input_shapes, runner.metadata.inputs
     if not given:
-        batches = list(built_in_batches(runner).values())
-        return Sample("the built-in sample", batches, [""] * len(shapes))
+        name, batches = "the built-in sample", list(built_in_batches(runner).values())
+        return Sample(name, batches, [""] * len(shapes), as_inputs(runner, name, batches))
     inputs = _by_label([find_inputs(each) for each in given], list(shapes))
     all_batches = Batches(inputs, shapes, [each.fitting for each in records], 1)
     if not all_batches.count:
@@ -48,7 +49,7 @@ def read_sample(runner: Runner, given: Given) -> Sample:
     if first.faults:
         raise first.faults[0]
     if all_batches.count > 1:
-        logging.getLogger("cnndsl").info("the page shows the first sample, %s", first.sources[0])
+        logging.getLogger("cnndsl").info("using the first sample, %s", first.sources[0])
     name = " + ".join(Path(each).name for each in first.sources[0].split(" + "))
     runner.check_scale(first.values, first.sources)
     files = [
@@ -57,7 +58,12 @@ def read_sample(runner: Runner, given: Given) -> Sample:
         ]
         for label in shapes
     ]
-    return Sample(name, first.values, files)
+    return Sample(name, first.values, files, inputs if len(shapes) > 1 else inputs[:1])
+
+
+def as_inputs(runner: Runner, name: str, batches: Sequence[Array]) -> list[Input]:
+    given = zip(runner.input_shapes, batches, strict=True)
+    return [Labelled(label, [Numbers(name, batch)]) for label, batch in given]
 
 
 def _by_label(groups: Sequence[Sequence[Input]], labels: Sequence[str]) -> list[Input]:
@@ -67,9 +73,7 @@ def _by_label(groups: Sequence[Sequence[Input]], labels: Sequence[str]) -> list[
         return [each for group in groups for each in group]
     if len(groups) != len(labels):
         listed = ", ".join(f"`{label}`" for label in labels)
-        raise DataError(
-            f"a page follows one sample for each of {listed}, but {len(groups)} were given"
-        )
+        raise DataError(f"one sample is needed for each of {listed}, but {len(groups)} were given")
     return list(map(Labelled, labels, plain))
 
 
@@ -80,11 +84,8 @@ def describe_input(
     shown, note = part.of_array(sample), ""
     entry: Json = {"source": printable(Path(file).name)}
     if node.dims > 1:
-        value_range = (0, 255) if node.dims == 2 and is_sample_name(file) else None
-        slices = shown.reshape(*as_volume(part.held), -1)
-        if order == "bgr" and slices.shape[-1] >= 3:
-            slices = slices[..., 2::-1]
-        return entry | {"photos": _photos(slices, value_range), "note": note}
+        slices = photos(shown.reshape(*as_volume(part.held), -1), file * (node.dims == 2), order)
+        return entry | {"photos": list(map(data_url, slices)), "note": note}
     if not node.dims:
         shown = shown.reshape(-1, 1)[:LONGEST_STRETCH]
         if len(shown) < sample.size:
@@ -94,15 +95,16 @@ def describe_input(
     return entry | {"lines": [store.add(line) for line in shown.T[:_MOST_LINES]], "note": note}
 
 
-def _photos(slices: Array, value_range: tuple[float, float] | None) -> list[str]:
-    """PNG data URLs on one scale, in colour if there are three channels or more."""
+def photos(slices: Array, file: str, order: str | None) -> list[Image.Image]:
+    """On one scale, and in colour if there are three channels or more."""
     pixels = np.nan_to_num(slices.astype(np.float64))
-    pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
-    low, high = value_range or (min(pixels.min(), 0), pixels.max())
+    colours = [2, 1, 0] if order == "bgr" else [0, 1, 2]
+    pixels = pixels[..., colours if pixels.shape[-1] >= 3 else 0]
+    low, high = (0, 255) if is_sample_name(file) else (min(pixels.min(), 0), pixels.max())
     levels = ((pixels - low) / (high - low or 1) * 255).round().clip(0, 255).astype(np.uint8)
-    urls = []
-    for each in levels:
-        file = io.BytesIO()
-        Image.fromarray(each).save(file, "PNG")
-        urls.append("data:image/png;base64," + base64.b64encode(file.getvalue()).decode())
-    return urls
+    return list(map(Image.fromarray, levels))
+
+
+def data_url(picture: Image.Image) -> str:
+    picture.save(file := io.BytesIO(), "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -6,7 +6,7 @@ vector is one cell with many channels.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -148,8 +148,10 @@ def _values(network: Network, parts: Mapping[str, Part], counts: Mapping[str, in
     return filters + sum(counts[name] * prod(parts[name].held) for name in counts)
 
 
-def channel_ranks(network: Network, values: Mapping[str, Array]) -> dict[str, Array]:
-    """Each layer's channels, from the liveliest down.
+def channel_ranks(
+    network: Network, values: Mapping[str, Array], first: Mapping[int, Sequence[int]]
+) -> dict[str, Array]:
+    """Each layer's channels, from the liveliest down, after those that come `first` for its width.
 
     Layers of one width share an order, so a map that is kept can be followed through them.
     """
@@ -162,5 +164,7 @@ def channel_ranks(network: Network, values: Mapping[str, Array]) -> dict[str, Ar
         share = life / (np.abs(life).max() or 1)
         # The logarithm counts against a map that is blank in any one layer.
         scores[channels] = scores[channels] + (np.log(share + 0.01) if len(maps) > 1 else share)
+    for width, wanted in first.items():
+        scores[width][list(wanted)] = np.inf
     ranks = {channels: np.argsort(-score, kind="stable") for channels, score in scores.items()}
     return {node.name: ranks[channel_count(node)] for node in network}

@@ -1,10 +1,9 @@
-// How the picked cell got its value. Each function returns the tables to show and the terms that
-// lead to the value. The value itself is never computed here: it is the one the backend gave.
+// How the picked cell got its value. Each function returns the tables to show, the terms that
+// lead to the value, and the cells to mark. The value itself is the one that the backend gave.
 
 const MOST_TAPS_SHOWN = 14; // a side
 const MOST_TAPS_IN_A_LINE = 256; // of a signal's window, which scrolls
 const MOST_TERMS_SHOWN = 4;
-const NOTHING = { tables: [], terms: [] };
 
 const fitsOnPage = ({ dims, arithmetic }) =>
   arithmetic.slides.every(
@@ -12,10 +11,10 @@ const fitsOnPage = ({ dims, arithmetic }) =>
   );
 
 /** What each depth tap of a volume's window reads, as in "slice 4". Other ranks have one tap. */
-function sliceNames({ dims, inputs, arithmetic }, cell) {
+function sliceNames({ dims, sources, arithmetic }, cell) {
   const nothing = arithmetic.kind === "stamp" ? "no slice" : "padding";
   return taps(arithmetic, 0, cell[0]).map((at) =>
-    dims < 3 ? "" : isPadding(layers[inputs[0]], 0, at) ? nothing : `slice ${at}`,
+    dims < 3 ? "" : isPadding(sources[0], 0, at) ? nothing : `slice ${at}`,
   );
 }
 
@@ -39,14 +38,14 @@ function convolution(layer, { channel, plane, cell }, value) {
   });
 
   const shown = parts.find((part) => part.read === plane);
-  const blank = kind === "stamp" ? "·" : "0";
+  const blank = () => (kind === "stamp" ? "·" : "0");
   const names = sliceNames(layer, cell);
-  const channelName = (read) => (depth > 1 ? `channel ${read}` : "");
-  const layout = { 1: "in-one-column", 3: width <= 3 ? "in-one-row" : "" }[layer.dims];
+  const planeName = (read) => depth > 1 && (layer.sources[0].names[read] ?? `channel ${read}`);
+  const layout = layer.dims === 1 ? "in-one-column" : "";
   const tables = (shown && fitsOnPage(layer) ? shown.sheets : []).map((each, z) =>
     equation(
       [
-        grid(joined(names[z] || "window", channelName(plane)), each.seen, { blank }),
+        grid(joined(names[z] || "window", planeName(plane)), each.seen, { blank }),
         sign("×"),
         grid(joined(`filter ${channel}`, names[z] && `depth ${z}`), each.filter),
         sign("="),
@@ -59,8 +58,8 @@ function convolution(layer, { channel, plane, cell }, value) {
   const listed = depth <= MOST_TERMS_SHOWN ? parts : parts.filter((part) => part === shown);
   const terms = listed.flatMap((part) =>
     part === shown && tables.length > 1
-      ? part.sheets.map((each, z) => [each.sum, joined(names[z], channelName(plane))])
-      : [[part.sum, channelName(part.read) || "sum of products"]],
+      ? part.sheets.map((each, z) => [each.sum, joined(names[z], planeName(plane))])
+      : [[part.sum, planeName(part.read) || "sum of products"]],
   );
   const bias = layer.arithmetic.bias ? [[stored(layer.arithmetic.bias)[slot], "bias"]] : [];
   const others = depth - listed.length;
@@ -71,37 +70,66 @@ function convolution(layer, { channel, plane, cell }, value) {
     const known = total([...terms, ...bias].map(([each]) => each));
     terms.push([value - known, `${others} other channels, by difference`]);
   }
-  return { tables, terms: sumOf([...terms, ...bias]) };
+  const isAlone = depth === 1 && terms.length + bias.length === 1;
+  return { tables, terms: isAlone ? ["the sum of products"] : sumOf([...terms, ...bias]) };
 }
 
-function pool(layer, { channel, cell }) {
+/** The map of a first-layer filter that the page does not hold, from the image, which it does. */
+function workOut(layer, channel) {
+  const { arithmetic, size, sources } = layer;
+  const slot = arithmetic.filters.findIndex((filter) => filter.channel === channel);
+  const { reads, weights } = arithmetic.filters[slot];
+  const bias = arithmetic.bias ? stored(arithmetic.bias)[slot] : 0;
+  const sums = new Float64Array(cellCount(size)).fill(bias);
+  const [rows, columns] = [1, 2].map((axis) =>
+    range(size[axis]).map((at) => taps(arithmetic, axis, at)),
+  );
+  const window = [reads.length, rows[0].length, columns[0].length];
+  stored(weights).forEach((weight, tap) => {
+    const [read, y, x] = unravel(tap, window);
+    const input = featureMap(sources[0], reads[read]);
+    sums.forEach((_, cell) => {
+      const [row, column] = [rows[Math.floor(cell / size[2])][y], columns[cell % size[2]][x]];
+      if (!isPadding(sources[0], 1, row) && !isPadding(sources[0], 2, column))
+        sums[cell] += weight * input[row * sources[0].size[2] + column];
+    });
+  });
+  layer.workedOut = { [channel]: sums };
+}
+
+function pool(layer, { channel, cell }, value) {
   const { kind, slides, countPad } = layer.arithmetic;
-  const source = layers[layer.inputs[0]];
-  if (!featureMap(source, channel)) return NOTHING;
+  const [source] = layer.sources;
+  if (!featureMap(source, channel)) return {};
   const seen = windowValues(layer, channel, cell);
   const real = seen.flat(2).filter((each) => each !== null);
   const names = sliceNames(layer, cell);
+  const places = AXES.map((axis) => taps(layer.arithmetic, axis, cell[axis]));
+  const sizes = slides.map((slide) => slide.size);
   const tables = (options) =>
     fitsOnPage(layer) && (layer.dims > 1 || slides[2].size <= MOST_TAPS_SHOWN)
-      ? [equation(seen.map((rows, z) => grid(names[z] || "window", rows, options)))]
+      ? [equation(seen.map((rows, z) => grid(names[z] || "window", rows, options(z))))]
       : [];
   if (kind === "max") {
-    const winner = real.reduce((most, each) => Math.max(most, each), -Infinity);
+    const most = real.reduce((a, b) => Math.max(a, b), -Infinity);
+    const first = seen.flat(2).findIndex((each) => Object.is(each, most));
+    const tap = unravel(Math.max(first, 0), sizes);
     return {
-      tables: tables({ blank: "·", winner }),
-      terms: [`the largest of ${real.length} values =`],
+      tables: tables((z) => ({ blank: () => "·", winner: z === tap[0] ? tap.slice(1) : [] })),
+      terms: [`the largest of ${real.length} values`],
+      winner: first < 0 ? null : tap.map((at, axis) => places[axis][at]),
+      isCopy: most === value,
     };
   }
   // A window that hangs over the end, past any padding, never counts those places.
-  const padded = AXES.map((axis) =>
-    taps(layer.arithmetic, axis, cell[axis]).filter(
-      (at) => at < source.size[axis] + slides[axis].after,
-    ),
+  const counted = places.map(
+    (each, axis) => each.filter((at) => at < source.size[axis] + slides[axis].after).length,
   );
-  const count = countPad ? cellCount(padded.map((each) => each.length)) : real.length;
+  const blank = (...tap) => (countPad && tap.every((at, axis) => at < counted[axis]) ? "0" : "·");
+  const count = countPad ? cellCount(counted) : real.length;
   return {
-    tables: tables({ blank: countPad ? "0" : "·" }),
-    terms: [term(format(total(real)), "sum"), " ÷ ", term(String(count), "values"), " ="],
+    tables: tables((z) => ({ blank: (y, x) => blank(z, y, x) })),
+    terms: [term(total(real), "sum"), " ÷ ", term(count, "values")],
   };
 }
 
@@ -119,9 +147,16 @@ function dense(layer, { channel }) {
     .map(([input, x, weight]) => ({ input, x, weight, product: x * weight }))
     .sort((a, b) => Math.abs(b.product) - Math.abs(a.product));
   const column = (key) => largest.map((each) => [each[key]]);
-  const rows = largest.map(({ input }) => element("tr", {}, element("td", {}, String(input))));
+  const reads = largest.map(({ input }) => follow(layer, input).reads[0]);
+  const [source] = layer.sources;
+  const axes = isOneCell(source) ? [] : namedAxes(source);
+  const heading = joined(...axes.map(([, name]) => name), axes.length ? "channel" : "unit");
+  const rows = reads.map(({ cell, channel }) => {
+    const place = [...axes.map(([axis]) => cell[axis]), channel];
+    return element("tr", {}, element("td", { class: "origin" }, place.join(", ")));
+  });
   const tables = [
-    element("div", {}, element("table", {}, [element("caption", {}, "number"), ...rows])),
+    element("div", {}, element("table", {}, [element("caption", {}, heading), ...rows])),
     grid("input", column("x")),
     sign("×"),
     grid("weight", column("weight")),
@@ -137,39 +172,35 @@ function dense(layer, { channel }) {
   if (depth > count)
     terms.push([stored(layer.arithmetic.rest)[slot], `${whole(depth - count)} others`]);
   if (bias) terms.push([stored(bias)[slot], "bias"]);
-  return { tables: [equation(tables, "in-one-row")], terms: sumOf(terms) };
-}
-
-/** Whether the page holds the same cell in a layer of the same shape. */
-const holdsAlike = (source, layer, cell) =>
-  source.shapeText === layer.shapeText &&
-  cell.every((at, axis) => at === nearestHeld(source, axis, at));
-
-/** For any other layer: what each input of the same shape holds at the same place. */
-function passage(layer, { channel, cell }) {
-  const terms = layer.inputs.map((index) => {
-    const source = layers[index];
-    const values = featureMap(source, channel);
-    const alike =
-      source.channelCount === layer.channelCount &&
-      (isOneCell(source) || holdsAlike(source, layer, cell));
-    if (!values || !alike) return null;
-    return term(format(values[isOneCell(source) ? 0 : indexOf(source, cell)]), source.name);
-  });
-  if (!terms.length || terms.includes(null)) return NOTHING;
-  return { tables: [], terms: [...terms, ` → ${layer.title} →`] };
+  return { tables: [equation(tables)], terms: sumOf(terms), reads };
 }
 
 const ARITHMETIC = { convolution, stamp: convolution, max: pool, average: pool, dense };
 
+/** Returns what to mark on the layer's inputs. */
 function showArithmetic(layer, picked) {
   const value = featureMap(layer, picked.channel)[indexOf(layer, picked.cell)];
-  const { tables, terms } =
-    hasWindow(layer) && !holdsWindow(layer, picked.cell)
-      ? { tables: [], terms: ["The window reaches past the part on this page, and gives"] }
-      : (ARITHMETIC[layer.arithmetic?.kind] ?? passage)(layer, picked, value);
+  const isCut = hasWindow(layer) && !holdsWindow(layer, picked.cell);
+  const work = ARITHMETIC[layer.arithmetic?.kind] ?? formula;
+  const working = isCut ? {} : work(layer, picked, value);
+  const { tables = [], terms = [], reads = [], isCopy } = working;
+  const lead = isCut ? "window reaches past the part on this page, and gives" : "picked cell holds";
+  const chance = layer.chances ? chanceTerms(layer, picked.channel, value) : [];
   byId("arithmetic").replaceChildren(...tables);
-  byId("sum").replaceChildren(...(terms.length ? terms : ["The picked cell holds"]));
-  byId("value").textContent = format(value);
-  byId("value").title = byId("value").dataset.exact = value;
+  byId("sum").replaceChildren(...(terms.length ? terms : [`The ${lead}`]));
+  byId("chance").replaceChildren(...chance);
+  byId("value").replaceChildren(term(value, ""));
+  byId("value").dataset.exact = value;
+
+  const rounded = terms.length && !isCopy && byId("layer-card").querySelector("[data-rounded]");
+  const isMissing = !layer.arithmetic && reads.some((read) => read.value === undefined);
+  const { precision } = byId("result").dataset;
+  byId("equals").textContent = rounded ? "≈" : terms.length ? "=" : "";
+  byId("value-note").textContent = sentences(
+    rounded && "Numbers are shown rounded, so their digits may not add up.",
+    precision !== "float32" && `The backend worked in ${precision}; any terms are float32.`,
+    !layer.channels.includes(picked.channel) && "The page worked this map out itself.",
+    isMissing && "The page does not hold every map that this cell reads.",
+  );
+  return working;
 }

@@ -4,6 +4,12 @@
 // cell with many channels. A cell is [slice, row, column]. Of a layer's `size`, the page holds
 // `held` cells from `start` on.
 
+for (const layer of layers) {
+  // An input stage reads the sample, if it changes it.
+  const given = { ...layer, name: "As given", maps: layer.given, steps: null };
+  layer.sources = layer.given ? [given] : layer.inputs.map((index) => layers[index]);
+}
+
 const AXES = [0, 1, 2];
 const AXIS_NAMES = { 0: [], 1: ["position"], 2: ["row", "column"], 3: ["slice", "row", "column"] };
 
@@ -24,16 +30,49 @@ const rescale = (at, axis, from, to) => Math.floor(((at + 0.5) / from.size[axis]
 /** One channel of a layer, in reading order; null if the page does not hold it. */
 function featureMap(layer, channel) {
   const [slot, cells] = [layer.channels.indexOf(channel), cellCount(layer.held)];
-  return slot < 0 ? null : stored(layer.maps).subarray(slot * cells, (slot + 1) * cells);
+  if (slot < 0) return layer.workedOut?.[channel] ?? null;
+  return stored(layer.maps).subarray(slot * cells, (slot + 1) * cells);
 }
+
+/** A position's place in an array of some shape, which broadcasts as in NumPy; and the way back. */
+const ravel = (at, shape) =>
+  shape.reduce((flat, size, axis) => flat * size + (size > 1 ? at.at(axis - shape.length) : 0), 0);
+const unravel = (flat, shape) =>
+  shape.map((size, axis) => Math.floor(shape.slice(axis + 1).reduce((a, b) => a / b, flat)) % size);
 
 /** A cell's place in a feature map, and the cell at such a place. */
 const indexOf = ({ start, held }, cell) =>
-  AXES.reduce((index, axis) => index * held[axis] + cell[axis] - start[axis], 0);
-const cellAt = ({ start, held }, index) =>
-  [held[1] * held[2], held[2], 1].map(
-    (stride, axis) => start[axis] + (Math.floor(index / stride) % held[axis]),
+  ravel(
+    cell.map((at, axis) => at - start[axis]),
+    held,
   );
+const cellAt = ({ start, held }, index) => unravel(index, held).map((at, axis) => at + start[axis]);
+const holds = (layer, cell) => cell.every((at, axis) => at === nearestHeld(layer, axis, at));
+
+/** One value of a layer by its number among them all, if the page holds it; and the way back. */
+function placeIn(source, flat) {
+  const at = unravel(flat, [...source.size, source.channelCount]);
+  const [cell, channel] = [at.slice(0, 3), at[3]];
+  const values = holds(source, cell) ? featureMap(source, channel) : null;
+  return { source, cell, channel, value: values?.[indexOf(source, cell)] };
+}
+const flatIndex = ({ source, cell, channel }) =>
+  ravel([...cell, channel], [...source.size, source.channelCount]);
+
+/** As in "channel 2: blue" and "unit 9: Ankle boot". */
+const channelName = (layer, channel) =>
+  [`${isOneCell(layer) ? "unit" : "channel"} ${channel}`, layer.names[channel] ?? []]
+    .flat()
+    .join(": ");
+
+/** As in "row 3, column 4, channel 2". */
+const placeName = ({ source, cell, channel }) =>
+  isOneCell(source)
+    ? `unit ${channel}`
+    : joined(
+        ...namedAxes(source).map(([axis, name]) => `${name} ${cell[axis]}`),
+        `channel ${channel}`,
+      );
 
 /** The first and last input position that the outputs from `first` to `last` can read. */
 function span({ kind, slides }, axis, first, last = first) {
@@ -53,9 +92,19 @@ function taps({ kind, slides }, axis, position) {
   });
 }
 
+/** How far the last window hangs over the edge of the input and its padding. */
+const overhang = ({ arithmetic, size, sources: [source] }, axis) =>
+  Math.max(
+    span(arithmetic, axis, size[axis] - 1)[1] +
+      1 -
+      source.size[axis] -
+      arithmetic.slides[axis].after,
+    0,
+  );
+
 /** Whether the page holds every input cell under the window. */
 function holdsWindow(layer, cell) {
-  const source = layers[layer.inputs[0]];
+  const [source] = layer.sources;
   return AXES.every((axis) =>
     span(layer.arithmetic, axis, cell[axis])
       .map((at) => clamp(at, 0, source.size[axis] - 1))
@@ -65,7 +114,7 @@ function holdsWindow(layer, cell) {
 
 /** What the window holds in one input channel, by slice, row and column; null for padding. */
 function windowValues(layer, channel, cell) {
-  const source = layers[layer.inputs[0]];
+  const [source] = layer.sources;
   const values = featureMap(source, channel);
   const [slices, rows, columns] = AXES.map((axis) => taps(layer.arithmetic, axis, cell[axis]));
   const valueAt = (...tap) =>

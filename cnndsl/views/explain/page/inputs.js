@@ -33,19 +33,39 @@ function drawInput(svg, index, overlay) {
   fill(svg, [0, 0, width, height], [photo, ...overlay(height, width)]);
 }
 
-/** The first and last position behind a cell along each of an input's axes; null if none. */
-function fieldOf(layer, cell, index) {
-  const ends = layer.fields[index]?.extents.map((extent, axis) => {
-    const pairs = storedIntegers(extent);
-    const at = Math.min(2 * (cell[axis] - layer.start[axis]), pairs.length - 2);
-    return [pairs[at], pairs[at + 1]];
-  });
-  return ends?.every(([first, last]) => first <= last) ? ends : null;
+/** The cells that a value stands on, followed back through every layer that has a formula. */
+function originsOf(place) {
+  const [pending, seen, origins] = [[place], new Set(), []];
+  for (const each of pending) {
+    const [{ source }, flat] = [each, flatIndex(each)];
+    const key = `${layers.indexOf(source)} ${flat}`;
+    if (seen.has(key)) continue;
+    seen.add(key);
+    const { reads, isComplete } = source.steps && !source.arithmetic ? follow(source, flat) : {};
+    if (isComplete && reads.every((read) => holds(read.source, read.cell))) pending.push(...reads);
+    else origins.push(each);
+  }
+  return origins;
 }
 
-/** Light up what lies behind the cell. */
-function showField(layer, cell, index) {
-  const [input, ends] = [layers[inputs[index].layer], fieldOf(layer, cell, index)];
+/** The first and last position behind some cells, along each of an input's axes; null if none. */
+function fieldOf(origins, index) {
+  const fields = origins
+    .map(({ source, cell }) =>
+      source.fields[index]?.extents.map((extent, axis) => {
+        const pairs = storedIntegers(extent);
+        const at = Math.min(2 * (cell[axis] - source.start[axis]), pairs.length - 2);
+        return [pairs[at], pairs[at + 1]];
+      }),
+    )
+    .filter((ends) => ends?.every(([first, last]) => first <= last));
+  const joint = (a, b) => AXES.map((n) => [Math.min(a[n][0], b[n][0]), Math.max(a[n][1], b[n][1])]);
+  return fields.length ? fields.reduce(joint) : null;
+}
+
+/** Light up what lies behind the picked cell. */
+function showField(layer, origins, index) {
+  const [input, ends] = [layers[inputs[index].layer], fieldOf(origins, index)];
   drawInput(partOf(index, "field-map"), index, (height, width) => {
     const all = `M0 0h${width}v${height}H0z`;
     if (ends && !input.dims) return [];
@@ -65,14 +85,18 @@ function showField(layer, cell, index) {
 
 function fieldNote(field, input, ends) {
   if (!field) return "The layer does not depend on this input.";
-  if (!ends) return "The picked cell sees only padding.";
+  if (!ends) return "This cell sees nothing of this input.";
   if (!input.dims) return "The layer depends on this vector.";
-  const seen = namedAxes(input).map(
-    ([axis, name]) => `${name}s ${ends[axis].map(whole).join(" to ")}`,
-  );
+  const seen = namedAxes(input).map(([axis, name]) => {
+    const [first, last] = ends[axis].map(whole);
+    return first === last ? `${name} ${first}` : `${name}s ${first} to ${last}`;
+  });
   const listed = new Intl.ListFormat("en-GB").format(seen);
-  const size = field.covers ? "as large as the input" : field.size.map(whole).join("×");
-  return `The layer's field is ${size}. This cell sees ${listed}.`;
+  const isAll = ends.every(([first, last], axis) => !first && last === input.size[axis] - 1);
+  return sentences(
+    !field.covers && `The layer's field is ${field.size.map(whole).join("×")}.`,
+    isAll ? "This cell may see all of the input." : `This cell sees nothing outside ${listed}.`,
+  );
 }
 
 function showHeat(heat, index) {
@@ -104,15 +128,14 @@ function followSlice(layer, cell) {
 }
 
 function prepareInputs() {
-  inputs.forEach(({ layer, lines, note }, index) => {
+  inputs.forEach(({ layer, note }, index) => {
     const [input, slider] = [layers[layer], partOf(index, "slice")];
-    panelOf(index).querySelector(".maps").classList.toggle("plots", Boolean(lines));
     [slider.min, slider.max] = [input.start[0], lastHeld(input, 0)];
     slider.value = input.start[0] + (input.held[0] >> 1);
     slider.parentNode.hidden = !isVolume(input);
     const stretch =
       stretchNote(input) &&
       `The network ran on the whole input; the page holds ${stretchNote(input)}.`;
-    partOf(index, "input-note").textContent = `${stretch} ${note}`.trim();
+    partOf(index, "input-note").textContent = sentences(stretch, note);
   });
 }

@@ -23,6 +23,7 @@ function fill(svg, viewBox, parts, labels = []) {
   svg.setAttribute("viewBox", viewBox.join(" "));
   svg.setAttribute("preserveAspectRatio", labels.length ? "none" : "xMidYMid");
   svg.replaceChildren(...parts);
+  svg.parentNode.classList.toggle("plot", labels.length > 0);
   svg.nextElementSibling.replaceChildren(...labels.map((text) => element("span", {}, text)));
 }
 
@@ -30,8 +31,8 @@ const pictures = new Map(); // so that stepping the window draws no map again
 
 /** `scale` holds the values whose peak gets the strongest colour. */
 function mapPicture({ values, height, width, scale = values }) {
-  const key = `${values.byteOffset} ${values.length}`;
-  if (!pictures.has(key)) {
+  const key = values.buffer === store.buffer && `${values.byteOffset} ${values.length}`;
+  if (!key || !pictures.has(key)) {
     const most = peak(scale);
     const colorAt = (cell) =>
       cell < values.length ? diverging(values[cell] / most) : [0, 0, 0, 0];
@@ -60,15 +61,34 @@ function placeOn(layer, channel, cell) {
   return [Math.floor(slot / width), slot % width];
 }
 
-/** A channel with one cell marked. `view` is the part of a signal to plot. */
-function drawCell(svg, layer, channel, cell, view) {
-  const overlay = outline(...placeOn(layer, channel, cell), 1, 1);
+/** The map that holds the first of some cells, with those marked. `view` is the part to plot. */
+function drawCells(svg, layer, marked, view) {
+  const [{ channel, cell }] = marked;
+  const overlay = marked
+    .filter((each) => each.cell[0] === cell[0])
+    .flatMap((each) => outline(...placeOn(layer, each.channel, each.cell), 1, 1));
   if (isSignal(layer)) drawSignal(svg, layer, channel, overlay, view);
   else drawSheet(svg, sheet(layer, channel, cell[0]), overlay);
 }
 
-/** Draw a sheet in units of one cell, inside `margins` of padding: top, left, bottom, right. */
-function drawSheet(svg, map, overlay, margins = [0, 0, 0, 0]) {
+/** A ring round a cell, large enough to find on a large map. */
+function ring(source, [, row, column]) {
+  const x = column - source.start[2];
+  if (isSignal(source)) return [box("winner", 0, x, 1, 1)];
+  const place = {
+    cx: x + 0.5,
+    cy: row + 0.5,
+    r: Math.max(0.46, Math.max(...source.size.slice(1)) / 70),
+  };
+  return [
+    shape("circle", { class: "halo", ...place }),
+    shape("circle", { class: "winner", ...place }),
+  ];
+}
+
+/** Draw a sheet in units of one cell, inside `margins` of padding: top, left, bottom, right.
+ *  `room` is left empty below and to the right of those. */
+function drawSheet(svg, map, overlay, margins = [0, 0, 0, 0], room = [0, 0]) {
   const { values, height, width, scale = values } = map;
   const [top, left, bottom, right] = margins;
   const [fullHeight, fullWidth] = [top + height + bottom, left + width + right];
@@ -85,12 +105,13 @@ function drawSheet(svg, map, overlay, margins = [0, 0, 0, 0]) {
     values.forEach((value, cell) => {
       // Browsers do not draw fonts this small, so the text is scaled instead.
       const place = `translate(${(cell % width) + 0.5} ${Math.floor(cell / width) + 0.5})`;
-      const transform = `${place} scale(${Math.min(0.018, side / 220)})`;
+      const text = format(value, side > 5 ? 2 : 3);
+      const transform = `${place} scale(${Math.min(0.024, side / 130, 0.1 / text.length)})`;
       const ink = Math.abs(value) > 0.8 * most ? "#fff" : "#111";
-      parts.push(shape("text", { transform, fill: ink }, format(value, 2)));
+      parts.push(shape("text", { transform, fill: ink }, text));
     });
   }
-  fill(svg, [-left, -top, fullWidth, fullHeight], [...parts, ...overlay]);
+  fill(svg, [-left, -top, fullWidth + room[1], fullHeight + room[0]], [...parts, ...overlay]);
 }
 
 /** The window, and where it was a step before; or the cells that stamp onto this one. */
@@ -119,16 +140,14 @@ function sliceUnder({ arithmetic }, source, [slice]) {
   return nearestHeld(source, 0, read[read.length >> 1] ?? span(arithmetic, 0, slice)[0]);
 }
 
-/** The layer's input with its padding and the window. */
-function drawWindow(svg, layer, plane, cell, view) {
+/** The layer's input with its padding, the window, and any `winner` in it. */
+function drawWindow(svg, layer, { plane, cell, view, slice, winner }) {
   const { arithmetic } = layer;
-  const source = layers[layer.inputs[0]];
-  const overlay = windowMarks(layer, source, cell);
-  const [[top, bottom], [left, right]] = [1, 2].map((axis) => {
-    if (arithmetic.kind === "stamp") return [0, 0];
+  const [source] = layer.sources;
+  const overlay = [...windowMarks(layer, source, cell), ...(winner ? ring(source, winner) : [])];
+  const [[top, bottom, below], [left, right, beyond]] = [1, 2].map((axis) => {
     const { before, after } = arithmetic.slides[axis];
-    const [, last] = span(arithmetic, axis, layer.size[axis] - 1);
-    return [before, Math.max(after, last + 1 - source.size[axis])];
+    return arithmetic.kind === "stamp" ? [0, 0, 0] : [before, after, overhang(layer, axis)];
   });
   if (isSignal(source)) {
     const ends = [-left, source.size[2] - 1 + right];
@@ -139,25 +158,34 @@ function drawWindow(svg, layer, plane, cell, view) {
   const [, height, width] = source.size;
   const map = isOneCell(source)
     ? { values: featureMap(source, plane), height, width }
-    : sheet(source, plane, sliceUnder(layer, source, cell));
-  drawSheet(svg, map, overlay, [top, left, bottom, right]);
+    : sheet(source, plane, slice);
+  drawSheet(svg, map, overlay, [top, left, bottom, right], [below, beyond]);
 }
 
-const tileImage = (src, coarse = true) =>
-  element("img", { src, alt: "", class: coarse ? "coarse" : "" });
+const tileImage = (kind, src, coarse = true) =>
+  element("img", { src, alt: "", class: `${kind} ${coarse ? "coarse" : ""}` });
+
+/** Where a filter keeps its weights for red, green and blue; null unless it reads all three. */
+function colourPlanes({ sources: [source] }, { reads }) {
+  const names = reads.map((read) => source.names[read]);
+  const planes = ["red", "green", "blue"].map((name) => names.indexOf(name));
+  return source.dims === 2 && !planes.includes(-1) ? planes : null;
+}
 
 /** A filter's weights for one input channel, slice under slice; in colour if it reads colours. */
-function filterFigure({ dims, arithmetic: { slides, depth } }, filter, plane) {
+function filterFigure(layer, filter, plane) {
+  const { slides } = layer.arithmetic;
   const [height, width] = [slides[0].size * slides[1].size, slides[2].size];
   const [weights, area] = [stored(filter.weights), height * width];
-  if (dims === 2 && depth === 3 && filter.reads.length === 3) {
+  const colours = colourPlanes(layer, filter);
+  if (colours) {
     const most = peak(weights);
-    const colorAt = (cell) => range(3).map((c) => 128 + (127 * weights[c * area + cell]) / most);
-    return tileImage(picture(height, width, colorAt));
+    const colorAt = (cell) => colours.map((c) => 128 + (127 * weights[c * area + cell]) / most);
+    return tileImage("filter", picture(height, width, colorAt));
   }
   const slot = Math.max(filter.reads.indexOf(plane), 0);
   const values = weights.subarray(slot * area, (slot + 1) * area);
-  if (dims !== 1) return tileImage(mapPicture({ values, height, width }));
-  const frame = { viewBox: `0 0 ${width} 1`, preserveAspectRatio: "none" };
+  if (layer.dims !== 1) return tileImage("filter", mapPicture({ values, height, width }));
+  const frame = { class: "filter", viewBox: `0 0 ${width} 1`, preserveAspectRatio: "none" };
   return shape("svg", frame, plot([values], 0, width < 4).parts);
 }

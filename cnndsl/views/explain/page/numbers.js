@@ -1,7 +1,7 @@
 // The packed numbers, and how they are shown as text and as colour.
 
 const byId = (id) => document.getElementById(id);
-const { inputs, layers, classes } = JSON.parse(byId("data").textContent);
+const { inputs, layers, classes, overlay } = JSON.parse(byId("data").textContent);
 
 const store = (() => {
   const text = atob(byId("numbers").textContent);
@@ -17,6 +17,14 @@ const total = (values) => values.reduce((sum, value) => sum + value, 0);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const whole = (number) => number.toLocaleString("en").replace("-", "−");
 const joined = (...words) => words.filter(Boolean).join(", ");
+const sentences = (...texts) => texts.filter(Boolean).join(" ");
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+/** Of some items, the first for which `measure` is greatest. */
+function best(items, measure) {
+  const sizes = items.map((item) => measure(item) || 0);
+  return items[sizes.indexOf(Math.max(...sizes))];
+}
 
 /** The largest size of any finite value, which is drawn in the strongest colour. */
 function peak(values) {

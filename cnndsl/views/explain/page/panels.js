@@ -1,53 +1,68 @@
-// The parts of the page that follow the picked layer, channel and class.
+// The parts of the page that follow the picked layer, channel and cell.
 
 function showOutput(layer) {
   const { channel, cell, view } = picked;
-  drawCell(byId("output-map"), layer, channel, cell, view);
-  const unit = `${isOneCell(layer) ? "unit" : "channel"} ${channel}`;
-  byId("output-caption").textContent = joined(
-    "Output",
-    isVolume(layer) && `slice ${cell[0]}`,
-    unit,
-  );
-  byId("output-map").parentNode.classList.toggle("plot", isSignal(layer));
+  drawCells(byId("output-map"), layer, [{ channel, cell }], view);
+  const slice = isVolume(layer) && `slice ${cell[0]}`;
+  byId("output-caption").textContent = joined("Output", slice, channelName(layer, channel));
 }
 
-function showInput(layer) {
-  const { channel, plane, cell, view } = picked;
-  const [svg, source] = [byId("input-map"), layers[layer.inputs[0]]];
-  const held = source && featureMap(source, plane);
-  byId("input-figure").hidden = !held || !(hasWindow(layer) || holdsAlike(source, layer, cell));
-  if (byId("input-figure").hidden) return;
-  svg.parentNode.classList.toggle("plot", isSignal(source));
-  const slice = hasWindow(layer) ? sliceUnder(layer, source, cell) : cell[0];
-  byId("input-caption").textContent = joined(
-    "Input",
-    isVolume(source) && `slice ${slice}`,
-    byId("plane").hidden && !isOneCell(source) && `channel ${plane}`,
+/** The input under the window, or a map for each input and channel that the value `reads`. */
+function showSources(layer, { reads = [], winner }) {
+  const { plane, cell, view } = picked;
+  const maps = Map.groupBy(
+    reads.filter((read) => read.value !== undefined),
+    ({ source, channel }) => `${source.name} ${isOneCell(source) || channel}`,
   );
-  if (hasWindow(layer)) drawWindow(svg, layer, plane, cell, view);
-  else drawCell(svg, source, channel, cell, view);
+  const shown = [...maps.values()].slice(0, layer.arithmetic ? 1 : 3);
+  const [source] = layer.sources;
+  [...byId("sources").children].forEach((figure, index) => {
+    const svg = figure.querySelector("svg");
+    let caption;
+    if (!index && hasWindow(layer) && featureMap(source, plane)) {
+      const slice = winner?.[0] ?? sliceUnder(layer, source, cell);
+      drawWindow(svg, layer, { plane, cell, view, slice, winner });
+      const channel = byId("plane").hidden && !isOneCell(source) && channelName(source, plane);
+      caption = joined("Input", isVolume(source) && `slice ${slice}`, channel);
+    } else if (shown[index]) {
+      const [{ source, channel, cell }] = shown[index];
+      const isAlike = source.size[2] === layer.size[2] && source.start[2] === layer.start[2];
+      drawCells(svg, source, shown[index], viewAround(source, cell[2], isAlike && view));
+      caption = joined(
+        layer.sources[1] || layer.given ? source.name : "Input",
+        isVolume(source) && `slice ${cell[0]}`,
+        isOneCell(source) ? keptNote(source) : channelName(source, channel),
+      );
+    }
+    figure.hidden = !caption;
+    figure.querySelector("span").textContent = caption ?? "";
+  });
+}
+
+function sizeRule({ kind, slides }) {
+  if (kind === "stamp") return "Size = (input − 1) × stride − 2×padding + window";
+  return `Size = ${slides[2].ceil ? "ceil" : "floor"}((input + 2×padding − window) / stride) + 1`;
 }
 
 function showFacts(layer) {
   byId("layer").value = picked.layer;
+  byId("previous-layer").disabled = layer === layers[0];
+  byId("next-layer").disabled = layer === layers.at(-1);
   byId("layer-title").textContent = layer.title;
-  byId("layer-doc").textContent = layer.doc;
+  byId("layer-doc").replaceChildren(
+    ...layer.doc.split("`").map((text, index) => (index % 2 ? element("code", {}, text) : text)),
+  );
   const inputs = layer.inputs.map((index) => layers[index].shapeText).join(", ");
   const formula = layer.formulas.join(", ").replaceAll("*", "×").replaceAll("-", "−");
-  const rule =
-    layer.arithmetic?.kind === "stamp"
-      ? "(input − 1) × stride − 2×padding + window"
-      : "(input + 2×padding − window) / stride + 1";
   const facts = [
     ["Shape", inputs ? `${inputs} → ${layer.shapeText}` : layer.shapeText],
-    [`Size = ${rule}`, formula],
+    [hasWindow(layer) ? sizeRule(layer.arithmetic) : "Size", formula],
     [
       "Parameters",
       layer.shares ? `shared with ${layer.shares}` : layer.params && whole(layer.params),
     ],
     ["Multiply-adds", layer.macs && whole(layer.macs)],
-    ["On this page", stretchNote(layer)],
+    ["On this page", joined(keptNote(layer), stretchNote(layer))],
   ];
   byId("facts").replaceChildren(
     ...facts
@@ -64,122 +79,61 @@ function showFacts(layer) {
       return element("label", {}, [`${name} `, input]);
     }),
   );
-  byId("window-note").textContent = isOneCell(layer) ? keptNote(layer, "units") : windowNote(layer);
+  byId("stepper").hidden = isOneCell(layer) && layer.channels.length === 1;
+  byId("window-note").textContent = hasWindow(layer) ? windowNote(layer) : "";
 }
 
 function windowNote(layer) {
-  if (!hasWindow(layer)) return "";
-  const { kind, slides } = layer.arithmetic;
+  const { kind, slides, countPad } = layer.arithmetic;
   if (kind === "stamp")
     return "Each input cell stamps the filter onto the output. The marked ones reach the picked cell.";
-  const padded = slides.some((slide) => slide.before || slide.after);
-  const padding = padded ? "The grey border is padding." : "There is no padding.";
-  return `Each step moves the window by its stride, ${slides[2].stride}, from the dashed place. ${padding}`;
+  const moves = namedAxes(layer)
+    .filter(([axis]) => layer.size[axis] > 1)
+    .map(([axis, name]) => `${slides[axis].stride} ${name}${slides[axis].stride > 1 ? "s" : ""}`);
+  const padding = { max: "never wins", average: countPad ? "counts as 0" : "does not count" };
+  return sentences(
+    moves.length
+      ? `The window moves ${moves.join(" or ")} at a step${layer.size[2] > 1 ? ", from the dashed place" : ""}.`
+      : "The window has just one place.",
+    slides.some((slide) => slide.before || slide.after)
+      ? `The grey border is padding, which ${padding[kind] ?? "counts as 0"}.`
+      : "There is no padding.",
+    AXES.some((axis) => overhang(layer, axis)) &&
+      "The last window hangs over the edge, and what is empty there does not count.",
+    kind === "max" && "The ring marks the largest value.",
+  );
 }
 
-function keptNote(layer, noun) {
+function keptNote(layer) {
   const [kept, all] = [layer.channels.length, layer.channelCount];
-  return kept < all ? `${kept} of the ${whole(all)} ${noun}` : "";
+  return kept < all
+    ? `${kept} of the ${whole(all)} ${isOneCell(layer) ? "units" : "channels"}`
+    : "";
 }
 
-/** Mark the layer in the diagram, and its stage and the calls around it in the source. */
-function showPlace(layer) {
-  const cell = [...byId("diagram").querySelectorAll("[data-layer]")].find(
-    (each) => each.dataset.layer === layer.name,
-  );
-  const ring = shape("path", { class: "current", d: cell.getAttribute("d") });
-  byId("diagram").querySelector(".current")?.remove();
-  cell.parentNode.append(ring);
-  reveal(byId("diagram"), ring);
-  for (const link of byId("source").querySelectorAll("a")) {
-    const depth = layer.marks.indexOf(Number(link.dataset.mark));
-    link.className = depth === 0 ? "current" : depth > 0 ? "caller" : "";
-    if (depth === 0) reveal(byId("source"), link);
-  }
-}
-
-/** Scroll only the panel, where scrollIntoView would also move the page. */
-function reveal(panel, target) {
-  const [outer, inner] = [panel, target].map((each) => each.getBoundingClientRect());
-  if (inner.top < outer.top || inner.bottom > outer.bottom) {
-    panel.scrollTop += inner.top - outer.top - outer.height / 2;
-  }
-  if (inner.left < outer.left || inner.right > outer.right) {
-    panel.scrollLeft += inner.left - outer.left + (inner.width - outer.width) / 2;
-  }
-}
-
-const tile = (channel, figure, label) =>
-  element("button", { value: channel, "aria-label": label, title: label }, [
-    figure,
-    String(channel),
-  ]);
-
-function markPressed(parent, value) {
-  for (const button of parent.children)
-    button.setAttribute("aria-pressed", Number(button.value) === value);
-}
-
-/** A tile for each channel, at the picked slice; for a signal, a strip. */
-function showFeatureMaps(layer) {
-  byId("maps-card").hidden = isOneCell(layer);
-  byId("maps-card").dataset.dims = layer.dims;
-  const slice = isVolume(layer) && `slice ${picked.cell[0]}`;
-  byId("maps-note").textContent = joined(slice, keptNote(layer, "channels"), stretchNote(layer));
-  byId("feature-maps").replaceChildren(
-    ...(isOneCell(layer) ? [] : layer.channels).map((channel) => {
-      const map = sheet(layer, channel, picked.cell[0]);
-      const image = tileImage(mapPicture(map), map.width < 64 || isSignal(layer));
-      return tile(channel, image, `channel ${channel}`);
+/** A tile for each channel: its filter, and the map that it gives at the picked slice. */
+function showTiles(layer) {
+  const filters = layer.arithmetic?.filters?.filter((filter) => filter.reads.length) ?? [];
+  const channels = new Set([...layer.channels, ...filters.map((filter) => filter.channel)]);
+  const hadFocus = byId("tiles").contains(document.activeElement);
+  byId("tiles-part").hidden = isOneCell(layer);
+  byId("tiles-part").dataset.dims = layer.dims;
+  const plane = filters[0] && layer.arithmetic.depth > 1 && !colourPlanes(layer, filters[0]);
+  byId("tiles-caption").textContent = filters.length
+    ? `Filters${plane ? ` (input channel ${picked.plane})` : ""} and maps`
+    : "Feature maps";
+  byId("tiles").replaceChildren(
+    ...(isOneCell(layer) ? [] : [...channels]).map((value) => {
+      const filter = filters.find((each) => each.channel === value);
+      const map = layer.channels.includes(value) && sheet(layer, value, picked.cell[0]);
+      const title = channelName(layer, value);
+      return element("button", { value, title, "aria-label": title }, [
+        ...(filter ? [filterFigure(layer, filter, picked.plane)] : []),
+        ...(map ? [tileImage("map", mapPicture(map), map.width < 64 || isSignal(layer))] : []),
+        element("span", {}, layer.names[value] ?? String(value)),
+      ]);
     }),
   );
-  markPressed(byId("feature-maps"), picked.channel);
-}
-
-function showFilters(layer) {
-  const { arithmetic, channels, dims } = layer;
-  const filters = arithmetic?.filters?.filter((filter) => filter.reads.length) ?? [];
-  const hadFocus = byId("filters").contains(document.activeElement);
-  byId("filters-part").hidden = !filters.length;
-  byId("filters-note").textContent =
-    arithmetic?.depth > (dims === 2 ? 3 : 1)
-      ? `their weights for input channel ${picked.plane}`
-      : "";
-  byId("filters").replaceChildren(
-    ...filters.map((filter) => {
-      const figure = filterFigure(layer, filter, picked.plane);
-      const button = tile(filter.channel, figure, `filter ${filter.channel}`);
-      button.disabled = !channels.includes(filter.channel);
-      return button;
-    }),
-  );
-  markPressed(byId("filters"), picked.channel);
-  if (hadFocus) byId("filters").querySelector('[aria-pressed="true"]')?.focus();
-}
-
-function pickClass(rank) {
-  const { heats = [], label, index } = classes[rank] ?? {};
-  picked.rank = rank;
-  markPressed(byId("classes"), rank);
-  inputs.forEach((_, input) => showHeat(heats[input], input));
-  const found = heats.filter(Boolean);
-  if (!found.length) return;
-  const what = label === null ? `the largest output, number ${index},` : `“${label}”`;
-  const where = [...new Set(found.map((heat) => layers[heat.layer].name))].join(" and ");
-  byId("heat-note").textContent = found.some((heat) => heat.most > 0)
-    ? `Grad-CAM is bright where the evidence for ${what} lies in ${where}.`
-    : `Grad-CAM finds no evidence for ${what} in ${where}.`;
-}
-
-function showClasses() {
-  const named = classes.filter((each) => each.label !== null);
-  byId("classes-part").hidden = !named.length;
-  byId("classes").replaceChildren(
-    ...named.map(({ label, probability }, value) => {
-      const percent = `${(100 * probability).toFixed(1)}%`;
-      const parts = [label, percent].map((text) => element("span", {}, text));
-      return element("button", { value, style: `--share: ${percent}` }, parts);
-    }),
-  );
-  pickClass(0);
+  markPressed(byId("tiles"), picked.channel);
+  if (hadFocus) byId("tiles").querySelector('[aria-pressed="true"]')?.focus();
 }

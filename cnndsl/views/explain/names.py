@@ -1,0 +1,55 @@
+"""What channels stand for: colours from an input onwards, and classes from an output backwards."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+
+from cnndsl import ops
+from cnndsl.analysis.layer_facts import computed
+from cnndsl.language.diagnostics import printable
+from cnndsl.network.network import Network, Node
+from cnndsl.plugging.task import Task
+from cnndsl.runtime.runner import Runner
+from cnndsl.views.explain.selection import channel_count
+
+_COLOURS = ("red", "green", "blue")
+_BY_CHANNEL = (
+    *(ops.Elementwise, ops.Clip, ops.BatchNorm, ops.Softmax, ops.LogSoftmax),
+    *(ops.Resampling, ops.MaxPool, ops.Reduction),
+)
+
+
+def channel_names(runner: Runner, tasks: Mapping[str, Task]) -> dict[str, Sequence[str]]:
+    network = runner.network
+    names: dict[str, Sequence[str]] = {}
+    for node, stored in zip(network.inputs.values(), runner.metadata.inputs, strict=True):
+        if node.dims == 2 and node.shape[-1] == 3:
+            names[node.name] = _COLOURS[:: -1 if stored.fitting.order == "bgr" else 1]
+    for node in network:
+        if _keeps_channels(network, node) and node.inputs[0] in names:
+            names[node.name] = names[node.inputs[0]]
+    for output, task in tasks.items():
+        classes, count = task.classes, channel_count(network.nodes[output])
+        classes = ("box",) * 4 * task.takes_boxes + classes
+        if len(classes) in (count, max(count, 2)):  # One score is that of the second class.
+            labels = list(map(class_name, classes[-count:]))
+            names |= dict.fromkeys(same_channels(network, output), labels)
+    return names
+
+
+def class_name(label: str) -> str:
+    return f"class {label}" if label.isdigit() else printable(label)
+
+
+def same_channels(network: Network, layer: str) -> Iterator[str]:
+    """The layer, and those before it whose channels become its own, one for one."""
+    yield layer
+    while _keeps_channels(network, node := network.nodes[layer]):
+        yield (layer := node.inputs[0])
+
+
+def _keeps_channels(network: Network, node: Node) -> bool:
+    if len(node.inputs) != 1 or channel_count(network.nodes[node.inputs[0]]) != channel_count(node):
+        return False
+    is_list = prod(node.shape) == channel_count(node)
+    allowed = (*_BY_CHANNEL, ops.Flatten, ops.Reshape) if is_list else _BY_CHANNEL
+    return all(isinstance(each.op, allowed) for each in computed(node))
