@@ -13,6 +13,7 @@ from cnndsl.views.drawing.scene import Scene, polygon
 from cnndsl.views.drawing.text import MUTED, Text, lines_size
 
 _TICK = 3
+_GAP = 19  # the widest between two columns
 
 # A line that runs up or down: its x, and its first and last lane.
 Upright = tuple[float, float, float]
@@ -80,10 +81,8 @@ def brackets_of(
         half = lines_size(lines).real / 2
         middle = min(max((left + right) / 2, start + half), end - half)
         span = min(left, middle - half), max(right, middle + half)
-        columns = [
-            i
-            for i, it in enumerate(row.columns)
-            if it.right + 3 > span[0] and it.left - 3 < span[1]
-        ]
+        # A title that reaches past its bracket keeps other titles out of the gaps that it enters.
+        low, high = span[0] - _GAP * (span[0] < left), span[1] + _GAP * (span[1] > right)
+        columns = [at for at, it in enumerate(row.columns) if it.right > low and it.left < high]
         ticks = (group not in before, group not in after)
         yield Bracket(columns, lane, (left, right), ticks, lines, middle, span)

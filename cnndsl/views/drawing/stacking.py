@@ -38,7 +38,7 @@ class Skyline:
                 for y in (
                     ys[it] for source in cell.inputs if source in ys for it in (source, cell)
                 ):
-                    extents.append((before.x, column.x, y, y))
+                    extents.append((before.x, column.x, y, y + _GAP))
         if row.returning:
             self.tracks[row] = self._lowest(-inf, inf) + _GAP
             clear = TRACK * (len(row.returning) - 1) + _SHAFT * row.columns[0].cells[0].passing

@@ -81,8 +81,10 @@ def _solids(boxes: list[Box], look: Look, scale: float, density: Density) -> Sol
     bracketed = bracketed_groups(boxes)
     labels = {box: box_label(box, bracketed, titles.get(box), look, density) for box in boxes}
     solids = {box: Solid(box, labels[box], largest[box.dims], scale, look) for box in boxes}
-    for box in (box for box in boxes if box.main and padding(box.main)):
-        solids[box.inputs[0]].padded = True
+    for box in boxes:
+        solids[box].width += 3 * (density == "roomy")
+        if box.main and padding(box.main):
+            solids[box.inputs[0]].padded = True
     return solids
 
 
