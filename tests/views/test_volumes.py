@@ -209,9 +209,10 @@ def test_siamese_towers_are_twins_and_the_difference_says_which_is_which(draw):
     assert ("− lower" if left.center.imag < right.center.imag else "− upper") in words(scene)
 
 
-@pytest.mark.parametrize("width", [None, PAGE])
-def test_a_feature_pyramid_has_a_row_for_each_size(draw, width):
-    _, solids = draw(from_zoo("fpn"), width=width)
+@pytest.mark.parametrize("look", [{}, {"width": PAGE}, {"hidden": frozenset({"upsample"})}])
+def test_a_feature_pyramid_has_a_row_for_each_size(draw, look):
+    scene, solids = draw(from_zoo("fpn"), **look)
+    assert_faithful(scene, solids)
     heights = [holding(solids, f"p{level}")[0].center.imag for level in (2, 3, 4, 5)]
     assert heights == sorted(set(heights))
     sums = [it.center.imag for it in solids if it.sign == "+"]

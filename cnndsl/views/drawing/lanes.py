@@ -101,8 +101,9 @@ def _choose_lanes(grid: Grid) -> None:
         choices = main[-1].inputs
     straight = set(main)
     text = [f"{node};" for node in dict.fromkeys(nodes.values())]
-    for tail, head in links:
-        weight = 1000 if {tail, head} <= straight else 4 if tail.passing and head.passing else 1
+    for tail, head in sorted(links, key=lambda link: not link[1].passing):  # skips on top
+        weight = (16 if tail.passing else 4) if head.passing else 1  # long edges stay straight
+        weight = 1000 if {tail, head} <= straight else weight
         text.append(f"{nodes[tail]} -> {nodes[head]} [weight={weight}];")
     places = _places("".join(text))
     for cell, node in nodes.items():

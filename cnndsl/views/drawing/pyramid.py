@@ -39,7 +39,10 @@ def pyramid(solids: Mapping[Box, Solid], room: float) -> list[Row] | None:
 
 def gathers(box: Box) -> bool:
     """Whether it reads maps of several sizes, as a detector's head does."""
-    return any(scale_step(box.inputs[0].shape, other.shape) for other in box.inputs)
+    # A layer's own inputs count, since one that resizes them may be hidden.
+    given = [it.shape[1:] for it in box.main.program.inputs] if box.main else []
+    shapes = given or [source.shape for source in box.inputs]
+    return any(scale_step(shapes[0], shape) for shape in shapes)
 
 
 def _row_choices(boxes: Sequence[Box]) -> Iterator[dict[Box, int]]:
@@ -49,13 +52,14 @@ def _row_choices(boxes: Sequence[Box]) -> Iterator[dict[Box, int]]:
     placed: dict[Box, int] = {}  # a layer that grows its map stays in the row that it leaves
     for box in boxes:
         sources = sorted(box.inputs, key=levels.__getitem__)
-        source = sources[len(sources) // 2] if sources else box
+        alike = [it for it in sources if not (gathers(box) or scale_step(it.shape, box.shape))]
+        source = (alike or sources or [box])[len(alike or sources) // 2]
         step = 0 if gathers(box) else scale_step(source.shape, box.shape)
         if step:
             step *= max(round(abs(log2(source.shape[-3:][0] / box.shape[-3:][0]))), 1)
         levels[box] = levels.get(source, 0) + step
         placed[box] = levels[box] - min(step, 0)
-        if step < 0 or (not step and grown.intersection(sources)):
+        if step < 0 or (alike and any(it in grown or levels[it] > levels[box] for it in sources)):
             grown.add(box)
     joins = {
         levels[box]
