@@ -27,7 +27,7 @@ TILE_VECTORS = max(TILE_ROWS)
 CORE_CACHE = (1024 if LANES == 16 else 512) * 256
 SHARED_CACHE = 16 * 1024 * 256
 # What a float of filters costs for its size alone, in cycles of each run: a page must download it.
-DOWNLOAD_CYCLES = 2 if IS_WASM else 0
+DOWNLOAD_CYCLES = 3 if IS_WASM else 0
 
 
 def vectors_in(floats: int) -> int:
