@@ -78,9 +78,12 @@ def narrow_precisions_agree_with_numpy():
     model = cnndsl.parse(NETWORK)
     model.fit(IMAGES, LABELS, epochs=2, batch_size=8, verbose=False)
     for precision in PRECISIONS:
-        weights = (model.quantize(IMAGES, LABELS) if precision == "int8" else model).weights
+        is_int8 = precision == "int8"  # which the weights decide, not an option
+        weights = (model.quantize(IMAGES, LABELS) if is_int8 else model).weights
         fast, reference = (
-            cnndsl.parse(NETWORK, weights, backend, precision=precision)(IMAGES)
+            cnndsl.parse(NETWORK, weights, backend, precision=None if is_int8 else precision)(
+                IMAGES
+            )
             for backend in ("numba", "numpy")
         )
         close(fast, reference, 2e-2)
@@ -120,15 +123,13 @@ def files_are_safe():
 
 
 def ctrl_c_saves_a_checkpoint():
-    def batches():
-        for step in range(100):
-            if step == 5:
-                signal.raise_signal(signal.SIGINT)
-            yield IMAGES[:8], LABELS[:8]
+    def press(images):
+        signal.raise_signal(signal.SIGINT)
+        return images
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
-        cnndsl.parse(NETWORK).fit(batches, epochs=1, checkpoint="run.checkpoint", verbose=False)
+        cnndsl.parse(NETWORK).fit(IMAGES, LABELS, transform=press, checkpoint="run.checkpoint")
     except KeyboardInterrupt:
         assert Path("run.checkpoint").is_file()
     else:
