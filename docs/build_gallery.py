@@ -1,11 +1,5 @@
-"""Rebuild the gallery's images: `python docs/build_gallery.py`.
+"""Rebuild the gallery's images: `python docs/build_gallery.py`."""
 
-The screenshot needs Playwright (in the `test` extra) and `chromium` on the PATH.
-"""
-
-import shutil
-import sys
-import tempfile
 from pathlib import Path
 
 import cnndsl
@@ -15,32 +9,21 @@ DOCS = Path(__file__).resolve().parent
 EXAMPLES, IMAGES = DOCS.parent / "examples", DOCS / "images"
 
 
-def draw_zoo() -> None:
-    for name in zoo.names():
-        model = cnndsl.load(zoo.PREFIX + name, backend="numpy")
-        model.draw(IMAGES / f"{name}-graph.svg", depth=1 if model.network.subnetworks else None)
-        model.draw(IMAGES / f"{name}-volumes.svg", style="volumes")
+def draw_gallery() -> None:
+    paths = {name: zoo.PREFIX + name for name in zoo.names()}
+    paths["inception"] = str(EXAMPLES / "inception.cnn")
+    for name, path in paths.items():
+        model = cnndsl.load(path, backend="numpy")
+        model.draw(IMAGES / f"{name}-graph.svg")
+        model.draw(IMAGES / f"{name}-volumes.svg", "volumes", width="17cm")
         if name == "resnet18":
-            model.draw(IMAGES / "resnet18-graph-right.svg", direction="right")
-
-
-def photograph_page(chromium: str) -> None:
-    from playwright.sync_api import sync_playwright
-
-    model = cnndsl.load(EXAMPLES / "fashion" / "fashion.cnn")
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        file = Path(folder, "page.html")
-        model.explain(file, EXAMPLES / "fashion" / "samples" / "ankle_boot.png")
-        offline = ["--disable-background-networking", "--disable-component-update"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
-        page = browser.new_page(viewport={"width": 1360, "height": 900})
-        page.goto(file.as_uri())
-        page.click('#feature-maps button[value="7"]')
-        page.screenshot(path=IMAGES / "explain.png", full_page=True)
+            model.draw(IMAGES / "resnet18-graph-right.svg", direction="right", width="17cm")
+        if name == "vgg16":
+            model.draw(IMAGES / "vgg16-column.svg", width="8.5cm", font="serif", legend=True)
+    fashion = cnndsl.load(EXAMPLES / "fashion" / "fashion.cnn", backend="numpy")
+    boot = EXAMPLES / "fashion" / "samples" / "ankle_boot.png"
+    fashion.draw(IMAGES / "fashion-image.svg", "volumes", width="17cm", legend=True, image=boot)
 
 
 if __name__ == "__main__":
-    draw_zoo()
-    if not (browser_path := shutil.which("chromium")):
-        sys.exit("the figures are rebuilt, but the screenshot needs `chromium` on the PATH")
-    photograph_page(browser_path)
+    draw_gallery()

@@ -92,8 +92,9 @@ def test_generated_networks_fit_their_width_or_say_what_would(body, way, width, 
     try:
         scene = scene_of(network, way[0], None, way[1], look(f"{width}cm", **options))
     except cnndsl.Error as error:
-        width = int(re.search(r"--width (\d+)cm", str(error))[1])
-        scene = scene_of(network, way[0], None, way[1], look(f"{width}cm", **options))
+        wider = re.search(r"--width (\d+)cm", str(error))
+        width, direction = (int(wider[1]), way[1]) if wider else (width, None)
+        scene = scene_of(network, way[0], None, direction, look(f"{width}cm", **options))
         assume(width <= 18)
     assert_printable(scene, width)
 
@@ -224,6 +225,16 @@ def test_tex_prints_names_as_typed_and_sets_formulas(tmp_path):
     assert "α" in printed and "alpha" not in printed
 
 
+def test_an_edited_tex_file_is_never_replaced(tmp_path):
+    model, file = cnndsl.parse("relu"), tmp_path / "a.tex"
+    model.draw(file)
+    model.draw(file, legend=True)
+    file.write_text(edited := file.read_text().replace("relu", "ReLU"))
+    with pytest.raises(cnndsl.Error, match="already exists"):
+        model.draw(file)
+    assert file.read_text() == edited
+
+
 def ink(folder, pdf):
     run("pdftoppm", "-r", "72", "-png", "-singlefile", pdf, pdf, cwd=folder)
     return np.asarray(Image.open(folder / f"{pdf}.png").filter(ImageFilter.BoxBlur(2)), float)
@@ -260,6 +271,7 @@ def test_every_format_puts_an_image_on_the_same_face(cli, tmp_path):
     Image.fromarray(pixels).save(tmp_path / "photo.png")
     (tmp_path / "net.cnn").write_text("input 32x32x3 | maxpool 2")
     flags = ["--style", "volumes", "--image", tmp_path / "photo.png", "--backend", "numpy"]
+    flags += ["--font", "serif"]  # whose letters are as wide in every format
     (tmp_path / "figures").mkdir()
     for name in ("figures/tikz.tex", "painted.pdf", "a.svg"):
         assert cli("draw", tmp_path / "net.cnn", "-o", tmp_path / name, *flags).exit_code == 0

@@ -22,7 +22,7 @@ from cnndsl.views.drawing.outline import outlines, with_outputs
 from cnndsl.views.drawing.scene import Direction, Scene
 from cnndsl.views.drawing.svg import as_svg
 from cnndsl.views.drawing.text import LEAST_SIZE
-from cnndsl.views.drawing.tikz import as_tikz
+from cnndsl.views.drawing.tikz import write_tikz
 from cnndsl.views.drawing.volumes import pyramids_first, volumes_scene
 
 Style = Literal["graph", "volumes"]
@@ -57,11 +57,7 @@ def draw(
     if suffix == ".svg":
         write_text(path, as_svg(scene))
     elif suffix == ".tex":
-        source, pictures = as_tikz(scene, look, Path(path))
-        write_text(path, source)
-        for name, content in pictures.items():
-            Path(path).with_name(Path(name).parent.name).mkdir(exist_ok=True)
-            write_bytes(Path(path).parent / name, content)
+        write_tikz(scene, look, Path(path))
     else:
         from cnndsl.views.drawing.painting import painted
 

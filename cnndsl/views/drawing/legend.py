@@ -27,7 +27,9 @@ def add_key(scene: Scene, look: Look, note: str) -> None:
         for name, width in row:
             text = look.text(name)
             scene.paths.append(samples[name].moved(at))
-            scene.texts.append(replace(text, at=at + _SAMPLE + 3 - 4j + text.width / 2))
+            scene.texts.append(
+                replace(text, at=at + _SAMPLE + 3 - 4j + text.width / 2, flush_left=True)
+            )
             at += width
         top += _ROW * 1j
     if note:

@@ -59,6 +59,8 @@ def _path(path: Path) -> str:
 
 
 def _text(text: Text) -> str:
+    if text.flush_left:
+        return _run(text, text.left, "start")
     if FORMULA not in text.text:
         return _words(text, text.at.real)
     # A viewer's font may be narrower, so words keep to the side where their formula is.

@@ -95,6 +95,7 @@ class Text:
     bold: bool = False
     at: complex = 0
     font: Font = "sans"
+    flush_left: bool = False  # in a font that is narrower than the one it was measured in
 
     @property
     def width(self) -> float:

@@ -1,10 +1,13 @@
 """A Scene as TikZ, to be edited by hand: named colours and styles, and text as nodes."""
 
 import logging
+import pathlib
 import re
 from collections import Counter
-from pathlib import PurePath
+from zlib import crc32
 
+from cnndsl.files import write_bytes, write_text
+from cnndsl.files.permission import require_writable
 from cnndsl.views import tex
 from cnndsl.views.drawing.look import BLOCK, FRAME, INSIDE_FRAME, SHARED_FRAME, Look
 from cnndsl.views.drawing.scene import Path, Picture, Scene
@@ -26,8 +29,9 @@ _COLOR_NAMES |= {FRAME: "frame", INSIDE_FRAME: "inside"}
 _PAST_PDFLATEX = re.compile("[^\0-ſ–—‘’“”]")
 
 
-def as_tikz(scene: Scene, look: Look, path: PurePath) -> tuple[str, dict[str, bytes]]:
-    """The TeX, and the pictures that it reads, by their paths from its folder."""
+def write_tikz(scene: Scene, look: Look, path: pathlib.Path) -> None:
+    """With its pictures in a folder beside it. A file that has been edited is not replaced."""
+    require_writable(path, made_by_us=_is_unedited)
     corner, size = scene.frame()
     writer = _Writer(look, corner, re.sub(r"[^\w-]", "-", path.stem, flags=re.ASCII) + "-pictures")
     body = [
@@ -51,7 +55,21 @@ def as_tikz(scene: Scene, look: Look, path: PurePath) -> tuple[str, dict[str, by
         *body,
         r"\end{tikzpicture}\endgroup\cnndslend",
     ]
-    return "\n".join(lines) + "%\n", writer.pictures
+    for name, content in writer.pictures.items():
+        write_bytes(path.parent / name, content)
+    source = "\n".join(lines) + "%\n"
+    write_text(path, f"{_signature(source)}\n{source}")
+
+
+def _signature(source: str) -> str:
+    return (
+        f"% Drawn by cnndsl ({crc32(source.encode()):08x}), which will not replace an edited copy."
+    )
+
+
+def _is_unedited(path: pathlib.Path) -> bool:
+    first, _, rest = path.read_text("utf-8", errors="replace").partition("\n")
+    return first == _signature(rest) or not first + rest
 
 
 class _Writer:
@@ -113,8 +131,9 @@ class _Writer:
         return rf"\path[{style}] {' '.join(steps)};{remark}"
 
     def picture(self, picture: Picture) -> str:
-        name = f"{self.folder}/{len(self.pictures) + 1}.png"
-        self.pictures[name] = picture.png()
+        content = picture.png()
+        name = f"{self.folder}/{crc32(content):08x}.png"  # so that it replaces no other
+        self.pictures[name] = content
         # A 100 bp square, sheared from its bottom left corner in TeX's axes, where y is up.
         right, up = picture.across.conjugate() / 100, -picture.down.conjugate() / 100
         matrix = ",".join(f"{each:.3f}" for each in (right.real, right.imag, up.real, up.imag))
@@ -128,5 +147,6 @@ class _Writer:
         color = self._color(text.color)
         name = f"{'bold ' * text.bold}{color.split('!')[0]} text"
         style = self._style(name, [f"text={color}", font])
-        at = self._point(complex(text.at.real, text.baseline))
+        style += ", anchor=base west" * text.flush_left
+        at = self._point(complex(text.left if text.flush_left else text.at.real, text.baseline))
         return rf"\node[{style}] at {at} {{{tex.joined(text.text.split(FORMULA))}}};"
