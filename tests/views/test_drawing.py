@@ -56,7 +56,7 @@ def assert_legible(scene):
     """No text touches other text or a line, and all of it is on the page."""
     corner, size = scene.frame()
     lines = [each for each in scene.paths if not each.fill]
-    ink = np.concatenate([points for line in lines for points in points_along(line)])
+    ink = np.ravel([points for line in lines for points in points_along(line)])
     for text in scene.texts:
         offset = ink - text.at
         crossed = (abs(offset.real) < text.width / 2 - 1) & (abs(offset.imag) < text.size * 0.4)

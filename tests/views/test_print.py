@@ -236,8 +236,8 @@ def test_an_edited_tex_file_is_never_replaced(tmp_path):
 
 
 def ink(folder, pdf):
-    run("pdftoppm", "-r", "72", "-png", "-singlefile", pdf, pdf, cwd=folder)
-    return np.asarray(Image.open(folder / f"{pdf}.png").filter(ImageFilter.BoxBlur(2)), float)
+    run("pdftoppm", "-r", "216", "-png", "-singlefile", pdf, pdf, cwd=folder)
+    return np.asarray(Image.open(folder / f"{pdf}.png").filter(ImageFilter.BoxBlur(6)), float)
 
 
 @needs_tex

@@ -180,7 +180,7 @@ class _Graph:
             scene = self.scene(columns)
             if self.look.holds(size := scene.bounds()[1]):
                 torn = sum(len({g for box in it for g in box.groups}) for it in columns)
-                breaks = len(columns) - 1 + torn - len(self.headers)
+                breaks = len(columns) - 1 + 2 * (torn - len(self.headers))
                 yield size.imag + _COLUMN_COST * breaks, scene
             elif self._breadth(size) > self._breadth(page):
                 return

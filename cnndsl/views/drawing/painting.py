@@ -4,6 +4,7 @@ import io
 import logging
 import warnings
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -88,7 +89,7 @@ def _draw_picture(
     renderer: RendererBase, picture: Picture, transform: Transform, axes: Axes
 ) -> None:
     image = _Sheared(axes, interpolation="none", extent=(0, 1, 1, 0))
-    image.set_data(picture.image.convert("RGB"))
+    image.set_data(np.asarray(picture.image.convert("RGB")))
     sides = (picture.across, picture.down, picture.corner)
     placed = Affine2D.from_values(*(part for each in sides for part in (each.real, each.imag)))
     image.set_transform(placed + transform)
