@@ -50,6 +50,7 @@ def start(name):
     options.binary_location, options.enable_bidi = program, True
     started = kind(options=options, service=service)
     started.script.add_preload_script(RECORD_FAULTS)
+    started.set_script_timeout(100)  # seconds, for a busy machine
     return started
 
 
