@@ -6,11 +6,11 @@ from enum import IntEnum
 from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, Routine
 
 # The functions that an epilogue can apply too.
-ACTIVATIONS = ("sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "mish", "hardswish", "leaky_relu")
+ACTIVATIONS = ("sigmoid", "tanh", "silu", "gelu", "gelu_tanh", "mish", "hardswish")
 FUNCTIONS = (
     *("copy", "add", "subtract", "multiply", "divide", "multiply_add", "maximum", "minimum"),
     *("clip", "where", "within", "absolute", "sqrt", "exp", "log", "erf"),
-    *(*ACTIVATIONS, "silu_gradient", "gelu_gradient"),
+    *(*ACTIVATIONS, "leaky_relu", "silu_gradient", "gelu_gradient"),
 )
 
 

@@ -13,7 +13,8 @@ class Epilogue:
 
     bias: Address = 0
     activation: Routine = None  # one of the formulas' ACTIVATIONS
-    slope: float = 0  # of a leaky relu
+    leaks: int = 0  # or a leaky relu, with this slope
+    slope: float = 0
     addend: Address = 0
     pool: int = 0  # keep only the largest of this many pixels: 2x2, or 2 or 4 of a signal
     argmax: Address = 0  # where to note which of 2x2 it was; laid out like the output
@@ -55,6 +56,11 @@ class Block(Epilogue):
     shifts: Address = 0  # that take the zero point out of it
     in_order: int = 0  # a row's sum must not depend on the tile that it falls in
     ahead: Address = 0  # the panel that is needed next, to fetch while this one is used
+    # A paired product reads `packed`, where "pair_rows" leaves each row times `gains`.
+    packed: Address = 0
+    packed_step: int = 0
+    gains: Address = 0
+    terms: Address = 0  # each row's term and scale; a column's term is a step after its scale
 
 
 @dataclass(kw_only=True)
@@ -74,6 +80,7 @@ class Product(Block):
     warm: int = 0  # cells of `left` that other cores wrote, to fetch all at once
     part_step: int = 0  # further tasks each sum a part of the depth, this far apart in `out`
     unpools: int = 0  # `right` has a row for each pool, which belongs to the pixel in `argmax`
+    pair_rows: Routine = None
     multiply: Routine = "multiply"
 
 
@@ -171,7 +178,7 @@ class Winograd(Sweep):
     column_tasks: int
     vector_step: int  # from one vector of a tile's channels to the next
     per_lane: int = 1  # of the transformed inputs, which `input_step` and the tables count
-    scales: Address = 0  # of integer products, as (panel, point, column)
+    scales: Address = 0  # as (panel, point, scale and term, column)
     in_order: int = 0
     warm: int = 0  # cells of `x` that other cores wrote, to fetch all at once
     x_ahead: int = 0
@@ -182,6 +189,7 @@ class Winograd(Sweep):
     # With this, the filters are plain too, and each piece of their depth is transformed in turn.
     transform_filters: Records = ()
     depth_block: int = 0
+    pair_rows: Routine = None  # for a paired product of integers, which need no packing
     transform_x: Routine
     transform_y: Routine
     multiply: Routine = "multiply"

@@ -32,6 +32,11 @@ class Precision:
     points: Element  # of Winograd's products
     suffix: str = ""
 
+    @property
+    def paired(self) -> Element:
+        """Of Winograd's inner product, which needs a type that the processor can add."""
+        return FLOAT32 if self.points == FLOAT32 else INT16
+
     def kernel(self, name: str) -> str:
         return name + self.suffix
 
@@ -86,6 +91,7 @@ class Storage:
 WIDE = Storage()
 MOST_CODE = 255
 MOST_POINT = 2**14  # of a Winograd point in int16; the filters get the other bits of the int32 sum
+LARGEST_PAIRED = {FLOAT32: 8, INT16: 2**12}  # what a row is scaled to for a paired product
 
 
 def integer_gains(transform: Array) -> Array:

@@ -1,7 +1,6 @@
 """The epilogue's activations. Each is a routine of its own, or every tile would hold them all."""
 
 from collections.abc import Iterable
-from inspect import signature
 
 from llvmlite import ir
 
@@ -27,6 +26,9 @@ from cnndsl_plugins.numba_backend.machine import LANES
 def activate(epilogue: Epilogue, sums: Iterable[Variable]) -> None:
     """Put `sums` through the epilogue's routine, if it has one, by way of the stack."""
     sums = list(sums)
+    with when(epilogue.leaks != 0):  # which is too short to be worth a call
+        for each in sums:
+            each.value = VECTOR_FUNCTIONS["leaky_relu"](each.value, splat(epilogue.slope))
     with when(epilogue.activation != 0):
         with builder().goto_entry_block():  # Numba's own way would clear it on every call
             stack = builder().alloca(ir.ArrayType(VECTOR, len(sums)))
@@ -43,14 +45,13 @@ def _define(name: str) -> None:
     function = VECTOR_FUNCTIONS[name]
 
     @traced
-    def apply(epilogue: Epilogue, address: int, count: int) -> None:
-        slope = [splat(epilogue.slope)] * (len(signature(function).parameters) - 1)
+    def apply(address: int, count: int) -> None:
         values = Pointer(address)
         for index in loop(count):
-            store(values + index * LANES, function(load(values + index * LANES), *slope))
+            store(values + index * LANES, function(load(values + index * LANES)))
 
-    def routine(epilogue: Epilogue, address: int, count: int, _a: int, _b: int) -> None:
-        apply(epilogue, address, count)
+    def routine(_epilogue: Epilogue, address: int, count: int, _a: int, _b: int) -> None:
+        apply(address, count)
 
     kernel(routine, name)
 

@@ -4,7 +4,8 @@ A few rows by a few vectors of sums stay in registers while the whole depth pass
 loads one row of the right matrix, and one lane for each row of the left.
 """
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from itertools import chain, product
 from operator import add
 from typing import Any
@@ -64,19 +65,26 @@ def _row_pointers(base: Any, table: Any, rows: int, format: Format = FLOATS) -> 
     return [Pointer(base + entry(table + row), format) for row in range(rows)]
 
 
-def _multiply(
-    block: Block, element: Element, first: Any, sums: Sums, ahead: Any, ahead_step: Any
-) -> None:
+def filter_row(
+    block: Block, k: Any, vectors: int, ahead: Any, ahead_step: Any, lines: int = PREFETCHED_LINES
+) -> list[Vector]:
+    """One step of depth of the panel. It also fetches a little of the next."""
+    right = Pointer(block.right) + k * block.right_step
+    weights = [load(right + vector * LANES) for vector in range(vectors)]
+    if vectors > 1:  # a narrower tile has no load to spare
+        for line in range(-(-lines * vectors // TILE_VECTORS)):
+            prefetch(Pointer(ahead) + k * ahead_step + line * LINE, level=2)
+    return weights
+
+
+def _multiply(block: Block, element: Element, first: Any, sums: Sums, *ahead: Any) -> None:
     rows, vectors = len(sums), len(sums[0])
     lefts = _row_pointers(block.left, block.rows + first, rows, Format(element))
-    right, right_step, offsets = Pointer(block.right), block.right_step, Pointer(block.offsets)
+    offsets = Pointer(block.offsets)
 
     def step(into: Sums, k: Any) -> None:
         offset = entry(offsets + k)
-        weights = [load(right + k * right_step + vector * LANES) for vector in range(vectors)]
-        if vectors > 1:  # a narrower tile has no load to spare
-            for line in range(-(-PREFETCHED_LINES * vectors // TILE_VECTORS)):
-                prefetch(Pointer(ahead) + k * ahead_step + line * LINE, level=2)
+        weights = filter_row(block, k, vectors, *ahead)
         accumulate(into, [left + offset for left in lefts], weights, element)
 
     # A multiply-add takes four cycles, so a small tile keeps several sets of sums going at once.
@@ -132,7 +140,7 @@ def _epilogue(block: Block, first: Any, sums: Sums, stored: Element) -> None:
 
 
 def _tile(
-    block: Block, element: Element, bias: list[Variable], first: Any, rows: int, *ahead: Any
+    element: Element, block: Block, bias: list[Variable], first: Any, rows: int, *ahead: Any
 ) -> Sums:
     """Its sums, as float32."""
     sums = [
@@ -143,20 +151,22 @@ def _tile(
         scale = load(block.scales + vector * LANES)
         for row in sums:
             row[vector].value = multiply_add(to_floats(bits(row[vector].value)), scale, each.value)
-    with when(block.earlier != 0):
-        _add(sums, block.earlier, block.earlier_rows + first)
     return sums
 
 
-def _define(name: str, element: Element, stored: Element | None) -> None:
+def define_multiply(
+    name: str, tile: Callable[..., Sums], shapes: dict[int, int], stored: Element | None = None
+) -> None:
     """With nothing `stored`, it has no epilogue, and writes float32."""
 
     @traced
     def all_tiles(block: Block) -> None:
-        for vectors, most_rows in TILE_ROWS.items():
+        for vectors, most_rows in shapes.items():
             with when(block.vectors == vectors):
                 bias = [Variable(0) for _ in range(vectors)]
-                for address in [block.bias, block.shifts][: 1 + element.is_integer]:
+                for address in [block.bias, block.shifts][
+                    : 2 if stored and stored.is_integer else 1
+                ]:
                     with when(address != 0):
                         for vector, each in enumerate(bias):
                             each.value += load(address + vector * LANES)
@@ -167,10 +177,12 @@ def _define(name: str, element: Element, stored: Element | None) -> None:
                 ahead_step = choose(ahead_step < most, ahead_step, most)
                 ahead = Variable(block.ahead, INT)
                 done = Variable(0, INT)
-                for rows in (most_rows, 4, 2, 1):
+                for rows in dict.fromkeys((most_rows, 4, 2, 1)):
                     for _ in loop(_tiles_of(block, rows, block.count - done.value)):
                         first = done.value
-                        sums = _tile(block, element, bias, first, rows, ahead.value, ahead_step)
+                        sums = tile(block, bias, first, rows, ahead.value, ahead_step)
+                        with when(block.earlier != 0):
+                            _add(sums, block.earlier, block.earlier_rows + first)
                         if stored:
                             _epilogue(block, first, sums, stored)
                         else:
@@ -188,12 +200,15 @@ def _tiles_of(block: Block, rows: int, left: Any) -> Any:
     tiles = left // rows
     if rows == 6:  # two tiles of four rows do better than one of six and one of two
         tiles -= choose((left - 6 * tiles == 2) & (tiles > 0), 1, 0)
+    if rows == 5:  # where it can, it leaves only tiles of four
+        spare = (tiles - left) & 3
+        tiles -= choose(spare <= tiles, spare, 0)
     if rows % 4:  # a pool must not straddle two tiles
         tiles = choose(block.pool <= (0 if rows % 2 else 2), tiles, 0)
     return tiles
 
 
 for _each in PRECISIONS.values():
-    _define(_each.kernel("multiply"), _each.stored, _each.stored)
+    define_multiply(_each.kernel("multiply"), partial(_tile, _each.stored), TILE_ROWS, _each.stored)
     if _each.points != FLOAT32:
-        _define(_each.kernel("multiply_points"), _each.points, None)
+        define_multiply(_each.kernel("multiply_points"), partial(_tile, _each.points), TILE_ROWS)

@@ -76,6 +76,13 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
         if finished:
             copy_epilogue(p, block)
             block.out_rows = p.out_rows + first_row
+        scales = p.scales
+        if p.pair_rows:
+            block.packed, block.packed_step = scratch, p.packed_step
+            block.terms = scratch + block.count * p.packed_step
+            block.gains = p.gains + k * p.x_per_lane
+            multiply_block(p.pair_rows, block)
+            scales += piece * panels * 2 * p.right_step
         for panel in range(first_panel, end_panel):
             column = panel * p.panel_vectors * LANES
             block.vectors = min(p.panel_vectors, p.vectors - panel * p.panel_vectors)
@@ -87,7 +94,7 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
             place = part * p.part_step + panel * p.out_panel_step
             block.out = (p.out if finished else p.earlier) + place
             block.earlier = p.earlier + place if piece else 0
-            block.scales = p.scales + column
+            block.scales = scales + (2 * column if p.pair_rows else column)
             block.shifts = p.shifts + column if p.shifts and piece == 0 else 0
             block.bias = p.bias + column if p.bias and piece == 0 else 0
             block.addend = p.addend + column if p.addend and finished else 0

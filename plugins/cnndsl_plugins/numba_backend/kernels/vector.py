@@ -177,10 +177,10 @@ def _larger(a: Vector, b: Vector) -> Vector:
     return choose(a > b, a, b)
 
 
-def across_lanes(combine: Callable[[Vector, Vector], Vector], x: Vector) -> Vector:
-    """All the lanes combined, in every lane."""
+def across_lanes(combine: Callable[[Vector, Vector], Vector], x: Vector, step: int = 1) -> Vector:
+    """In every lane, all the lanes combined that lie whole steps from it."""
     distance = LANES
-    while distance := distance // 2:
+    while (distance := distance // 2) >= step:
         partners = ir.Constant(INTEGERS, [lane ^ distance for lane in range(LANES)])
         x = combine(x, Value(builder().shuffle_vector(x.raw, x.raw, partners)))
     return x

@@ -6,7 +6,12 @@ of products, as (point, tile, column).
 
 from math import inf
 
-from cnndsl_plugins.numba_backend.arguments.images import FilterTransform, OnTheFlyBlock, Winograd
+from cnndsl_plugins.numba_backend.arguments.images import (
+    Block,
+    FilterTransform,
+    OnTheFlyBlock,
+    Winograd,
+)
 from cnndsl_plugins.numba_backend.kernels.microkernel import (
     copy_epilogue,
     multiply_block,
@@ -125,6 +130,13 @@ def _multiply_on_the_fly(p: Winograd, count: int, panel: int, inputs: int, produ
         multiply_on_the_fly_block(p.multiply, block)
 
 
+@inlined
+def _at_point(p: Winograd, block: Block, point: int, scratch: int, spare: int) -> None:
+    block.left = scratch * p.per_lane - entry(block.rows) + point * p.input_step
+    block.packed = scratch + (point * p.input_step >> (p.per_lane >> 1))
+    block.terms = spare + block.right_step + 2 * point * block.count
+
+
 @kernel
 def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> None:
     blocks = tasks // p.column_tasks
@@ -147,6 +159,10 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
     block.in_order = p.in_order
     block.low = -inf
     block.high = inf
+    block.depth, block.packed_step = p.depth, p.group_step // p.per_lane
+    for point in range(points if p.pair_rows else 0):
+        _at_point(p, block, point, scratch, spare)
+        multiply_block(p.pair_rows, block)
     panels = ceil_divide(p.vectors, p.panel_vectors)
     column_task = task // blocks
     for panel in range(
@@ -170,8 +186,8 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
                         filters * p.per_lane,
                     )
                 for point in range(points):
-                    block.left = inputs - entry(block.rows) + point * p.input_step
-                    block.scales = p.scales + (panel * points + point) * block.right_step
+                    _at_point(p, block, point, scratch, spare)
+                    block.scales = p.scales + 2 * (panel * points + point) * block.right_step
                     block.right = filters + point * p.filter_step
                     block.ahead = block.right + p.filter_step
                     block.out = products + point * p.output_step

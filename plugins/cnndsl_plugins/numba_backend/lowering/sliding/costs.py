@@ -6,7 +6,14 @@ from math import prod
 
 from cnndsl.ops import Sides, Tensor, Weight, in_order
 from cnndsl_plugins.numba_backend.arguments.images import ON_THE_FLY_TILES
-from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
+from cnndsl_plugins.numba_backend.arguments.precisions import (
+    BFLOAT16,
+    FLOAT32,
+    INT16,
+    WIDE,
+    Element,
+    Storage,
+)
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
@@ -15,6 +22,7 @@ from cnndsl_plugins.numba_backend.machine import (
     CORE_CACHE,
     DOWNLOAD_CYCLES,
     LANES,
+    PAIRED_ROWS,
     SHARED_CACHE,
     vectors_in,
 )
@@ -28,10 +36,37 @@ GATHER_CYCLES = 1.0  # for one float
 FROM_SHARED_CACHE, FROM_MEMORY = 4.0, 1.1
 SHALLOW = 200  # multiply-adds per value; a deeper convolution is not held back by memory
 DEEPEST = 2048  # channels of narrow Winograd; an int32 sum leaves deeper filters too few bits
+PAIRED_SHARE = 0.74  # of a plain product's time
+FEWEST_TILES = 8  # with fewer, fetching the filters bounds the product
+ROW_CYCLES = {FLOAT32: (25, 2.2), BFLOAT16: (25, 5.5), INT16: (8, 1)}  # once, and for each vector
 
 
 def tile_cycles(rows: int, depth: int, vectors: float) -> float:
     return rows * (depth + 3) * vectors / MULTIPLY_ADDS_PER_CYCLE
+
+
+def paired_share(element: Element, band: Band, values: int) -> float:
+    """What pairing leaves of the time for rows of so many values: 1 unless it pays."""
+    depth, rest = divmod(values, 2 * element.per_lane)
+    if not PAIRED_ROWS or rest or not depth:
+        return 1
+    once, each = ROW_CYCLES[element]
+    share = PAIRED_SHARE + (once + each * 2 * depth / LANES + band.vectors) / (depth * band.vectors)
+    return share if share < 0.97 else 1
+
+
+def paired_points_share(points: Element, band: Band, tiling: Tiling, tiles: int) -> float:
+    """The same for Winograd's tiles. Only integers gain, and they give the same bits either way."""
+    is_worth_it = (
+        points.is_integer and tiling.groups == tiling.slices == 1 and tiles >= FEWEST_TILES
+    )
+    return paired_share(points, band, len(band.inputs)) if is_worth_it else 1
+
+
+def has_learned(builder: Builder, filters: Tensor) -> bool:
+    """Filters that a file spells out are for checking by hand, so whole numbers must stay whole."""
+    is_weight = any(isinstance(each.op, Weight) for each in in_order([filters]))
+    return is_weight and builder.constants.is_fixed(filters)
 
 
 def worth_fetching(floats: int, column_tasks: int) -> int:
@@ -66,7 +101,9 @@ def best_method(
 
     def cost(same: Sequence[Method]) -> float:
         """Winograd's filters take more memory, which a small gain does not pay for."""
-        return prod(each.cycles * (1.12 if each.tiling else 1) for each in same)
+        return prod(
+            each.cycles * (1.12 if each.tiling and not each.on_the_fly else 1) for each in same
+        )
 
     return min(zip(*methods, strict=True), key=cost)[0]
 
@@ -83,8 +120,7 @@ def _methods(
     """Winograd multiplies less, but transforms its data and has larger filters to fetch."""
     channels, area = len(band.inputs), prod(len(run.taps) for run in runs)
     changing = not builder.constants.is_fixed(filters)
-    # Filters that a file spells out are for checking by hand, so whole numbers must stay whole.
-    is_learned = changing or any(isinstance(each.op, Weight) for each in in_order([filters]))
+    is_learned = changing or has_learned(builder, filters)
 
     def with_fetching(arithmetic: float, depth: int) -> float:
         cells = depth * band.vectors * LANES
@@ -96,7 +132,10 @@ def _methods(
     pixels = images * prod(len(run.targets) for run in runs)
     plain = -(-channels * area // storage.per_lane)
     # A tile one vector wide needs a load for every multiply-add.
-    methods = [Method(with_fetching(tile_cycles(pixels, plain, max(band.vectors, 1.2)), plain))]
+    cycles = tile_cycles(pixels, plain, max(band.vectors, 1.2))
+    if is_learned and not (changing or storage.element.is_integer):
+        cycles *= paired_share(storage.element, band, channels * area)
+    methods = [Method(with_fetching(cycles, plain))]
     depth = -(-channels // storage.kernels.points.per_lane)
     filter_vectors = depth * band.vectors
     for scheme in SCHEMES if is_learned else ():
@@ -110,6 +149,7 @@ def _methods(
         patch = tiles * (vectors_in(channels) + 1)
         transformed = (groups - tiling.shared + tiling.shared / tiling.slices) * patch + results
         products = tile_cycles(max(tiles, 3), groups * depth, band.vectors) + 40 * band.panels
+        products *= paired_points_share(storage.kernels.points, band, tiling, tiles)
         cycles = scheme.points * (products + transformed * TRANSFORM_CYCLES)
         cycles += (groups * scheme.points * depth - plain) * band.vectors * LANES * DOWNLOAD_CYCLES
         fetched = plain if changing else groups * scheme.points * depth

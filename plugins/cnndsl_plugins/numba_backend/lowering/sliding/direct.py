@@ -12,10 +12,15 @@ from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.addresses import region_of
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView
-from cnndsl_plugins.numba_backend.lowering.sliding.costs import tile_cycles, worth_fetching
+from cnndsl_plugins.numba_backend.lowering.sliding.costs import (
+    FROM_SHARED_CACHE,
+    tile_cycles,
+    worth_fetching,
+)
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes, filter_steps, packed_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
+from cnndsl_plugins.numba_backend.lowering.sliding.pairs import is_worth_pairing, pair_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
     SubConvolution,
     epilogue_of,
@@ -36,7 +41,6 @@ def lower_direct(
     band, table = sub.band, builder.constants.table
     corners, offsets = sub.offsets(padded, builder.capacity)
     lanes = Lanes.of(offsets, sub.storage.per_lane)
-    right, scales = _filters(builder, sub, lanes, key, pack)
     if sub.epilogue.pool:
         corners = by_pool(corners, sub.pool)
         pixels = np.arange(prod(sub.size)).repeat(sub.epilogue.pool)
@@ -45,11 +49,19 @@ def lower_direct(
     pixels = np.add.outer(np.arange(builder.capacity) * sub.out.pixels, pixels)
 
     depth, count = len(lanes.offsets), corners.size
+    # A block of depth is also far too short for any codes to overflow an int32 sum.
+    depth_block = _even_pieces(depth, CORE_CACHE // 8 // band.width)
+    if is_paired := is_worth_pairing(builder, sub, lanes):
+        depth_block = min(whole_vectors(depth_block), depth)
     # The rows of one task stay in its core's cache while every panel passes by.
     cells = padded.image * builder.capacity // sub.storage.per_lane
     row_floats = min(depth, 2 * cells // count + 1)
-    row_tasks = -(-count // max(CORE_CACHE // 4 // max(row_floats, 1), 48))
-    tasks = builder.tasks(tile_cycles(count, depth, band.vectors), count * band.panels)
+    held = depth_block if is_paired else min(row_floats, depth_block)
+    row_tasks = -(-count // max(CORE_CACHE // 4 // max(held, 1), 48))
+    fetching = depth * len(band.outputs) / FROM_SHARED_CACHE
+    tasks = builder.tasks(
+        max(tile_cycles(count, depth, band.vectors), fetching), count * band.panels
+    )
     column_tasks = 1
     # Outputs that are split by columns cross between cores when the next step splits by rows.
     filters_weigh_more = depth * len(band.outputs) > count * (row_floats + 2 * len(band.outputs))
@@ -60,8 +72,6 @@ def lower_direct(
         row_tasks = max(row_tasks, min(tasks, count // 48))
         row_tasks = -(-row_tasks // builder.threads) * builder.threads
 
-    # A block of depth is also far too short for any codes to overflow an int32 sum.
-    depth_block = _even_pieces(depth, CORE_CACHE // 8 // band.width)
     earlier, earlier_rows = sub.out.address, pixels * sub.out.stride
     if depth_block < depth and (sub.epilogue.pool or sub.out.storage != WIDE):
         width = band.vectors * LANES
@@ -73,7 +83,7 @@ def lower_direct(
         count=count // builder.capacity,
         offsets=table(lanes.offsets),
         depth=depth,
-        right=right,
+        right=0,
         right_step=band.width,
         vectors=band.vectors,
         out=sub.out.address,
@@ -85,36 +95,36 @@ def lower_direct(
         depth_block=depth_block,
         earlier=earlier,
         earlier_rows=table(earlier_rows),
-        scales=scales,
-        shifts=scales + band.panels * band.width if scales else 0,
         in_order=builder.facts.rounds,
         multiply=sub.storage.kernels.kernel("multiply"),
         row_tasks=row_tasks,
         column_tasks=column_tasks,
         warm=worth_fetching(cells, column_tasks),
     )
-    title = sub.storage.element.titled("direct")
-    builder.add("product", arguments, row_tasks * column_tasks, title, sub.macs)
-
-
-def _filters(
-    builder: Builder,
-    sub: SubConvolution,
-    lanes: Lanes,
-    key: Hashable,
-    pack: Callable[[Array], Array],
-) -> tuple[int, int]:
-    """Their address and, for integers, that of each column's scale and then of its shift."""
-    band, storage, constants = sub.band, sub.storage, builder.constants
-    key = key, lanes.members.tobytes() if storage != WIDE else None
+    key = key, lanes.members.tobytes() if sub.storage != WIDE else None
 
     def in_lanes(values: Array) -> Array:
         return lanes.interleave(pack(values).reshape(band.panels, -1, band.width))
 
-    right = packed_filters(builder, sub.filters, key, in_lanes, storage)
+    (pair_filters if is_paired else _add_filters)(builder, sub, arguments, key, in_lanes)
+    title = sub.storage.element.titled("direct") + ", paired" * is_paired
+    scratch = (count // row_tasks + 8) * (arguments.packed_step + 2) * is_paired
+    builder.add("product", arguments, row_tasks * column_tasks, title, sub.macs, scratch)
+
+
+def _add_filters(
+    builder: Builder,
+    sub: SubConvolution,
+    product: Product,
+    key: Hashable,
+    pack: Callable[[Array], Array],
+) -> None:
+    """Integers also need each column's scale and shift."""
+    band, storage, constants = sub.band, sub.storage, builder.constants
+    product.right = right = packed_filters(builder, sub.filters, key, pack, storage)
 
     def scales_and_shifts() -> Array:
-        shape = band.panels, len(lanes.offsets), band.width * storage.per_lane
+        shape = band.panels, product.depth, band.width * storage.per_lane
         codes = as_array(
             constants[region_of(right)[1]], shape, np.dtype(f"i{4 // storage.per_lane}")
         )
@@ -123,8 +133,9 @@ def _filters(
         scales = np.pad(own * storage.scale, (0, len(sums) - len(own)))
         return constants.pool.placed(np.array([scales, -storage.zero * scales * sums], np.float32))
 
-    is_integer = storage.element.is_integer
-    return right, constants.keep((right, storage), scales_and_shifts) if is_integer else 0
+    if storage.element.is_integer:
+        product.scales = constants.keep((right, storage), scales_and_shifts)
+        product.shifts = product.scales + band.panels * band.width
 
 
 def _even_pieces(length: int, most: int) -> int:

@@ -15,10 +15,12 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, activatio
 
 def epilogue_of(op: Convolution, bias: int = 0, addend: int = 0, argmax: int = 0) -> Epilogue:
     low, high = (min(max(each, op.storage.low), op.storage.high) for each in (op.low, op.high))
+    leaky = op.activation if isinstance(op.activation, LeakyRelu) else None
     return Epilogue(
         bias=bias,
-        activation=activation_name(op.activation) if op.activation else None,
-        slope=op.activation.slope if isinstance(op.activation, LeakyRelu) else 0,
+        activation=activation_name(op.activation) if op.activation and not leaky else None,
+        leaks=bool(leaky),
+        slope=leaky.slope if leaky else 0,
         addend=addend,
         pool=prod(op.pool) if op.pool else 0,
         argmax=argmax,

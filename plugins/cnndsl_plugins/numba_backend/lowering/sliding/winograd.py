@@ -14,6 +14,7 @@ from cnndsl_plugins.numba_backend.arguments.precisions import BFLOAT16, WIDE
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import (
+    paired_points_share,
     tile_cycles,
     worth_fetching,
 )
@@ -57,10 +58,11 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
         )
         > 1
     ):
+        # Threads that split the columns each fetch fewer filters, but transform every tile.
         if (
             tiles < most * builder.threads
             and band.panels % builder.threads == 0
-            and filter_floats > CORE_CACHE // 2
+            and filter_floats > CORE_CACHE * max(tiles / builder.threads / 10, 0.5)
         ):
             column_tasks = builder.threads
         else:
@@ -74,11 +76,14 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
     else:
         arguments = arguments_for(builder, sub, tiling, block)
         transform_filters(builder, sub, tiling, arguments, blocks)
+    if paired_points_share(element, band, tiling, block) < 1:
+        names = ("pair_rows", "multiply_paired")
+        arguments.pair_rows, arguments.multiply = map(sub.storage.kernels.kernel, names)
     x = _input(builder, sub)
     arguments.warm = worth_fetching(builder.capacity * x.image // x.storage.per_lane, column_tasks)
     arguments.column_tasks = column_tasks
     title = element.titled(f"winograd {tiling.scheme.name}") + (
-        ", on-the-fly filters" if on_the_fly else ""
+        ", on-the-fly filters" if on_the_fly else ", paired" * bool(arguments.pair_rows)
     )
     builder.add(
         "winograd", arguments, blocks * column_tasks, title, sub.macs, _scratch(arguments, sub)
@@ -88,6 +93,7 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
 def _scratch(arguments: Winograd, sub: SubConvolution) -> int:
     per_point = arguments.input_step // arguments.per_lane + arguments.output_step
     per_point += arguments.filter_step if arguments.transform_filters else 0
+    per_point += 2 * arguments.block if arguments.pair_rows else 0
     return arguments.points * per_point + sub.band.width
 
 

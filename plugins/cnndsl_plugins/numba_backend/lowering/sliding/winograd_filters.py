@@ -14,6 +14,7 @@ from cnndsl_plugins.numba_backend.lowering import addresses
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.constants import encoded
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes
+from cnndsl_plugins.numba_backend.lowering.sliding.pairs import scaled_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, whole_vectors
@@ -77,9 +78,11 @@ def transform_filters(
 
     def transform_now() -> Array:
         inputs, filters, _ = (reduce(np.kron, [each] * scheme.axes) for each in scheme.matrices())
-        cells = builder.constants.pool.allocate(floats + band.panels * scheme.points * band.width)
+        cells = builder.constants.pool.allocate(
+            floats + band.panels * scheme.points * 2 * band.width
+        )
         panels = cells[:floats].reshape(band.panels, scheme.points, -1)
-        scales = cells[floats:-LANES].reshape(band.panels, scheme.points, -1)
+        scales = cells[floats:-LANES].reshape(band.panels, scheme.points, 2, -1)
         for panel, taps in enumerate(pack(builder.constants.value(sub.filters))):
             # Many small products, since a large one would leave BLAS's threads spinning.
             by_lane = taps.reshape(*taps.shape[:2], -1).swapaxes(0, 1)
@@ -90,9 +93,8 @@ def transform_filters(
                 out=points.reshape(*points.shape[:2], -1).swapaxes(0, 1),
             )
             if element.is_integer:
-                gains = _filter_gains(points)
-                points = np.rint(points * gains[:, None, :, None])
-                scales[panel] = sub.storage.scale / gains / integer_gains(inputs)[:, None]
+                points, sizes, scales[panel, :, 1] = scaled_filters(points, element, MOST_POINT)
+                scales[panel, :, 0] = sizes * sub.storage.scale / integer_gains(inputs)[:, None]
             values = encoded(points, element).reshape(scheme.points, -1).view(np.float32)
             panels[panel, :, : values.shape[1]] = values
         return cells
@@ -100,16 +102,6 @@ def transform_filters(
     with np.errstate(all="ignore"):
         arguments.filters = builder.constants.keep((sub.filters, key, "transformed"), transform_now)
     arguments.scales = arguments.filters + floats  # which follow integer ones
-
-
-def _filter_gains(points: Array) -> Array:
-    """For each (point, column), the largest scale at which no input can overflow an int32 sum."""
-    sizes = np.abs(points)
-    room = 2**31 // MOST_POINT - points[0, :, 0].size  # rounding adds up to half to each
-    needed = np.maximum(
-        sizes.sum(axis=1).sum(axis=-1) / room, sizes.max(axis=1).max(axis=-1) / 32766
-    )
-    return np.asarray(1 / needed.clip(min=1e-30))
 
 
 def _filter_transform(
