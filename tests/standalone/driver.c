@@ -51,7 +51,7 @@ int __wrap_pthread_join(pthread_t thread, void **result) {
 int main(int count, char **words) {
     net_model *model = net_create(atoi(words[1]));
     if (!model) return held ? 99 : net_supported() ? 10 : 11;
-    float *arrays[ARRAYS];
+    float *arrays[ARRAYS] = {0};
     const float *const *inputs = (const float *const *)arrays;
     for (int word = 2; word < count; word++) {
         int batch = atoi(words[word]);

@@ -1,0 +1,224 @@
+"""Compiled libraries, as a C program meets them."""
+
+import ctypes
+import json
+import platform
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from driving import ARM, QEMU_ARM, Driver
+
+import cnndsl
+from cnndsl_plugins.numba_backend.standalone import linker
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and a C compiler"
+)
+BATCHES = [1, 2, 3, 5, 1, 17, 70, 1]  # through every plan, and back
+BRANCHED = """
+input 6 as tokens
+input 9x9x3 as picture
+@tokens | embedding 11 8 | flatten | dense 4 as a
+@picture | conv 3 n=5 | relu | avgpool global | dense 4 as b
+add { @a, @b } | softmax as sum
+outputs { @sum, @b }
+"""
+
+
+def needs(*programs):
+    is_here = platform.machine() == "x86_64" and all(map(shutil.which, programs))
+    return pytest.mark.skipif(not is_here, reason=f"needs x86-64, with {', '.join(programs)}")
+
+
+def reference_for(model):
+    return cnndsl.parse(model.source, model.weights, "numpy")
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture(scope="module")
+def fashion(examples):
+    return cnndsl.load(examples / "fashion/fashion.cnn", threads=4)
+
+
+@pytest.fixture(scope="module")
+def guarded(fashion, tmp_path_factory):
+    return Driver(fashion, tmp_path_factory.mktemp("object") / "net.o")
+
+
+@pytest.fixture(scope="module")
+def shared(fashion, tmp_path_factory):
+    target = "x86-64-v3" if platform.machine() == "x86_64" else "native"
+    return Driver(fashion, tmp_path_factory.mktemp("shared") / "libnet.so", target)
+
+
+@pytest.mark.parametrize("threads", [0, 1, 2, 3, 9])
+def test_any_batch_on_any_threads_matches_the_reference_inside_guard_pages(guarded, threads):
+    assert guarded.error(reference_for(guarded.model), BATCHES, threads) < 1e-5
+
+
+def test_so_does_a_shared_library_for_a_portable_level(shared):
+    assert shared.error(reference_for(shared.model), BATCHES, threads=2) < 1e-5
+
+
+def test_creating_gives_all_back_if_memory_or_a_thread_is_refused(guarded):
+    runs = [guarded.run([guarded.samples(1)], 3, env={"FAIL_AT": str(n)}) for n in range(1, 6)]
+    assert [each.returncode for each in runs] == [10, 10, 10, 10, 0]
+
+
+def test_only_the_public_names_are_exported(guarded, shared):
+    for flag, driver in (("-g", guarded), ("-D", shared)):
+        names = output_of("nm", flag, "--defined-only", driver.library.files[0]).split()[2::3]
+        assert names == ["net_create", "net_destroy", "net_run", "net_supported"]
+
+
+def test_fashion_takes_under_500_kb(guarded):
+    assert guarded.library.size == guarded.library.files[0].stat().st_size < 500_000
+
+
+def test_handles_run_at_once_in_threads_of_their_own(shared):
+    library = ctypes.CDLL(shared.library.files[0])
+    library.net_create.restype = ctypes.c_void_p
+
+    def run(count):
+        handle, (x,) = ctypes.c_void_p(library.net_create(2)), shared.samples(count)
+        y = np.empty((count, 10), np.float32)
+        tables = [ctypes.byref(ctypes.c_void_p(each.ctypes.data)) for each in (x, y)]
+        assert not any(library.net_run(handle, count, *tables) for _ in range(20))
+        library.net_destroy(handle)
+        np.testing.assert_allclose(y, reference_for(shared.model)(x), atol=1e-3)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(run, [1, 4, 9, 20]))
+
+
+@needs("valgrind")
+def test_valgrind_finds_no_stray_access_and_no_leak(shared):
+    valgrind = ("valgrind", "-q", "--leak-check=full", "--show-leak-kinds=all")
+    valgrind += ("--errors-for-leak-kinds=all", "--error-exitcode=9", "--fair-sched=yes")
+    assert shared.error(reference_for(shared.model), [1, 9], 2, valgrind) < 1e-5
+
+
+@needs("qemu-x86_64-static")
+@pytest.mark.parametrize(
+    ("cpu", "status"),
+    [("qemu64", 11), ("Nehalem", 11), ("max,-fma", 11), ("max,-xsave", 11), ("max", 0)],
+)
+def test_a_lesser_processor_is_refused_before_any_missing_instruction(shared, cpu, status):
+    done = shared.run([], under=("qemu-x86_64-static", "-cpu", cpu))
+    assert done.returncode == status
+
+
+@needs(f"{ARM}-gcc", QEMU_ARM[0], "ld.lld")
+def test_a_library_for_arm_matches_the_reference(fashion, tmp_path):
+    driver = Driver(fashion, tmp_path / "libnet.so", ARM)
+    assert driver.error(reference_for(fashion), [1, 9], threads=2) < 1e-5
+
+
+def test_several_inputs_and_outputs_and_a_wrong_index(tmp_path):
+    driver = Driver(cnndsl.parse(BRANCHED, threads=2), tmp_path / "net.o")
+    assert driver.error(reference_for(driver.model), BATCHES, threads=2) < 1e-5
+    for count in (1, 300):
+        batch = driver.samples(count)
+        batch[0][-1, 3] = 11
+        assert driver.run([batch], threads=2).returncode == 2
+    header = driver.library.files[1].read_text()
+    assert "whole numbers from 0 to 10" in header and "UNTRAINED" in header
+    assert "NET_OUTPUT0_IS_PROBABILITY 1" in header and "NET_OUTPUT1_IS_PROBABILITY 0" in header
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_narrow_precisions_give_what_python_gives(fashion, examples, tmp_path, precision):
+    if precision == "int8":
+        model = fashion.quantize(examples / "fashion/subset.npz", samples=32, tolerance=1)
+    else:
+        model = cnndsl.load(examples / "fashion/fashion.cnn", precision=precision)
+    driver = Driver(model, tmp_path / "net.o")
+    assert driver.library.precision == model.precision
+    assert driver.error(model, BATCHES, threads=2) < 1e-5
+
+
+def test_two_models_link_into_one_program_and_class_names_stay_text(guarded, tmp_path):
+    names = ('a"b\\', "*/ int x; /*", "??/", "line\nbreak", "é靴\u202e1", "%s{{x}}")
+    model = cnndsl.parse("input 4 | dense 6")
+    metadata = replace(model.metadata, trained=True).with_output(classes=names)
+    model.with_weights(cnndsl.Weights(model.weights, metadata)).compile_library(tmp_path / "two.o")
+    (tmp_path / "main.c").write_text(
+        f'#include <stdio.h>\n#include "{guarded.library.files[1]}"\n#include "two.h"\n'
+        "int main(void) {\nfor (int n = 0; n < TWO_OUTPUT_CLASSES; n++)\n"
+        '  printf("%s|", two_output_classes[n]);\nreturn !net_create(1) || !two_create(1); }\n'
+    )
+    files = tmp_path / "main.c", tmp_path / "two.o", guarded.library.files[0]
+    flags = "-std=c99", "-pedantic", "-Wall", "-Werror", "-pthread"
+    output_of("cc", *flags, *files, "-o", tmp_path / "main")
+    assert tuple(output_of(tmp_path / "main").split("|")[:-1]) == names
+
+
+def test_the_example_classifies_pictures(guarded, examples, tmp_path):
+    code, program = guarded.library.files[0], tmp_path / "classify"
+    if subprocess.run(
+        ["cc", "-E", "-include", "stb/stb_image.h", "-xc", "/dev/null", "-o", "/dev/null"]
+    ).returncode:
+        pytest.skip("needs libstb-dev")
+    source = examples / "c/classify.c"
+    output_of("cc", f"-I{code.parent}", source, code, "-pthread", "-lm", "-o", program)
+    pictures = sorted((examples / "fashion/samples").glob("*.png"))
+    guesses = [each.top[0] for each in guarded.model.predict(pictures)]
+    assert output_of(program, *pictures).splitlines() == [
+        f"{path}: {it.label} ({it.probability:.1%})"
+        for path, it in zip(pictures, guesses, strict=True)
+    ]
+
+
+def test_the_command_replaces_its_own_header_only(cli, tmp_path):
+    (network := tmp_path / "a.cnn").write_text("let n = 2\ninput 4 | dense n")
+    code, header = tmp_path / "out/libnet.so", tmp_path / "out/net.h"
+    for n in (3, 5):
+        done = cli("compile", network, "-o", code, "--set", f"n={n}", "--json")
+        assert json.loads(done.stdout)["files"] == [str(code), str(header)]
+        assert f"NET_OUTPUT_SIZE {n} " in header.read_text() and "untrained" in done.stderr
+    header.write_text("/* mine */")
+    before, done = code.read_bytes(), cli("compile", network, "-o", code)
+    assert done.exit_code == 1 and "net.h already exists" in done.stderr
+    assert (header.read_text(), code.read_bytes()) == ("/* mine */", before)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "message"),
+    [
+        ("libmy-net.so", "native", "name the file libmy_net.so"),
+        ("3d.o", "native", "C does not allow"),
+        ("lib.so", "native", "name the file libnet.so"),
+        ("libsem.so", "native", "the C library has"),
+        ("net.dll", "native", "Linux"),
+        ("libnet.dylib", "native", "Linux"),
+        ("net.o", "aarch64-apple-darwin", "aarch64-linux-gnu"),
+        ("net.o", "x86_64-pc-windows-msvc", "x86_64-linux-gnu"),
+    ],
+)
+def test_what_cannot_be_written_is_refused(fashion, tmp_path, name, target, message):
+    with pytest.raises(cnndsl.Error, match=message):
+        fashion.compile_library(tmp_path / name, target)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_layer_that_runs_in_numpy_is_refused_by_name(tmp_path):
+    with pytest.raises(
+        cnndsl.Error, match=r"`maxpool1` cannot be compiled.* MaxPool has no kernel"
+    ):
+        cnndsl.parse("input 1x1x2 | maxpool 2 dilation=2 pad=1").compile_library(tmp_path / "net.o")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_missing_linker_gives_the_install_command(fashion, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(linker, "find_spec", lambda name: None)
+    with pytest.raises(cnndsl.Error, match=r"pip install .cnndsl\[linker\]"):
+        fashion.compile_library(tmp_path / "libnet.so")
