@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import as_batch
 from cnndsl.data.ranges import ScaleCheck
-from cnndsl.errors import DataError, LimitError
+from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import Ledger
 from cnndsl.memory import peak_bytes, require_memory
 from cnndsl.network.network import Network, Node
@@ -92,6 +92,8 @@ class Runner:
         self, program: Program, weights: Mapping[str, Array] | None = None, batch: int = 1
     ) -> Executable:
         """Compile any Program for this backend and precision, if `batch` samples fit in memory."""
+        if not isinstance(program, Program):
+            raise Error("`compile` takes a Program", "`compile_library(path)` writes a library")
         require_memory(peak_bytes(program, batch), self._running(batch), _USE_LESS)
         weights = self.weights if weights is None else weights
         precision = precision_for(weights, self.backend, self.options)

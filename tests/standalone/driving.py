@@ -1,8 +1,9 @@
 """Runs a compiled library from C. As a script, it does so for zoo networks at their own size.
 
-python driving.py TARGET [NAME...]
+python driving.py TARGET [--pretrained] [NAME...]
 """
 
+import gc
 import subprocess
 import sys
 import tempfile
@@ -68,15 +69,22 @@ class Driver:
         return np.max(errors)
 
 
+def check_zoo_network(name, target, pretrained):
+    options = {"threads": 2, "check_scale": False}
+    if name == "unet3d":  # at its own size, the reference needs over 10 GB
+        options["input_shape"] = (32, 32, 32, 3)
+    model = cnndsl.load(f"zoo:{name}", pretrained=pretrained, **options)
+    reference = cnndsl.load(f"zoo:{name}", model.weights, "numpy", **options)
+    with tempfile.TemporaryDirectory() as folder:
+        driver = Driver(model, Path(folder, "net.o"), target)
+        error = driver.error(reference, [1] if target == ARM else [2], threads=2)
+    print(f"{name:20} {driver.library.size / 1e6:7.1f} MB, error {error:.1e}", flush=True)
+    assert error < 1e-4
+
+
 if __name__ == "__main__":
-    target, *names = sys.argv[1:]
-    for name in names or sorted(
-        each.stem for each in Path(cnndsl.zoo.__file__).parent.glob("*.cnn")
-    ):
-        with tempfile.TemporaryDirectory() as folder:
-            model = cnndsl.load(f"zoo:{name}", threads=2, check_scale=False)
-            driver = Driver(model, Path(folder, "net.o"), target)
-            reference = cnndsl.load(f"zoo:{name}", model.weights, "numpy", check_scale=False)
-            error = driver.error(reference, [1] if target == ARM else [2], threads=2)
-            print(f"{name:20} {driver.library.size / 1e6:7.1f} MB, error {error:.1e}", flush=True)
-            assert error < 1e-4
+    target, *names = (each for each in sys.argv[1:] if each != "--pretrained")
+    zoo = Path(cnndsl.zoo.__file__).parent
+    for name in names or sorted(each.stem for each in zoo.glob("*.cnn")):
+        check_zoo_network(name, target, "--pretrained" in sys.argv)
+        gc.collect()

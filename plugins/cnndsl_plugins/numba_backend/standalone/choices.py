@@ -8,8 +8,8 @@ from cnndsl_plugins.numba_backend.plan import Constant, Fallback, Plan
 from cnndsl_plugins.numba_backend.standalone.image import Image
 
 ANY_BATCH = 2**31
-# A larger chunk may want its filters packed another way. Unasked, it may make them so much larger.
-MOST_GROWTH = 1.5
+# A larger chunk may want its filters packed another way. Unasked, they may grow by half, or this.
+MOST_GROWTH = 16_000_000  # bytes
 
 
 def largest_chunk(executable: NativeExecutable, batch: int | None) -> int:
@@ -24,7 +24,7 @@ def largest_chunk(executable: NativeExecutable, batch: int | None) -> int:
             if isinstance(each, Constant):
                 constants[id(each.cells)] = each.cells.nbytes
         totals.append(sum(constants.values()))
-        if totals[-1] > MOST_GROWTH * totals[0]:
+        if totals[-1] - totals[0] > min(totals[0] / 2, MOST_GROWTH):
             break
     return chunk // 2
 
