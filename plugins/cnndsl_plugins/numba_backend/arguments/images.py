@@ -56,6 +56,7 @@ class Block(Epilogue):
     shifts: Address = 0  # that take the zero point out of it
     in_order: int = 0  # a row's sum must not depend on the tile that it falls in
     ahead: Address = 0  # the panel that is needed next, to fetch while this one is used
+    ahead_step: int = 0  # if given, it is a large operand instead, and this much for each step
     # A paired product reads `packed`, where "pair_rows" leaves each row times `gains`.
     packed: Address = 0
     packed_step: int = 0
@@ -71,6 +72,7 @@ class Product(Block):
     """
 
     sums_images: int = 0
+    fetches_right: int = 0  # which operand `ahead_step` goes through
     panel_vectors: int
     panel_step: int
     out_panel_step: int
@@ -238,6 +240,8 @@ class Windows(Sweep):
     column_shares: Address = 0
     result: Address = 0
     x_width: int = 0
+    x_share: int = 0  # floats of a large map to fetch for each vector of each piece of a line
+    y_share: int = 0
     tiles_exactly: int = 0  # every pixel lies in one window
     parts: int = 1  # of each image, which tasks can write side by side
     part_table: Address = 0  # for each: the range of its offsets, and of the windows over them

@@ -37,6 +37,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     load,
     multiply_add,
     prefetch,
+    prefetch_all,
     read,
     store,
 )
@@ -175,11 +176,14 @@ def define_multiply(
                 ahead_step = block.right_step // ((block.count + most_rows - 1) // most_rows)
                 most = PREFETCHED_LINES * LINE
                 ahead_step = choose(ahead_step < most, ahead_step, most)
+                ahead_step = choose(block.ahead_step > 0, block.ahead_step, ahead_step)
                 ahead = Variable(block.ahead, INT)
                 done = Variable(0, INT)
                 for rows in dict.fromkeys((most_rows, 4, 2, 1)):
                     for _ in loop(_tiles_of(block, rows, block.count - done.value)):
                         first = done.value
+                        if vectors == 1:
+                            prefetch_all(ahead.value, block.ahead_step * block.depth)
                         sums = tile(block, bias, first, rows, ahead.value, ahead_step)
                         with when(block.earlier != 0):
                             _add(sums, block.earlier, block.earlier_rows + first)

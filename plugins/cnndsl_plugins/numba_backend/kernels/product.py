@@ -11,6 +11,7 @@ from cnndsl_plugins.numba_backend.kernels.microkernel import (
 from cnndsl_plugins.numba_backend.kernels.tracing import inlined, kernel
 from cnndsl_plugins.numba_backend.kernels.vector import (
     ceil_divide,
+    entry,
     if_equal,
     load,
     prefetch_all,
@@ -36,6 +37,18 @@ def _unpool(p: Product, block: Block, k: int, scratch: int) -> None:
                 )
     block.right = block.ahead = scratch
     block.right_step = width
+
+
+@inlined
+def _next_stretch(p: Product, block: Block, panel: int, next_k: int) -> int:
+    """Of the large operand: the next rows, or this panel's share of the next block of depth."""
+    if not p.sums_images:
+        return p.left + entry(block.rows) + 3 * p.ahead_step * p.depth
+    start = (
+        p.right + next_k * p.right_step if p.fetches_right else p.left + entry(p.offsets + next_k)
+    )
+    step = p.right_step if p.fetches_right else p.count
+    return start + share(step * p.depth_block, panel, ceil_divide(p.vectors, p.panel_vectors))
 
 
 @kernel
@@ -66,7 +79,7 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
     block.addend_rows = p.addend_rows + first_row
     block.count = end_row - first_row
     block.right_step = p.right_step
-    block.in_order = p.in_order
+    block.in_order, block.ahead_step = p.in_order, p.ahead_step
     block.out_per_lane, block.low, block.high = 1, -inf, inf
     for piece in range(max(ceil_divide(end_k - first_k, p.depth_block), 1)):
         k = first_k + piece * p.depth_block
@@ -91,6 +104,8 @@ def product(p: Product, task: int, tasks: int, images: int, scratch: int) -> Non
             if panel + 1 == end_panel:
                 block.ahead = p.right + first_panel * p.panel_step
                 block.ahead += 0 if finished else (k + block.depth) * p.right_step
+            if p.ahead_step:
+                block.ahead = _next_stretch(p, block, panel, min(k + block.depth, depth - 1))
             place = part * p.part_step + panel * p.out_panel_step
             block.out = (p.out if finished else p.earlier) + place
             block.earlier = p.earlier + place if piece else 0

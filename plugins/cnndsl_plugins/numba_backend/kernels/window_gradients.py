@@ -28,12 +28,12 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     if_equal,
     load,
     maximum,
-    prefetch,
     prefetch_all,
     share,
     splat,
     store,
 )
+from cnndsl_plugins.numba_backend.kernels.windows import fetch_ahead
 from cnndsl_plugins.numba_backend.machine import LANES
 
 
@@ -129,21 +129,16 @@ def _define_depthwise(taps: int, stride: int) -> None:
             for i in range(WINDOW_PIXELS)
         ]
         row_taps, column_taps, groups = p.row_taps, p.column_taps, p.column_taps // taps
-        next_x, next_y = 2 * WINDOW_PIXELS * stride * p.x_stride, 2 * WINDOW_PIXELS * p.y_stride
         for group in loop(groups):
             columns = [entry(p.columns + (piece * groups + group) * span + i) for i in range(span)]
             sources = [Pointer(choose(column < 0, zeros, x + column)) for column in columns]
             for vector in loop(p.vectors):
                 channel = vector * LANES
                 grads = [load(output + channel) for output in outputs]
-                for output in outputs:
-                    prefetch(output + (channel + next_y), level=2)
+                fetch_ahead(p, line, piece * p.vectors + vector)
                 for i in loop(row_taps):
                     with when((row := entry(rows + i)) >= 0):
                         values = [load(source + (row + channel)) for source in sources]
-                        with when(i == row_taps - 1):
-                            for source in sources[taps - stride :]:
-                                prefetch(source + (row + channel + next_x), level=2)
                         for j in range(taps):
                             at = sums + (i * column_taps + group * taps + j) * width + channel
                             store(at, load(at) + reduce(add, map(mul, values[j::stride], grads)))

@@ -55,6 +55,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     largest_of,
     load,
     multiply_add,
+    prefetch_all,
     read,
     share,
     splat,
@@ -163,6 +164,14 @@ def _rows_in_lanes(line: _Line, piece: Any, sources: list[Any], channel: Any) ->
     return list(map(Variable, totals))
 
 
+def fetch_ahead(p: Windows, line: Any, share: Any) -> None:
+    """A share of the pixels that the line after next reads and writes."""
+    with when(p.x_share != 0):
+        x_line, y_line = p.x_pixels * p.x_stride, p.across * p.y_stride
+        prefetch_all(p.x + (line + 2) * x_line // p.down + share * p.x_share, p.x_share)
+        prefetch_all(p.y + (line + 1) * y_line + share * p.y_share, p.y_share)
+
+
 def _define(precision: Precision, name: str, sums: Sums, slide: _Slide) -> None:
     @traced
     def pieces_of_line(p: Windows, index: int, first: int, end: int) -> None:
@@ -173,6 +182,8 @@ def _define(precision: Precision, name: str, sums: Sums, slide: _Slide) -> None:
             left, out = across - piece * WINDOW_PIXELS, y + piece * WINDOW_PIXELS * y_stride
             shared = line.sources(piece * slide.span) if slide.is_square else []
             for vector in loop(vectors):
+                if precision.stored == FLOAT32:
+                    fetch_ahead(p, index, piece * vectors + vector)
                 totals = sums(line, piece, shared, vector * LANES)
                 activate(p, totals)
                 for format in each_format(p, "out", precision.stored):

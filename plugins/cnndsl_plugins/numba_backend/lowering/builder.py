@@ -18,7 +18,7 @@ from cnndsl_plugins.numba_backend.lowering.gathering import in_strips
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View, is_thin
 from cnndsl_plugins.numba_backend.lowering.placement import Placement
 from cnndsl_plugins.numba_backend.lowering.steps import Steps
-from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
 from cnndsl_plugins.numba_backend.plan import Fallback
 
@@ -64,6 +64,10 @@ class Builder:
             return 1
         each = min(max(int(cycles / self.threads / (6 * WORTH_SHARING)), 1), 4)
         return max(min(self.threads * each, most), 1)
+
+    def is_large(self, cells: int) -> bool:
+        """Whether a step finds so much outside its cores' caches, and should fetch ahead."""
+        return cells > self.threads * CORE_CACHE
 
     def images(self, view: View) -> int:
         return self.capacity if view.batched else 1

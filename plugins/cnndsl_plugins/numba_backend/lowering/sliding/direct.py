@@ -25,7 +25,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import (
     SubConvolution,
     epilogue_of,
 )
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, whole_vectors
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, TILE_ROWS, whole_vectors
 from cnndsl_plugins.numba_backend.memory import as_array
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, size_of
 
@@ -101,6 +101,9 @@ def lower_direct(
         column_tasks=column_tasks,
         warm=worth_fetching(cells, column_tasks),
     )
+    if band.panels == 1 and sub.storage == WIDE and depth == depth_block == len(band.inputs):
+        tile = TILE_ROWS[band.vectors] * padded.steps[-1] * sub.runs[-1].stride
+        arguments.ahead_step = min(tile // depth, LANES) * builder.is_large(cells)
     key = key, lanes.members.tobytes() if sub.storage != WIDE else None
 
     def in_lanes(values: Array) -> Array:

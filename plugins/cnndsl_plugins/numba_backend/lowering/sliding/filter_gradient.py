@@ -17,7 +17,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.lowering.sliding.winograd_gradient import lower_winograd_gradient
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, whole_vectors
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, TILE_ROWS, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import HALVING, FilterGradient, Unpooled, size_of
 from cnndsl_plugins.numba_backend.toom_cook import UNTRANSFORMED
 
@@ -123,5 +123,9 @@ def _lower_direct(builder: Builder, sub: SubConvolution) -> View:
         column_tasks=1,
         part_step=floats,
     )
+    widest = max(taps.size, sub.out.stride)
+    if taps.size == len(band.inputs) and row_tasks == 1 and builder.is_large(corners.size * widest):
+        tiles = band.panels * -(-taps.size // TILE_ROWS[band.panel_vectors])
+        arguments.fetches_right, arguments.ahead_step = widest > taps.size, -(-widest // tiles)
     builder.add("product", arguments, row_tasks * parts, "direct gradient", sub.macs, DEPTH_BLOCK)
     return sums

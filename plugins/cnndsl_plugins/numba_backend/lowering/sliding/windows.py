@@ -8,6 +8,7 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.ops import Array, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import (
+    WINDOW_PIXELS,
     Windows,
     window_kernel,
 )
@@ -172,7 +173,13 @@ def _arguments(
 ) -> Windows:
     view, (*height, width), columns = builder.view(x, storage), size_of(x.shape), sources[-1]
     rows = line_table(sources[:-1], height, width * view.stride)
+    shares = len(rows) * -(-len(columns) // WINDOW_PIXELS) * vectors_in(x.channels)
+    largest = max(view.image, y.image)
+    fetches = storage == y.storage == WIDE and largest < len(rows) * CORE_CACHE // 8  # of a line
+    fetches = fetches and builder.is_large(builder.capacity * largest)
     return Windows(
+        x_share=-(-view.image // shares) * fetches,
+        y_share=-(-y.image // shares) * fetches,
         **storage.fields("x"),
         **y.storage.fields("out"),
         x=view.address,

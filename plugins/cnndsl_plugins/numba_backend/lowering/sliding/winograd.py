@@ -129,7 +129,7 @@ def arguments_for(builder: Builder, sub: SubConvolution, tiling: Tiling, block: 
 
     def ahead(view: View, pixels: int) -> int:
         cells = builder.capacity * view.image // view.storage.per_lane
-        return pixels if cells > builder.threads * CORE_CACHE else 0
+        return pixels if builder.is_large(cells) else 0
 
     return Winograd(
         **asdict(sub.epilogue) | x.storage.fields("x"),
