@@ -65,13 +65,13 @@ class Buffers:
             if buffer in self._sizes and buffer not in self._aliases
         }
         slots: list[int] = []
-        free: list[tuple[int, int]] = []  # (size, slot), in order
+        free: list[tuple[int, int, int]] = []  # (size, -last step, slot): the warmest first
         busy: list[tuple[int, int]] = []  # a heap of (last step, slot)
         slot_of: dict[Region, int] = {}
         for buffer, size in sizes.items():
             while busy and busy[0][0] < alive[buffer].first:
-                _, slot = heappop(busy)
-                insort(free, (slots[slot], slot))
+                last, slot = heappop(busy)
+                insort(free, (slots[slot], -last, slot))
             spent = [
                 (alive[buffer].first, slot_of[each])
                 for each in self.overwritable.get(buffer, ())
@@ -81,7 +81,7 @@ class Buffers:
                 _, slot = busy.pop(busy.index(spent[0]))
                 heapify(busy)
             elif free:  # the tightest fit, or else the slot that has to grow the least
-                _, slot = free.pop(bisect_left(free, (min(size, free[-1][0]), 0)))
+                *_, slot = free.pop(bisect_left(free, (min(size, free[-1][0]),)))
             else:
                 slot = len(slots)
                 slots.append(0)
