@@ -8,6 +8,7 @@ import cnndsl
 from cnndsl import ops
 from cnndsl.training.optimizers import orthogonalized
 from cnndsl_plugins.numba_backend.arguments.compiled_formulas import COMPILED
+from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.gathering import in_strips
 from cnndsl_plugins.numba_backend.lowering.steps import Steps
 from cnndsl_plugins.numba_backend.machine import LANES
@@ -108,6 +109,13 @@ def test_statistics_of_one_pass_keep_their_digits(mean, size):
 def test_large_filters_that_change_are_transformed_piece_by_piece():
     used = compare("input 4x8x500 | conv 3 n=400 pad=1", batch=8)
     assert "winograd F(4,3)" in used and "transform_filters" not in used
+
+
+@pytest.mark.parametrize("channels", [7, 24, 100])
+def test_fetching_ahead_changes_no_result(channels, monkeypatch):
+    monkeypatch.setattr(Builder, "is_large", lambda *_: True)
+    block = f"conv 1 n=40 | conv 3 n=40 groups=40 stride=2 | conv 1 n={channels}"
+    compare(f"input 13x18x{channels} | tanh | {block} | maxpool 3", batch=3)
 
 
 def test_training_meets_every_compiled_formula(monkeypatch):

@@ -33,39 +33,25 @@ def _value(term: Term, known: dict[Term, Vector]) -> Vector:
 
 def _define(name: str, results: list[Term]) -> None:
     leaves, sums = leaves_of(results), [each for each in results if each[0] == "sum"]
-    tensors, stored = (
-        [each for each in leaves if each.isupper()],
-        [each for each in results if each not in sums],
-    )
+    tensors, channels = list(filter(str.isupper, leaves)), list(filter(str.islower, leaves))
+    stored, terms = [each for each in results if each not in sums], results + leaves
 
     @traced
     def some_rows(p: CompiledFormula, group: int, first: int, count: int) -> None:
-        operands = dict(
-            zip(results + leaves, operands_at(p.operands, len(results + leaves)), strict=True)
-        )
-        starts = {term: Pointer(each.address) for term, each in operands.items()}
-        strides, vectors, ahead = (
-            {term: each.stride for term, each in operands.items()},
-            p.vectors,
-            p.ahead,
-        )
-        numbers = {each: splat(read(starts[each])) for each in leaves if each.isdigit()}
+        operands = dict(zip(terms, operands_at(p.operands, len(terms)), strict=True))
+        starts: dict[Term, Any] = {term: Pointer(each.address) for term, each in operands.items()}
+        strides = {term: each.stride for term, each in operands.items()}
+        numbers = {each: splat(read(starts[each])) for each in filter(str.isdigit, leaves)}
+        vectors, ahead = p.vectors, p.ahead
         for each in sums:
             starts[each] += group * strides[each]
             for vector in loop(vectors):
                 store(starts[each] + vector * LANES, splat(0))
 
-        def run(start: Any, rows: int, column: Any) -> None:
-            shared = {
-                each: load(starts[each] + column)
-                for each in leaves + sums
-                if each in sums or each.islower()
-            }
-            for row in range(rows):
-                at = {
-                    each: starts[each] + ((start + row) * strides[each] + column)
-                    for each in tensors + stored
-                }
+        def run(rows: list[Any], column: Any) -> None:
+            shared = {each: load(starts[each] + column) for each in channels + sums}
+            for row in rows:
+                at = {it: starts[it] + (row * strides[it] + column) for it in tensors + stored}
                 for each, place in at.items():
                     prefetch(place + ahead * strides[each], level=2)
                 known = numbers | shared | {each: load(at[each]) for each in tensors}
@@ -77,13 +63,10 @@ def _define(name: str, results: list[Term]) -> None:
                 store(starts[each] + column, shared[each])
 
         whole = count // ROWS * ROWS
-        for rows, start, blocks in (
-            (ROWS, first, count // ROWS),
-            (1, first + whole, count - whole),
-        ):
-            for block in loop(blocks):
+        for size, start, end in ((ROWS, 0, whole), (1, whole, count)):
+            for block in loop((end - start) // size):
                 for vector in loop(vectors):
-                    run(start + block * rows, rows, vector * LANES)
+                    run([first + start + block * size + i for i in range(size)], vector * LANES)
 
     def sweep(p: CompiledFormula, task: int, tasks: int, images: int, _scratch: int) -> None:
         rows = p.pixels * images if p.batched else p.pixels
