@@ -41,6 +41,7 @@ def test_bfloat16_gradients_are_near_those_of_float32():
         ("input 300x40 | conv 3 n=50 | conv 7 n=6 groups=2", 5),
         ("input 9x11x150 | conv 1 n=133 stride=2 | tanh | avgpool global | dense 130", 21),
         ("input 12x12x200 | conv 3 n=128 pad=1", 30),
+        ("input 4x4x499 | conv 3 n=512 pad=1", 15),  # transformed piece by piece
     ]
     used = set().union(*(compare_gradients(*case) for case in cases))
     assert {"winograd F(4,3) gradient, bfloat16", "direct gradient, bfloat16"} <= used
