@@ -25,7 +25,12 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     raw,
     when,
 )
-from cnndsl_plugins.numba_backend.machine import LANES, MULTIPLIES_BFLOAT16, MULTIPLIES_INT16
+from cnndsl_plugins.numba_backend.machine import (
+    IS_WASM,
+    LANES,
+    MULTIPLIES_BFLOAT16,
+    MULTIPLIES_INT16,
+)
 
 ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's lowest bits
 
@@ -136,6 +141,8 @@ def _pairwise_products(a: Vector, b: Vector) -> Vector:
     if MULTIPLIES_INT16:
         name = "avx512.pmaddw.d.512" if LANES == 16 else "avx2.pmadd.wd"
         return llvm_call(f"llvm.x86.{name}", INTEGERS, *pair)
+    if IS_WASM:
+        return llvm_call("llvm.wasm.dot", INTEGERS, *pair)
     # In this form, LLVM finds the instructions of any other processor.
     products = builder().mul(*(builder().sext(x, whole) for x in pair))
     masks = (ir.Constant(INTEGERS, list(range(i, 2 * LANES, 2))) for i in (0, 1))
