@@ -210,7 +210,7 @@ class Model(Runner):
     def compile_library(
         self, path: PathLike, target: str = "native", batch: int | None = None
     ) -> Library:
-        """Write the model with its kernels, as `libnet.so` or `net.o` beside `net.h`.
+        """Write the model with its kernels, as `libnet.so`, `net.o` or `net.wasm`.
 
         It is tuned for this model's threads, and to take up to `batch` samples together.
         """
