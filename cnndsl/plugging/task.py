@@ -99,8 +99,6 @@ class Task(ABC):
     @property
     def meaning(self) -> str:
         """What the output's values are, for the header of a compiled library."""
-        if self.takes_boxes:
-            return "Candidate boxes. The caller must drop those of low score, and overlaps."
         if self.output.activation:
             return f"Probabilities, from a {self.output.activation}."
         return "Scores (logits), not probabilities." if self.classifies else ""

@@ -32,6 +32,14 @@ class Detector(Task):
     confidence: float = 0.25
     overlap = 0.7  # the IoU above which the lesser of two boxes of a class is suppressed
     gap = BORDER  # A reflection would show objects that have no box.
+    candidate = "a row: left, top, right and bottom as fractions of the input"
+
+    @property
+    def meaning(self) -> str:
+        return (
+            f"Each candidate box is {self.candidate}, then a probability for each class. "
+            "The caller must drop those of low score, and overlaps."
+        )
 
     @property
     def class_count(self) -> int:

@@ -21,6 +21,7 @@ class Ultralytics(_Imported):
     """YOLOv8 and YOLO11 give a column for each candidate: its centre and size, and the scores."""
 
     name = "ultralytics"
+    candidate = "a column: the centre's x and y, the width and the height, in pixels"
 
     @property
     def class_count(self) -> int:
