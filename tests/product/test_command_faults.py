@@ -31,7 +31,7 @@ def run(line, stdout=subprocess.PIPE, env=ENVIRONMENT, **settings):
     ("line", "message"),
     [
         ("sumary net.cnn", "Did you mean 'summary'?"),
-        ("summary net.cnn \x1b]0;title\x07", r"\x1b]0;title\x07"),
+        ("draw net.cnn -o a.svg \x1b]0;title\x07", r"\x1b]0;title\x07"),
         ("summary net.cnn --input-shape big", "224x224x3"),
         ("run net.cnn --backend numpi", "did you mean `numpy`?"),
         ("run net.cnn -o net.cnn", ".npy"),
