@@ -125,6 +125,7 @@ def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | N
         )
     if task.classes and (task.takes_boxes or not targets.shape):
         _require_known_numbering(task, targets)
+    task.settings.pop("published", None)
     is_new, targets = not task.classes, task.prepare(targets)
     task.classes = targets.classes or targets.names
     if is_new and targets.names and _are_sorted_words(task.classes):

@@ -120,8 +120,10 @@ def with_suited_heads(
         # Some of the known classes need no new head, and a checkpoint already has one.
         count = len(known if set(labels) <= set(known) else labels)
         # A model that goes on training takes numbers as places among its own classes.
-        are_places = set(labels) <= set(map(str, range(scores)))
-        if fewest <= count != scores and not (are_places and goes_on and has_learned):
+        # Weights from another program meet new data, whose numbers are its own.
+        is_own = goes_on and metadata.task and not task.settings.get("published")
+        are_places = is_own and set(labels) <= set(map(str, range(scores)))
+        if fewest <= count != scores and not are_places:
             name = task.output.name
             network = transfer.resized_head(network, registry.layers, name, task.class_count, count)
     return network

@@ -141,6 +141,14 @@ def test_a_new_head_on_frozen_layers():
     assert (model(X).argmax(1) == (Y == 0)).mean() > 0.9
 
 
+def test_numbered_labels_resize_a_head_from_elsewhere_but_not_one_trained_here():
+    own, _ = trained(epochs=1)
+    imported = cnndsl.parse(SMALL.replace("8x8x1", "8x8x1 std=255"), dict(own.weights))
+    for model in (own, imported):
+        model.fit(X[Y < 2], Y[Y < 2], epochs=1)
+    assert (own(X).shape[1], imported(X).shape[1]) == (3, 2)
+
+
 def test_freezing_up_to_a_layer():
     model, _ = trained(SMALL.replace("dense 3", "dense 5 | relu | dense 3"), epochs=1)
     before = model.weights

@@ -33,7 +33,9 @@ class Config:
     classes: tuple[str, ...] | None
 
     def metadata(self, inputs: int) -> Metadata:
-        settings = {"numbered": True} if self.classes else {}  # by the config, not by sorting
+        settings = {"published": True}
+        if self.classes:
+            settings["numbered"] = True  # by the config, not by sorting
         metadata = Metadata().with_output(task="classes", classes=self.classes, settings=settings)
         for index in range(inputs):
             metadata = metadata.with_input(index, **self.preprocessing)
