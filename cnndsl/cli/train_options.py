@@ -32,7 +32,7 @@ _OPTIONS = [
     _setting("--lr", "Default: 0.003; 0.03 for sgd, and 0.02 for muon.", type=float),
     _setting(
         "--retune",
-        "The share of --lr for trained layers. Default: 0.03, or 1 with --lr.",
+        "The share of --lr for trained layers. Default: 0.003 to 0.03, or 1 with --lr.",
         type=float,
     ),
     _setting("--schedule", "Default: cosine, which starts with a short warm-up."),

@@ -5,6 +5,8 @@ from dataclasses import replace
 from math import ceil, prod
 from typing import Any
 
+import numpy as np
+
 from cnndsl import zoo
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.targets import Targets
@@ -27,7 +29,9 @@ from cnndsl.weights import Weights
 _VALUES_PER_BATCH = 1 << 28
 # Full-sized steps would undo what trained layers have learned. The first gradients that come
 # through new layers are noise, so beside those the share of the rate is smaller still.
-_RETUNE, _RETUNE_BESIDE_NEW = 0.1, 0.03
+_RETUNE, _RETUNE_BESIDE_NEW = 0.1, (0.003, 0.03)
+# Within those bounds it grows with the labels, since a large network soon learns a few by heart.
+_RETUNE_PER_LABEL = 1e-5
 
 
 def planned(
@@ -86,7 +90,8 @@ def planned(
     retuned = () if settings.freeze is True else tuple(it for it in learning if it not in own)
     if "retune" in given and not retuned:
         raise Error("`retune` is for trained layers, and none learn", "name them with --weights")
-    settings, retuned = _with_rates(settings, "lr" in given, retuned, len(learning))
+    labels = len(data) * max(prod(task.output.shape[:-1]) for task in tasks)
+    settings, retuned = _with_rates(settings, "lr" in given, retuned, len(learning), labels)
     weights = weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records()))
     state = TrainingState(
         _completed(settings, network, len(data)),
@@ -155,12 +160,13 @@ def _needs_new_head(task: Task, targets: Targets, data: Dataset) -> bool:
 
 
 def _with_rates(
-    settings: Settings, lr_is_given: bool, trained: tuple[str, ...], learning: int
+    settings: Settings, lr_is_given: bool, trained: tuple[str, ...], learning: int, labels: int
 ) -> tuple[Settings, tuple[str, ...]]:
     """Of the layers that are `learning`, those that are `trained` may get a rate of their own."""
     lr = settings.lr or OPTIMIZERS[settings.optimizer].default_lr
     has_new = len(trained) < learning
-    share = settings.retune or (1 if lr_is_given else _RETUNE_BESIDE_NEW if has_new else _RETUNE)
+    beside_new = float(np.clip(labels * _RETUNE_PER_LABEL, *_RETUNE_BESIDE_NEW))
+    share = settings.retune or (1 if lr_is_given else beside_new if has_new else _RETUNE)
     if not trained or share == 1:
         return replace(settings, lr=lr), ()
     if has_new or settings.retune:

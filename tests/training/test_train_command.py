@@ -124,7 +124,7 @@ def test_fine_tuning_resumes_with_its_rates_and_its_average(cli, here, monkeypat
     np.savez("four.npz", x=bars()[0], y=np.arange(96) % 4)
     tune = ("train", "net.cnn", "four.npz", "--weights", "old.safetensors", *FLAGS, "--ema", 0.5)
     tune += ("--loss", "focal", "--class-weights", "balanced")
-    assert "trained layers at lr 9e-05" in cli(*tune, "-o", "whole.safetensors").stderr
+    assert "trained layers at lr 9e-06" in cli(*tune, "-o", "whole.safetensors").stderr
     with monkeypatch.context() as patch:
         at_step(patch, 8, lambda: signal.raise_signal(signal.SIGINT))
         assert cli(*tune, "-o", "cut.safetensors").exit_code == 130
