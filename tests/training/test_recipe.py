@@ -67,7 +67,7 @@ def test_the_average_of_the_weights_is_validated_and_kept(ema):
 @pytest.mark.parametrize(
     ("classes", "given", "trained", "head"),
     [
-        (4, {}, 0.00009, 0.003),
+        (4, {}, 0.000009, 0.003),
         (4, {"lr": 0.01}, 0.01, 0.01),
         (4, {"lr": 0.01, "retune": 0.5}, 0.005, 0.01),
         (3, {}, 0.0003, 0.0003),
@@ -81,6 +81,15 @@ def test_new_layers_have_their_own_rate(classes, given, trained, head):
     start = old if classes == 3 else cnndsl.parse(text).weights
     assert abs(new["conv1.weight"] - old["conv1.weight"]).max() == pytest.approx(trained, rel=0.01)
     assert abs(new["dense1.weight"] - start["dense1.weight"]).max() == pytest.approx(head, rel=0.01)
+
+
+@pytest.mark.parametrize(("samples", "rate"), [(1000, "3e-05"), (4000, "9e-05")])
+def test_trained_layers_learn_faster_from_more_labels(caplog, samples, rate):
+    old = fitted(NORMALIZED.format(3), **ONE_STEP)[0].weights
+    x, model = np.resize(X, (samples, *X.shape[1:])), cnndsl.parse(NORMALIZED.format(4))
+    with caplog.at_level("INFO", "cnndsl"):
+        model.fit(x, np.arange(samples) % 4, weights=old, epochs=1)
+    assert f"trained layers at lr {rate}" in caplog.text
 
 
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
