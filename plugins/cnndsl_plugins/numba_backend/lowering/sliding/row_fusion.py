@@ -74,10 +74,12 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
         ):
             continue
         middle = only_consumer(first)
+        # Narrow layers are so soon over that the waits between them count, even on small maps.
+        least = CORE_CACHE // (2 if builder.storage(first).per_lane == 1 else 8)
         if (
             not middle
             or prod(first.inputs[1].shape[1:]) > SHALLOW
-            or View.of(first.shape).image < CORE_CACHE // 2
+            or View.of(first.shape).image < least
         ):
             continue
         if not slides(middle) or middle.height < FEWEST_ROWS * builder.threads:
@@ -207,7 +209,8 @@ def lower_chain(
 ) -> None:
     made, middle = chain.made, chain.reading[0]
     row_floats = View.of(made.shape).image // made.height * _window_of(middle).rows.stride
-    height = min(max(CORE_CACHE // 4 // row_floats, 2), middle.height)
+    room = CORE_CACHE // 4 * builder.storage(made).per_lane
+    height = min(max(room // row_floats, 2), middle.height)
     sections = [_Section(builder, chain, height, lower_op) for _ in range(builder.threads)]
     for image in range(builder.capacity):
         for number, section in enumerate(sections):
