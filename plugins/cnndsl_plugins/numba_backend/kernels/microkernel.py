@@ -67,7 +67,13 @@ def _row_pointers(base: Any, table: Any, rows: int, format: Format = FLOATS) -> 
 
 
 def filter_row(
-    block: Block, k: Any, vectors: int, ahead: Any, ahead_step: Any, lines: int = PREFETCHED_LINES
+    block: Block,
+    k: Any,
+    vectors: int,
+    ahead: Any,
+    ahead_step: Any,
+    *,
+    lines: int = PREFETCHED_LINES,
 ) -> list[Vector]:
     """One step of depth of the panel. It also fetches a little of the next."""
     right = Pointer(block.right) + k * block.right_step

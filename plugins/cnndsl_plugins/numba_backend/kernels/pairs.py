@@ -85,7 +85,7 @@ def _tile(
         of_column = load(block.scales + block.right_step + vector * LANES)
         sums[row][vector].value = _plus(element, splat(read(terms + 2 * row)), of_column)
     for k in loop(block.depth >> 1):
-        weights = [filter_row(block, 2 * k + step, vectors, *ahead, 1) for step in (0, 1)]
+        weights = [filter_row(block, 2 * k + step, vectors, *ahead, lines=1) for step in (0, 1)]
         for row, left in enumerate(lefts):
             a0, a1 = (splat(read(left + 2 * k + step)) for step in (0, 1))
             for vector, (total, b0, b1) in enumerate(zip(sums[row], *weights, strict=True)):
