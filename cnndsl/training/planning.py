@@ -15,7 +15,8 @@ from cnndsl.network.network import Network
 from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
 from cnndsl.training import transfer
-from cnndsl.training.choosing import Tasks, choose_tasks
+from cnndsl.training.choosing import choose_tasks
+from cnndsl.training.inheriting import with_inherited_head
 from cnndsl.training.initializing import with_measured_weights
 from cnndsl.training.loss_options import set_loss_options
 from cnndsl.training.objective import Objective
@@ -35,7 +36,7 @@ _RETUNE_PER_LABEL = 1e-5
 
 
 def planned(
-    installed: Tasks,
+    runner: Runner,
     network: Network,
     stored: Weights,
     data: Dataset,
@@ -54,7 +55,7 @@ def planned(
     if settings.freeze and not trained:
         raise Error("there are no trained weights to freeze", "name them with --weights")
     metadata = with_measured_inputs(weights, network, data, check_scale)
-    tasks = choose_tasks(installed, network, metadata, data, settings)
+    tasks = choose_tasks(runner.registry.tasks, network, metadata, data, settings)
     shares = for_each_output("loss_weights", settings.loss_weights, network.outputs, None)
     for task, targets, share in zip(tasks, data.targets, shares, strict=True):
         if not task.learns:
@@ -93,6 +94,7 @@ def planned(
     labels = len(data) * max(prod(task.output.shape[:-1]) for task in tasks)
     settings, retuned = _with_rates(settings, "lr" in given, retuned, len(learning), labels)
     weights = weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records()))
+    weights = with_inherited_head(runner, network, weights, stored, tasks, data, new)
     state = TrainingState(
         _completed(settings, network, len(data)),
         with_measured_weights(weights, network, data, new if trained else network.nodes),

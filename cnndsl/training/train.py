@@ -186,9 +186,7 @@ def _plan(
         objective, data = Objective.stored(installed, network, state.weights.metadata, data)
     else:
         own = runner.learned_here if goes_on else ()
-        state, objective, data = planned(
-            installed, network, start, data, settings, given, own, scaled
-        )
+        state, objective, data = planned(runner, network, start, data, settings, given, own, scaled)
     held = None if parts.held is None else Objective.of(objective.tasks, parts.held)[1]
     for part in (held, parts.test) if scaled else ():
         if part is not None:

@@ -149,6 +149,16 @@ def test_numbered_labels_resize_a_head_from_elsewhere_but_not_one_trained_here()
     assert (own(X).shape[1], imported(X).shape[1]) == (3, 2)
 
 
+@pytest.mark.parametrize("head", ["dense {}", "conv 1 n={} bias=false"])
+def test_a_resized_classifier_starts_from_what_the_old_one_knew(head):
+    text = "input 8x8x1 | conv 3 n=8 | relu | maxpool global | " + head
+    base, _ = trained(text.format(3))
+    for seed, names in enumerate((["a", "b"], ["b", "a"])):
+        model, x, y = cnndsl.parse(text.format(2), seed=seed), X[Y < 2], np.take(names, Y[Y < 2])
+        model.fit(x, y, weights=base.weights, epochs=1, lr=1e-9)
+        assert model.evaluate(x, y).accuracy > 0.95
+
+
 def test_freezing_up_to_a_layer():
     model, _ = trained(SMALL.replace("dense 3", "dense 5 | relu | dense 3"), epochs=1)
     before = model.weights
