@@ -122,6 +122,9 @@ def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
     if word.type == "FUNCTION" and first is word:
         help = f"{_STAGE_FORM}, with no parentheses or commas"
         return mistake("syntax", f"unexpected `(` after `{word}`", word.span, help)
+    if word.type == "KEY" and (before == "}" or any(it.type == "_AS" for it in read[-3:-2])):
+        help = f"a stage's arguments go before its braces and its `as`: `add {word}=… {{ … }} as x`"
+        return mistake("syntax", f"`{word}=` comes too late", word.span, help)
     if word.type == "KEY" and first is word:
         help = f"keep a stage's arguments on its line; to name a value, write `let {word} = …`"
         return mistake("syntax", f"`{word}=` belongs to no stage", word.span, help)

@@ -54,6 +54,8 @@ MISTAKES = [
     ("repeat 2 { relu", "syntax", "{", "never closed"),
     ("dense (1+2 | relu", "syntax", "(", "never closed"),
     ("conv 3 n=", "syntax", "", "has no value"),
+    ('relu as a caption="x"', "syntax", "caption", "before its braces and its `as`"),
+    ('add { id, id } caption="x"', "syntax", "caption", "before its braces"),
     ("relu as 'x'", "syntax", "'", "double quotes"),
     ("add { id, conv 3 n=1 }", "branch-mismatch", "add", "28x28x1 and branch 2 gives 26x26x1"),
     ("concat { avgpool global, id }", "branch-mismatch", "concat", "with `resize 28x28`"),
