@@ -55,12 +55,12 @@ def with_inherited_head(
 
 
 def _differs_in_classes_alone(network: Network, head: Node, stored: Weights) -> bool:
-    """Whether the old and the new layer each give several scores from one list of features."""
+    """Whether the old and the new layer each give several scores by one matrix of the features."""
     features = network.nodes[head.inputs[0]].shape
-    return prod(features) == features[-1] and all(
+    widths = [prod(it.dims[1:]) for it in head.weights if it.dims[1:]]
+    return widths == [prod(features)] == [features[-1]] and all(
         it.key in stored
         and stored[it.key].shape[1:] == it.dims[1:]
-        and prod(it.dims[1:]) in (1, features[-1])
         and it.dims[:1] == head.shape[-1:]
         and min(len(stored[it.key]), it.dims[0]) > 1
         for it in head.weights

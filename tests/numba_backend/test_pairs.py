@@ -6,6 +6,7 @@ from narrow_cases import compare_narrow, titles
 from numba_cases import compare, lively
 
 import cnndsl
+from cnndsl import ops
 from cnndsl.testing import narrowed
 from cnndsl_plugins.numba_backend.machine import PAIRED_ROWS
 
@@ -91,3 +92,28 @@ def test_paired_integers_give_the_same_bits():
     assert not any("paired" in each for each in titles(executable))
     np.testing.assert_array_equal(executable(x)[0], alone)
     assert_paired(titles(executable))
+
+
+def test_a_float32_layer_among_rounded_ones_has_the_same_bits_in_any_batch():
+    """A paired float sum depends on where in its tile the row falls."""
+    x = ops.Input("x", (ops.BATCH, 400))()
+    hidden = ops.linear(x, ops.Weight("kept", (192, 400))())
+    program = ops.Program([x], [hidden, ops.Bfloat16()(ops.tanh(hidden)) * 3])
+    values, kept = np.split(np.random.default_rng(0).standard_normal((199, 400), np.float32), [7])
+    executable = cnndsl.parse("id").compile(program, {"kept": kept})
+    alone = np.vstack([executable(each[None])[0] for each in values])
+    np.testing.assert_array_equal(executable(values)[0], alone)
+
+
+@pytest.mark.parametrize("values", ["one-hot", "near 1000", "one huge channel"])
+def test_the_error_is_millionths_of_a_pixels_largest_output(values):
+    random = np.random.default_rng(0)
+    x = {
+        "one-hot": np.eye(12, 1024),
+        "near 1000": random.uniform(1000, 1001, (12, 1024)),
+        "one huge channel": random.standard_normal((12, 1024)) * np.r_[1e6, np.ones(1023)],
+    }[values]
+    pruned = random.standard_normal((256, 1024)) * (random.random((256, 1024)) < 0.3)
+    exact = x @ pruned.T
+    error = np.abs(product(x, pruned, "float32") - exact)
+    assert np.all(error.max(axis=1) < 1e-5 * np.abs(exact).max(axis=1))

@@ -149,6 +149,15 @@ def test_numbered_labels_resize_a_head_from_elsewhere_but_not_one_trained_here()
     assert (own(X).shape[1], imported(X).shape[1]) == (3, 2)
 
 
+@pytest.mark.parametrize("head", ["dense 3 | batchnorm", "conv 1 n=3 | conv 1 n=3 groups=3"])
+def test_a_head_that_mixes_no_features_starts_afresh_for_other_classes(head):
+    text = "input 8x8x1 | conv 3 n=8 | relu | maxpool global | " + head
+    model, _ = trained(text, y=np.take(["a", "b", "c"], Y), epochs=1)
+    model.fit(X, np.take(["x", "y", "z"], Y), epochs=1, freeze=True)
+    assert np.isfinite(model(X)).all()
+    assert all(each.min() > 0 for name, each in model.weights.items() if "running_var" in name)
+
+
 @pytest.mark.parametrize("head", ["dense {}", "conv 1 n={} bias=false"])
 def test_a_resized_classifier_starts_from_what_the_old_one_knew(head):
     text = "input 8x8x1 | conv 3 n=8 | relu | maxpool global | " + head

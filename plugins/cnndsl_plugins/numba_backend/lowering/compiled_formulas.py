@@ -14,9 +14,8 @@ def find_compiled(instructions: Sequence[Instruction]) -> tuple[str, list[Operan
         for order in permutations(written) if len(written) == len(patterns) else ():
             leaves: dict[str, Operand] = {}
             if all(_match(it, term, leaves) for it, (_, term) in zip(patterns, order, strict=True)):
-                return name, [target for target, _ in order] + [
-                    *map(leaves.pop, leaves_of(patterns))
-                ]
+                targets = [target for target, _ in order]
+                return name, targets + [leaves[each] for each in leaves_of(patterns)]
     return None
 
 

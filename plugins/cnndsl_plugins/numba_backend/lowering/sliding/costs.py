@@ -63,10 +63,16 @@ def paired_points_share(points: Element, band: Band, tiling: Tiling, tiles: int)
     return paired_share(points, band, len(band.inputs)) if is_worth_it else 1
 
 
-def has_learned(builder: Builder, filters: Tensor) -> bool:
+def may_pair(builder: Builder, filters: Tensor, element: Element) -> bool:
+    """For a direct product. In float32, a row's last bits depend on its place in the tile."""
+    if element.is_integer or (element == FLOAT32 and builder.facts.rounds):
+        return False
+    return builder.constants.is_fixed(filters) and _come_from_weights(filters)
+
+
+def _come_from_weights(filters: Tensor) -> bool:
     """Filters that a file spells out are for checking by hand, so whole numbers must stay whole."""
-    is_weight = any(isinstance(each.op, Weight) for each in in_order([filters]))
-    return is_weight and builder.constants.is_fixed(filters)
+    return any(isinstance(each.op, Weight) for each in in_order([filters]))
 
 
 def worth_fetching(floats: int, column_tasks: int) -> int:
@@ -120,7 +126,7 @@ def _methods(
     """Winograd multiplies less, but transforms its data and has larger filters to fetch."""
     channels, area = len(band.inputs), prod(len(run.taps) for run in runs)
     changing = not builder.constants.is_fixed(filters)
-    is_learned = changing or has_learned(builder, filters)
+    is_learned = changing or _come_from_weights(filters)
 
     def with_fetching(arithmetic: float, depth: int) -> float:
         cells = depth * band.vectors * LANES
@@ -133,7 +139,7 @@ def _methods(
     plain = -(-channels * area // storage.per_lane)
     # A tile one vector wide needs a load for every multiply-add.
     cycles = tile_cycles(pixels, plain, max(band.vectors, 1.2))
-    if is_learned and not (changing or storage.element.is_integer):
+    if may_pair(builder, filters, storage.element):
         cycles *= paired_share(storage.element, band, channels * area)
     methods = [Method(with_fetching(cycles, plain))]
     depth = -(-channels // storage.kernels.points.per_lane)

@@ -8,7 +8,7 @@ from cnndsl.ops import Array
 from cnndsl_plugins.numba_backend.arguments.images import Product
 from cnndsl_plugins.numba_backend.arguments.precisions import LARGEST_PAIRED, Element
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.lowering.sliding.costs import has_learned, paired_share
+from cnndsl_plugins.numba_backend.lowering.sliding.costs import may_pair, paired_share
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.machine import LANES, vectors_in
@@ -18,7 +18,7 @@ def is_worth_pairing(builder: Builder, sub: SubConvolution, lanes: Lanes) -> boo
     """Rows are read by whole vectors of lanes."""
     element, jumps = sub.storage.element, np.diff(lanes.offsets) != sub.storage.per_lane
     is_broken = (lanes.members < 0).any() or ((np.flatnonzero(jumps) + 1) % LANES).any()
-    if element.is_integer or is_broken or not has_learned(builder, sub.filters):
+    if is_broken or not may_pair(builder, sub.filters, element):
         return False
     return paired_share(element, sub.band, lanes.members.size) < 1
 
