@@ -27,7 +27,8 @@ from cnndsl_plugins.numba_backend.machine import TARGET
 from cnndsl_plugins.numba_backend.targets import python_for
 
 HERE = Path(__file__).parent
-SOURCES = ("arguments/*.py", "compiler.py", "machine.py", "toom_cook.py", "kernels/*.py")
+SOURCES = ["arguments/*.py", "compiler.py", "machine.py", "toom_cook.py", "kernels/*.py"]
+SOURCES += ["kernel_modules.py", "targets.py"]  # which set LLVM's options, and Numba's
 
 
 def cache_file(precision: str = "float32", kind: str = "kernels") -> Path:

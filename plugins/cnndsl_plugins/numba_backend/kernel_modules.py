@@ -25,8 +25,10 @@ def target_machine() -> Any:
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
     reloc = "static" if IS_WASM else "pic"
+    # Unless it is told, LLVM splits the product of int16 pairs in two, as suits Intel's processors.
+    features = TARGET.features + ",+fast-dpwssd" * TARGET.has_idle_adders
     return llvm.Target.from_triple(TARGET.triple).create_target_machine(
-        TARGET.cpu, TARGET.features, opt=3, reloc=reloc, codemodel="default"
+        TARGET.cpu, features, opt=3, reloc=reloc, codemodel="default"
     )
 
 

@@ -21,8 +21,8 @@ _HAS_32_REGISTERS = LANES == 16 or not IS_X86
 TILE_ROWS = {4: 6, 3: 8, 2: 8, 1: 8} if _HAS_32_REGISTERS else {2: 6, 1: 8}
 if IS_WASM:  # on x86 a browser leaves it 15 registers, and each product needs one of its own
     TILE_ROWS = {2: 4, 1: 8}
-# The same for paired products, which gain where adders lie beside the multipliers, as on Zen 4.
-PAIRED_ROWS = {4: 5, 3: 6, 2: 8, 1: 8} if GAINS_FROM_BFLOAT16 and MULTIPLIES_BYTES else {}
+# The same for paired products, where they gain.
+PAIRED_ROWS = {4: 5, 3: 6, 2: 8, 1: 8} if TARGET.has_idle_adders else {}
 TILE_VECTORS = max(TILE_ROWS)
 
 # In floats: what one core can keep near it, and what the cores can keep between them.

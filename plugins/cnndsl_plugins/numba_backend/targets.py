@@ -29,12 +29,15 @@ class Target:
     triple: str
     cpu: str
     features: str  # as LLVM writes them: "+avx2,+fma"
+    has_idle_adders: bool = False  # beside its multipliers, as AMD's have from Zen 4; only tuning
 
 
 # Numba's own variables narrow the host: NUMBA_CPU_NAME=generic gives the narrowest vectors.
 _cpu = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
 _features = "" if _cpu == "generic" else llvm.get_host_cpu_features().flatten()
-HOST = Target(llvm.get_process_triple(), _cpu, os.environ.get("NUMBA_CPU_FEATURES", _features))
+_features = os.environ.get("NUMBA_CPU_FEATURES", _features)
+_is_zen_4 = {"+sse4a", "+avx512f", "+avx512vnni", "+avx512bf16"} <= set(_features.split(","))
+HOST = Target(llvm.get_process_triple(), _cpu, _features, has_idle_adders=_is_zen_4)
 
 _X86 = HOST.triple if HOST.triple.startswith("x86_64") else "x86_64-unknown-linux-gnu"
 _V2 = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt"
@@ -114,6 +117,7 @@ def run_for(target: Target, function: Callable[..., Result], *arguments: Any) ->
             child.kill()  # still running only if this process was interrupted
     if child.returncode:
         cause = messages.decode(errors="replace").strip()[-2000:]
+        cause = cause or f"its process ended with status {child.returncode}; memory may be short"
         raise PluginError(f"could not compile for {target.triple}: {cause}")
     if isinstance(result := pickle.loads(answer), Error):
         raise result

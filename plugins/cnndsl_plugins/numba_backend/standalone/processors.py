@@ -8,11 +8,7 @@ from cnndsl_plugins.numba_backend.targets import HOST, TARGETS, Target, target_n
 
 # The bit for each of LLVM's features, by CPUID's leaf, subleaf and register (0 to 3 for A to D).
 _CPUID = {
-    (
-        1,
-        0,
-        2,
-    ): "sse3=0 ssse3=9 fma=12 sse4.1=19 sse4.2=20 movbe=22 popcnt=23 avx=28 f16c=29",
+    (1, 0, 2): "sse3=0 ssse3=9 fma=12 sse4.1=19 sse4.2=20 movbe=22 popcnt=23 avx=28 f16c=29",
     (7, 0, 1): "bmi=3 avx2=5 bmi2=8 avx512f=16 avx512dq=17 avx512cd=28 avx512bw=30 avx512vl=31",
     (7, 0, 2): "avx512vnni=11",
     (7, 1, 0): "avxvnni=4 avx512bf16=5",
@@ -26,9 +22,9 @@ _BITS = {
 _OSXSAVE = 1 << 27  # in leaf 1: the system saves registers, so that `xgetbv` can say which
 _LEVELS = ("x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64")
 _EXTENSIONS = {  # that a precision gains from
-    ("x86-64-v4", "int8"): "+avx512vnni",
-    ("x86-64-v3", "int8"): "+avxvnni",
-    ("x86-64-v4", "bfloat16"): "+avx512bf16",
+    ("x86-64-v4", "int8"): ["+avx512vnni"],
+    ("x86-64-v3", "int8"): ["+avxvnni"],
+    ("x86-64-v4", "bfloat16"): ["+avx512bf16", "+avx512vnni"],
 }
 
 
@@ -52,16 +48,16 @@ def target_for(name: str, precision: str) -> Target:
     if not is_x86:
         return target_named(HOST.triple.split("-")[0])
     level = next(each for each in _LEVELS if _features(TARGETS[each]) <= _features(HOST))
-    if (extension := _EXTENSIONS.get((level, precision))) in _features(HOST):
-        return replace(TARGETS[level], features=f"{TARGETS[level].features},{extension}")
-    return TARGETS[level]
+    extensions = [it for it in _EXTENSIONS.get((level, precision), ()) if it in _features(HOST)]
+    features = ",".join([TARGETS[level].features, *extensions])
+    return replace(TARGETS[level], features=features, has_idle_adders=HOST.has_idle_adders)
 
 
 def describe(target: Target) -> str:
     if target.cpu not in _LEVELS:
         return target.triple.split("-")[0]
-    extensions = _features(target) - _features(TARGETS[target.cpu])
-    return " with ".join([target.cpu, *(each[1:] for each in extensions)])
+    extensions = sorted(each[1:] for each in _features(target) - _features(TARGETS[target.cpu]))
+    return f"{target.cpu} with {' and '.join(extensions)}" if extensions else target.cpu
 
 
 def cpuid_masks(target: Target) -> tuple[dict[tuple[int, int, int], int], int]:
