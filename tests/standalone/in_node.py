@@ -47,7 +47,7 @@ def samples(model, count):
 
 
 def outputs_in_node(library, inputs):
-    body = "return [net.run(given[1].length > 1 ? given[1] : given[1][0], given[0])].flat()"
+    body = "return [net.run(given[1], given[0])].flat()"
     found = in_node(library, body, [len(inputs[0]), [each.ravel().tolist() for each in inputs]])
     return [np.array(each, np.float32) for each in found]
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 from driving import ARM, QEMU_ARM, Driver
 
 import cnndsl
+from cnndsl_plugins.numba_backend import machine
 from cnndsl_plugins.numba_backend.standalone import linker
 
 pytestmark = pytest.mark.skipif(
@@ -71,6 +73,38 @@ def test_so_does_a_shared_library_for_a_portable_level(shared):
 def test_creating_gives_all_back_if_memory_or_a_thread_is_refused(guarded):
     runs = [guarded.run([guarded.samples(1)], 3, env={"FAIL_AT": str(n)}) for n in range(1, 6)]
     assert [each.returncode for each in runs] == [10, 10, 10, 10, 0]
+
+
+def test_by_default_it_starts_no_more_threads_than_it_has_cores(guarded):
+    pinned = shutil.which("taskset"), "-c", str(min(os.sched_getaffinity(0)))
+    first_thread = {"FAIL_AT": "3"}
+    assert [guarded.run([], n, pinned, first_thread).returncode for n in (0, 2)] == [0, 10]
+
+
+def test_for_this_processor_it_holds_the_plan_that_python_runs(tmp_path):
+    model = cnndsl.parse("input 9x9x256 | conv 1 n=256 | relu | conv 1 n=256", threads=1)
+    assert Driver(model, tmp_path / "net.o").error(model, [1, 8]) == 0
+
+
+def test_the_zeros_for_padding_take_no_room_and_any_rank_comes_out(tmp_path):
+    model = cnndsl.parse("input 256x256x16 | maxpool 3 stride=2 pad=1 | reshape 16x8x8x16x16")
+    driver = Driver(model, tmp_path / "net.o", batch=1)
+    assert driver.library.size < 100_000 and driver.error(reference_for(model), [2]) == 0
+
+
+def test_a_shared_library_needs_no_maths_library_and_no_executable_stack(shared):
+    facts = output_of("readelf", "-ldW", shared.library.files[0])
+    assert "GNU_RELRO" in facts and "NOW" in facts and "TEXTREL" not in facts
+    assert " RW " in next(line for line in facts.splitlines() if "GNU_STACK" in line)
+    output_of(
+        "cc",
+        "-shared",
+        "-pthread",
+        "-Wl,--no-allow-shlib-undefined",
+        shared.library.files[0],
+        "-o",
+        os.devnull,
+    )
 
 
 def test_only_the_public_names_are_exported(guarded, shared):
@@ -142,7 +176,18 @@ def test_narrow_precisions_give_what_python_gives(fashion, examples, tmp_path, p
         model = cnndsl.load(examples / "fashion/fashion.cnn", precision=precision)
     driver = Driver(model, tmp_path / "net.o")
     assert driver.library.precision == model.precision
+    assert ("NaN" in driver.library.files[1].read_text()) == (precision == "int8")
     assert driver.error(model, BATCHES, threads=2) < 1e-5
+
+
+@needs()
+def test_another_target_gets_bfloat16_whatever_this_processor_gains(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "GAINS_FROM_BFLOAT16", False)
+    model = cnndsl.parse("input 64 | dense 32", precision="bfloat16")
+    driver = Driver(model, tmp_path / "net.o", "x86-64-v3", batch=1)
+    assert (driver.library.precision, model.precision) == ("bfloat16", "float32")
+    reference = cnndsl.parse(model.source, model.weights, "numpy", precision="bfloat16")
+    assert driver.error(reference, [3]) < 1e-5 < driver.error(model, [3])
 
 
 def test_two_models_link_into_one_program_and_class_names_stay_text(guarded, tmp_path):
@@ -184,6 +229,9 @@ def test_the_command_replaces_its_own_header_only(cli, tmp_path):
         done = cli("compile", network, "-o", code, "--set", f"n={n}", "--json")
         assert json.loads(done.stdout)["files"] == [str(code), str(header)]
         assert f"NET_OUTPUT_SIZE {n} " in header.read_text() and "untrained" in done.stderr
+        assert "match" not in done.stderr
+    done = cli("compile", network, "-o", code.with_name("net.o"))
+    assert "libnet.so may no longer match" in done.stderr
     header.write_text("/* mine */")
     before, done = code.read_bytes(), cli("compile", network, "-o", code)
     assert done.exit_code == 1 and "net.h already exists" in done.stderr
@@ -197,6 +245,7 @@ def test_the_command_replaces_its_own_header_only(cli, tmp_path):
         ("3d.o", "native", "C does not allow"),
         ("lib.so", "native", "name the file libnet.so"),
         ("libsem.so", "native", "the C library has"),
+        ("x.o", "native", "X_OK"),
         ("net.dll", "native", "Linux"),
         ("libnet.dylib", "native", "Linux"),
         ("net.o", "aarch64-apple-darwin", "aarch64-linux-gnu"),
@@ -215,6 +264,33 @@ def test_a_layer_that_runs_in_numpy_is_refused_by_name(tmp_path):
     ):
         cnndsl.parse("input 1x1x2 | maxpool 2 dilation=2 pad=1").compile_library(tmp_path / "net.o")
     assert not any(tmp_path.iterdir())
+
+
+@cnndsl.layer
+def centred(scope: cnndsl.Scope, x: cnndsl.Tensor, /) -> cnndsl.Tensor:
+    """Take away the batch's mean."""
+    return x - cnndsl.ops.mean(x)
+
+
+@cnndsl.hookimpl
+def cnndsl_layers():
+    return [centred]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (
+            "input 4 | dense 4 | centred",
+            "`centred1` cannot be compiled, as it needs the whole batch",
+        ),
+        ("input 40000x40000x1 | conv 1 n=4096", "GB of memory"),
+    ],
+)
+def test_so_is_one_that_mixes_samples_or_is_too_large(tmp_path, source, message):
+    (registry := cnndsl.Registry()).register(sys.modules[__name__])
+    with pytest.raises(cnndsl.Error, match=message):
+        cnndsl.parse(source, registry=registry).compile_library(tmp_path / "net.o")
 
 
 def test_a_missing_linker_gives_the_install_command(fashion, tmp_path, monkeypatch):

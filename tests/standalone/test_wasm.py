@@ -69,13 +69,11 @@ def test_narrow_precisions_are_nearer_their_reference_than_float32_is(tmp_path, 
     (x,) = samples(exact, 9)
     if precision == "int8":
         model = exact.quantize(x, tolerance=np.inf)
-    elif (model := cnndsl.parse(source, precision=precision)).precision != precision:
-        pytest.skip("float32 runs on this machine")
+    else:
+        model = cnndsl.parse(source, precision=precision)
     library = compiled(model, tmp_path / "net.wasm")
-    (found,), (wanted,) = (
-        outputs_in_node(library, [x]),
-        model.program().evaluate([x], model.weights),
-    )
+    (found,) = outputs_in_node(library, [x])
+    wanted = cnndsl.parse(source, model.weights, "numpy", precision=model.options.precision)(x)
     assert np.linalg.norm(found - wanted.ravel()) < 0.6 * np.linalg.norm(exact(x) - wanted)
     said = in_node(library, "net.run(Array(243).fill(NaN)); return net.precision")
     assert ("holds NaN" if precision == "int8" else "bfloat16") in said
@@ -148,6 +146,13 @@ def test_what_cannot_be_written_is_refused(fashion, tmp_path, monkeypatch, name,
     with pytest.raises(cnndsl.Error, match=message):
         fashion.compile_library(tmp_path / name, target)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_network_that_needs_more_than_4_gb_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(cnndsl.memory, "available_bytes", lambda: 2**40)
+    model = cnndsl.parse("input 512x512x4 | conv 1 n=4400 | softmax | reduce max")
+    with pytest.raises(cnndsl.Error, match="WebAssembly has only 4 GiB"):
+        model.compile_library(tmp_path / "net.wasm")
 
 
 @pytest.fixture(scope="module")

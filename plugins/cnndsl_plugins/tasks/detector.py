@@ -38,7 +38,8 @@ class Detector(Task):
     def meaning(self) -> str:
         return (
             f"Each candidate box is {self.candidate}, then a probability for each class. "
-            "The caller must drop those of low score, and overlaps."
+            f"`cnndsl run` drops those below {self.confidence:g}, and the lesser of two of a class "
+            f"whose IoU is over {self.overlap:g}; here the caller must."
         )
 
     @property

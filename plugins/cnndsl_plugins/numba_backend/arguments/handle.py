@@ -7,7 +7,7 @@ from cnndsl_plugins.numba_backend.arguments.schedule import Job
 # A handle has one set of threads, and a board for 1, 2, 4, … of them, up to limits.THREADS.
 BOARDS = 9
 # What an address in a plan's records is counted from. The kernels' code follows these.
-WORKSPACE, IMAGE, STATUS, FIRST_KERNEL = range(4)
+WORKSPACE, IMAGE, ZEROS, STATUS, FIRST_KERNEL = range(5)
 
 
 @dataclass(kw_only=True)

@@ -1,8 +1,18 @@
 """Compiles ahead of time: plans, weights and kernels as a library that needs no Python."""
 
 from functools import cache
+from pathlib import Path
 
 import jinja2
+
+NOTICE = (
+    "Written by `cnndsl compile`, which will replace it."  # after a file's first `/* ` or `// `
+)
+
+
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3 + len(NOTICE))[3:] == NOTICE.encode()
 
 
 @cache

@@ -5,7 +5,7 @@ from cnndsl_plugins.numba_backend.arguments.handle import BOARDS, Choice
 from cnndsl_plugins.numba_backend.executable import NativeExecutable
 from cnndsl_plugins.numba_backend.lowering.batching import BatchingRule
 from cnndsl_plugins.numba_backend.plan import Constant, Fallback, Plan
-from cnndsl_plugins.numba_backend.standalone.image import Image
+from cnndsl_plugins.numba_backend.standalone.image import Image, is_blank
 
 ANY_BATCH = 2**31
 # A larger chunk may want its filters packed another way. Unasked, they may grow by half, or this.
@@ -15,13 +15,22 @@ MOST_GROWTH = 16_000_000  # bytes
 def largest_chunk(executable: NativeExecutable, batch: int | None) -> int:
     rule, constants = BatchingRule(executable.program, 1), {}
     if not rule.is_divisible:
-        return 1
+        _without_python(executable.plan(1, 1))  # which is the likelier cause
+        layers = (
+            f"`{label.splitlines()[0]}`"
+            for tensor, label in executable.program.labels.items()
+            if not tensor.batched and any(each.batched for each in tensor.inputs)
+        )
+        raise Error(
+            f"{next(layers, 'the network')} cannot be compiled, as it needs the whole batch",
+            "a library cuts a batch up, so a sample's result must not depend on the others",
+        )
     if batch:
         return rule.for_batch(batch).capacity
     totals: list[int] = []
     while (chunk := 1 << len(totals)) <= rule.chunk:
         for each in executable.plan(chunk, 1).segments:
-            if isinstance(each, Constant):
+            if isinstance(each, Constant) and not is_blank(each.cells):
                 constants[id(each.cells)] = each.cells.nbytes
         totals.append(sum(constants.values()))
         if totals[-1] - totals[0] > min(totals[0] / 2, MOST_GROWTH):
@@ -35,7 +44,7 @@ def choices_for(
     """For a handle with that many threads, from the smallest batches up."""
     rule = BatchingRule(executable.program, threads)
     rule.chunk = chunk
-    sizes = [*range(1, 2 * threads * chunk + 1), ANY_BATCH] if rule.is_divisible else [1]
+    sizes = [*range(1, 2 * threads * chunk + 1), ANY_BATCH]
     largest = {rule.for_batch(images): images for images in sizes}
     choices = []
     for (capacity, sharing, copies), images in largest.items():
@@ -45,13 +54,11 @@ def choices_for(
         board = BOARDS - 1 if 1 < working == threads else (working - 1).bit_length()
         fields = image.add_plan(plan)
         choices.append(Choice(most_images=images, board=board, is_copied=copies > 1, **fields))
-    choices.sort(key=lambda each: each.most_images)
-    choices[-1].most_images = ANY_BATCH
-    return choices
+    return sorted(choices, key=lambda each: each.most_images)
 
 
 def _without_python(plan: Plan) -> Plan:
-    if layers := [step.layers for step in plan.steps if step.title == "numpy"]:
+    if layers := [step.layers for step in plan.steps if "numpy" in step.title]:
         names = (each.op.name for each in plan.segments if isinstance(each, Fallback))
         op = next((name for name in names if name != "Embedding"), "Embedding")
         raise Error(

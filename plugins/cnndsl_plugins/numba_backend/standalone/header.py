@@ -5,12 +5,11 @@ from pathlib import Path
 
 from cnndsl import Library, Model, limits
 from cnndsl.errors import Error
-from cnndsl_plugins.numba_backend.standalone import templates
+from cnndsl_plugins.numba_backend.standalone import NOTICE, templates
 from cnndsl_plugins.numba_backend.standalone.interface import inputs_of, outputs_of
 
-_FIRST_LINE = "/* Written by `cnndsl compile`, which will replace it."
-# The C library has its own PREFIX_create or PREFIX_destroy, which ours would take the place of.
-_TAKEN = ("pthread", "sem", "timer", "epoll", "memfd", "thrd", "tss", "mtx", "cnd")
+# The C library has its own PREFIX_create, PREFIX_destroy or PREFIX_OK, which ours would replace.
+_TAKEN = ("pthread", "sem", "timer", "epoll", "memfd", "thrd", "tss", "mtx", "cnd", *"frwxFRWX")
 
 
 def prefix_of(path: Path) -> str:
@@ -18,17 +17,12 @@ def prefix_of(path: Path) -> str:
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix) or prefix in _TAKEN:
         better = re.sub("[^A-Za-z0-9]+", "_", prefix).strip("_")
         better = better if better[:1].isalpha() and better not in _TAKEN else "net"
-        problem = "the C library has" if prefix in _TAKEN else "C does not allow"
+        problem = "the C library has such names" if prefix in _TAKEN else "C does not allow them"
         raise Error(
-            f"{path.name} would give functions such as `{prefix}_create`, a name that {problem}",
+            f"{path.name} would give `{prefix}_create` and `{prefix.upper()}_OK`, but {problem}",
             f"name the file {'lib' * path.stem.startswith('lib')}{better}{path.suffix}",
         )
     return prefix
-
-
-def is_our_header(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_FIRST_LINE)) == _FIRST_LINE.encode()
 
 
 def c_text(text: str) -> str:
@@ -41,7 +35,7 @@ def c_text(text: str) -> str:
 
 def header_for(model: Model, library: Library, is_untrained: bool) -> str:
     return (templates().get_template("header.h")).render(
-        first_line=_FIRST_LINE,
+        notice=NOTICE,
         network=Path(model.network.source.name).name,
         is_untrained=is_untrained,
         library=library,

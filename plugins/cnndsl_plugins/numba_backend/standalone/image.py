@@ -10,6 +10,7 @@ from cnndsl_plugins.numba_backend.arguments.handle import (
     IMAGE,
     STATUS,
     WORKSPACE,
+    ZEROS,
 )
 from cnndsl_plugins.numba_backend.arguments.matrices import Lookup
 from cnndsl_plugins.numba_backend.machine import LANES, LINE
@@ -17,6 +18,10 @@ from cnndsl_plugins.numba_backend.machine import LANES, LINE
 
 def _whole_lines(cells: int) -> int:
     return -(-cells // LINE) * LINE
+
+
+def is_blank(cells: Array) -> bool:
+    return not cells.view(np.int32).any()
 
 
 def offset_in(record: type, field: str) -> int:
@@ -28,6 +33,7 @@ class Image:
     def __init__(self) -> None:
         self.parts: dict[int, Array] = {}  # by their first cell
         self.cells = LINE  # the first line is left for a mark, to find it by in an object file
+        self.zeros = 0  # cells of them, as for padding, which take no room in the file
         self.kernels: list[str] = []
         self._starts: dict[int, int] = {}
         self._plans: dict[plan.Plan, dict[str, int]] = {}
@@ -52,6 +58,9 @@ class Image:
         places, scratch = [], 0  # for each segment, a base and a start
         for segment in added.segments:
             match segment:
+                case plan.Constant(cells) if is_blank(cells):
+                    self.zeros = max(self.zeros, cells.size)
+                    places.append((ZEROS, 0))
                 case plan.Constant(cells):
                     places.append((IMAGE, self.add(cells)))
                 case plan.Arena():

@@ -34,7 +34,8 @@ class Port:
 
     @property
     def axes(self) -> dict[str, int]:
-        return dict(zip(_AXES[len(self.shape) - 1].split(), self.shape, strict=True))
+        names = _AXES[len(self.shape) - 1].split() if len(self.shape) <= len(_AXES) else ()
+        return dict(zip(names, self.shape, strict=False))  # a `reshape` may give more, unnamed
 
 
 def inputs_of(model: Model) -> Iterator[Port]:
@@ -49,14 +50,19 @@ def inputs_of(model: Model) -> Iterator[Port]:
         elif stored.value_range:
             notes.append("Values from {:g} to {:g}, as in training.".format(*stored.value_range))
         else:
-            notes.append("Values as `model(x)` takes them: 0 to 255 for pixels.")
+            pixels = " `cnndsl run` gives pixels as 0 to 255." * (len(shape) == 3)
+            notes.append(f"The weights record no range for its values.{pixels}")
+        if model.precision == "int8":
+            notes.append("They must not be NaN, which int8 has no code for.")
         if model.network.nodes[name].standardizes or stored.mean or stored.std:
             notes.append("Do not normalise them: the library applies the mean and deviation.")
         if len(shape) == 3 and not count:
             if shape[-1] == 3:
-                notes.append(f"Colours are in the order {(fitting.order or 'rgb').upper()}.")
+                order = (fitting.order or "rgb").upper()
+                notes.append(f"`cnndsl run` gives colours in the order {order}.")
             kept = f", keeping {fitting.crop_fraction:g} of it" * (fitting.crop_fraction < 1)
-            notes.append(f"A picture is {_RESIZING[fitting.mode]}{kept} ({fitting.interpolation}).")
+            how = f"{fitting.interpolation}, {'with' if fitting.antialias else 'no'} antialiasing"
+            notes.append(f"A picture is {_RESIZING[fitting.mode]}{kept} ({how}).")
         if fitting.sample_rate:
             notes.append(f"Sound is sampled at {fitting.sample_rate} Hz.")
         notes += [f"Column {at}: {column}" for at, column in enumerate(fitting.columns or ())]

@@ -20,7 +20,7 @@ from cnndsl_plugins.numba_backend.arguments.fields import layout
 from cnndsl_plugins.numba_backend.arguments.schedule import BOARD_HEAD, BOARD_STEP
 from cnndsl_plugins.numba_backend.executable import NativeExecutable
 from cnndsl_plugins.numba_backend.kernel_modules import kernel_module, object_code, symbol_of
-from cnndsl_plugins.numba_backend.machine import LINE, TARGET
+from cnndsl_plugins.numba_backend.machine import IS_WASM, LINE, TARGET
 from cnndsl_plugins.numba_backend.runtime.thread_pool import PATIENCE
 from cnndsl_plugins.numba_backend.standalone import templates
 from cnndsl_plugins.numba_backend.standalone.choices import choices_for, largest_chunk
@@ -48,11 +48,15 @@ def write_object(
     alone, together = (choices_for(executable, count, chunk, image) for count in (1, threads))
     tables = [np.array([*map(astuple, each)], layout(handle.Choice)) for each in (alone, together)]
     choices = [image.add(each) for each in tables]
-    if (size := 4 * (image.cells + LINE)) > limits.LIBRARY_BYTES:
-        message = f"the library would take {size / 1e9:.1f} GB, and the limit is 2 GB"
+    size = 4 * (image.cells + LINE)
+    if (loaded := size + 4 * image.zeros) > limits.LIBRARY_BYTES:
+        message = f"the library would take {loaded / 1e9:.1f} GB, and the limit is 2 GB"
         raise LimitError(message, "use `--batch 1`, or quantise the weights")
     require_memory(4 * size, "writing this library", "use `--batch 1`, or quantise the weights")
     head, fixed, per_thread = _cells_needed([*alone, *together], len(image.kernels))
+    if IS_WASM and (needed := loaded + 4 * (fixed + per_thread)) > 2**32:
+        message = f"the module would run in {needed / 1e9:.1f} GB, and WebAssembly has only 4 GiB"
+        raise LimitError(message, "use a smaller input")
     entry_points = (templates().get_template("entry.ll")).render(
         prefix=prefix,
         system=system,
@@ -63,6 +67,7 @@ def write_object(
         choices=choices,
         mark=_MARK,
         image_bytes=size,
+        zeros=image.zeros + LINE,
         head_bytes=4 * head,
         fixed_bytes=4 * fixed,
         thread_bytes=4 * per_thread,

@@ -7,12 +7,11 @@ from urllib.parse import quote
 
 from cnndsl import Model, limits
 from cnndsl.errors import LimitError
-from cnndsl_plugins.numba_backend.standalone import templates
+from cnndsl_plugins.numba_backend.standalone import NOTICE, templates
 from cnndsl_plugins.numba_backend.standalone.interface import Port, inputs_of, outputs_of
 from cnndsl_plugins.numba_backend.standalone.linker import link
 
 PREFIX = "net"
-_FIRST_LINE = "// Written by `cnndsl compile`, which will replace it."
 # The module describes itself here, so a script that a browser has kept cannot mislabel a new one.
 _SECTION = "cnndsl.1"
 
@@ -51,12 +50,7 @@ def _sized(data: bytes) -> bytes:
     return bytes(len(data) >> 7 * at & 0x7F | 0x80 * (at < 4) for at in range(5)) + data
 
 
-def is_our_script(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_FIRST_LINE)) == _FIRST_LINE.encode()
-
-
 def script_for(module: Path) -> str:
     address = json.dumps(quote(module.name, errors="surrogateescape"))
     template = templates().get_template("module.js")
-    return template.render(first_line=_FIRST_LINE, address=address, section=_SECTION)
+    return template.render(notice=NOTICE, address=address, section=_SECTION)

@@ -2,6 +2,9 @@
 
 import logging
 import shutil
+from copy import copy
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,8 +12,9 @@ from cnndsl import Library, Model
 from cnndsl.cores import usable_cores
 from cnndsl.errors import Error
 from cnndsl.files import require_writable, writing
-from cnndsl_plugins.numba_backend.standalone import wasm
-from cnndsl_plugins.numba_backend.standalone.header import header_for, is_our_header, prefix_of
+from cnndsl.memory import peak_bytes, require_memory
+from cnndsl_plugins.numba_backend.standalone import is_ours, wasm
+from cnndsl_plugins.numba_backend.standalone.header import header_for, prefix_of
 from cnndsl_plugins.numba_backend.standalone.linker import find_linker, link
 from cnndsl_plugins.numba_backend.standalone.module import write_object
 from cnndsl_plugins.numba_backend.standalone.processors import describe, target_for
@@ -20,16 +24,21 @@ _log = logging.getLogger("cnndsl")
 
 
 def write_library(model: Model, path: Path, target_name: str, batch: int | None) -> Library:
+    job = f"compiling {model.network.source.name}"  # which takes what running it would
+    require_memory(peak_bytes(model.trace().program(), 1), job, "use a smaller input or network")
+    if path.suffix == ".wasm" or target_named(target_name) is not HOST:
+        model = copy(model)  # in the precision that was asked for, whatever this processor gains
+        model.backend = replace(model.backend, gains_from_bfloat16=lambda _: True)
     if path.suffix == ".wasm" or target_named(target_name) == TARGETS["wasm32"]:
         return _write_module(model, path, target_name, batch)
     if path.suffix not in (".so", ".o"):
         raise Error(
             f"cannot compile to {path.name}: libraries are for Linux, and end in .so or .o",
-            "name it as in libnet.so or net.wasm, or `cnndsl export` the model to ONNX",
+            "name it as in libnet.so, net.o (for `ar`) or net.wasm, or `cnndsl export` to ONNX",
         )
     prefix, target = prefix_of(path), target_for(target_name, model.precision)
     header = path.with_name(f"{prefix}.h")
-    require_writable(header, made_by_us=is_our_header)
+    require_writable(header, made_by_us=is_ours)
     is_native = target.triple.split("-")[0] == HOST.triple.split("-")[0] and "linux" in HOST.triple
     linker = find_linker("ld.lld", *["ld"] * is_native) if path.suffix == ".so" else None
     is_untrained = _warn_of_surprises(model, target)
@@ -40,7 +49,8 @@ def write_library(model: Model, path: Path, target_name: str, batch: int | None)
         chunk = run_for(target, write_object, code, *what)
         if linker:
             shared = code.with_suffix(".so")
-            link(linker, "-shared", "-s", f"-soname={path.name}", "-o", shared, code)
+            flags = "-shared", "-s", "-z", "now"  # so a missing function stops the load, not a run
+            link(linker, *flags, f"-soname={path.name}", "-o", shared, code)
             code = shared
         library = Library(
             files=(path, header),
@@ -52,9 +62,11 @@ def write_library(model: Model, path: Path, target_name: str, batch: int | None)
             threads=threads,
             batch=chunk,
         )
+        text = header_for(model, library, is_untrained)
+        _warn_of_sharers(header, text, path)
         # Neither replaces its old version until both are written.
         with writing(header) as header_draft, writing(path) as draft:
-            header_draft.write_text(header_for(model, library, is_untrained))
+            header_draft.write_text(text)
             shutil.copy(code, draft)
     return library
 
@@ -66,7 +78,7 @@ def _write_module(model: Model, path: Path, target_name: str, batch: int | None)
             f"cannot compile to {path.name} for {target_name}",
             "a .wasm file is for `--target wasm32`, which it needs no flag for; a .so is for Linux",
         )
-    require_writable(script, made_by_us=wasm.is_our_script)
+    require_writable(script, made_by_us=is_ours)
     linker = find_linker("wasm-ld")
     _warn_of_surprises(model, target)
     with TemporaryDirectory() as folder:
@@ -80,6 +92,14 @@ def _write_module(model: Model, path: Path, target_name: str, batch: int | None)
             shutil.copyfile(module, draft)
     facts = path.stat().st_size, target.triple, describe(target), model.precision
     return Library((path, script), wasm.PREFIX, *facts, threads=1, batch=chunk)
+
+
+def _warn_of_sharers(header: Path, text: str, path: Path) -> None:
+    """libnet.so and net.o have one header, whose new sizes could overrun the other's arrays."""
+    if header.exists() and header.read_bytes() != text.encode():
+        for start, end in product(("", "lib"), (".so", ".o")):
+            if (other := header.with_name(start + header.stem + end)).exists() and other != path:
+                _log.warning("%s changes, so %s may no longer match it", header.name, other.name)
 
 
 def _warn_of_surprises(model: Model, target: Target) -> bool:

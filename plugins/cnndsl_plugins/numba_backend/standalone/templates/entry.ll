@@ -18,6 +18,7 @@ declare i32 @{{ symbol_of(kernel) }}(ptr, ptr, ptr, i64, i64, i64, i64)
 
 {% set head, rest = "[%d x i8]" % (mark | length), "[%d x i8]" % (image_bytes - mark | length) %}
 @image = constant { {{ head }}, {{ rest }} } { {{ head }} c"{{ mark }}", {{ rest }} zeroinitializer }, align 64
+@zeros = global [{{ zeros }} x i32] zeroinitializer, align 64
 
 {% include system ~ ".ll" %}
 
@@ -45,6 +46,7 @@ open:
   %handle.byte = ptrtoint ptr %handle to i64
   %handle.cell = lshr i64 %handle.byte, 2
   %image = lshr i64 ptrtoint (ptr @image to i64), 2
+  %zeros = lshr i64 ptrtoint (ptr @zeros to i64), 2
   %is_alone = icmp eq i64 %threads, 1
   %table = select i1 %is_alone, i64 {{ choices[0] }}, i64 {{ choices[1] }}
   %choices = add i64 %image, %table
@@ -58,6 +60,7 @@ open:
 {{ store(offset(kernel), code(kernel)) }}
 {% endfor %}
 {{ store(handle_bytes + 8 * handle.IMAGE, "%image") }}
+{{ store(handle_bytes + 8 * handle.ZEROS, "%zeros") }}
 {{ store(handle_bytes + 8 * handle.STATUS, "%status") }}
 {% for kernel in planned %}
 {{ store(handle_bytes + 8 * (handle.FIRST_KERNEL + loop.index0), code(kernel)) }}

@@ -14,7 +14,7 @@
 #define {{ NAME }}_{{ axis | upper }} {{ size }}
 {% endfor %}
 {% if kind == "output" %}
-#define {{ NAME }}_IS_PROBABILITY {{ 1 if port.activation else 0 }}
+#define {{ NAME }}_IS_PROBABILITY {{ 1 if port.activation else 0 }} /* whether all of it is from a softmax or sigmoid */
 {% endif %}
 {% if port.classes %}
 #define {{ NAME }}_CLASSES {{ port.classes | length }}
@@ -26,7 +26,7 @@ static const char *const {{ net }}_output{{ number }}_classes[] = { /* in UTF-8 
 {% endif %}
 {% endfor %}
 {% endmacro %}
-{{ first_line }}
+/* {{ notice }}
  *
  * {{ text(network) }} in {{ library.precision }}, for Linux on {{ library.processor }}. It gives what `model(x)` gives.
 {% if is_untrained %}
@@ -47,7 +47,11 @@ typedef struct {{ net }}_model {{ net }}_model;
 int {{ net }}_supported(void);
 
 /* Takes all the memory that the handle will need, and starts `threads` - 1 threads. The library
- * is tuned for 1 and for {{ library.threads }}, which 0 stands for. More threads than cores only slow it.
+{% if library.threads > 1 %}
+ * is tuned for 1 and for {{ library.threads }}; 0 stands for that, or for the cores if they are fewer.
+{% else %}
+ * is tuned for 1, which 0 stands for, and gives others no work: for that, compile with `--threads`.
+{% endif %}
  * Gives NULL if the processor is not supported, `threads` is not from 0 to {{ most_threads }}, or memory or
  * threads run out. One caller at a time may use a handle; any number of handles may run at once.
  */

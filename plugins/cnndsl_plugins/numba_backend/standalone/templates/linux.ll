@@ -8,6 +8,8 @@ declare i32 @madvise(ptr, i64, i32)
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
+declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @__sched_cpucount(i64, ptr) ; CPU_COUNT, in glibc and in musl
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_join(i64, ptr)
 declare i32 @sem_init(ptr, i32, i32)
@@ -59,8 +61,13 @@ define void @system.release(ptr %memory) #0 {
 }
 
 define i64 @system.threads(i32 %asked) #0 {
+  %set = alloca i1024
+  store i1024 -1, ptr %set ; which stays, on a machine with more cores than that
+  call i32 @sched_getaffinity(i32 0, i64 128, ptr %set)
+  %cores = call i32 @__sched_cpucount(i64 128, ptr %set)
+  %default = call i32 @llvm.umin.i32(i32 %cores, i32 {{ threads }})
   %is_default = icmp eq i32 %asked, 0
-  %count = select i1 %is_default, i32 {{ threads }}, i32 %asked
+  %count = select i1 %is_default, i32 %default, i32 %asked
   %wide = zext i32 %count to i64
   ret i64 %wide
 }

@@ -1,4 +1,4 @@
-{{ first_line }}
+// {{ notice }}
 //
 //   const net = await load();
 //   const scores = net.run(pixels);
@@ -70,7 +70,7 @@ class Network {
    * @returns {Float32Array | Float32Array[]} The output, or a list of several. They are yours to keep.
    */
   run(given, batch = 1) {
-    if (!Number.isInteger(batch) || batch < 0) throw new RangeError(`a batch cannot be ${batch}`);
+    if (!Number.isInteger(batch) || batch < 0) throw new RangeError(`a batch cannot be ${JSON.stringify(batch)}`);
     const inputs = listed(given, this.inputs).map((x, at) => checked(x, this.inputs[at], batch));
     const results = this.outputs.map((port) => new Float32Array(batch * port.size));
     const outputTable = this.#table + 4 * inputs.length;
@@ -97,7 +97,8 @@ class Network {
 function listed(given, ports) {
   const names = ports.map((port) => port.name);
   const isNamed = given?.constructor === Object;
-  const list = isNamed ? names.map((name) => given[name]) : names.length > 1 ? given : [given];
+  const isList = names.length > 1 || (Array.isArray(given) && given.length === 1 && typeof given[0] === "object");
+  const list = isNamed ? names.map((name) => given[name]) : isList ? given : [given];
   const count = isNamed ? Object.keys(given).length : list?.length;
   if (!Array.isArray(list) || count !== names.length || list.includes(undefined)) {
     throw new TypeError(`give an array for each input, in a list or by name: ${names.join(", ")}`);
