@@ -1,5 +1,7 @@
 import json
+import re
 import runpy
+from pathlib import Path
 
 import cnndsl
 
@@ -22,7 +24,13 @@ def test_the_subset_is_small_and_trains(cli, examples, tmp_path):
 
 def test_the_shift_lesson_shows_what_it_says(examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    results = runpy.run_path(str(examples / "lessons" / "shift" / "lesson.py"))["results"]
+    lesson = runpy.run_path(str(examples / "lessons" / "shift" / "lesson.py"))
+    results, garment = lesson["results"], lesson["classes"][lesson["y_test"][lesson["first"]]]
+    for name in ("mlp", "cnn"):
+        answer = re.search(
+            r'"classes": \[.*?"label": "(.*?)"', Path(f"{name}.html").read_text("utf-8")
+        )
+        assert (answer[1] == garment) == (name == "cnn")
     assert results["MLP"].shifts[0] > 0.8
     assert results["MLP"].shifts[-1] < 0.35
     assert min(results["CNN"].shifts) > 0.7

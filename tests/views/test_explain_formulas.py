@@ -73,8 +73,8 @@ def test_no_source_cell_is_claimed_through_an_op_that_cannot_be_followed(read, t
     assert page.text("#sum") == "The picked cell holds" and not page.marks("#sources .pick")
 
 
-def picture_in(page, selector):
-    data = page.attribute(selector, "src").partition(",")[2]
+def picture_in(page, selector, attribute="src"):
+    data = page.attribute(selector, attribute).partition(",")[2]
     return np.array(Image.open(io.BytesIO(base64.b64decode(data))).convert("RGB"))
 
 
@@ -132,9 +132,45 @@ def test_masks_and_boxes_are_those_of_run(read, cli, tmp_path, monkeypatch, wind
     found = found or sorted(result["answer"]["shares"].items(), key=lambda it: -it[1])
 
     page = read(tmp_path / "page.html", window)
-    assert page.all("#found li") == [f"{label}{share:.1%}" for label, share in found]
+    assert page.all("#found .bar") == [f"{label}{share:.1%}" for label, share in found]
     (drawn,) = (tmp_path / "drawn").iterdir()
-    assert np.array_equal(picture_in(page, "#enlarge img"), Image.open(drawn))
-    assert all(page.shown("#enlarge, #found li:first-child, #value"))
+    assert np.array_equal(picture_in(page, "#enlarge image", "href"), Image.open(drawn))
+    assert all(page.shown("#enlarge, #found :first-child.bar, #value"))
     page.click("#enlarge")
     assert page.shown("#enlarged") == [True]
+
+
+def test_a_click_on_a_box_lights_it_up_and_finds_its_candidate(read, tmp_path):
+    text = "input 16x16x1 | conv 3 n=4 stride=4 | detect classes=90 { id }"
+    model = cnndsl.parse(text, backend="numpy")
+    random = np.random.default_rng(0)
+    weights = {name: random.normal(size=it.shape) for name, it in model.weights.items()}
+    weights["detect1.map1.weight"][:4] /= 10
+    weights["detect1.map1.bias"][4:-3] = -99  # so flat that only being found could keep the rest
+    weights["detect1.map1.weight"][-3:] /= 99
+    weights["detect1.map1.bias"][-3:] = 0
+    model = model.with_weights(Weights(weights, model.metadata))
+    model = trained(model, task="boxes", classes=(*map(str, range(88)), "top", "dog"))
+    x = random.normal(size=(1, 16, 16, 1)).astype(np.float32)
+    model.explain(tmp_path / "page.html", x)
+    page, boxes = read(tmp_path / "page.html", at="detect1"), model.predict(x)[0].answer["boxes"]
+    assert page.value == pytest.approx(boxes[0]["score"])
+    assert "L" not in page.attribute("#output-map .line", "d")  # Candidates are no signal.
+    for index in (2, 1):
+        page.click(f"#found [value='{index}']")
+        left, top, right, bottom = boxes[index]["box"]
+        (lit,) = page.all(
+            "#enlarge .field", "['x', 'y', 'width', 'height'].map((s) => it.getBBox()[s])"
+        )
+        assert lit == pytest.approx([left, top, right - left, bottom - top], abs=0.02)
+        row = model(x)[0, int(page.all("#candidate", "it.value")[0])]
+        assert page.value == row[4 + boxes[index]["class"]] == pytest.approx(boxes[index]["score"])
+        assert page.text("#output-caption").endswith(boxes[index]["label"])
+    page.click("#found [value='1']")
+    assert not page.all("#enlarge .field")
+
+
+def test_labels_that_are_nan_are_refused(tmp_path):
+    model = cnndsl.parse("input 2 | log | dense 2 | sigmoid", backend="numpy")
+    with pytest.raises(cnndsl.Error, match="NaN"):
+        trained(model, task="labels").explain(tmp_path / "page.html", np.float32([[-1, 1]]))

@@ -167,6 +167,11 @@ def test_grad_cam_agrees_with_pytorch():
         np.testing.assert_allclose(found, expected, atol=1e-4 * float(expected.max()))
 
 
+def test_a_network_with_no_feature_map_has_no_grad_cam():
+    model = cnndsl.parse("input 8x8x1 | dense 3", backend="numpy")
+    assert grad_cam(model, [np.ones((1, 8, 8, 1), np.float32)], [0]) == {}
+
+
 def test_a_bad_image_is_named_and_no_page_is_written(cli, examples, tmp_path):
     (tmp_path / "cut.png").write_bytes((examples / "data/chelsea.png").read_bytes()[:200])
     model = "zoo:lenet5"

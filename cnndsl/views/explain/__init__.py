@@ -54,10 +54,13 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
     given = zip(network.inputs.items(), sample.batches, sample.files, orders, strict=True)
     tasks = Decoder(runner).tasks
     classes = top_classes(runner, tasks, sample, parts, store)
+    overlay = describe_overlay(runner, tasks, sample)
+    found = [row["label"] for row in overlay["rows"]] if overlay else []
+    layers = describe_layers(runner, sample.batches, parts, tasks, classes, found, listing, store)
     content = {
-        "layers": describe_layers(runner, sample.batches, parts, tasks, classes, listing, store),
+        "layers": layers,
         "classes": classes.top if classes else [],
-        "overlay": describe_overlay(runner, tasks, sample),
+        "overlay": overlay,
         "inputs": [
             describe_input(node, batch[0], file, order, parts[name], store)
             | {"layer": list(network.nodes).index(name)}

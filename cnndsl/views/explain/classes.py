@@ -9,13 +9,14 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.errors import ShapeError
-from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Network
 from cnndsl.ops import Array
 from cnndsl.plugging.output import scores_behind
 from cnndsl.plugging.task import Task
 from cnndsl.prediction import Predictions
+from cnndsl.runtime.decoding import refuse_nan
 from cnndsl.runtime.runner import Runner
+from cnndsl.views.explain.names import class_name
 from cnndsl.views.explain.samples import Sample, as_inputs
 from cnndsl.views.explain.selection import Part
 from cnndsl.views.explain.store import Json, Store
@@ -66,11 +67,12 @@ def top_classes(
     entries: list[Json] = [{"index": int(scores.argmax()), "label": None}]
     if "top" in answer:
         chances = tasks[output].probabilities(scores[None]).ravel()[-scores.size :]
-        entries = [vars(each) | {"label": printable(each.label)} for each in answer["top"]]
+        entries = [vars(each) | {"label": class_name(each.label)} for each in answer["top"]]
     elif chances is not None:
+        refuse_nan(chances[None], [sample.name])
         labels = tasks[output].classes or [str(at) for at in range(len(chances))]
         entries = [
-            {"index": at, "label": printable(labels[at]), "probability": float(chances[at])}
+            {"index": at, "label": class_name(labels[at]), "probability": float(chances[at])}
             for at in np.argsort(-chances)[:_TOP].tolist()
         ]
 
@@ -94,8 +96,11 @@ def top_classes(
 
 
 def _last_map(network: Network, input: str, layers: Sequence[str]) -> str | None:
-    """Of these layers, the input's last feature map before any final pooling."""
-    reached = {input, *networkx.descendants(network.graph, input)}
+    """Of these layers, the input's last feature map before any final pooling.
+
+    The input is none: with one weight for all its pixels, the heat would only be its brightness.
+    """
+    reached = networkx.descendants(network.graph, input)
     maps = [
         node
         for node in map(network.nodes.__getitem__, layers)

@@ -20,7 +20,7 @@ from cnndsl.views.explain.arithmetic import dense_input, describe_arithmetic
 from cnndsl.views.explain.classes import Classes
 from cnndsl.views.explain.formula import describe_formula
 from cnndsl.views.explain.listing import Listing
-from cnndsl.views.explain.names import channel_names, same_channels
+from cnndsl.views.explain.names import candidate_layers, channel_names, same_channels
 from cnndsl.views.explain.selection import (
     Part,
     as_volume,
@@ -37,17 +37,25 @@ def describe_layers(
     parts: Mapping[str, Part],
     tasks: Mapping[str, Task],
     classes: Classes | None,
+    found: Sequence[str],
     listing: Listing,
     store: Store,
 ) -> list[Json]:
+    """`found` names the classes of any boxes or mask. Their channels are kept, as the top ones'."""
     network = runner.network
     numbers = {name: index for index, name in enumerate(network.nodes)}
     values, wholes = _activations(runner, batches, parts)
     scoring = list(same_channels(network, classes.output)) if classes else []
-    top = {values[it].size: [each["unit"] for each in classes.top] for it in scoring[:1] if classes}
+    names, candidates = channel_names(runner, tasks), set(candidate_layers(network, tasks))
+    top = {
+        len(labels): [at for it in found for at, label in enumerate(labels) if label == it]
+        for labels in filter(None, map(names.get, tasks))
+    }
+    if classes:
+        top[values[classes.output].size] = [each["unit"] for each in classes.top]
     ranked, counts = channel_ranks(network, values, top), channel_counts(network, parts)
     kept = {name: np.sort(ranked[name][: counts[name]]) for name in ranked}
-    fields, names = _fields(network, parts, store), channel_names(runner, tasks)
+    fields = _fields(network, parts, store)
 
     def maps(node: Node, held: Array) -> tuple[int, int]:
         return store.add(held.reshape(-1, channel_count(node)).T[kept[node.name]])
@@ -56,17 +64,17 @@ def describe_layers(
         """A window's or a dense layer's arithmetic, or else the steps of its formula."""
         name, part = node.name, parts[node.name]
         arithmetic = describe_arithmetic(runner, node, wholes, ranked[name], kept, store)
-        found: Json = {"arithmetic": arithmetic}
+        entry: Json = {"arithmetic": arithmetic}
         if not node.inputs:
             at = list(network.inputs).index(name)
             node = _as_run(node, runner.metadata.standardizations[at])
             if not computed(node):
-                return found
-            found["given"] = maps(node, part.of_array(batches[at][0]))
+                return entry
+            entry["given"] = maps(node, part.of_array(batches[at][0]))
         if not arithmetic or dense_input(node):
             inputs = [values[it][None] for it in node.inputs if parts[it].held == parts[it].size]
-            found["steps"] = describe_formula(node, inputs, runner.weights, part, kept[name], store)
-        return found
+            entry["steps"] = describe_formula(node, inputs, runner.weights, part, kept[name], store)
+        return entry
 
     return [
         {
@@ -75,6 +83,7 @@ def describe_layers(
             "doc": _doc(node),
             "shapeText": shape_caption(node.shape),
             "dims": node.dims,
+            "isCandidates": name in candidates,
             "size": as_volume(parts[name].size),
             "start": as_volume(parts[name].start, fill=0),
             "held": as_volume(parts[name].held),

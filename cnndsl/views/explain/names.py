@@ -12,6 +12,7 @@ from cnndsl.runtime.runner import Runner
 from cnndsl.views.explain.selection import channel_count
 
 _COLOURS = ("red", "green", "blue")
+_SIDES = ("left", "top", "right", "bottom")
 _BY_CHANNEL = (
     *(ops.Elementwise, ops.Clip, ops.BatchNorm, ops.Softmax, ops.LogSoftmax),
     *(ops.Resampling, ops.MaxPool, ops.Reduction),
@@ -29,11 +30,25 @@ def channel_names(runner: Runner, tasks: Mapping[str, Task]) -> dict[str, Sequen
             names[node.name] = names[node.inputs[0]]
     for output, task in tasks.items():
         classes, count = task.classes, channel_count(network.nodes[output])
-        classes = ("box",) * 4 * task.takes_boxes + classes
-        if len(classes) in (count, max(count, 2)):  # One score is that of the second class.
+        if task.takes_boxes:
+            labels = [*_SIDES, *map(class_name, classes)]
+            names |= dict.fromkeys(candidate_layers(network, {output: task}), labels)
+        elif len(classes) in (count, max(count, 2)):  # One score is that of the second class.
             labels = list(map(class_name, classes[-count:]))
             names |= dict.fromkeys(same_channels(network, output), labels)
     return names
+
+
+def candidate_layers(network: Network, tasks: Mapping[str, Task]) -> Iterator[str]:
+    """The outputs that have a row for each candidate box, and any heads that they join."""
+    for output, task in tasks.items():
+        node = network.nodes[output]
+        if task.takes_boxes and node.shape[1:] == (len(_SIDES) + len(task.classes),):
+            yield output
+            if all(isinstance(each.op, ops.Concat) for each in computed(node)):
+                yield from (
+                    it for it in node.inputs if network.nodes[it].shape[1:] == node.shape[1:]
+                )
 
 
 def class_name(label: str) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image
 
-from cnndsl.ops import show_shape
 from cnndsl.plugging.task import Answer, Task
 from cnndsl.prediction import Predictions
 from cnndsl.runtime.runner import Runner
+from cnndsl.views.drawing.captions import shape_caption
 from cnndsl.views.explain.names import class_name
 from cnndsl.views.explain.samples import Sample, data_url, photos
 from cnndsl.views.explain.store import Json
@@ -31,21 +31,27 @@ def describe_overlay(runner: Runner, tasks: Mapping[str, Task], sample: Sample) 
     for name in filter(prediction.answers.__contains__, drawing):
         rows += _rows(drawing[name], prediction.answers[name])
         picture = picture and (drawing[name].draw(picture, prediction.answers[name]) or picture)
+    size = picture and picture.size  # in which the boxes lie
     if picture:
         picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     return {
         "picture": picture and data_url(picture),
+        "size": size,
         "rows": rows,
-        "masks": any("mask" in each for each in prediction.answers.values()),
         "confidence": next((it.confidence for it in drawing.values() if it.takes_boxes), None),
-        "ownSize": prediction.size != shape[:-1] and show_shape(prediction.size).replace("x", "×"),
+        "ownSize": prediction.size != shape[:-1] and shape_caption(prediction.size),
     }
 
 
 def _rows(task: Task, answer: Answer) -> list[Json]:
-    found = [(it["label"], it.get("score", 1)) for it in answer.get("boxes", ())]
-    found += sorted(answer.get("shares", {}).items(), key=lambda it: -it[1])
-    return [{"label": class_name(it), "share": n, "tint": _tint(task, it)} for it, n in found]
+    boxes = [
+        {"label": class_name(it["label"]), "share": it.get("score", 1), "box": it["box"]}
+        for it in answer.get("boxes", ())
+    ]
+    shares = sorted(answer.get("shares", {}).items(), key=lambda it: -it[1])
+    return boxes + [
+        {"label": class_name(it), "share": share, "tint": _tint(task, it)} for it, share in shares
+    ]
 
 
 def _tint(task: Task, label: str) -> str | None:

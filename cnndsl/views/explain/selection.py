@@ -165,6 +165,7 @@ def channel_ranks(
         # The logarithm counts against a map that is blank in any one layer.
         scores[channels] = scores[channels] + (np.log(share + 0.01) if len(maps) > 1 else share)
     for width, wanted in first.items():
-        scores[width][list(wanted)] = np.inf
+        order = list(dict.fromkeys(wanted))
+        scores[width][order] = scores[width].max() + np.arange(len(order), 0, -1)
     ranks = {channels: np.argsort(-score, kind="stable") for channels, score in scores.items()}
     return {node.name: ranks[channel_count(node)] for node in network}

@@ -16,19 +16,35 @@ function showAnswer() {
   );
   showClass(0);
   if (!overlay) return;
-  const { picture, rows, masks, confidence, ownSize } = overlay;
+  const { rows, confidence, ownSize } = overlay;
   const swatch = (tint) => element("i", { class: "swatch", style: `background: ${tint}` });
   byId("found").replaceChildren(
-    ...rows.map(({ label, share, tint }) =>
-      bar("li", {}, share, tint ? [swatch(tint), label] : label),
+    ...rows.map(({ label, share, tint, box }, value) =>
+      box
+        ? bar("button", { value }, share, label)
+        : bar("div", {}, share, tint ? [swatch(tint), label] : label),
     ),
   );
-  for (const image of document.querySelectorAll(".overlay")) image.src = picture;
+  showBox(null);
+  const count = rows.filter((row) => row.box).length;
   byId("found-note").textContent = sentences(
-    masks && "Each percentage is that class's share of the mask.",
-    confidence !== null && `Boxes that score ${percent(confidence)} or more: ${rows.length}.`,
+    count < rows.length && "Each percentage is that class's share of the mask.",
+    confidence !== null && `Boxes that score ${percent(confidence)} or more: ${count}.`,
     ownSize && `This answer is for the sample at its own size, ${ownSize}.`,
   );
+}
+
+/** The answer's picture, with one box lit up, or none. */
+function showBox(index) {
+  const { picture: href, size, rows } = overlay;
+  picked.box = index;
+  markPressed(byId("found"), index);
+  for (const svg of document.querySelectorAll(".overlay")) {
+    const [width, height] = size;
+    const light = index === null ? [] : spotlight(height, width, rows[index].box);
+    svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+    svg.replaceChildren(shape("image", { href, width, height }), ...light);
+  }
 }
 
 function showClass(rank) {
@@ -54,7 +70,8 @@ function showUnits({ chances, channels, names, maps }) {
   byId("units").replaceChildren(
     ...slots.map((slot) => {
       const [value, share] = [channels[slot], stored(chances.values)[slot]];
-      const name = `${value} ${names[value] ?? ""}`;
+      const name =
+        names[value] === `class ${value}` ? names[value] : `${value} ${names[value] ?? ""}`;
       return bar("button", { value, title: name }, share, name, format(stored(maps)[slot], 3));
     }),
   );

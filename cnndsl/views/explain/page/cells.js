@@ -14,7 +14,8 @@ const AXES = [0, 1, 2];
 const AXIS_NAMES = { 0: [], 1: ["position"], 2: ["row", "column"], 3: ["slice", "row", "column"] };
 
 /** The axes that a layer really has, each as [number, name]. */
-const namedAxes = ({ dims }) => AXIS_NAMES[dims].map((name, index) => [3 - dims + index, name]);
+const namedAxes = ({ dims, isCandidates }) =>
+  AXIS_NAMES[dims].map((name, index) => [3 - dims + index, isCandidates ? "candidate" : name]);
 const cellCount = (sides) => sides[0] * sides[1] * sides[2];
 const isOneCell = (layer) => cellCount(layer.size) === 1;
 const isSignal = (layer) => layer.dims === 1 && !isOneCell(layer);

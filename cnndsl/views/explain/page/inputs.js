@@ -67,18 +67,13 @@ function fieldOf(origins, index) {
 function showField(layer, origins, index) {
   const [input, ends] = [layers[inputs[index].layer], fieldOf(origins, index)];
   drawInput(partOf(index, "field-map"), index, (height, width) => {
-    const all = `M0 0h${width}v${height}H0z`;
     if (ends && !input.dims) return [];
     if (!ends || sliceOf(index) < ends[0][0] || sliceOf(index) > ends[0][1])
-      return [shape("path", { class: "shade", d: all })];
+      return [box("shade", 0, 0, height, width)];
     const [[top, bottom], [left, right]] = [1, 2].map((axis) =>
       ends[axis].map((at) => nearestHeld(input, axis, at) - input.start[axis]),
     );
-    const hole = `M${left} ${top}H${right + 1}V${bottom + 1}H${left}z`;
-    return [
-      shape("path", { class: "shade", d: all + hole }),
-      shape("path", { class: "field", d: hole }),
-    ];
+    return spotlight(height, width, [left, top, right + 1, bottom + 1]);
   });
   partOf(index, "field-note").textContent = fieldNote(layer.fields[index], input, ends);
 }

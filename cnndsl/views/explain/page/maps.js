@@ -8,6 +8,15 @@ const shape = (tag, attributes, text = []) =>
 const box = (kind, y, x, height, width) => shape("rect", { class: kind, x, y, width, height });
 const outline = (...place) => [box("halo", ...place), box("pick", ...place)];
 
+/** Shade all of a picture but a rectangle. */
+function spotlight(height, width, [left, top, right, bottom]) {
+  const hole = `M${left} ${top}H${right}V${bottom}H${left}z`;
+  return [
+    shape("path", { class: "shade", d: `M0 0h${width}v${height}H0z${hole}` }),
+    shape("path", { class: "field", d: hole }),
+  ];
+}
+
 /** A data URL. `colorAt(cell)` gives red, green, blue and perhaps opacity. */
 function picture(height, width, colorAt) {
   const canvas = element("canvas", { width, height });

@@ -21,6 +21,7 @@ listen("tiles", "click", "button", (button, { target, offsetX }) => {
   pickChannel(Number(button.value));
 });
 listen("classes", "click", "button", (button) => pickClass(Number(button.value)));
+listen("found", "click", "button", (button) => pickBox(Number(button.value)));
 listen("step", "click", "button", () => step(1));
 listen("step-back", "click", "button", () => step(-1));
 listen("place", "change", "input", (input) =>

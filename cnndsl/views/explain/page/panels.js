@@ -40,8 +40,9 @@ function showSources(layer, { reads = [], winner }) {
 }
 
 function sizeRule({ kind, slides }) {
-  if (kind === "stamp") return "Size = (input − 1) × stride − 2×padding + window";
-  return `Size = ${slides[2].ceil ? "ceil" : "floor"}((input + 2×padding − window) / stride) + 1`;
+  const padding = slides.every((it) => it.before === it.after) ? "2×padding" : "both paddings";
+  if (kind === "stamp") return `Size = (input − 1) × stride − ${padding} + window`;
+  return `Size = ${slides[2].ceil ? "ceil" : "floor"}((input + ${padding} − window) / stride) + 1`;
 }
 
 function showFacts(layer) {
@@ -80,7 +81,11 @@ function showFacts(layer) {
     }),
   );
   byId("stepper").hidden = isOneCell(layer) && layer.channels.length === 1;
-  byId("window-note").textContent = hasWindow(layer) ? windowNote(layer) : "";
+  byId("window-note").textContent = sentences(
+    hasWindow(layer) && windowNote(layer),
+    layer.isCandidates &&
+      "Each candidate is a box. The answer drops those of low score, and the lesser of any overlap.",
+  );
 }
 
 function windowNote(layer) {

@@ -3,8 +3,8 @@
 const CELLS_TRIED = 30;
 
 // `channel` is one of the layer's channels, and `plane` one of its input's. `view` is the part of
-// a signal that is plotted, and `rank` the class whose evidence is shown.
-const picked = { layer: 0, channel: 0, plane: 0, cell: [0, 0, 0], view: null, rank: 0 };
+// a signal that is plotted, `rank` the class whose evidence is shown, and `box` one of a detector's.
+const picked = { layer: 0, channel: 0, plane: 0, cell: [0, 0, 0], view: null, rank: 0, box: null };
 const current = () => layers[picked.layer];
 const middleOf = (layer) => AXES.map((axis) => layer.start[axis] + (layer.held[axis] >> 1));
 
@@ -29,6 +29,7 @@ function pickLayer(index, keepsSource = false) {
   showFacts(layer);
   showUnits(layer);
   pickChannel(picked.channel);
+  pickCandidate(overlay?.rows[picked.box ?? 0]);
   showPlace(layer, keepsSource);
 }
 
@@ -88,6 +89,23 @@ function pickChannel(channel) {
 function pickClass(rank) {
   showClass(rank);
   if (current().chances) pickChannel(classes[rank].unit);
+}
+
+/** A second click on a box lets go of it. */
+function pickBox(index) {
+  showBox(index === picked.box ? null : index);
+  pickCandidate(overlay.rows[picked.box]);
+}
+
+/** In a layer of candidates, go to the score that a box came from, if the page holds it. */
+function pickCandidate(row) {
+  const layer = current();
+  if (!row || !layer.isCandidates) return;
+  const channel = layer.channels.findLast((each) => layer.names[each] === row.label);
+  const at = featureMap(layer, channel)?.findIndex((score) => Math.abs(score - row.share) < 1e-6);
+  if (!(at >= 0)) return;
+  picked.cell = cellAt(layer, at);
+  pickChannel(channel);
 }
 
 function pickPlane(plane) {

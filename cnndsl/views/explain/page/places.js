@@ -54,7 +54,7 @@ function markPressed(group, value) {
   const items = itemsOf(group);
   const pressed = items.find((item) => Number(item.value) === value);
   for (const item of items) item.setAttribute("aria-pressed", item === pressed);
-  makeTabStop(group, pressed);
+  makeTabStop(group, pressed ?? items[0]);
   if (pressed) reveal(group, pressed);
 }
 
