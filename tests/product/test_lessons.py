@@ -11,6 +11,8 @@ import pytest
 from pages import PAGES, ROOT
 from PIL import Image
 
+import cnndsl
+
 FOLDER = ROOT / "examples" / "lessons"
 
 
@@ -65,6 +67,11 @@ def test_each_map_of_the_stack_finds_its_own_stroke(tmp_path, monkeypatch):
 
 def test_trained(lesson):
     assert json.loads(lesson("trained", "--json")[0])["test_accuracy"] > 0.8
+    filters = cnndsl.load("trained.cnn").weights["conv1.weight"].reshape(8, 25)
+    steps = [np.tile(np.arange(5) < at, (5, 1)) for at in (2, 3)]
+    edges = [each.ravel() for step in steps for each in (step, step.T)]
+    likeness = abs(np.corrcoef(filters, edges)[:8, 8:]).max(axis=1)
+    assert (likeness > 0.6).sum() >= 2
 
 
 def test_sizes(lesson):

@@ -22,7 +22,7 @@ from cnndsl.views.drawing.graph import graph_scene
 from cnndsl.views.drawing.outline import every_layer, with_outputs
 from cnndsl.views.drawing.svg import as_svg
 from cnndsl.views.explain.classes import top_classes
-from cnndsl.views.explain.layers import describe_layers
+from cnndsl.views.explain.layers import describe_layers, run_layers
 from cnndsl.views.explain.listing import Listing
 from cnndsl.views.explain.overlay import describe_overlay
 from cnndsl.views.explain.samples import Given, describe_input, read_sample
@@ -52,11 +52,13 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
     store, listing = Store(), Listing(network)
     orders = [each.fitting.order for each in runner.metadata.inputs]
     given = zip(network.inputs.items(), sample.batches, sample.files, orders, strict=True)
-    tasks = Decoder(runner).tasks
-    classes = top_classes(runner, tasks, sample, parts, store)
-    overlay = describe_overlay(runner, tasks, sample)
+    decoder, (values, wholes) = Decoder(runner), run_layers(runner, sample.batches, parts)
+    classes = top_classes(runner, decoder, sample, values, parts, store)
+    overlay = describe_overlay(runner, decoder.tasks, sample)
     found = [row["label"] for row in overlay["rows"]] if overlay else []
-    layers = describe_layers(runner, sample.batches, parts, tasks, classes, found, listing, store)
+    layers = describe_layers(
+        runner, sample.batches, values, wholes, parts, decoder.tasks, classes, found, listing, store
+    )
     content = {
         "layers": layers,
         "classes": classes.top if classes else [],

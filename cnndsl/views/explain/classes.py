@@ -12,16 +12,14 @@ from cnndsl.errors import ShapeError
 from cnndsl.network.network import Network
 from cnndsl.ops import Array
 from cnndsl.plugging.output import scores_behind
-from cnndsl.plugging.task import Task
-from cnndsl.prediction import Predictions
-from cnndsl.runtime.decoding import refuse_nan
+from cnndsl.runtime.decoding import Decoder, refuse_nan
 from cnndsl.runtime.runner import Runner
 from cnndsl.views.explain.names import class_name
-from cnndsl.views.explain.samples import Sample, as_inputs
+from cnndsl.views.explain.samples import Sample
 from cnndsl.views.explain.selection import Part
 from cnndsl.views.explain.store import Json, Store
 
-_TOP = 5
+_TOP = 5  # labels, as the decoder gives of classes
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,23 @@ class Classes:
 
 def top_classes(
     runner: Runner,
-    tasks: Mapping[str, Task],
+    decoder: Decoder,
     sample: Sample,
+    values: Mapping[str, Array],
     parts: Mapping[str, Part],
     store: Store,
 ) -> Classes | None:
-    network = runner.network
-    if not (network.weights and any(prod(it) == it[-1] for it in network.output_shapes)):
+    network, tasks = runner.network, decoder.tasks
+    shapes = dict(zip(network.outputs, network.output_shapes, strict=True))
+    lists = {name: values[name][None] for name, it in shapes.items() if prod(it) == it[-1]}
+    if not (network.weights and lists):
         return None
-    (prediction,) = Predictions(runner, as_inputs(runner, sample.name, sample.batches), _TOP)
-    naming = [name for name, it in prediction.answers.items() if {"top", "probabilities"} & {*it}]
+    (answers,) = decoder(lists, [sample.name])
+    naming = [name for name, it in answers.items() if {"top", "probabilities"} & {*it}]
     if not naming and network.outputs[1:]:
         return None
     output = next(iter(naming), network.outputs[0])
-    scores, answer = prediction.outputs[output], prediction.answers.get(output, {})
+    scores, answer = values[output], answers.get(output, {})
     chances = answer.get("probabilities")
     entries: list[Json] = [{"index": int(scores.argmax()), "label": None}]
     if "top" in answer:

@@ -34,6 +34,8 @@ from cnndsl.views.explain.store import Json, Store
 def describe_layers(
     runner: Runner,
     batches: Sequence[Array],
+    values: Mapping[str, Array],
+    wholes: Mapping[str, Array],
     parts: Mapping[str, Part],
     tasks: Mapping[str, Task],
     classes: Classes | None,
@@ -44,7 +46,6 @@ def describe_layers(
     """`found` names the classes of any boxes or mask. Their channels are kept, as the top ones'."""
     network = runner.network
     numbers = {name: index for index, name in enumerate(network.nodes)}
-    values, wholes = _activations(runner, batches, parts)
     scoring = list(same_channels(network, classes.output)) if classes else []
     names, candidates = channel_names(runner, tasks), set(candidate_layers(network, tasks))
     top = {
@@ -121,7 +122,7 @@ def _doc(node: Node) -> str:
     return doc if learns else re.sub(r"(`n` )?\blearned\b", "fixed", doc)
 
 
-def _activations(
+def run_layers(
     runner: Runner, batches: Sequence[Array], parts: Mapping[str, Part]
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The held part of every layer, and the whole of each that a dense layer reads.

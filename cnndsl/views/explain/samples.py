@@ -40,7 +40,8 @@ def read_sample(runner: Runner, given: Given) -> Sample:
     shapes, records = runner.input_shapes, runner.metadata.inputs
     if not given:
         name, batches = "the built-in sample", list(built_in_batches(runner).values())
-        return Sample(name, batches, [""] * len(shapes), as_inputs(runner, name, batches))
+        numbers = [[Numbers(name, batch)] for batch in batches]
+        return Sample(name, batches, [""] * len(shapes), list(map(Labelled, shapes, numbers)))
     inputs = _by_label([find_inputs(each) for each in given], list(shapes))
     all_batches = Batches(inputs, shapes, [each.fitting for each in records], 1)
     if not all_batches.count:
@@ -59,11 +60,6 @@ def read_sample(runner: Runner, given: Given) -> Sample:
         for label in shapes
     ]
     return Sample(name, first.values, files, inputs if len(shapes) > 1 else inputs[:1])
-
-
-def as_inputs(runner: Runner, name: str, batches: Sequence[Array]) -> list[Input]:
-    given = zip(runner.input_shapes, batches, strict=True)
-    return [Labelled(label, [Numbers(name, batch)]) for label, batch in given]
 
 
 def _by_label(groups: Sequence[Sequence[Input]], labels: Sequence[str]) -> list[Input]:
