@@ -15,6 +15,7 @@ from cnndsl.cli import common, terminal
     metavar="N",
     help="Open blocks N levels down, and give each deeper one a single row. Default: open all.",
 )
+@click.option("--columns", metavar="A,B", help="Show only these, as in layer,output,parameters.")
 @common.label_option
 @common.format_option
 @common.json_option
@@ -23,6 +24,7 @@ def command(
     data: tuple[str, ...],
     formulas: bool,
     depth: int | None,
+    columns: str | None,
     label: str | None,
     format: str | None,
     as_json: bool,
@@ -34,6 +36,8 @@ def command(
     from cnndsl.views.summary import summarize
 
     common.require_one_format(format, as_json)
+    if columns and as_json:
+        raise click.UsageError("--columns is for a table, so it cannot go with --json")
     if data:
         from cnndsl.data.inputs import data_shape, find_inputs
         from cnndsl.runtime.statistics import measure
@@ -53,4 +57,5 @@ def command(
     if as_json:
         terminal.show_json(summary.to_json())
     else:
-        terminal.show(summary.table(format or "text"))
+        titles = [each.strip() for each in columns.split(",")] if columns else []
+        terminal.show(summary.table(format or "text", titles))

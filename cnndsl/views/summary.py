@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import groupby
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from cnndsl.analysis import costs
@@ -75,15 +76,25 @@ class Summary:
         }
         return dict(_with_lists(fields))
 
-    def table(self, format: str = "text") -> str:
-        """As text, markdown, latex or csv. The last has no totals, which would spoil its sums."""
+    def table(self, format: str = "text", columns: Sequence[str] = ()) -> str:
+        """As text, markdown, latex or csv. The last has no totals, which would spoil its sums.
+
+        `columns` picks some by their titles.
+        """
         if not isinstance(format, str) or format not in FORMATS:
             raise Error(f"`format` must be one of {', '.join(FORMATS)}, not {format!r:.60}")
         header, rows = self._cells()
-        numeric = [column for column, title in enumerate(header) if title in _NUMERIC]
+        if unknown := [title for title in columns if title not in header]:
+            raise Error(
+                f"the table has no column {unknown[0]!r:.60}", f"it has {', '.join(header)}"
+            )
         if format in ("markdown", "latex"):
             total = ("total", "", "", Number(self.params), Number(self.macs))
             rows.append(total + ("",) * (len(header) - len(total)))
+        if columns:
+            rows = [tuple(row[header.index(title)] for title in columns) for row in rows]
+            header = tuple(columns)
+        numeric = [column for column, title in enumerate(header) if title in _NUMERIC]
         if format == "latex":
             return latex_table(header, rows, numeric, ends_in_total=True)
         footer = ["", *self._footer()] if format == "text" else []
@@ -213,6 +224,8 @@ def _one_or_all(shapes: tuple[Shape, ...]) -> Shape | tuple[Shape, ...]:
 def _with_lists(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _with_lists(each) for key, each in value.items()}
+    if isinstance(value, float) and not isfinite(value):
+        return None  # JSON has no NaN.
     return list(map(_with_lists, value)) if isinstance(value, tuple) else value
 
 

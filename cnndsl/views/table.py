@@ -56,8 +56,9 @@ def latex_table(
     columns = "".join("lr"[at in right] for at in range(len(header)))
     top, *body = (f"{' & '.join(row)} \\\\" for row in _padded([header, *rows], right, _as_tex))
     body[-1:-1] = [r"\midrule"] * ends_in_total
+    has_maths = any(isinstance(cell, Caption) and "$" in cell for row in rows for cell in row)
     lines = [
-        rf"% Needs \usepackage{{booktabs{',longtable' * is_long}}}",
+        rf"% Needs \usepackage{{booktabs{',longtable' * is_long}{',amsmath,amssymb' * has_maths}}}",
         r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\begin{{{kind}}}{{@{{}}{columns}@{{}}}}",
         *(r"\toprule", top, r"\midrule" + r"\endhead" * is_long, *body, r"\bottomrule"),

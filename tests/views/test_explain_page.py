@@ -90,6 +90,20 @@ def test_the_keyboard_steps_the_window_by_its_stride(read, explained):
     assert page.value == values["relu1"][1, 2, 0]
 
 
+@one_browser
+def test_a_typed_position_is_followed_and_captions_fit_groups_gaps_and_training(read, tmp_path):
+    text = "input 9x9x4 | conv 3 n=4 groups=2 dilation=2 | batchnorm | dropout"
+    cnndsl.parse(text, backend="numpy").explain(tmp_path / "page.html")
+    page = read(tmp_path / "page.html")
+    page.fill("#row", 4, "input")
+    page.fill("#column", 0, "input")
+    assert page.marks() == [[4, 0]] and "skips" in page.text("#window-note")
+    assert "one input channel of each" in page.text("#tiles-caption")
+    for layer, words in [("batchnorm1", "kept from training"), ("dropout1", "changes nothing")]:
+        page.pick(layer)
+        assert words in page.text("#layer-doc")
+
+
 def test_the_source_and_the_diagram_are_linked(read, explained):
     page = read(explained[0])
     assert page.text("#source pre").strip() == NETWORK.strip()

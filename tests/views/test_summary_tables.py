@@ -97,7 +97,9 @@ def test_markdown_ends_in_the_totals():
 
 @needs_tex
 def test_latex_sets_a_caption_as_text_and_maths(tmp_path):
-    network = r'dense 2 caption="50% & #1 \\input{x}" as my_head | relu caption="$\\alpha^2$"'
+    network = (
+        r'dense 2 caption="50% & #1 \\input{x}" as my_head | relu caption="$\\alpha^2 \\mathbb{R}$"'
+    )
     page = typeset(cnndsl.parse(network).summary().table("latex"), tmp_path)
     assert r"50% & #1 \input{x}" in page and "α2" in page and "28×28×1" in page
 
@@ -146,6 +148,24 @@ def test_the_command_measures_files_and_stops_at_a_damaged_one(cli, tmp_path):
     assert (result.exit_code, result.stdout) == (1, "") and "30.png" in result.stderr
 
 
-@pytest.mark.parametrize("flags", [["--pretrained"], ["--json", "--format=csv"], ["--depth=-1"]])
+def test_json_has_null_for_nan(cli, tmp_path):
+    (model := tmp_path / "net.cnn").write_text("input 2 | log")
+    np.savez(data := tmp_path / "d.npz", x_train=np.ones((3, 2)), x_test=-np.ones((3, 2)))
+    result = cli("summary", model, data, "--json", "--backend=numpy")
+    assert json.loads(result.stdout)["layers"][0]["statistics"]["mean"] is None
+
+
+def test_columns_are_picked_by_title(cli):
+    table = cli("summary", "zoo:lenet5", "--format=markdown", "--columns=layer, parameters").stdout
+    cells = rendered_cells(table)
+    assert cells[:2] + cells[-2:] == ["layer", "parameters", "total", "61,706"]
+    result = cli("summary", "zoo:lenet5", "--columns=params")
+    assert result.exit_code == 1 and "multiply-adds" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--pretrained"], ["--json", "--format=csv"], ["--json", "--columns=kind"], ["--depth=-1"]],
+)
 def test_flags_that_cannot_apply_are_refused(cli, flags):
     assert cli("summary", "zoo:resnet18", *flags).exit_code == 2

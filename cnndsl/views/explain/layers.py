@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from cnndsl import ops
 from cnndsl.analysis import costs
 from cnndsl.analysis.field_sizes import Field
 from cnndsl.analysis.layer_facts import computed
@@ -118,6 +119,10 @@ def _as_run(stage: Node, measured: Standardization) -> Node:
 def _doc(node: Node) -> str:
     """The first paragraph of the layer's own, but what has nothing to train is not `learned`."""
     doc = node.layer.doc.partition("\n\n")[0]
+    if node.passes_through:
+        doc += " Nothing is being trained here, and this layer changes nothing."
+    elif any(isinstance(each.op, ops.BatchNorm) for each in computed(node)):
+        doc += " Here it uses the running mean and variance, kept from training."
     learns = any(weight.trainable for weight in node.weights)
     return doc if learns else re.sub(r"(`n` )?\blearned\b", "fixed", doc)
 

@@ -166,7 +166,7 @@ function dense(layer, { channel }) {
   const terms = [
     [
       total(largest.map((each) => each.product)),
-      depth > count ? `the ${count} largest products` : "products",
+      depth > count ? `the ${count} largest in size` : "products",
     ],
   ];
   if (depth > count)

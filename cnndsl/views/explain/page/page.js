@@ -24,9 +24,12 @@ listen("classes", "click", "button", (button) => pickClass(Number(button.value))
 listen("found", "click", "button", (button) => pickBox(Number(button.value)));
 listen("step", "click", "button", () => step(1));
 listen("step-back", "click", "button", () => step(-1));
-listen("place", "change", "input", (input) =>
-  pickAlong(Number(input.dataset.axis), Math.floor(input.value)),
-);
+for (const type of ["input", "change"])
+  listen("place", type, "input", (input) => {
+    // A number that is still being typed may lie outside the map.
+    if (type === "change" || (input.value && input.validity.valid))
+      pickAlong(Number(input.dataset.axis), Math.floor(input.value));
+  });
 listen("inputs", "input", ".slice", (slider) => {
   const input = layers[inputs[slider.dataset.input].layer];
   pickAlong(0, rescale(Number(slider.value), 0, input, current()));

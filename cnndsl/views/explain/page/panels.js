@@ -98,13 +98,15 @@ function windowNote(layer) {
   const padding = { max: "never wins", average: countPad ? "counts as 0" : "does not count" };
   return sentences(
     moves.length
-      ? `The window moves ${moves.join(" or ")} at a step${layer.size[2] > 1 ? ", from the dashed place" : ""}.`
+      ? `The window moves ${moves.join(" or ")} at a step${layer.size[2] > 1 ? ", from any dashed place" : ""}.`
       : "The window has just one place.",
     slides.some((slide) => slide.before || slide.after)
       ? `The grey border is padding, which ${padding[kind] ?? "counts as 0"}.`
       : "There is no padding.",
     AXES.some((axis) => overhang(layer, axis)) &&
       "The last window hangs over the edge, and what is empty there does not count.",
+    slides.some((slide) => slide.dilation > 1) &&
+      "It reads only the boxed cells, and skips the rest.",
     kind === "max" && "The ring marks the largest value.",
   );
 }
@@ -124,8 +126,10 @@ function showTiles(layer) {
   byId("tiles-part").hidden = isOneCell(layer);
   byId("tiles-part").dataset.dims = layer.dims;
   const plane = filters[0] && layer.arithmetic.depth > 1 && !colourPlanes(layer, filters[0]);
+  const isCommon = filters.every((filter) => filter.reads.includes(picked.plane));
+  const which = isCommon ? `input channel ${picked.plane}` : "one input channel of each";
   byId("tiles-caption").textContent = filters.length
-    ? `Filters${plane ? ` (input channel ${picked.plane})` : ""} and maps`
+    ? `Filters${plane ? ` (${which})` : ""} and maps`
     : "Feature maps";
   byId("tiles").replaceChildren(
     ...(isOneCell(layer) ? [] : [...channels]).map((value) => {

@@ -21,7 +21,8 @@ function grid(caption, rows, { blank = () => "0", winner = [] } = {}) {
     if (value === null) return element("td", { class: "padding" }, blank(row, column));
     const style = `background: rgb(${diverging((0.6 * value) / most)})`;
     const kind = row === winner[0] && column === winner[1] ? "winner" : "";
-    const text = plain && value ? value.toFixed(decimals).replace("-", "−") : format(value, digits);
+    const fixed = value.toFixed(decimals).replace("-", Number(value.toFixed(decimals)) ? "−" : "");
+    const text = plain && value ? fixed : format(value, digits);
     const brief = rows[0].length > 5 ? text.replace(/\b0\./, ".") : text;
     return element("td", { style, class: kind, ...digitsOf(value, text) }, brief);
   };
