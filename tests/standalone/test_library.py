@@ -92,19 +92,12 @@ def test_the_zeros_for_padding_take_no_room_and_any_rank_comes_out(tmp_path):
     assert driver.library.size < 100_000 and driver.error(reference_for(model), [2]) == 0
 
 
-def test_a_shared_library_needs_no_maths_library_and_no_executable_stack(shared):
-    facts = output_of("readelf", "-ldW", shared.library.files[0])
+def test_a_shared_library_needs_no_maths_library_and_no_executable_stack(shared, tmp_path):
+    facts = output_of("readelf", "-ldW", code := shared.library.files[0])
     assert "GNU_RELRO" in facts and "NOW" in facts and "TEXTREL" not in facts
     assert " RW " in next(line for line in facts.splitlines() if "GNU_STACK" in line)
-    output_of(
-        "cc",
-        "-shared",
-        "-pthread",
-        "-Wl,--no-allow-shlib-undefined",
-        shared.library.files[0],
-        "-o",
-        os.devnull,
-    )
+    (main := tmp_path / "main.c").write_text("int net_supported(); int main() { net_supported(); }")
+    output_of("cc", main, code, "-pthread", "-o", tmp_path / "main")
 
 
 def test_only_the_public_names_are_exported(guarded, shared):
