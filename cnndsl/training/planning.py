@@ -86,14 +86,17 @@ def planned(
             for task, y in zip(tasks, objective.encode(sample(data)[1]), strict=True)
         ]
     frozen = transfer.frozen_layers(network, settings.freeze, new)
-    own = (*new, *learned_here) if trained else tuple(network.nodes)
+    # A second round, as after freezing, still treats the borrowed layers gently.
+    added = (new or tuple(it for it in metadata.added if it in network.nodes)) if trained else ()
+    own = (*added, *learned_here) if trained else tuple(network.nodes)
     learning = [it.name for it in network if it.weights and it.name not in frozen]
     retuned = () if settings.freeze is True else tuple(it for it in learning if it not in own)
     if "retune" in given and not retuned:
         raise Error("`retune` is for trained layers, and none learn", "name them with --weights")
     labels = len(data) * max(prod(task.output.shape[:-1]) for task in tasks)
     settings, retuned = _with_rates(settings, "lr" in given, retuned, len(learning), labels)
-    weights = weights.changed(arrays, replace(metadata, trained=True, outputs=objective.records()))
+    metadata = replace(metadata, trained=True, outputs=objective.records(), added=added)
+    weights = weights.changed(arrays, metadata)
     weights = with_inherited_head(runner, network, weights, stored, tasks, data, new)
     state = TrainingState(
         _completed(settings, network, len(data)),

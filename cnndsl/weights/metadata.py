@@ -44,6 +44,7 @@ class Metadata:
     outputs: tuple[OutputMetadata, ...] = (OutputMetadata(),)
     values: Mapping[str, Value] = field(default_factory=dict, hash=False)  # of `let`s that were set
     pretrained: tuple[str, ...] = ()  # the parts of an untrained network that have trained weights
+    added: tuple[str, ...] = ()  # the layers that fine-tuning put on those that came trained
 
     def with_input(self, index: int = 0, /, **changes: Any) -> Metadata:
         return replace(self, inputs=_changed(self.inputs, index, changes))
@@ -97,8 +98,8 @@ class Metadata:
             values = {name: plain(each, name) for name, each in stored.get("values", {}).items()}
         except Error as error:
             raise ValueError(error.message) from None
-        pretrained = tuple(map(str, stored.get("pretrained", ())))
-        return Metadata(bool(stored.get("trained", True)), inputs, outputs, values, pretrained)
+        layers = (tuple(map(str, stored.get(name, ()))) for name in ("pretrained", "added"))
+        return Metadata(bool(stored.get("trained", True)), inputs, outputs, values, *layers)
 
 
 def _changed(records: tuple[Any, ...], index: int, changes: dict[str, Any]) -> tuple[Any, ...]:

@@ -83,6 +83,16 @@ def test_new_layers_have_their_own_rate(classes, given, trained, head):
     assert abs(new["dense1.weight"] - start["dense1.weight"]).max() == pytest.approx(head, rel=0.01)
 
 
+def test_unfreezing_in_a_later_run_is_as_gentle_as_in_the_first(tmp_path):
+    old = fitted(NORMALIZED.format(3), **ONE_STEP)[0].weights
+    text, y = NORMALIZED.format(4), np.arange(len(X)) % 4
+    fitted(text, y, weights=old, freeze=True, **ONE_STEP)[0].save(tmp_path / "frozen.safetensors")
+    model = cnndsl.parse(text, tmp_path / "frozen.safetensors")
+    model.fit(X, y, epochs=1, batch_size=8)
+    assert np.array_equal(model.weights["batchnorm1.running_var"], old["batchnorm1.running_var"])
+    assert 0 < abs(model.weights["conv1.weight"] - old["conv1.weight"]).max() < 3e-4
+
+
 @pytest.mark.parametrize(("samples", "rate"), [(1000, "3e-05"), (4000, "9e-05")])
 def test_trained_layers_learn_faster_from_more_labels(caplog, samples, rate):
     old = fitted(NORMALIZED.format(3), **ONE_STEP)[0].weights
