@@ -9,7 +9,7 @@ from typing import Literal
 import networkx
 
 from cnndsl.network.network import Node
-from cnndsl.ops import Shape, is_feature_map
+from cnndsl.ops import Shape, is_feature_map, spatial_dims
 from cnndsl.views.drawing.captions import is_minor
 
 
@@ -66,3 +66,11 @@ def ranks(graph: networkx.MultiDiGraph[Box]) -> dict[Box, int]:
 def last_consumers(boxes: Sequence[Box]) -> dict[Box, int]:
     """For each box that is read, the last place in `boxes` that reads it."""
     return {source: index for index, box in enumerate(boxes) for source in box.inputs}
+
+
+def scale_step(before: Shape, after: Shape) -> int:
+    """1 if a feature map is about halved or more, -1 if it is about doubled, else 0."""
+    if len(before) != len(after) or not spatial_dims(before):
+        return 0
+    old, new = (shape[-3:][0] for shape in (before, after))  # the height, or a signal's length
+    return (old >= 1.5 * new) - (new >= 1.5 * old) if min(old, new) > 1 else 0

@@ -10,11 +10,11 @@ import networkx
 
 from cnndsl import limits
 from cnndsl.errors import LimitError
-from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers, ranks
-from cnndsl.views.drawing.captions import shape_caption
+from cnndsl.views.drawing.boxes import Box, box_graph, last_consumers, ranks
 from cnndsl.views.drawing.cards import Card
 from cnndsl.views.drawing.dot import Layout, Link, lay_out
 from cnndsl.views.drawing.look import BLOCK, FRAME, INSIDE_FRAME, PLAIN, SHARED_FRAME, Look
+from cnndsl.views.drawing.outline import with_headers, with_shapes
 from cnndsl.views.drawing.scene import Direction, Scene, rectangle, rounded
 from cnndsl.views.drawing.text import MUTED
 from cnndsl.views.drawing.wrapping import LONGEST_RUN, wrapped
@@ -60,48 +60,6 @@ def _best_fit(boxes: list[Box], direction: Direction, look: Look) -> Scene | Non
     return min(fitting, key=lambda each: each[0])[1] if fitting else None
 
 
-# Shapes and titles are boxes that the flow runs through, so that no edge can cross them.
-def _with_shapes(boxes: list[Box], apart: bool) -> tuple[list[Box], dict[Box, str]]:
-    """Copies of the boxes, and their shapes. If `apart`, a box of its shape follows each."""
-    last = last_consumers(boxes)
-    ends: dict[Box, Box] = {}
-    result, shapes = [], {}
-    for box, following in zip(boxes, [*boxes[1:], None], strict=True):
-        copy = ends[box] = replace(box, inputs=[ends[source] for source in box.inputs])
-        result.append(copy)
-        if box.role == "title":
-            continue
-        # A shape stands outside the groups that end with its box.
-        groups = tuple(group for group in box.groups if following and group in following.groups)
-        caption = shape_caption(box.shape)
-        if box.first_shape not in (None, box.shape) and any(g.times > 1 for g in groups):
-            caption = f"{shape_caption(box.first_shape or ())} … {caption}"
-        if not apart:
-            shapes[copy] = caption
-        elif box.role == "shape":
-            copy.title = caption
-        elif box in last:
-            ends[box] = Box([], box.shape, [copy], groups, caption, role="shape")
-            result.append(ends[box])
-    return result, shapes
-
-
-def _with_headers(boxes: list[Box]) -> tuple[list[Box], dict[Group, Box]]:
-    """Start each group with its title."""
-    headers: dict[Group, Box] = {}
-    result = []
-    for box in boxes:
-        for level, group in enumerate(box.groups, 1):
-            if group not in headers:
-                place = box.inputs[:1], box.groups[:level], group.title or "repeat"
-                headers[group] = Box([], box.shape, *place, times=group.times, role="title")
-                result.append(headers[group])
-            header = headers[group]
-            box.inputs = [header if each is header.inputs[0] else each for each in box.inputs]
-        result.append(box)
-    return result, headers
-
-
 class _Graph:
     """A column is a row if the direction is right. `along` and `across` are the unit steps."""
 
@@ -111,8 +69,8 @@ class _Graph:
         """With a `widest`, cards are compact and hold their shapes."""
         self.direction, self.look, self.compact = direction, look, widest is not None
         self.along, self.across = (1j, 1 + 0j) if direction == "down" else (1 + 0j, 1j)
-        boxes, shapes = _with_shapes(boxes, apart=not self.compact)
-        self.boxes, self.headers = _with_headers(boxes)
+        boxes, shapes = with_shapes(boxes, apart=not self.compact)
+        self.boxes, self.headers = with_headers(boxes)
         self.graph = box_graph(self.boxes)
         rank = ranks(self.graph)
         self.abreast = Counter(rank.values())

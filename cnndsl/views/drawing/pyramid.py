@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf, log2
 
-from cnndsl.views.drawing.boxes import Box
+from cnndsl.views.drawing.boxes import Box, scale_step
 from cnndsl.views.drawing.lanes import grids
-from cnndsl.views.drawing.outline import scale_step
 from cnndsl.views.drawing.rows import Row, Stair, columns_of
 from cnndsl.views.drawing.solids import Solid
 
@@ -103,9 +102,8 @@ def _place(
         lack = max(x - end.x, 0)
         for column in moved:
             column.x += lack
-    for tail, head, start, end in reversed(
-        stairs
-    ):  # a short row ends under the layer that it feeds
+    # A short row ends under the layer that it feeds.
+    for tail, head, start, end in reversed(stairs):
         if (
             row_of[head] < row_of[tail]
             and start is rows[row_of[tail]].columns[-1]
