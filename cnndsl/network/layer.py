@@ -51,7 +51,8 @@ Family = Literal[
 # the order of its branches does not matter; it starts with `ops.flatten`.
 # One that "yields" leaves its name to a value or a plugin's layer, which files may have had first.
 # A network with one that "detects" has its data read as boxes.
-Trait = Literal["commutative", "flattens", "yields", "detects"]
+# One that gives "boxes" has a row of 4 sides and the classes for each, and is drawn so.
+Trait = Literal["commutative", "flattens", "yields", "detects", "boxes"]
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ _SPELLINGS = {
     "…": r"\dots{}",
     "→": r"$\rightarrow$",
     "−": "$-$",
+    "÷": r"$\div$",
     **{
         unicodedata.lookup(f"GREEK {case} LETTER {name.replace('bda', 'da')}"): f"$\\{name}$"
         for name in _GREEK.split()

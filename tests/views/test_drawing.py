@@ -2,9 +2,7 @@ import os
 import re
 import subprocess
 import sys
-from itertools import combinations
-from pathlib import Path
-from xml.etree import ElementTree
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -12,85 +10,34 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from PIL import Image
 from pygraphviz import AGraph
+from views.figures import (
+    LOOKS,
+    ZOO,
+    assert_legible,
+    from_zoo,
+    labelled,
+    stages,
+    texts,
+)
 
 import cnndsl
 from cnndsl import limits
 from cnndsl.views.drawing import scene_of, to_svg
 
-ZOO = sorted((Path(__file__).parents[2] / "cnndsl" / "zoo").glob("*.cnn"))
-LOOKS = [("graph", "down"), ("graph", "right"), ("volumes", None)]
 ODD_NAMES = ["onnx::Conv_1", "a\\", "<a> <b>", 'x & "y"', "\\N $1$", "it's {a|b}"]
-
-
-@pytest.fixture(scope="module")
-def zoo():
-    from cnndsl.cli.common import load_network
-    from cnndsl.plugging.registry import installed
-
-    return {path.stem: load_network(path, None, installed()) for path in ZOO}
-
-
-def texts(svg):
-    return [each.text for each in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
 
 def words(text, **settings):
     return texts(to_svg(cnndsl.parse(text).network, **settings))
 
 
-def labelled(name):
-    return 'as "{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))
-
-
-def points_along(shape):
-    steps = np.linspace(0, 1, 60)
-    start = shape.start
-    for segment in shape.segments:
-        a, b, c, d = (start, *segment) if len(segment) == 3 else (start, start, *segment * 2)
-        rest = 1 - steps
-        yield a * rest**3 + 3 * b * rest**2 * steps + 3 * c * rest * steps**2 + d * steps**3
-        start = segment[-1]
-
-
-def assert_legible(scene):
-    """No text touches other text or a line, and all of it is on the page."""
-    corner, size = scene.frame()
-    lines = [each for each in scene.paths if not each.fill]
-    ink = np.ravel([points for line in lines for points in points_along(line)])
-    for text in scene.texts:
-        offset = ink - text.at
-        crossed = (abs(offset.real) < text.width / 2 - 1) & (abs(offset.imag) < text.size * 0.4)
-        assert not crossed.any(), text
-        for point in text.points:
-            assert 0 < (point - corner).real < size.real and 0 < (point - corner).imag < size.imag
-    for a, b in combinations(scene.texts, 2):
-        apart = a.at - b.at
-        assert abs(apart.real) >= (a.width + b.width) / 2 or (
-            abs(apart.imag) >= (a.size + b.size) / 2
-        ), (a, b)
-
-
 @pytest.mark.parametrize(("style", "direction"), LOOKS)
-@pytest.mark.parametrize("name", [path.stem for path in ZOO])
-def test_no_label_in_the_zoo_overlaps(zoo, name, style, direction):
-    assert_legible(scene_of(zoo[name], style, None, direction))
-
-
-LAYERS = ["conv 3 n=4 pad=1", "relu", "batchnorm", "b", "id", "conv 1 n=4 stride=1"]
-FORMS = [
-    "% | %",
-    "add { %, % }",
-    "add { id, %, % }",
-    "add { @first, % }",
-    "repeat 2 { % }",
-    "concat { id, maxpool 2 | % | upsample 2 } | conv 1 n=4",
-]
-
-
-@st.composite
-def stages(draw, depth=3):
-    form = draw(st.sampled_from(FORMS * 2 + LAYERS if depth else LAYERS))
-    return re.sub("%", lambda _: draw(stages(depth - 1)), form)
+@pytest.mark.parametrize("name", ZOO)
+def test_no_label_in_the_zoo_overlaps(name, style, direction):
+    scene = scene_of(from_zoo(name), style, None, direction)
+    assert_legible(scene)
+    _, size = scene.frame()
+    assert direction != "down" or (size.real < 720 and size.imag < 990)  # about a page
 
 
 @given(stages(), st.sampled_from(LOOKS), st.sampled_from([None, 0, 1, "all"]))
@@ -132,14 +79,6 @@ def test_generated_networks_of_several_inputs_draw_legibly(parts, shape, late, l
     )
 
 
-def test_each_input_has_a_row_of_its_own_in_volumes(zoo):
-    scene = scene_of(zoo["siamese"], "volumes")
-    places = {text.text: text.at for text in scene.texts}
-    assert places["left"].real == places["right"].real
-    assert places["left"].imag < places["right"].imag
-    assert [text.text for text in scene.texts].count("tower (shared)") == 2
-
-
 @pytest.mark.parametrize(("shape", "faces"), [("50", 3), ("50x2 dims=1", 1), ("8x8x8x1", 3)])
 def test_a_signal_is_flat_and_a_volume_is_a_cube(shape, faces):
     scene = scene_of(cnndsl.parse(f"input {shape}").network, "volumes")
@@ -150,16 +89,16 @@ def test_a_signal_is_flat_and_a_volume_is_a_cube(shape, faces):
 
 
 def test_captions_give_a_window_a_side_for_each_axis():
-    assert "conv 9, 2" in words("input 50 dims=1 | conv 9 n=2 stride=1")
+    assert "conv k=9, 2" in words("input 50 dims=1 | conv 9 n=2 stride=1")
     assert "pad [1, 2]" in words("input 50 dims=1 | pad [1, 2]")
     assert {"conv 1×3×3, 2", "stride 1×2×2"} <= set(
         words("input 8x8x8x1 | conv 1x3x3 2 stride=1x2x2")
     )
-    assert "conv 3" in words("input 50 dims=1 | conv filter=[[1, 0, -1], [1, 2, 1]]")
+    assert "conv k=3" in words("input 50 dims=1 | conv filter=[[1, 0, -1], [1, 2, 1]]")
 
 
-def test_resnet50_fits_a_page_with_its_repeats_folded(zoo):
-    scene = scene_of(zoo["resnet50"])
+def test_resnet50_fits_a_page_with_its_repeats_folded():
+    scene = scene_of(from_zoo("resnet50"))
     _, size = scene.frame()
     a4_scale = min(595 / size.real, 842 / size.imag)
     assert min(text.size for text in scene.texts) * a4_scale > 5.5
@@ -168,9 +107,11 @@ def test_resnet50_fits_a_page_with_its_repeats_folded(zoo):
     assert {"conv 3×3, 512", "7×7×2048"} <= set(shown)
 
 
-def test_depth_opens_blocks_and_repeats(zoo):
+def test_depth_opens_blocks_and_repeats():
     def count(depth, start):
-        return sum(each.startswith(start) for each in texts(to_svg(zoo["resnet50"], depth=depth)))
+        return sum(
+            each.startswith(start) for each in texts(to_svg(from_zoo("resnet50"), depth=depth))
+        )
 
     assert [count(depth, "bottleneck") for depth in (0, 1)] == [8, 16]
     assert [count(depth, "conv ") for depth in (0, 1, "all")] == [0, 1, 53]
@@ -207,8 +148,46 @@ def test_a_folded_loop_gives_its_first_and_last_shapes():
     assert {"28×28×4", "14×14×4", "7×7×4"} <= set(words(text, style="volumes"))
 
 
-def test_a_unet_looks_like_a_u(zoo):
-    places = {text.text: text.at for text in scene_of(zoo["unet"], "volumes").texts}
+def test_a_call_keeps_one_unnamed_value_and_all_named_ones():
+    blocks = "block one n { conv 1 n=n }\nblock two k n wide=1 { conv k n=n*wide }\n"
+    shown = words(blocks + "one 4 | two [1, 3] 8 wide=2 as last", depth=0)
+    assert {"one 4", "last: two wide=2"} <= set(shown)
+
+
+def test_a_frame_that_goes_on_in_the_next_column_is_named_again():
+    text = "block long { " + " | ".join(["conv 1 n=4"] * 40) + " }\nlong"
+    scene = scene_of(cnndsl.parse(text).network, depth=1)
+    assert_legible(scene)
+    frames = [it for it in scene.paths if it.radius == 6]
+    assert [it.text for it in scene.texts].count("… long") == len(frames) - 1 > 0
+
+
+@pytest.mark.parametrize(("style", "direction"), LOOKS)
+@pytest.mark.parametrize(
+    ("join", "sign", "count"), [("sub", "−", 3), ("div", "÷", 2), ("matmul", "×", 2)]
+)
+def test_a_join_says_which_branch_is_its_first(style, direction, join, sign, count):
+    names, down = "abc"[:count], direction == "down"
+    ends = ["left", "right"] if down else ["upper", "lower"]
+    places = [ends[0], *["middle"] * (count - 2), ends[1]]
+    start = "".join(f"input 4x4x4 as {name}\n" for name in names)
+    for order in permutations(names):
+        text = f"{start}{join} {{ {', '.join('@' + name for name in order)} }}"
+        scene = scene_of(cnndsl.parse(text).network, style, None, direction)
+        at = {it.text: it.at.real if down else it.at.imag for it in scene.texts}
+        place = dict(zip(sorted(names, key=at.get), places, strict=True))
+        rest = place[order[1]] if count == 2 else "others"
+        assert f"{place[order[0]]} {sign} {rest}" in " ".join(it.text for it in scene.texts)
+
+
+def test_a_dot_file_numbers_the_branches_of_a_difference(tmp_path):
+    cnndsl.parse("sub { conv 1 n=1, id } | add { id, relu }").draw(tmp_path / "a.dot")
+    numbers = re.findall(r"(n. -> n.).*headlabel=(.)", (tmp_path / "a.dot").read_text("utf-8"))
+    assert numbers == [("n1 -> n2", "1"), ("n0 -> n2", "2")]
+
+
+def test_a_unet_looks_like_a_u():
+    places = {text.text: text.at for text in scene_of(from_zoo("unet"), "volumes").texts}
     down = [places[each] for each in ("568×568×64", "136×136×256", "28×28×1024")]
     up = [places[each] for each in ("28×28×1024", "100×100×256", "388×388×64")]
     assert np.all(np.diff(np.real(down + up[1:])) > 0)

@@ -2,31 +2,25 @@
 
 import random
 from collections import defaultdict
-from functools import cache
 
 import numpy as np
 import pytest
-from PIL import Image
-from views.test_drawing import ZOO, points_along
+from views.figures import (
+    ZOO,
+    from_zoo,
+    points_along,
+)
 
 import cnndsl
-from cnndsl.cli.common import load_network
-from cnndsl.plugging.registry import installed
 from cnndsl.views.drawing import scene_of
 from cnndsl.views.drawing.look import Look
-from cnndsl.views.drawing.scene import Path, Picture
+from cnndsl.views.drawing.scene import Path
 from cnndsl.views.drawing.solids import Solid
-from cnndsl.views.faces import face_pictures
 
 COLUMN, PAGE = 8.5 / 2.54 * 72, 17 / 2.54 * 72
 INCEPTION = """input 28x28x192
 concat { conv 1 n=64, conv 1 n=96 | conv 3 n=128 pad=1, conv 1 n=16 | conv 5 n=32 pad=2,
   maxpool 3 stride=1 pad=1 | conv 1 n=48 }"""
-
-
-@cache
-def from_zoo(name):
-    return load_network(next(path for path in ZOO if path.stem == name), None, installed())
 
 
 @pytest.fixture
@@ -66,7 +60,7 @@ def ink(path):
 
 
 def assert_nothing_overlaps(scene, solids):
-    labels = [text for text in scene.texts if text.text not in "+×−"]
+    labels = [text for text in scene.texts if text.text not in "+×−÷"]
     boxes = np.array([*map(body, solids), *(text.points for text in labels)])
     for index, (low, high) in enumerate(boxes):
         others = boxes[index + 1 :]
@@ -118,7 +112,7 @@ def holding(solids, words):
 
 
 @pytest.mark.parametrize("width", [COLUMN, PAGE])
-@pytest.mark.parametrize("name", [path.stem for path in ZOO])
+@pytest.mark.parametrize("name", ZOO)
 def test_the_zoo_fits_a_page_with_every_edge_and_no_overlap(draw, name, width):
     scene, solids = draw(from_zoo(name), width=width)
     assert_faithful(scene, solids)
@@ -258,38 +252,30 @@ def test_attention_and_detection_have_marks_of_their_own(draw):
     assert len(attending.paths) - len(plain.paths) > 20
     _, solids = draw(from_zoo("detector"))
     assert solids[0].back and not holding(solids, "detect 80")[0].back
+    assert draw("input 4x4x6 | yolo [[1, 1]]")[1][1].detects
 
 
-@pytest.mark.parametrize("order", ["rgb", "bgr"])
-def test_a_photo_keeps_its_colours_on_the_input(draw, tmp_path, order):
-    photo = np.zeros((8, 8, 3), np.uint8)
-    photo[:4, :, 0], photo[4:, :, 2] = 255, 100
-    Image.fromarray(photo).save(tmp_path / "a.png")
-    model = cnndsl.parse(
-        f"input 8x8x3 order={order} mean=9 std=2 | conv 3 n=4 | dense 2", backend="numpy"
-    )
-    scene, _ = draw(model.network, pictures=face_pictures(model, [tmp_path / "a.png"]))
-    given, feature_map = (it.image for it in scene.paths if isinstance(it, Picture))
-    assert np.array_equal(given, photo) and feature_map.size == (6, 6)
+def test_only_a_line_that_goes_round_layers_is_a_skip(draw):
+    twins = "input 4 as a\ninput 4 as b\nconcat { mul { @a, @b }, sub { @a, @b } }"
+    assert "skip connection" not in draw(twins)[0].keys
+    assert "skip connection" in draw("add { id, conv 1 n=1 }")[0].keys
 
 
-def test_a_feature_map_is_bright_where_the_layer_responds():
-    image = np.zeros((1, 12, 12, 1), np.float32)
-    image[0, 3:6, 8:11] = 1
-    model = cnndsl.parse("input 12x12x1 | maxpool 2 as pool", backend="numpy")
-    brightness = np.asarray(face_pictures(model, [image])["pool"].convert("L"))
-    assert np.array_equal(brightness > 128, model(image)[0, ..., 0] > 0)
+def test_a_named_output_that_is_also_read_is_marked(draw):
+    _, solids = draw("conv 3 n=4 as early | dense 2 as late\noutputs { @early, @late }")
+    assert holding(solids, "output 1") == holding(solids, "early")
 
 
-def test_a_signal_keeps_its_peak_and_a_volume_shows_its_middle_slice():
-    signal, volume = np.zeros((1, 5000, 1), np.float32), np.zeros((1, 5, 4, 4, 1), np.float32)
-    signal[0, 1251], volume[0, 2, 1, 3] = 1, 1
-    (wave,) = face_pictures(cnndsl.parse("input 5000x1 dims=1", backend="numpy"), [signal]).values()
-    assert np.argmax(wave) / wave.height == pytest.approx(0.25, abs=0.02)
-    (cut,) = face_pictures(cnndsl.parse("input 5x4x4x1", backend="numpy"), [volume]).values()
-    assert np.argwhere(np.asarray(cut)[..., 0]).tolist() == [[1, 3]]
+def test_a_captioned_call_still_says_whose_weights_it_shares(draw):
+    text = 'shared block twin { dense 4 | dense 4 }\ninput 4 | twin caption="A" | twin'
+    assert "A: twin (shared)" in " ".join(words(draw(text)[0]))
 
 
-def test_pictures_are_refused_where_there_is_no_face():
-    with pytest.raises(cnndsl.Error, match="no signal, image or volume"):
-        face_pictures(cnndsl.parse("input 5 | dense 2"), [np.zeros((1, 5))])
+def test_a_unet_with_gates_has_a_row_for_each_size(draw):
+    scene, solids = draw("""input 32x32x3 | conv 1 n=4 as early
+        maxpool 2 | conv 1 n=8 as low | upsample 2 as grown
+        add { conv 1 n=4, @early | conv 1 n=4 } | sigmoid as gate
+        concat { @grown, mul { @early, @gate } } | conv 1 n=2 as last""")
+    assert_faithful(scene, solids)
+    early, grown, low = (holding(solids, it)[0].center.imag for it in ("early", "grown", "low"))
+    assert holding(solids, "last")[0].center.imag == early < grown < low

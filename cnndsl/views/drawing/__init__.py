@@ -16,7 +16,7 @@ from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.dot import as_dot
 from cnndsl.views.drawing.graph import graph_scene
 from cnndsl.views.drawing.hiding import is_hidden, reshapes, without
-from cnndsl.views.drawing.legend import add_key
+from cnndsl.views.drawing.legend import add_legend
 from cnndsl.views.drawing.look import PLAIN, UNITS, Look
 from cnndsl.views.drawing.outline import outlines, with_outputs
 from cnndsl.views.drawing.scene import Direction, Scene
@@ -111,6 +111,10 @@ def scene_of(
     trials: list[tuple[str, Depth, Direction | None, Look]] = []
     trials += [("leave out --depth", None, direction, look)] * (depth is not None)
     trials += [("leave out --direction", depth, None, look)] * (direction is not None)
+    minor = look.hidden | {"normalization", "activation"}
+    trials += [
+        ("give --hide normalization,activation", depth, direction, replace(look, hidden=minor))
+    ]
     for wider in dict.fromkeys(ceil(centimetres * 1.3**step) for step in range(1, 9)):
         trials += [(f"give --width {wider}cm", depth, direction, replace(look, width=wider * _CM))]
     cures = (trial[0] for trial in trials if _fitted(network, style, *trial[1:]))
@@ -139,7 +143,7 @@ def _fitted(
             scene = graph_scene(boxes, direction or "down", look=above_key)
         else:
             scene = volumes_scene(boxes, above_key)
-        add_key(scene, look, note)
+        add_legend(scene, look, note)
         scene.width = look.width
         if look.holds(scene.bounds()[1]):
             if not scene.is_tangled:

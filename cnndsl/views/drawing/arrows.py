@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
 from math import inf
+from operator import or_
 
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.brackets import Upright
@@ -17,7 +19,7 @@ from cnndsl.views.drawing.stacking import Skyline
 from cnndsl.views.drawing.text import MUTED
 
 _SKIP_COLOR = "#0072b2"
-_RADIUS = 7
+_RADIUS, _SLANT = 7, 4
 _LONGEST_WINDOW = 70  # rays that reach farther would be taken for one line
 
 
@@ -50,10 +52,9 @@ class Arrows:
 
     def paint(self, scene: Scene) -> None:
         drawn: set[Cell] = set()
-        first_reader = {source: box for box in reversed([*self.solids]) for source in box.inputs}
         edges = [(it, cell) for cell in self.homes if not cell.passing for it in cell.inputs]
-        joins = ((source, cell) for source, cell in edges if cell.box.inputs[1:])
-        skips = {(it, cell) for it, cell in joins if first_reader[it.box] is not cell.box}
+        shortcuts = _shortcuts(list(self.solids))
+        skips = {(it, cell) for it, cell in edges if (it.box, cell.box) in shortcuts}
         for source, cell in sorted(edges, key=lambda edge: edge not in skips):
             chain = [cell, source]
             while chain[-1].passing and chain[-1] not in drawn:
@@ -102,20 +103,36 @@ class Arrows:
             return [right + start, right + y, 0.5 + track + y, 0.5 + track + end]
         if column is before or tail.lane == head.lane:
             return []
-        slant = 4 * self._is_tangled(tail, head, column)
-        return [column.turn - slant + start, column.turn + slant + end]
+        own = self.skyline.ys[tail], self.skyline.ys[head]
+        rivals = [it for it in self._turns(column, tail, head) if _overlap(it, own)]
+        if any((it[0] < it[1]) != (own[0] < own[1]) for it in rivals):
+            return [column.turn - _SLANT + start, column.turn + _SLANT + end]  # they cross as an X
+        # Lines that turn the same way run side by side, and the foremost turns first.
+        starts = sorted({own[0], *(it[0] for it in rivals)}, reverse=own[0] < own[1])
+        x = column.turn + (2 * starts.index(own[0]) + 1 - len(starts)) * _SLANT / len(starts)
+        return [x + start, x + end]
 
-    def _is_tangled(self, tail: Cell, head: Cell, column: Column) -> bool:
-        """Whether an upright line would merge with others that have neither end in common."""
-        low, high = sorted((self.skyline.ys[tail], self.skyline.ys[head]))
-        return any(
-            min(span) <= high and max(span) >= low and span[0] != span[1]
-            for cell in column.cells
-            if cell is not head
-            for source in cell.inputs
-            if source is not tail
-            for span in [(self.skyline.ys[source], self.skyline.ys[cell])]
-        )
+    def _turns(self, column: Column, tail: Cell, head: Cell) -> list[tuple[float, float]]:
+        """From which y to which the other lines turn, that have neither of these ends."""
+        ys, others = self.skyline.ys, (cell for cell in column.cells if cell is not head)
+        turns = ((ys[it], ys[cell]) for cell in others for it in cell.inputs if it is not tail)
+        return [(start, end) for start, end in turns if start != end]
+
+
+def _overlap(one: tuple[float, float], other: tuple[float, float]) -> bool:
+    return min(one) <= max(other) and min(other) <= max(one)
+
+
+def _shortcuts(boxes: Sequence[Box]) -> set[tuple[Box, Box]]:
+    """The edges whose ends are also joined by a longer path."""
+    bits = {box: 1 << index for index, box in enumerate(boxes)}
+    ancestors: dict[Box, int] = {}
+    found = set()
+    for box in boxes:
+        earlier = reduce(or_, (ancestors[it] for it in box.inputs), 0)
+        found |= {(it, box) for it in box.inputs if bits[it] & earlier}
+        ancestors[box] = reduce(or_, (bits[it] for it in box.inputs), earlier)
+    return found
 
 
 def _corners(points: list[complex]) -> list[complex]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from cnndsl.views.drawing.boxes import Group
 from cnndsl.views.drawing.labels import fitted, group_title
-from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.look import SHARED_FRAME, Look
 from cnndsl.views.drawing.rows import Row
 from cnndsl.views.drawing.scene import Scene, polygon
 from cnndsl.views.drawing.text import MUTED, Text, lines_size
@@ -28,6 +28,7 @@ class Bracket:
     lines: list[Text]
     middle: float  # of its title
     span: tuple[float, float]  # with its title
+    color: str
 
     @property
     def height(self) -> float:
@@ -36,7 +37,7 @@ class Bracket:
     def paint(self, scene: Scene, top: float) -> None:
         left, right = (complex(x, top + _TICK) for x in self.ends)
         points = [left - _TICK * 1j] * self.ticks[0] + [left, right]
-        scene.paths.append(polygon(points + [right - _TICK * 1j] * self.ticks[1], None, MUTED))
+        scene.paths.append(polygon(points + [right - _TICK * 1j] * self.ticks[1], None, self.color))
         scene.write(self.lines, complex(self.middle, top + _TICK + 1.5))
 
 
@@ -85,4 +86,5 @@ def brackets_of(
         low, high = span[0] - _GAP * (span[0] < left), span[1] + _GAP * (span[1] > right)
         columns = [at for at, it in enumerate(row.columns) if it.right > low and it.left < high]
         ticks = (group not in before, group not in after)
-        yield Bracket(columns, lane, (left, right), ticks, lines, middle, span)
+        color = SHARED_FRAME if group.shared else MUTED
+        yield Bracket(columns, lane, (left, right), ticks, lines, middle, span, color)

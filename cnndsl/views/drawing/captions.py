@@ -1,10 +1,13 @@
 """The words that stand for a layer. All come from its signature."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from cnndsl import ops
+from cnndsl.analysis import layer_facts
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Frame, Node
 from cnndsl.ops import Shape, show_shape
@@ -15,6 +18,8 @@ SHARED = "(shared)"
 # Arguments that a figure's reader does not need, since the shapes are given.
 _UNSAID = {"pad", "output_pad", "ceil", "count_pad", "bias", "filter", "dims", "mean", "std"}
 _UNSAID |= {"eps", "momentum", "coordinates"}
+_WORD = re.compile(r"(?:, |\S)+")  # of a call, where a list is one
+_SIGNS: dict[ops.Op, str] = {ops.add: "+", ops.multiply: "×", ops.subtract: "−", ops.divide: "÷"}
 
 
 def shape_caption(shape: Shape) -> str:
@@ -26,11 +31,41 @@ def is_minor(node: Node) -> bool:
     return node.layer.family in ("normalization", "activation") and len(node.inputs) == 1
 
 
+def does(node: Node | None, op: type[ops.Op]) -> bool:
+    return node is not None and any(isinstance(it.op, op) for it in node.program.tensors)
+
+
+def layer_sign(node: Node) -> str | None:
+    """Of a layer that only adds, multiplies, subtracts or divides its branches."""
+    steps = {it.op for it in layer_facts.computed(node) if not isinstance(it.op, ops.Reshape)}
+    return _SIGNS.get(steps.pop()) if len(steps) == 1 and node.inputs[1:] else None
+
+
+def operands(node: Node | None, places: Sequence[Any] = (), ends: Sequence[str] = ()) -> list[str]:
+    """Which branch is which, if that matters: `upper`, `− lower`.
+
+    `places` orders the branches on the page, between the two `ends`. With none, they are counted.
+    """
+    if not node or len(set(node.inputs)) < 2:
+        return []
+    is_product = node.layer.family == "merge" and does(node, ops.MatMul)
+    if not is_product and layer_sign(node) not in ("−", "÷"):
+        return []
+    first, second = "first", "second"
+    if places:
+        inner = ["middle"] if len(places) == 3 else [f"line {at}" for at in range(2, len(places))]
+        at = sorted(places).index(places[0])
+        first, second = [ends[0], *inner, ends[1]][at], ends[not at]
+    return [first, f"{layer_sign(node) or '×'} {'others' if node.inputs[2:] else second}"]
+
+
 def layer_title(node: Node, counts: bool = True) -> str:
     """The layer with its positional arguments, as in `conv 3×3, 64`."""
     given, dims = dict(node.arguments), node.program.inputs[0].dims
     if isinstance(given.get("filter"), np.ndarray):
         given["size"] = given["filter"].shape[-dims:]
+    if dims == 1 and "size" in given and node.layer.family == "convolution":
+        given["size"] = f"k={_value(given['size'], dims)}"  # alone, it would be read as a count
     values = [
         _value(given[each.name], dims)
         for each in node.layer.parameters
@@ -68,12 +103,18 @@ def block_label(frame: Frame, outer: tuple[Frame, ...]) -> str | None:
 
 def block_title(frame: Frame, outer: tuple[Frame, ...], values: bool = True) -> str:
     """As in `stem: basic 64`; or without its `values`, only `stem` or `basic`."""
-    label, (name, *given) = block_label(frame, outer), printable(frame.title).split(" ")
+    label, (name, *given) = block_label(frame, outer), _WORD.findall(printable(frame.title))
     if frame.is_network:
         name, given = (given or [name])[0].removeprefix("zoo:"), given[1:]
-    call = " ".join([name, *given])
-    title = label or name if not values else f"{label}: {call}" if label else call
-    return f"{title} {SHARED}" if frame.shared else title
+    named = [each for each in given if re.match(r"\w+=", each)]
+    # A reader could not tell several unnamed values apart.
+    call = " ".join([name, *(named if len(given) - len(named) > 1 else given)])
+    call = call if values else name
+    if frame.shared:  # its name says whose weights it shares
+        call += f" {SHARED}"
+    elif label and not values:
+        return label
+    return f"{label}: {call}" if label else call
 
 
 def _caption(text: str | None) -> str:
@@ -90,6 +131,8 @@ def _label(name: str, kind: str, frames: tuple[Frame, ...]) -> str | None:
 
 
 def _value(value: Any, dims: int = 0) -> str:
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

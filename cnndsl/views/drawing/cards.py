@@ -1,5 +1,6 @@
 """How a box looks in the graph style: strips of coloured cells, one cell per layer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 from math import inf
@@ -8,10 +9,18 @@ from cnndsl import ops
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.captions import SHARED, is_minor, layer_details, layer_label, layer_title
+from cnndsl.views.drawing.captions import (
+    SHARED,
+    does,
+    is_minor,
+    layer_details,
+    layer_label,
+    layer_title,
+    operands,
+)
 from cnndsl.views.drawing.look import BLOCK, FRAME, SHARED_FRAME, Look
 from cnndsl.views.drawing.scene import Scene, rectangle
-from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size
+from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size, reworded
 
 _WHITE = "#ffffff"
 _AXES = {1: "length × channels", 3: "depth × height × width × channels"}
@@ -22,7 +31,7 @@ class Cell:
     lines: list[Text]
     fill: str | None
     stroke: str = MUTED
-    layer: str | None = None
+    node: Node | None = None
 
 
 class Card:
@@ -46,7 +55,7 @@ class Card:
         self.shape = Cell([self._text(shape or "", color=MUTED)], _WHITE, MUTED)
         self.shape_width = self._size(self.shape).real
         self.strips += [[self.shape]] * bool(shape)
-        if box.main and _does(box.main, ops.Attention):
+        if box.main and does(box.main, ops.Attention):
             cell = self._layer_cell(box.main)
             heads = [replace(cell, lines=[self._text(each)]) for each in "QKV"]
             self.strips.insert([strip[0] for strip in self.strips].index(cell), heads)
@@ -96,15 +105,18 @@ class Card:
         if is_minor(node) or has_room:
             lines.append(whole)
         else:
-            lines.append(self._text(title, 9))
+            lines += self._wrapped([self._text(title, 9)])
             parts = self._wrapped([self._text(", ".join(details))] if details else [])
             lines += parts if len(parts) < 2 else self._wrapped(list(map(self._text, details)))
+        if order := operands(node):
+            lines.append(self._text(" ".join(order)))
         if not node.inputs:
-            return Cell(lines, _WHITE, MUTED, printable(node.name))
+            return Cell(lines, _WHITE, MUTED, node)
         fill, stroke = (self.look.color(node.layer.family, shade) for shade in (0.62, -0.35))
-        return Cell(lines, fill, stroke, printable(node.name))
+        return Cell(lines, fill, stroke, node)
 
-    def paint(self, scene: Scene, center: complex) -> None:
+    def paint(self, scene: Scene, center: complex, words: Mapping[str, str]) -> None:
+        """`words` replace those that could not be known before the layout."""
         corner = center - self.size / 2
         if self.times:  # after a shape, it would be read as one more side
             scene.paths.append(rectangle(corner, self.size, MUTED, MUTED, self.rounding))
@@ -124,18 +136,18 @@ class Card:
                 size = complex(width, height)
                 if cell.fill:
                     area = rectangle(at, size, cell.fill, cell.stroke, self.rounding)
-                    scene.paths.append(replace(area, layer=cell.layer))
-                scene.write(cell.lines, at + size / 2 - lines_size(cell.lines).imag / 2 * 1j)
+                    name = printable(cell.node.name) if cell.node else None
+                    scene.paths.append(replace(area, layer=name))
+                    if cell.node and cell.node.inputs:
+                        scene.add_key(cell.node.layer.family, cell.fill, cell.stroke)
+                lines = reworded(cell.lines, words)
+                scene.write(lines, at + size / 2 - lines_size(lines).imag / 2 * 1j)
                 at += size.real
             corner += height * 1j
 
 
-def _does(node: Node, op: type[ops.Op]) -> bool:
-    return any(isinstance(tensor.op, op) for tensor in node.program.tensors)
-
-
 def _what_it_gives(node: Node) -> list[str]:
     """Where a shape alone would leave the reader to guess."""
-    if _does(node, ops.Detections):
+    if "boxes" in node.layer.traits:
         return [f"{node.shape[0]} boxes", f"4 sides + {node.shape[1] - 4} classes"]
     return [_AXES[node.dims]] if not node.inputs and node.dims in _AXES else []

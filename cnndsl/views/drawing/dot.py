@@ -1,7 +1,7 @@
 """The graph in Graphviz's language: for users as a `.dot` file, and for Graphviz to lay out."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import groupby
@@ -10,7 +10,7 @@ from typing import Any
 import graphviz
 
 from cnndsl.views.drawing.boxes import Box, Group
-from cnndsl.views.drawing.captions import shape_caption
+from cnndsl.views.drawing.captions import operands, shape_caption
 from cnndsl.views.drawing.cards import Card
 from cnndsl.views.drawing.layout_engine import run_dot
 from cnndsl.views.drawing.look import FRAME, Look
@@ -24,7 +24,8 @@ _RANK_DIRECTIONS = {"down": "TB", "right": "LR"}
 class Link:
     tail: Box
     head: Box
-    straight: bool
+    straight: bool = False
+    drawn: bool = True
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Layout:
     size: complex
     centers: dict[Box, complex]
     frames: dict[Group, tuple[complex, complex]]  # top left and bottom right, outermost first
-    routes: dict[Link, Path]
+    routes: dict[Link, Path]  # in the order of the links
 
 
 def as_dot(boxes: Sequence[Box], direction: Direction, look: Look) -> str:
@@ -54,8 +55,9 @@ def as_dot(boxes: Sequence[Box], direction: Direction, look: Look) -> str:
 
     _nest(graph, boxes, ids, node, cluster, {})
     for box in boxes:
-        for source in box.inputs:
-            graph.edge(ids[source], ids[box], f" {shape_caption(source.shape)}")
+        for number, source in enumerate(box.inputs, 1):
+            order = {"headlabel": str(number)} if operands(box.main) else {}
+            graph.edge(ids[source], ids[box], f" {shape_caption(source.shape)}", **order)
     return str(graph.source)
 
 
@@ -99,6 +101,18 @@ def _nest(
             _nest(inner, list(run), ids, node, cluster, clusters, level + 1)
 
 
+def holding_in_place(
+    titles: Mapping[Group, Box], column: list[Box], entries: Mapping[Box, Box]
+) -> Iterator[Link]:
+    """Unseen edges, which keep each title after what its frame reads and before all in it."""
+    for group, title in titles.items():
+        for box in (it for it in (*titles.values(), *column) if group in it.groups):
+            inside = any(group in it.groups and it not in entries for it in box.inputs)
+            if box is not title and not inside:
+                yield Link(title, box, drawn=False)
+                yield from (Link(entries.get(it, it), title, drawn=False) for it in box.inputs[:1])
+
+
 def lay_out(
     sizes: Mapping[Box, complex],
     links: Sequence[Link],
@@ -110,7 +124,7 @@ def lay_out(
 
     Graphviz is given sizes and no text, so the result does not depend on the installed fonts.
     """
-    spacing = {"ranksep": "0.125", "nodesep": "0.1" if compact else "0.17", "newrank": "true"}
+    spacing = {"ranksep": "0.125", "nodesep": "0.08" if compact else "0.17", "newrank": "true"}
     graph = graphviz.Digraph(
         graph_attr={"rankdir": _RANK_DIRECTIONS[direction], **spacing},
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
@@ -165,7 +179,7 @@ def _read(
     for group, name in clusters.items():
         left, bottom, right, top = objects[name]["bb"].split(",")
         layout.frames[group] = point(f"{left},{top}"), point(f"{right},{bottom}")
-    for edge in placed.get("edges", []):
+    for edge in sorted(placed.get("edges", []), key=lambda edge: int(edge["id"])):
         link = links[int(edge["id"])]
         start, *rest = map(point, edge["pos"].split())
         curves = [tuple(rest[at : at + 3]) for at in range(0, len(rest), 3)]

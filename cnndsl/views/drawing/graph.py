@@ -1,7 +1,7 @@
 """The graph style: a card per layer and a frame per block, wrapped into columns to fit a page."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from math import ceil, inf, sqrt
@@ -10,12 +10,13 @@ import networkx
 
 from cnndsl import limits
 from cnndsl.errors import LimitError
-from cnndsl.views.drawing.boxes import Box, box_graph, last_consumers, ranks
+from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers, ranks
+from cnndsl.views.drawing.captions import operands
 from cnndsl.views.drawing.cards import Card
-from cnndsl.views.drawing.dot import Layout, Link, lay_out
+from cnndsl.views.drawing.dot import Layout, Link, holding_in_place, lay_out
 from cnndsl.views.drawing.look import BLOCK, FRAME, INSIDE_FRAME, PLAIN, SHARED_FRAME, Look
 from cnndsl.views.drawing.outline import with_headers, with_shapes
-from cnndsl.views.drawing.scene import Direction, Scene, rectangle, rounded
+from cnndsl.views.drawing.scene import KEY_SIZE, Direction, Scene, rectangle, rounded
 from cnndsl.views.drawing.text import MUTED
 from cnndsl.views.drawing.wrapping import LONGEST_RUN, wrapped
 
@@ -160,15 +161,17 @@ class _Graph:
             ]
             main = next((it for it in reversed(exits) if it in straight), None)
             links += [Link(entries.get(box, box), exits[box], box is main) for box in exits]
+            titles = self._continued(column)
+            links += holding_in_place(titles, column, entries)
             sizes = dict.fromkeys((*entries.values(), *exits.values()), 1 + 1j)
-            sizes |= {box: self.cards[box].size for box in column}
+            sizes |= {box: self.cards[box].size for box in (*titles.values(), *column)}
             ends = list(entries.values()), list(exits.values())
             layout = lay_out(sizes, links, ends, self.direction, self.compact)
             gutter = origin + self.across * 10
             # An edge may bend out past the boxes.
             reach = [self._breadth(it) for route in layout.routes.values() for it in route.points]
             origin += self.across * (14 + _LANE * len(entries) - min([0, *reach]))
-            self._paint(scene, layout, origin)
+            self._paint(scene, layout, origin, self.headers | titles)
             starts = [origin + layout.centers[entries[box]] for box in arriving]
             self._join(scene, list(arriving.values()), starts, gutter)
             scene.is_tangled |= len(exits) > 1
@@ -176,27 +179,49 @@ class _Graph:
             origin += self.across * max([self._breadth(layout.size), *reach])
         return scene
 
-    def _paint(self, scene: Scene, layout: Layout, origin: complex) -> None:
+    def _continued(self, column: list[Box]) -> dict[Group, Box]:
+        """A title for each frame that goes on from the column before."""
+        titles = {}
+        for group in dict.fromkeys(group for box in column for group in box.groups):
+            if (header := self.headers[group]) not in column:
+                words = f"… {group.name or 'repeat'}"
+                titles[group] = title = replace(header, inputs=[], title=words, times=1)
+                self.cards[title] = Card(title, self.look, "" if self.compact else None, 170)
+        return titles
+
+    def _paint(
+        self, scene: Scene, layout: Layout, origin: complex, headers: Mapping[Group, Box]
+    ) -> None:
         for group, (first, last) in layout.frames.items():
-            header = self.headers[group]
-            if header in layout.centers:  # the title sits on the frame's edge
-                first += self.along * self._length(layout.centers[header] - first)
+            header = headers[group]  # it sits on the frame's edge
+            first += self.along * self._length(layout.centers[header] - first)
             fill = _FRAME_FILLS[(len(header.groups) - 1) % 2]
             stroke = SHARED_FRAME if group.shared else FRAME
-            for corner, size in (0j, 14 + 8j), (origin + first, last - first):
+            for corner, size in (0j, KEY_SIZE), (origin + first, last - first):
                 frame = rectangle(corner, size, fill, stroke, min(6, size.imag // 4))
                 frame = replace(frame, dashed=group.times > 1, width=1.2 if group.shared else 0.6)
                 kind = "shared weights" if group.shared else "repeat" if frame.dashed else "block"
                 scene.keys.setdefault(kind, frame)
             scene.paths.append(frame)
         for link, route in layout.routes.items():
+            if link.tail not in self.cards:  # it forks from the very end of the joining line
+                route = replace(route, start=layout.centers[link.tail])
             has_head = link.head in self.cards and (self.compact or link.head.role != "shape")
-            scene.paths.append(replace(route.moved(origin), arrow=has_head))
+            scene.paths += [replace(route.moved(origin), arrow=has_head)] * link.drawn
         for box, center in layout.centers.items():
             if box in self.cards:
-                self.cards[box].paint(scene, origin + center)
+                self.cards[box].paint(scene, origin + center, self._operands(box, layout))
             if box.block and box.title and box.role == "layers":
-                scene.keys["closed block"] = rectangle(0, 14 + 8j, BLOCK, MUTED)
+                scene.add_key("closed block", BLOCK, MUTED)
+
+    def _operands(self, box: Box, layout: Layout) -> dict[str, str]:
+        """Call the branches of a difference or a quotient by where their arrows land."""
+        if not (counted := operands(box.main)):
+            return {}
+        routes = (route for link, route in layout.routes.items() if link.head is box)
+        places = [self._breadth(route.segments[-1][-1]) for route in routes]
+        ends = ("left", "right") if self.direction == "down" else ("upper", "lower")
+        return {" ".join(counted): " ".join(operands(box.main, places, ends))}
 
     def _join(
         self, scene: Scene, ends: Sequence[complex], starts: Sequence[complex], gutter: complex

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from cnndsl import ops
 from cnndsl.analysis import layer_facts
 from cnndsl.network.network import Node
 from cnndsl.ops import Shape
@@ -15,7 +14,9 @@ from cnndsl.views.drawing.captions import (
     is_minor,
     layer_details,
     layer_label,
+    layer_sign,
     layer_title,
+    operands,
     shape_caption,
 )
 from cnndsl.views.drawing.look import Look
@@ -24,7 +25,6 @@ from cnndsl.views.drawing.text import FORMULA, INK, MUTED, Text
 Density = Literal["roomy", "compact", "tight"]
 
 _LINE_WIDTHS = {"roomy": 50, "compact": 45, "tight": 36}
-_SIGNS: dict[ops.Op, str] = {ops.add: "+", ops.multiply: "×", ops.subtract: "−"}
 _WORD_SETTING = re.compile(r"^\w+ (?=(?!true|false)[a-z_]+$)")  # `mode bilinear` needs no `mode`
 _LONGEST_NAME = 70  # in points; past it a name is wrapped
 
@@ -42,11 +42,7 @@ def bracketed_groups(boxes: Sequence[Box]) -> set[Group]:
 
 
 def sign_of(box: Box) -> str | None:
-    """Of a layer that only adds, only multiplies or only subtracts its branches."""
-    if not box.main or box.times > 1 or len(box.main.inputs) < 2:
-        return None
-    steps = {it.op for it in layer_facts.computed(box.main) if not isinstance(it.op, ops.Reshape)}
-    return _SIGNS.get(steps.pop()) if len(steps) == 1 else None
+    return layer_sign(box.main) if box.main and box.times == 1 else None
 
 
 def box_label(
@@ -61,10 +57,10 @@ def box_label(
     lines = (
         [] if sign else [look.text(_shape(box.shape, box.dims, density), bold=density != "tight")]
     )
-    if sign == "−":  # once the lanes are known, these become "upper" and "lower"
-        lines = [look.text("first"), look.text("− others")]
-    for name in names or filter(None, [output]):
-        lines += fitted([look.text(name, bold=True)], _LONGEST_NAME)
+    for name in filter(None, [*names, output]):
+        lines += fitted(
+            look.text(name, bold=True).wrapped(1.4 * _LINE_WIDTHS[density]), _LONGEST_NAME
+        )
     words = fitted([look.text(_readable(box))], _LONGEST_NAME) if box.title else []
     for node in box.layers:
         if not (sign and node is box.main):
@@ -74,6 +70,7 @@ def box_label(
             words.append(look.text(title.strip(), color=color))
         details = [_WORD_SETTING.sub("", each) for each in layer_details(node)] + padding(node)
         words += [look.text(each, color=MUTED) for each in details]
+        words += map(look.text, operands(node))
         if len(set(node.inputs)) < len(node.inputs):
             words.append(look.text("with itself", color=MUTED))
     lines += [line for word in words for line in word.wrapped(_LINE_WIDTHS[density])]

@@ -3,21 +3,21 @@
 from dataclasses import replace
 
 from cnndsl.views.drawing.look import Look
-from cnndsl.views.drawing.scene import Path, Scene, rectangle
+from cnndsl.views.drawing.scene import KEY_SIZE, Scene
 from cnndsl.views.drawing.text import MUTED
 
-_SAMPLE = 14 + 8j
 _ROW, _GAP = 12, 10
 _NARROWEST = 230  # to which a narrow figure's key may spread
 
 
-def add_key(scene: Scene, look: Look, note: str) -> None:
+def add_legend(scene: Scene, look: Look, note: str) -> None:
     corner, size = scene.bounds()
     room = look.room if look.width else max(size.real, _NARROWEST)
-    samples = _colors_used(scene, look) | scene.keys if look.legend else {}
+    families = [family for family in look.colors if family in scene.keys]
+    names = dict.fromkeys([*families, *scene.keys]) if look.legend else {}
     rows: list[list[tuple[str, float]]] = []
-    for name in samples:
-        width = _SAMPLE.real + 3 + look.text(name).width + _GAP
+    for name in names:
+        width = KEY_SIZE.real + 3 + look.text(name).width + _GAP
         if not rows or sum(each for _, each in rows[-1]) + width - _GAP > room:
             rows.append([])
         rows[-1].append((name, width))
@@ -26,20 +26,11 @@ def add_key(scene: Scene, look: Look, note: str) -> None:
         at = top - (sum(width for _, width in row) - _GAP) / 2
         for name, width in row:
             text = look.text(name)
-            scene.paths.append(samples[name].moved(at))
+            scene.paths.append(scene.keys[name].moved(at))
             scene.texts.append(
-                replace(text, at=at + _SAMPLE + 3 - 4j + text.width / 2, flush_left=True)
+                replace(text, at=at + KEY_SIZE + 3 - 4j + text.width / 2, flush_left=True)
             )
             at += width
         top += _ROW * 1j
     if note:
         scene.write(look.text(note, color=MUTED).wrapped(room), top)
-
-
-def _colors_used(scene: Scene, look: Look) -> dict[str, Path]:
-    areas = [each for each in scene.paths if isinstance(each, Path) and each.fill and each.stroke]
-    samples: dict[str, Path] = {}
-    for fill, stroke in dict.fromkeys((each.fill, each.stroke) for each in areas):
-        if fill and stroke and fill in look.tints:
-            samples.setdefault(look.tints[fill][0], rectangle(0, _SAMPLE, fill, stroke))
-    return {family: samples[family] for family in look.colors if family in samples}

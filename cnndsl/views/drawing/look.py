@@ -62,10 +62,7 @@ class Look:
         return Text(words, max(size, LEAST_SIZE), color, bold, font=self.font)
 
     def color(self, family: Family, shade: float) -> str:
-        """The family's colour, mixed with white (`shade` up to 1) or black (down to -1)."""
-        channels = bytes.fromhex(self.colors[family][1:])
-        target = 255 if shade > 0 else 0
-        return "#" + bytes(round(each + (target - each) * abs(shade)) for each in channels).hex()
+        return shaded(self.colors[family], shade)
 
     @cached_property
     def tints(self) -> dict[str, tuple[Family, float]]:
@@ -75,6 +72,12 @@ class Look:
 
 
 PLAIN = Look()
+
+
+def shaded(color: str, shade: float) -> str:
+    """Mixed with white (`shade` up to 1) or black (down to -1)."""
+    channels, target = bytes.fromhex(color[1:]), 255 if shade > 0 else 0
+    return "#" + bytes(round(each + (target - each) * abs(shade)) for each in channels).hex()
 
 
 def chosen_look(

@@ -50,12 +50,21 @@ def outlines(
         (lambda frame, level: frame.is_network, True),
         (own_above(0), True),
     ]
-    seen = set()
+    seen, tidy = set(), len(network.nodes) > _FEW_LAYERS
     for opens, framed in choices:
-        boxes = folder(opens, tidy=len(network.nodes) > _FEW_LAYERS, framed=framed).boxes
+        boxes = folder(opens, tidy=tidy, framed=framed).boxes
+        # To lose a block's name only to show other closed blocks is no gain.
+        is_half_open = not framed and any(box.block for box in boxes)
+        if is_half_open and _learning(boxes) <= _learning(folder(own_above(0), tidy=tidy).boxes):
+            continue
         if (looks := tuple((box.title, len(box.groups)) for box in boxes)) not in seen:
             seen.add(looks)
             yield boxes
+
+
+def _learning(boxes: list[Box]) -> int:
+    """How many of them show a layer with weights."""
+    return sum(bool(box.main and box.main.weights) for box in boxes)
 
 
 def every_layer(network: Network) -> list[Box]:
@@ -99,7 +108,8 @@ def with_shapes(boxes: list[Box], apart: bool) -> tuple[list[Box], dict[Box, str
         # A shape stands outside the groups that end with its box.
         groups = tuple(group for group in box.groups if following and group in following.groups)
         caption = shape_caption(box.shape)
-        if box.first_shape not in (None, box.shape) and any(g.times > 1 for g in groups):
+        around = groups if apart else box.groups
+        if box.first_shape not in (None, box.shape) and any(it.times > 1 for it in around):
             caption = f"{shape_caption(box.first_shape or ())} … {caption}"
         if not apart:
             shapes[copy] = caption

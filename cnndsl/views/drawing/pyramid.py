@@ -1,6 +1,7 @@
 """A network that shrinks, grows and joins like sizes is drawn with a row for each size: as a U."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from math import inf, log2
 
 from cnndsl.views.drawing.boxes import Box, scale_step
@@ -65,8 +66,11 @@ def _row_choices(boxes: Sequence[Box]) -> Iterator[dict[Box, int]]:
         for box in boxes
         if box in grown and not grown.issuperset(box.inputs) and box.inputs[1:] and not gathers(box)
     }
-    for ends in [joins, joins | {min(joins) - 1}] if joins else []:
-        yield {box: sum(end < placed[box] for end in ends) for box in boxes}
+    # A grown map that is read twice, as by a gate, must stand in the row that it enters.
+    for level, ends in product(
+        (placed, levels), [joins, joins | {min(joins) - 1}] if joins else []
+    ):
+        yield {box: sum(end < level[box] for end in ends) for box in boxes}
 
 
 def _claim_way(stair: Stair, rows: list[Row], row_of: dict[Box, int]) -> bool:

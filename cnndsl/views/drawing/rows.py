@@ -13,8 +13,9 @@ TRACK = 3.5  # between lines that run side by side
 MARGIN = 7  # at each end of a row, for the line that carries on in the next
 _GAP, _GUTTER = 3, 13  # between columns; and where lines change lanes between them
 _MOST_STRETCH = 1.45
-# The cost of a break, in rows: for each group that it cuts, and each line past the first.
-_GROUP_COST, _LINE_COST = 0.3, 0.45
+# The cost of a break, in rows: for each group that it cuts, for each line past the first, and
+# before a join, whose lines would meet in the margin.
+_GROUP_COST, _LINE_COST, _JOIN_COST = 0.3, 0.45, 1
 
 
 @dataclass(eq=False)
@@ -104,6 +105,7 @@ def wrap(columns: list[Column], room: float) -> list[Row]:
                 break
             cut = len(groups[start] & groups[start - 1]) if start else 0
             cost = _GROUP_COST * cut + _LINE_COST * max(crossing[start] - 1, 0)
+            cost += _JOIN_COST * any(cell.inputs[1:] for cell in columns[start].cells)
             choices.append(
                 (best[start][0] + cost + 1 + (1 - length(start, end) / room) ** 2, start)
             )

@@ -13,6 +13,7 @@ from PIL.Image import Image
 from cnndsl.views.drawing.look import MARGIN
 from cnndsl.views.drawing.text import MUTED, Text
 
+KEY_SIZE = 14 + 8j  # of a mark in the legend
 _SCREEN_MARGIN = 8
 _ARROW_LENGTH = 5
 
@@ -113,13 +114,16 @@ class Scene:
     texts: list[Text] = field(default_factory=list)
     width: float | None = None  # of the page, if that is fixed
     is_tangled: bool = False  # a skip is led round from one column or row to the next
-    keys: dict[str, Path] = field(default_factory=dict)  # for a legend: marks of 14 by 8 points
+    keys: dict[str, Path] = field(default_factory=dict)  # the marks that a legend names
 
     def write(self, lines: Sequence[Text], top: complex) -> None:
         """Centre the lines one under another, from the point `top` down."""
         for line in lines:
             self.texts.append(replace(line, at=top + line.height / 2 * 1j))
             top += line.height * 1j
+
+    def add_key(self, name: str, fill: str, stroke: str) -> None:
+        self.keys.setdefault(name, rectangle(0, KEY_SIZE, fill, stroke))
 
     def arrow(self, line: Path) -> None:
         self.paths.append(replace(line, arrow=True))

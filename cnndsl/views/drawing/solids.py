@@ -10,17 +10,17 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.analysis import layer_facts
-from cnndsl.network.layer import Family
 from cnndsl.views.drawing.boxes import Box
+from cnndsl.views.drawing.captions import does
 from cnndsl.views.drawing.labels import sign_of
-from cnndsl.views.drawing.look import Look
+from cnndsl.views.drawing.look import Look, shaded
 from cnndsl.views.drawing.scene import Picture, Scene, polygon, rectangle
 from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size
 
 _TALLEST = {1: 80, 2: 80, 3: 50}  # by the number of spatial axes
 # How a step along the image's width shows on the page; with pictures the face is turned further.
 _BACKWARDS, _FACING = 0.36 - 0.3j, 0.72 - 0.24j
-_PLAIN = {"input": "#d8d4cc", "block": "#4f6396"}  # these have no family to take a colour from
+_INPUT, _BLOCK = "#d8d4cc", "#4f6396"  # these have no family to take a colour from
 _MOST_SLABS = 6  # of more, the middle ones are dots
 _SLAB_GAP, _DOTS = 2, 11
 _SIGN_RADIUS = 5.5
@@ -61,14 +61,15 @@ class Solid:
         self.box, self.dims, self.look = box, box.dims, look
         self.center, self.lines = 0j, lines
         main = box.main or next(iter(box.layers), None)
-        self.family: Family = main.layer.family if main else "other"
-        self.plain = "block" if box.block else None if box.inputs else "input"
+        if main and box.inputs:
+            self.kind, self.color = str(main.layer.family), look.colors[main.layer.family]
+        else:
+            self.kind, self.color = ("closed block", _BLOCK) if box.block else ("input", _INPUT)
         self.sign = sign_of(box)
-        steps = [tensor.op for tensor in main.program.tensors] if main else []
         self.window = layer_facts.window(main) if main else None
         self.padded = False  # whether a layer that reads it pads it
-        self.attends = any(isinstance(op, ops.Attention) for op in steps)
-        self.detects = any(isinstance(op, ops.Detections) for op in steps)
+        self.attends = does(main, ops.Attention)
+        self.detects = main is not None and "boxes" in main.layer.traits
         self.picture = look.pictures.get((box.layers or box.block)[-1].name)
         sides = (30, 0, 40) if self.detects else _sides(box.shape, self.dims, largest_side)
         self.height, width, self.thickness = (float(side * scale) for side in sides)
@@ -116,12 +117,10 @@ class Solid:
             return
         for row, column in product(range(5), repeat=2) if self.attends else ():
             at = self.inlet + complex(column, row - 2.5) * _SCORES / 5
-            fill = self.look.color(
-                self.family, -0.3 if row == column else (row * 3 + column * 7) % 5 / 6 + 0.2
-            )
+            shade = -0.3 if row == column else (row * 3 + column * 7) % 5 * 0.15 + 0.2
+            fill = shaded(self.color, shade)
             scene.paths.append(rectangle(at, _SCORES / 5 * (1 + 1j), fill, fill))
-        if self.plain:
-            scene.keys[self.plain] = rectangle(0, 14 + 8j, self._color(0.35), self._color(-0.5))
+        scene.add_key(self.kind, shaded(self.color, 0.35), shaded(self.color, -0.5))
         for offset in self.slabs:
             self._paint_slab(scene, corner + offset, offset == self.slabs[-1])
         if self.box.times > _MOST_SLABS:
@@ -132,10 +131,6 @@ class Solid:
             face = (corner + self.span, self.back, self.height * 1j)
             scene.paths.append(Picture(self.picture, *face))
 
-    def _color(self, shade: float) -> str:
-        look = Look(colors={self.family: _PLAIN[self.plain]}) if self.plain else self.look
-        return look.color(self.family, shade)
-
     def _paint_slab(self, scene: Scene, corner: complex, last: bool) -> None:
         right, down, back = self.thickness, self.height * 1j, self.back
         faces = [
@@ -143,7 +138,7 @@ class Solid:
             ((corner, right, back), 0.7),
             ((corner + right, back, down), 0.55),
         ][: 3 if back else 1]
-        edge = self._color(-0.5)
+        edge = shaded(self.color, -0.5)
         for face, shade in faces:
             if last and self.padded and face is faces[-1][0]:
                 start, across = face[0], face[1]
@@ -151,7 +146,7 @@ class Solid:
                 rim = _face(start - aside - up, across + 2 * aside, down + 2 * up)
                 scene.paths.append(polygon(rim, "#fff", MUTED, 0.35))
                 scene.keys["padded for the next layer"] = _RIM_KEY
-            scene.paths.append(polygon(_face(*face), self._color(shade), edge, 0.5))
+            scene.paths.append(polygon(_face(*face), shaded(self.color, shade), edge, 0.5))
         if self.detects:
             for at, size in _DETECTIONS:
                 start = corner + right * at.real + down * at.imag

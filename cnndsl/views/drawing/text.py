@@ -2,7 +2,7 @@
 
 import pathlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -16,6 +16,7 @@ LEAST_SIZE = 7  # points; journals ask for no less
 LINE_HEIGHT = 1.2
 # Stands at each end of a formula. Names cannot hold it, as their control codes are spelled out.
 FORMULA = "\x02"
+_WORD = re.compile(rf"(?:{FORMULA}.*?{FORMULA}|\[[-\d., ]{{1,20}}\]|[^ ])+")  # also a short list
 _TEX_WIDENING = 1.25  # TeX sets small formulas in wider letters than those that we measure
 
 Font = Literal["sans", "serif", "mono"]
@@ -132,12 +133,17 @@ class Text:
         if self.width <= width:
             return [self]
         lines: list[Text] = []
-        for word in re.findall(f"(?:{FORMULA}.*?{FORMULA}|[^ ])+", self.text):
+        for word in _WORD.findall(self.text):
             if lines and (longer := replace(self, text=f"{lines[-1].text} {word}")).width <= width:
                 lines[-1] = longer
             else:
                 lines.append(replace(self, text=word))
         return lines
+
+
+def reworded(lines: Sequence[Text], words: Mapping[str, str]) -> list[Text]:
+    """Bold lines are the user's own, and stay."""
+    return [it if it.bold else replace(it, text=words.get(it.text, it.text)) for it in lines]
 
 
 def lines_size(lines: Sequence[Text]) -> complex:

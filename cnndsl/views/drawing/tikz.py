@@ -143,10 +143,13 @@ class _Writer:
 
     def text(self, text: Text) -> str:
         face = f"{{{TYPEFACES[text.font].tex}}}{{{'b' if text.bold else 'm'}}}{{n}}"
-        font = rf"font=\fontsize{{{text.size:g}bp}}{{0}}\usefont{{T1}}{face}"
+        words = tex.joined(text.text.split(FORMULA))
+        # TeX has its maths fonts only in whole points.
+        size = f"{int(text.size)}pt" if "$" in words else f"{text.size:g}bp"
+        font = rf"font=\fontsize{{{size}}}{{0}}\usefont{{T1}}{face}"
         color = self._color(text.color)
         name = f"{'bold ' * text.bold}{color.split('!')[0]} text"
         style = self._style(name, [f"text={color}", font])
         style += ", anchor=base west" * text.flush_left
         at = self._point(complex(text.left if text.flush_left else text.at.real, text.baseline))
-        return rf"\node[{style}] at {at} {{{tex.joined(text.text.split(FORMULA))}}};"
+        return rf"\node[{style}] at {at} {{{words}}};"

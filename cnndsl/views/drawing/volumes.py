@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from cnndsl.views.drawing.arrows import Arrows, uprights
-from cnndsl.views.drawing.boxes import Box, Group
+from cnndsl.views.drawing.boxes import Box, Group, last_consumers
 from cnndsl.views.drawing.brackets import brackets_of, groups_in
+from cnndsl.views.drawing.captions import layer_label, operands
 from cnndsl.views.drawing.labels import Density, box_label, bracketed_groups, padding
 from cnndsl.views.drawing.lanes import grids
 from cnndsl.views.drawing.look import Look
@@ -18,10 +19,12 @@ from cnndsl.views.drawing.rows import Row, columns_of, turn_over_tops, wrap
 from cnndsl.views.drawing.scene import Scene
 from cnndsl.views.drawing.solids import Solid
 from cnndsl.views.drawing.stacking import Skyline
+from cnndsl.views.drawing.text import reworded
 
 _SCREEN_WIDTH = 800  # of a figure with no given width
 _COLUMN = 300  # a narrower figure is always compact
 _MOST_IN_A_PYRAMID = 90  # boxes
+_AIR = {"roomy": 3, "compact": 3, "tight": 0}  # beside a label, so that two do not read as one
 
 Solids = Mapping[Box, Solid]
 
@@ -73,8 +76,15 @@ def _sizes(look: Look, roomy: bool) -> list[tuple[float, Density]]:
 def _solids(boxes: list[Box], look: Look, scale: float, density: Density) -> Solids:
     """Signals, images and volumes each have a scale of their own."""
     outputs = [box for box in boxes if box.role == "title"]
-    titles = {box.inputs[0]: box.title for box in outputs} if outputs[1:] else {}
     boxes = [box for box in boxes if box.role != "title"]
+    # An output needs no mark where a named path ends, or the only one.
+    read = last_consumers(boxes)
+    titles = {
+        end: box.title
+        for box in outputs
+        for end in box.inputs
+        if end in read or (outputs[1:] and not any(map(layer_label, end.layers)))
+    }
     largest: dict[int, int] = {}
     for box in boxes:
         largest[box.dims] = max((largest.get(box.dims, 1), *box.shape[:-1]))
@@ -82,19 +92,22 @@ def _solids(boxes: list[Box], look: Look, scale: float, density: Density) -> Sol
     labels = {box: box_label(box, bracketed, titles.get(box), look, density) for box in boxes}
     solids = {box: Solid(box, labels[box], largest[box.dims], scale, look) for box in boxes}
     for box in boxes:
-        solids[box].width += 3 * (density == "roomy")
+        solids[box].width += _AIR[density]
         if box.main and padding(box.main):
             solids[box.inputs[0]].padded = True
     return solids
 
 
-def _name_operands(row: Row, solids: Solids, look: Look) -> None:
-    """Say which of two branches is taken from the other."""
-    for cell in (cell for column in row.columns for cell in column.cells if not cell.passing):
-        if solids[cell.box].sign == "−" and len(cell.inputs) == 2:
-            downwards = cell.inputs[0].lane < cell.inputs[1].lane
-            words = ("upper", "− lower") if downwards else ("lower", "− upper")
-            solids[cell.box].lines[:2] = map(look.text, words)
+def _name_operands(rows: list[Row], solids: Solids) -> None:
+    """Call the branches of a difference or a quotient by where they come from."""
+    cells = [(at, it) for at, row in enumerate(rows) for each in row.columns for it in each.cells]
+    homes = {cell.box: (at, cell) for at, cell in cells if not cell.passing}
+    for box, (row, cell) in homes.items():
+        if counted := operands(box.main):
+            lanes = {source.box: (row, source.lane) for source in cell.inputs}
+            places = [lanes.get(it, (homes[it][0], 0)) for it in dict.fromkeys(box.inputs)]
+            words = dict(zip(counted, operands(box.main, places, ("upper", "lower")), strict=True))
+            solids[box].lines = reworded(solids[box].lines, words)
 
 
 def _painted(rows: list[Row], solids: Solids, look: Look) -> Scene:
@@ -102,8 +115,8 @@ def _painted(rows: list[Row], solids: Solids, look: Look) -> Scene:
     before: set[Group] = set()
     after = Counter(group for row in rows for group in groups_in(row, bracketed))
     skyline = Skyline()
+    _name_operands(rows, solids)
     for row in rows:
-        _name_operands(row, solids, look)
         turn_over_tops(row, solids)
         after -= Counter(own := groups_in(row, bracketed).keys())
         brackets = list(brackets_of(row, bracketed, uprights(row), before, after, look))

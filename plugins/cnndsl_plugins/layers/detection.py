@@ -15,7 +15,7 @@ def _first_bias(random: "np.random.Generator", shape: Shape) -> Array:
     return np.where(np.arange(*shape) < 4, 0, log(_PRIOR / (1 - _PRIOR))).astype(np.float32)
 
 
-@layer_in("convolution", "detects", "yields")
+@layer_in("convolution", "detects", "boxes", "yields")
 def detect(scope: Scope, maps: Branches, /, classes: Count) -> Tensor:
     """Find objects: a 1x1 convolution on each map proposes a box from each of its cells.
 
@@ -43,7 +43,7 @@ def detect(scope: Scope, maps: Branches, /, classes: Count) -> Tensor:
     return ops.Detections()(*predictions)
 
 
-@layer_in("other", "yields")
+@layer_in("other", "boxes", "yields")
 def yolo(
     scope: Scope,
     x: Tensor,
