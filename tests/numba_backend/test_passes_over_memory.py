@@ -10,6 +10,7 @@ from cnndsl.training.optimizers import orthogonalized
 from cnndsl_plugins.numba_backend.arguments.compiled_formulas import COMPILED
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.gathering import in_strips
+from cnndsl_plugins.numba_backend.lowering.sliding import winograd_filters
 from cnndsl_plugins.numba_backend.lowering.steps import Steps
 from cnndsl_plugins.numba_backend.machine import LANES
 
@@ -109,6 +110,16 @@ def test_statistics_of_one_pass_keep_their_digits(mean, size):
 def test_large_filters_that_change_are_transformed_piece_by_piece():
     used = compare("input 4x8x500 | conv 3 n=400 pad=1", batch=8)
     assert "winograd F(4,3)" in used and "transform_filters" not in used
+
+
+@pytest.mark.parametrize(
+    "source", ["input 12x11x33 | conv 5 n=40 pad=same", "input 5x8x8x35 | conv 3 n=40 pad=1"]
+)
+def test_pieces_suit_other_windows_and_ranks(source, monkeypatch):
+    for name, value in {"SPILLED": 0, "PIECE": 16_000, "FEW_BLOCKS": 99}.items():
+        monkeypatch.setattr(winograd_filters, name, value)
+    used = compare(source, batch=3)
+    assert any("winograd" in each for each in used) and "transform_filters" not in used
 
 
 @pytest.mark.parametrize("channels", [7, 24, 100])
