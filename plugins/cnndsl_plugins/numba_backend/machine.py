@@ -8,6 +8,7 @@ IS_X86, IS_WASM = TRIPLE.startswith("x86"), TRIPLE.startswith("wasm")
 
 _features = TARGET.features.split(",")
 LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4
+HAS_FMA = "+fma" in _features or not (IS_X86 or IS_WASM)
 # Whether one instruction sums the products of a lane's four bytes, two int16 or two bfloat16.
 MULTIPLIES_BYTES = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _features
 MULTIPLIES_INT16 = ("+avx512bw" if LANES == 16 else "+avx2") in _features

@@ -19,7 +19,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     llvm_call,
 )
 from cnndsl_plugins.numba_backend.kernels.vector import clip, maximum, multiply_add
-from cnndsl_plugins.numba_backend.machine import LANES
+from cnndsl_plugins.numba_backend.machine import HAS_FMA, LANES
 
 # ln 2 in two parts, the first so short that multiplying it by an exponent loses nothing.
 LN2_HIGH = 0.693359375
@@ -60,6 +60,8 @@ def _exp(x: Vector) -> Vector:
 
 def _over_sigmoid(x: Vector) -> Vector:
     """1 + exp(-x), as 1 + 2ⁿ 2ᶠ. It may reach 1 or infinity early, which makes it short."""
+    if not HAS_FMA:  # `fraction` would lose its last digits
+        return _exp(x * -1) + 1
     x = clip(x, -89, 88)
     rounded = multiply_add(x, -1 / log(2), ROUNDER + 127)
     fraction = multiply_add(x, -1 / log(2), (ROUNDER + 127) - rounded)
