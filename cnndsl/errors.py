@@ -68,6 +68,19 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     return next(iter(difflib.get_close_matches(word.lower(), list(known), n=1)), None)
 
 
+def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str | None:
+    """The help for a misspelt name, if a known one is near."""
+    meant = nearest(word, known)
+    return meant and f"did you mean `{prefix}{meant}`?"
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, each in backticks. Past `most`, the rest are only counted."""
+    every = list(names)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(f"`{name}`" for name in every[:most]) + more
+
+
 def import_extra(module: str, extra: str, job: str = "this") -> ModuleType:
     """Import an optional library, or say how to install it."""
     try:

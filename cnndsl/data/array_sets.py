@@ -25,8 +25,8 @@ from cnndsl.data.labels import as_targets, require_finite
 from cnndsl.data.parts import PART_NAMES, chosen_part, stand_in_notes
 from cnndsl.data.placement import Placement
 from cnndsl.data.ranges import ends_of
-from cnndsl.data.targets import Targets, listed
-from cnndsl.errors import DataError
+from cnndsl.data.targets import Targets
+from cnndsl.errors import DataError, listed
 
 _INPUT_NAMES = ("x", "images", "image", "imgs", "data", "inputs", "features", "arr0")
 _TARGET_NAMES = ("y", "labels", "label", "targets", "target", "masks", "mask", "arr1")

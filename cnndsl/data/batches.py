@@ -14,8 +14,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import SampleReader, require_readers
 from cnndsl.data.inputs import Input, Labelled, Numbers, input_files
 from cnndsl.data.parallel import map_ahead, worker_count
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError, Error
+from cnndsl.errors import DataError, Error, listed
 
 
 @dataclass(frozen=True)

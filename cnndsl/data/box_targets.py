@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from cnndsl import boxes, limits
 from cnndsl.data.arrays import Array, as_array
 from cnndsl.data.placement import Placement
-from cnndsl.data.targets import Targets, kept_rows, listed
-from cnndsl.errors import DataError, LimitError
+from cnndsl.data.targets import Targets, kept_rows
+from cnndsl.errors import DataError, LimitError, listed
 
 
 class BoxRows:

@@ -17,8 +17,7 @@ from cnndsl.data.folders import (
     subfolders,
 )
 from cnndsl.data.mask_names import masks_among, masks_for
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 from cnndsl.files import reading
 
 _NUMBERED_NAME = re.compile(r"(.*?)[-_. (]*[0-9]+\)?")

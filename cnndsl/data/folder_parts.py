@@ -7,8 +7,7 @@ from pathlib import Path
 
 from cnndsl.data.folders import loose_samples, subfolders
 from cnndsl.data.parts import part_and_rest
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 
 IMAGE_FOLDERS = ("images", "imgs", "image", "img", "photos", "volumes", "imagestr", "jpegimages")
 MASK_FOLDERS = (

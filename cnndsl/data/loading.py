@@ -17,8 +17,7 @@ from cnndsl.data.parts import chosen_part, stand_in_notes
 from cnndsl.data.signatures import refuse_unread_format
 from cnndsl.data.table_parts import table_parts
 from cnndsl.data.table_sets import from_table
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 from cnndsl.files import PathLike, reading
 
 

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from cnndsl.data.arrays import Array
-from cnndsl.data.targets import Targets, listed
-from cnndsl.errors import DataError, Error
+from cnndsl.data.targets import Targets
+from cnndsl.errors import DataError, Error, listed
 
 Coding = Mapping[str, Any]
 CODING_KEYS = ("ignore", "threshold", "palette", "values")

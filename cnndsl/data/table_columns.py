@@ -12,8 +12,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import natural_order
 from cnndsl.data.table_targets import YES_OR_NO
 from cnndsl.data.tables import ID_NAMES, LABEL_NAMES, MISSING, Table, cells_of, is_number
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 
 _NOTE_NAMES = ("remarks", "notes", "note", "comment", "comments", "file", "filename", "path")
 # A column of `$1,200` or `3 kg` is meant as numbers, so it is refused and not left out.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.folders import class_name
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 
 
 class Samples(Protocol):
@@ -163,8 +163,3 @@ def kept_rows(rows: Array | None, indices: ArrayLike) -> Array:
     """The stored rows behind places in a subset."""
     places = np.asarray(indices, np.intp)
     return places if rows is None else rows[places]
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(f"`{name}`" for name in names[:most]) + more

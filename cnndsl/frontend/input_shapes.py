@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from cnndsl import limits
-from cnndsl.errors import Error, ShapeError
+from cnndsl.errors import Error, ShapeError, listed
 from cnndsl.frontend.nodes import check_size
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import mistake
@@ -37,7 +37,7 @@ class ShapeChoice:
 
     def overrides(self, names: Sequence[str]) -> Mapping[str, Shape]:
         """The caller's shapes, by the name of the input."""
-        inputs = ", ".join(f"`{name}`" for name in names)
+        inputs = listed(names)
         if isinstance(self.override, Mapping):
             for name in self.override.keys() - set(names):
                 raise Error(f"there is no input `{name}` to give a shape", f"the file has {inputs}")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cnndsl import limits
+from cnndsl.errors import listed
 from cnndsl.language.diagnostics import Diagnostic, Source, SourceError, Span, mistake
 from cnndsl.language.foreign_layers import GENERAL_ADVICE, Untranslatable, is_known, translated
 
@@ -39,7 +40,7 @@ def _advice(source: Source, calls: list[tuple[Span, ast.Call]]) -> SourceError:
         results = [translated(call) for _, call in calls]
     except Untranslatable as error:
         return mistake("syntax", message, span, str(error))
-    left_out = ", ".join(f"`{name}`" for _, names in results for name in names)
+    left_out = listed(name for _, names in results for name in names)
     notes = (f"that leaves out {left_out}",) if left_out else ()
     stages = " | ".join(stages for stages, _ in results)
     whole_line = re.search(r"[\w.=(]\s*$", source.lines[span.line - 1][: span.column - 1][-9:])

@@ -8,7 +8,7 @@ from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from cnndsl.errors import Error
+from cnndsl.errors import Error, listed
 from cnndsl.language.diagnostics import Source, Span
 from cnndsl.network.layer import Layer
 from cnndsl.network.scope import Scope
@@ -131,8 +131,7 @@ def _placeholder(key: str, source: Node | Shape) -> Tensor:
 def only_input(inputs: Mapping[str, Item]) -> Item:
     """For what serves one input alone, so that it stops and does not take the first of several."""
     if len(inputs) > 1:
-        names = ", ".join(f"`{name}`" for name in inputs)
-        raise Error(f"this needs a network with one input, and this one has {names}")
+        raise Error(f"this needs a network with one input, and this one has {listed(inputs)}")
     return next(iter(inputs.values()))
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.data.arrays import as_array, shape_text
-from cnndsl.data.targets import listed
-from cnndsl.errors import Error
+from cnndsl.errors import Error, listed
 from cnndsl.ops import Array, Input, Program
 from cnndsl.runtime.runner import Runner
 

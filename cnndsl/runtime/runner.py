@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import as_batch
 from cnndsl.data.ranges import ScaleCheck
-from cnndsl.errors import DataError, Error, LimitError
+from cnndsl.errors import DataError, Error, LimitError, listed
 from cnndsl.files import Ledger
 from cnndsl.memory import peak_bytes, require_memory
 from cnndsl.network.network import Network, Node
@@ -174,15 +174,15 @@ class Runner:
     def as_batches(self, given: Sequence[Any], check_scale: bool = True) -> list[Array]:
         """A checked batch for each input, from one for each in order or from one mapping."""
         names = list(self.input_shapes)
-        listed = ", ".join(f"`{name}`" for name in names)
+        takes = listed(names)
         if len(given) == 1 and isinstance(given[0], Mapping):
             if set(given[0]) != set(names):
-                labels = ", ".join(f"`{name}`" for name in given[0]) or "no input"
-                raise DataError(f"batches were given for {labels}, but the network takes {listed}")
+                labels = listed(given[0]) or "no input"
+                raise DataError(f"batches were given for {labels}, but the network takes {takes}")
             given = [given[0][name] for name in names]
         if len(given) != len(names):
             raise DataError(
-                f"the network takes one batch for each of {listed}, but was given {len(given)}",
+                f"the network takes one batch for each of {takes}, but was given {len(given)}",
                 "pass them in that order, or as one mapping from label to batch",
             )
         batches = []

@@ -8,8 +8,8 @@ import numpy as np
 from cnndsl.data.box_targets import BoxTargets
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.mask_names import pair_up
-from cnndsl.data.targets import Targets, listed
-from cnndsl.errors import DataError, Error
+from cnndsl.data.targets import Targets
+from cnndsl.errors import DataError, Error, listed
 from cnndsl.network.network import Network
 from cnndsl.plugging.output import Output
 from cnndsl.plugging.registry import Catalog

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.targets import listed
-from cnndsl.errors import Error
+from cnndsl.errors import Error, listed
 from cnndsl.ops import Array
 from cnndsl.plugging.task import Task
 from cnndsl.training.sampling import stretches

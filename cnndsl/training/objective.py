@@ -9,8 +9,8 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.folders import natural_order
-from cnndsl.data.targets import Targets, listed
-from cnndsl.errors import DataError, Error, PluginError
+from cnndsl.data.targets import Targets
+from cnndsl.errors import DataError, Error, PluginError, listed
 from cnndsl.network.network import Network
 from cnndsl.network.trace import Trace
 from cnndsl.ops import BATCH, Array, Input, Shape, Tensor

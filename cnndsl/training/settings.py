@@ -9,7 +9,7 @@ from typing import Any
 
 from cnndsl import limits
 from cnndsl.data.augment import parsed, spelled
-from cnndsl.errors import Error, nearest
+from cnndsl.errors import Error, listed, nearest
 from cnndsl.plugging.backend import PRECISIONS
 
 AUTO, BALANCED = "auto", "balanced"
@@ -106,7 +106,7 @@ def for_each_output(name: str, value: Any, outputs: Sequence[str], default: Any)
     if not isinstance(value, Mapping):
         return [value] * len(outputs)
     for output in value.keys() - set(outputs):
-        known = ", ".join(f"`{each}`" for each in outputs)
+        known = listed(outputs)
         raise Error(f"`{name}` names `{output}`, which is no output", f"the outputs are {known}")
     return [value.get(output, default) for output in outputs]
 

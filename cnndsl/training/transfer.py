@@ -8,8 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cnndsl.data.targets import listed
-from cnndsl.errors import Error, nearest
+from cnndsl.errors import Error, listed, nearest
 from cnndsl.frontend.build import build
 from cnndsl.language.diagnostics import Source, SourceError
 from cnndsl.network.layer import Layer

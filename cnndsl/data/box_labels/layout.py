@@ -21,8 +21,7 @@ from cnndsl.data.folder_parts import part_folders
 from cnndsl.data.folders import left_out
 from cnndsl.data.formats import suffix_of
 from cnndsl.data.parts import part_and_rest, part_called
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 
 _NAME_LIST = re.compile(r"(?i)classes\.txt|.*\.names|_darknet\.labels")
 _YAML = (".yaml", ".yml")

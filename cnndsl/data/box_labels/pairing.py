@@ -10,8 +10,7 @@ from cnndsl.data.folder_parts import IMAGE_FOLDERS
 from cnndsl.data.folders import class_name, search, stem_of, subfolders
 from cnndsl.data.formats import suffix_of
 from cnndsl.data.parts import part_and_rest
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 
 FORMATS = {"yolo": ".txt", "voc": ".xml", "coco": ".json"}
 LABEL_FOLDERS = ("labels", "label", "annotations", "annotation", "annot", "xmls", "xml")

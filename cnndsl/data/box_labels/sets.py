@@ -26,8 +26,7 @@ from cnndsl.data.formats import SampleReader, suffix_of
 from cnndsl.data.frames import as_file, is_image
 from cnndsl.data.parts import chosen_part, stand_in_notes
 from cnndsl.data.placement import Placement, size_of
-from cnndsl.data.targets import listed
-from cnndsl.errors import DataError, Error
+from cnndsl.errors import DataError, Error, listed
 from cnndsl.files import as_path
 
 _VIEWS = ("upright", "stored")

@@ -13,7 +13,7 @@ from PIL import Image
 from cnndsl.data.batches import Batches
 from cnndsl.data.formats import is_sample_name
 from cnndsl.data.inputs import Data, Input, Labelled, Numbers, find_inputs, input_files
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 from cnndsl.language.diagnostics import printable
 from cnndsl.network.network import Node
 from cnndsl.ops import Array
@@ -68,8 +68,8 @@ def _by_label(groups: Sequence[Sequence[Input]], labels: Sequence[str]) -> list[
     if len(groups) == 1 or not all(plain):
         return [each for group in groups for each in group]
     if len(groups) != len(labels):
-        listed = ", ".join(f"`{label}`" for label in labels)
-        raise DataError(f"one sample is needed for each of {listed}, but {len(groups)} were given")
+        names = listed(labels)
+        raise DataError(f"one sample is needed for each of {names}, but {len(groups)} were given")
     return list(map(Labelled, labels, plain))
 
 

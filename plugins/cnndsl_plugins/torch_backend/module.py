@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from cnndsl import Model, Tracer
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, listed
 from cnndsl.ops import Noise, Shape, show_shape
 from cnndsl_plugins.torch_backend.autograd import differentiable_evaluator
 from cnndsl_plugins.torch_backend.evaluator import Evaluator
@@ -110,8 +110,7 @@ def _in_order(
     """A batch of the right shape for each input."""
     given = dict(zip(shapes, batches, strict=False)) | by_label
     if given.keys() != shapes.keys() or len(batches) + len(by_label) != len(shapes):
-        labels = ", ".join(f"`{name}`" for name in shapes)
-        raise DataError(f"the module takes one batch for each of {labels}")
+        raise DataError(f"the module takes one batch for each of {listed(shapes)}")
     for name, (*sides, channels) in shapes.items():
         if given[name].shape[1:] != (channels, *sides):
             called = f"the batch for `{name}`" if len(shapes) > 1 else "the batch"
