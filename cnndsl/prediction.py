@@ -10,10 +10,10 @@ import numpy as np
 
 from cnndsl.data.batches import Batch
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import SampleReader
+from cnndsl.data.formats import SampleReader, size_of
 from cnndsl.data.frames import as_frames
 from cnndsl.data.inputs import Data, Input, find_inputs
-from cnndsl.data.placement import Placement, size_of
+from cnndsl.data.placement import Placement
 from cnndsl.errors import DataError, Error, nearest
 from cnndsl.ops import Array, Shape
 from cnndsl.plugging.task import Answer

@@ -1,12 +1,12 @@
 """Many files seen as one array, of which a bounded part is held in memory."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from cnndsl.data.arrays import Array, Shape
-from cnndsl.data.parallel import map_ahead, worker_count
+from cnndsl.data.parallel import Result, map_ahead, worker_count
 from cnndsl.errors import DataError, Error
 from cnndsl.files import note_read
 
@@ -32,7 +32,7 @@ class CachedFiles:
     ) -> None:
         self._paths, self._read, self._workers = paths, read, worker_count(paths)
         note_read(paths)
-        first = _first_readable(paths, read)
+        _, first = next(read_each(paths, read))
         self.shape: Shape = (len(paths), *first.shape)
         capacity = min(len(paths), cache_bytes // first.nbytes)
         self._cache = np.empty((capacity, *first.shape), first.dtype)
@@ -81,14 +81,16 @@ def digest(sample: Array) -> int:
     return int.from_bytes(hashlib.sha256(sample.tobytes()).digest()[:8], signed=True)
 
 
-def _first_readable(paths: Sequence[str], read: Callable[[str], Array]) -> Array:
+def read_each(paths: Sequence[str], read: Callable[[str], Result]) -> Iterator[tuple[str, Result]]:
+    """Each path that can be read, with its result. At the end, one error names all the others."""
     faults = []
     for path in paths:
         try:
-            return read(path)
+            yield path, read(path)
         except Error as error:
             faults.append(error_line(error))
-    raise unreadable(faults, len(paths))
+    if faults:
+        raise unreadable(faults, len(paths))
 
 
 def error_line(error: Error) -> str:

@@ -4,9 +4,8 @@ import csv
 import logging
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from cnndsl.data.table_text import read_text
+from cnndsl.data.unpacking import read_text
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike
 
@@ -51,7 +50,7 @@ def read_class_list(path: PathLike, labels: Sequence[str] = (), scores: int = 0)
 
 
 def _rows(path: PathLike) -> dict[int, list[str]]:
-    text = read_text(Path(path))
+    text = read_text(path)
     lines = dict(enumerate(re.split(r"\r\n?|\n", text), 1))
     lines = {at: line for at, line in lines.items() if not re.match(r"sep=.$|```", line)}
     filled = [re.sub(r'"[^"]*"', "", line) for line in lines.values() if line.strip()]

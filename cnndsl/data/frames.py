@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cnndsl.data.arrays import Shape, as_batch
-from cnndsl.data.in_memory import InMemory
+from cnndsl.data.unpacking import InMemory
 from cnndsl.errors import DataError
 
 

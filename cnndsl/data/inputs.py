@@ -16,10 +16,9 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import find_samples
 from cnndsl.data.formats import is_sample_name, read_header
 from cnndsl.data.frames import as_file, is_image
-from cnndsl.data.in_memory import InMemory
 from cnndsl.data.signatures import is_picture, refuse_unread_format
-from cnndsl.data.table_text import read_text
-from cnndsl.data.text_samples import text_samples
+from cnndsl.data.tables.samples import text_samples
+from cnndsl.data.unpacking import InMemory, read_text
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, note_read, reading
 

@@ -31,7 +31,7 @@ def as_targets(y: ArrayLike, inputs: Shape, output: Shape | None, source: str) -
     labels = _labels(targets, source, [*sizes, output[:-1]] if output else sizes)
     if labels is None:
         return Targets(source, targets)
-    found = Targets(source, *_numbered(labels))
+    found = Targets(source, *numbered(labels.tolist() if labels.dtype.kind == "U" else labels))
     is_one_hot = labels.ndim < targets.ndim and targets.shape[-1] > 1  # Each column is a class.
     return found.with_class_count(targets.shape[-1]) if is_one_hot else found
 
@@ -82,13 +82,12 @@ def _labels(targets: Array, source: str, sizes: Sequence[Shape]) -> Array | None
     return targets.argmax(-1) if one_hot else None
 
 
-def _numbered(labels: Array) -> tuple[Array, tuple[str, ...]]:
-    """Each label's place among the distinct labels, and their names."""
+def numbered(labels: Array | list[str]) -> tuple[Array, tuple[str, ...]]:
+    """Each label's index among the distinct labels, and their names."""
+    if isinstance(labels, list):
+        index = {name: at for at, name in enumerate(sorted(set(labels), key=natural_order))}
+        return np.array([index[label] for label in labels]), tuple(index)
     distinct = np.unique(labels)
-    if labels.dtype.kind == "U":
-        names = sorted(distinct.tolist(), key=natural_order)
-        place = {name: at for at, name in enumerate(names)}
-        return np.array([place[label] for label in labels.tolist()]), tuple(names)
     # Masks are large, so number them a part at a time and in the smallest type.
     places = np.empty(labels.shape, np.min_scalar_type(len(distinct)))
     for start, part in _parts(labels):

@@ -9,14 +9,14 @@ from cnndsl.data.array_sets import InputShapes, OutputShapes
 from cnndsl.data.arrays import Shape
 from cnndsl.data.cache import CACHE_BYTES, Progress
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.file_lists import tables_in
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.folder_parts import folder_parts
+from cnndsl.data.folder_sets.parts import folder_parts
 from cnndsl.data.formats import is_sample_name
 from cnndsl.data.parts import chosen_part, stand_in_notes
 from cnndsl.data.signatures import refuse_unread_format
-from cnndsl.data.table_parts import table_parts
-from cnndsl.data.table_sets import from_table
+from cnndsl.data.tables.file_lists import tables_in
+from cnndsl.data.tables.parts import table_parts
+from cnndsl.data.tables.sets import from_table
 from cnndsl.errors import DataError, listed
 from cnndsl.files import PathLike, reading
 
@@ -63,7 +63,7 @@ def load_dataset(
             )
             table = tables["train" if is_in_rows else chosen_part(tables, part, path)]
         elif place.is_dir():
-            from cnndsl.data.folder_sets import from_folder
+            from cnndsl.data.folder_sets.reading import from_folder
 
             parts = folder_parts(place, label)
             folder = parts[chosen_part(parts, part, path)]

@@ -8,7 +8,6 @@ import numpy as np
 
 from cnndsl.data.arrays import Array, Shape, require_sample_size
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import read_header
 from cnndsl.data.resizing import resized_axis
 from cnndsl.files import PathLike
 
@@ -73,7 +72,3 @@ def restored(values: Array, size: Shape, fitting: Fitting, path: PathLike) -> Ar
     """Undo `fitted` for a file of `size`. Labels stay whole, and what was cropped away is 0."""
     require_sample_size((*size, values.shape[-1]), path)
     return Placement(size, values.shape[:-1], fitting).restored(values)
-
-
-def size_of(original: str) -> Shape:
-    return read_header(original).shape[-3:-1]

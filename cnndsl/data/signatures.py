@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from cnndsl.data.in_memory import InMemory
+from cnndsl.data.unpacking import InMemory
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, reading
 

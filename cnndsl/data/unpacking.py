@@ -1,4 +1,4 @@
-"""Opening files that may be damaged or gzipped, within the limit on unpacked size."""
+"""Opening files that may be damaged, gzipped or held in memory, within the limits on size."""
 
 import gzip
 import os
@@ -6,15 +6,28 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
+from typing import Any
 
 from cnndsl import limits
-from cnndsl.data.in_memory import InMemory
 from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import PathLike, reading
 
 CHUNK_BYTES = 1 << 22
 _CACHED_BYTES = 1 << 16
 BEST_RATIO = 1032  # that deflate can reach
+
+
+class InMemory(str):
+    """A name that stands for a path, so that an image in memory is read as its file would be."""
+
+    content: bytes  # a file's
+    image: Any  # or else a Pillow image
+
+    @staticmethod
+    def of(name: str, content: bytes = b"", image: Any = None) -> "InMemory":
+        found = InMemory(name)
+        found.content, found.image = content, image
+        return found
 
 
 def require_unpackable(size: int, source: str, limit: int | None = None) -> None:
@@ -68,3 +81,13 @@ def read_unpacked(path: PathLike, limit: int) -> bytearray:
             require_unpackable(len(content) + len(chunk), str(path), limit)
             content += chunk
     return content
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        return read_unpacked(path, limits.TABLE_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DataError(
+            f"{path} is not UTF-8 text, nor any other kind of data that is read",
+            "from a spreadsheet, save it as `CSV UTF-8`",
+        ) from error

@@ -10,8 +10,8 @@ from math import prod
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import size_of
 from cnndsl.data.inputs import Input, Labelled, Numbers
-from cnndsl.data.placement import size_of
 from cnndsl.errors import DataError, Error
 from cnndsl.frontend.input_shapes import GIVEN
 from cnndsl.ops import Shape, show_shape

@@ -7,7 +7,7 @@ import numpy as np
 
 from cnndsl.data.box_targets import BoxTargets
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.mask_names import pair_up
+from cnndsl.data.folder_sets.mask_names import pair_up
 from cnndsl.data.targets import Targets
 from cnndsl.errors import DataError, Error, listed
 from cnndsl.network.network import Network

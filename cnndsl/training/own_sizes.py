@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
+from cnndsl.data.folder_sets.mask_files import MaskPlaces
 from cnndsl.data.formats import SampleReader
-from cnndsl.data.mask_files import MaskPlaces
 from cnndsl.data.targets import Samples, Targets, kept_rows
 from cnndsl.errors import DataError
 from cnndsl.ops import Shape

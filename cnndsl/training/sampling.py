@@ -6,7 +6,7 @@ from math import inf, prod
 import numpy as np
 
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.placement import size_of
+from cnndsl.data.formats import size_of
 from cnndsl.data.ranges import Extremes, ScaleCheck, ends_of
 from cnndsl.data.targets import kept_rows
 from cnndsl.errors import SCALING_ADVICE, WeightsError

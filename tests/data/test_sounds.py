@@ -136,7 +136,7 @@ def test_other_faults_are_named(tmp_path):
 
 def test_a_missing_library_is_named_once(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "soundfile", None)
-    monkeypatch.delitem(sys.modules, "cnndsl.data.sounds", raising=False)
+    monkeypatch.delitem(sys.modules, "cnndsl.data.formats.sounds", raising=False)
     monkeypatch.delitem(vars(formats.format_of("a.wav")), "reader", raising=False)
     save(tmp_path / "a" / "1.wav", tone(440))
     with pytest.raises(PluginError, match=r"\[audio\]"):

@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 from toy_data import SMALL, bars, write_folder
 
 import cnndsl
-from cnndsl.data import images
+from cnndsl.data.formats import images
 from cnndsl.training import sampling
 
 POOLED = "input 32x32x1 | conv 3 n=6 pad=1 | relu | avgpool global | dense 3"

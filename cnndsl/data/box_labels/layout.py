@@ -17,7 +17,7 @@ from cnndsl.data.box_labels.pairing import (
     paired,
 )
 from cnndsl.data.box_labels.yolo import DataYaml, read_data_yaml
-from cnndsl.data.folder_parts import part_folders
+from cnndsl.data.folder_sets.parts import part_folders
 from cnndsl.data.folders import left_out
 from cnndsl.data.formats import suffix_of
 from cnndsl.data.parts import part_and_rest, part_called

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cnndsl.data.box_labels.coco import is_coco
-from cnndsl.data.folder_parts import IMAGE_FOLDERS
+from cnndsl.data.folder_sets.parts import IMAGE_FOLDERS
 from cnndsl.data.folders import class_name, search, stem_of, subfolders
 from cnndsl.data.formats import suffix_of
 from cnndsl.data.parts import part_and_rest

@@ -18,14 +18,15 @@ from cnndsl.data.box_labels.upright import upright
 from cnndsl.data.box_labels.voc import read_voc
 from cnndsl.data.box_labels.yolo import read_names, read_yolo
 from cnndsl.data.box_targets import BoxRows, BoxTargets, Remarks, as_box_targets
-from cnndsl.data.cache import CachedFiles, Progress, error_line, unreadable
+from cnndsl.data.cache import Progress, error_line, unreadable
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import left_out, natural_order
-from cnndsl.data.formats import SampleReader, suffix_of
+from cnndsl.data.formats import size_of, suffix_of
 from cnndsl.data.frames import as_file, is_image
 from cnndsl.data.parts import chosen_part, stand_in_notes
-from cnndsl.data.placement import Placement, size_of
+from cnndsl.data.placement import Placement
+from cnndsl.data.sample_files import from_files
 from cnndsl.errors import DataError, Error, listed
 from cnndsl.files import as_path
 
@@ -55,7 +56,7 @@ def from_box_labels(
     drawn, classes = _from_coco(part, notes) if part.coco else _from_files(part, layout, notes)
     if not (paths := list(drawn)):
         raise DataError(f"{part.source} has no images")
-    data = _images(part.source, paths, shape, fitting, cache_bytes, progress)
+    data = from_files(part.source, paths, shape, fitting, cache_bytes, progress)
     found = {name for each in drawn.values() for name in each.names}
     numbered = () if part.coco else tuple(classes)
     classes = tuple(dict.fromkeys(classes or sorted(found, key=natural_order)))
@@ -80,24 +81,10 @@ def from_images(
         as_file(it, f"image {at}") if is_image(it) else str(as_path(it))
         for at, it in enumerate(images)
     ]
-    data = _images("the data", paths, shape, fitting, cache_bytes, None)
+    data = from_files("the data", paths, shape, fitting, cache_bytes, None)
     placements = [Placement(size_of(it), shape[:-1], fitting) for it in paths]
     targets, notes = as_box_targets(y, placements, data.source)
     return replace(data, targets=(targets,), notes=notes)
-
-
-def _images(
-    source: str,
-    paths: Sequence[str],
-    shape: Shape,
-    fitting: Fitting,
-    cache_bytes: int,
-    progress: Progress | None,
-) -> Dataset:
-    fitting = replace(fitting, order=fitting.order or "rgb") if shape[-1] > 2 else fitting
-    inputs = CachedFiles(paths, read := SampleReader(shape, fitting), cache_bytes, progress)
-    read.report()
-    return Dataset(source, (inputs,), files=paths, fitting=fitting)
 
 
 def _choices(label: str | None) -> tuple[str | None, str | None]:

@@ -2,20 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from cnndsl.data.arrays import Shape
-from cnndsl.data.cache import CachedFiles, Progress
-from cnndsl.data.fitting import Fitting
-from cnndsl.data.folder_headers import settled
 from cnndsl.data.folders import class_name
-from cnndsl.data.formats import SampleReader, is_sample_name, require_readers, suffix_of
+from cnndsl.data.formats import is_sample_name, suffix_of
 from cnndsl.data.parts import part_called
-from cnndsl.data.table_columns import is_id
-from cnndsl.data.table_text import parse_table, read_text
 from cnndsl.data.tables import Table, cells_of, is_number
+from cnndsl.data.tables.columns import is_id
+from cnndsl.data.tables.text import parse_table
+from cnndsl.data.unpacking import read_text
 from cnndsl.errors import DataError
 
 _MOST_COLUMNS = 512  # A wider table holds its samples itself.
@@ -83,20 +80,6 @@ def listed_files(
         column,
         [*map(str, files)],
     )
-
-
-def read_listed(
-    files: Sequence[str],
-    shape: Shape | None,
-    fitting: Fitting,
-    cache_bytes: int,
-    progress: Progress | None,
-) -> tuple[CachedFiles, Fitting]:
-    require_readers(files)
-    shape, fitting = settled(files, shape, fitting)
-    samples = CachedFiles(files, reader := SampleReader(shape, fitting), cache_bytes, progress)
-    reader.report()
-    return samples, fitting
 
 
 def _named_files(table: Table, path: Path) -> tuple[int, list[list[Path]], list[Path]] | None:

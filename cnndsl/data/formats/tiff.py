@@ -5,15 +5,14 @@ import logging
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, imwrite
 
-from cnndsl.data import images
 from cnndsl.data.arrays import Array, Shape, shape_text
-from cnndsl.data.deep_images import LUMA
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import SOFTWARE, Header, Note
-from cnndsl.data.image_masks import colour_labels
+from cnndsl.data.formats import SOFTWARE, Header, Note, images
+from cnndsl.data.formats.deep_images import LUMA
+from cnndsl.data.formats.image_masks import colour_labels
+from cnndsl.data.formats.tiff_layout import NAME_THE_AXES, Stack, opened
 from cnndsl.data.placement import restored
 from cnndsl.data.resizing import fitted, fitted_mask
-from cnndsl.data.tiff_layout import NAME_THE_AXES, Stack, opened
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, writing
 

@@ -64,7 +64,7 @@ class Format:
     @cached_property
     def reader(self) -> Reader:
         """Imported on first use, since each stands on a library that is slow to load."""
-        return cast(Reader, import_module(f"cnndsl.data.{self.module}"))
+        return cast(Reader, import_module(f"{__name__}.{self.module}"))
 
 
 _PICTURES = (
@@ -107,6 +107,11 @@ def require_readers(paths: Iterable[PathLike]) -> None:
 
 def read_header(path: PathLike) -> Header:
     return format_of(path).reader.read_header(path)
+
+
+def size_of(image: PathLike) -> Shape:
+    """Its upright height and width."""
+    return read_header(image).shape[-3:-1]
 
 
 def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:

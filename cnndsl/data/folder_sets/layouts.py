@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cnndsl.data.folder_parts import IMAGE_FOLDERS, MASK_FOLDERS, Place, is_held_out_name
+from cnndsl.data.folder_sets.mask_names import masks_among, masks_for
+from cnndsl.data.folder_sets.parts import IMAGE_FOLDERS, MASK_FOLDERS, Place, is_held_out_name
 from cnndsl.data.folders import (
     class_name,
     left_out,
@@ -16,7 +17,6 @@ from cnndsl.data.folders import (
     stem_of,
     subfolders,
 )
-from cnndsl.data.mask_names import masks_among, masks_for
 from cnndsl.errors import DataError, listed
 from cnndsl.files import reading
 

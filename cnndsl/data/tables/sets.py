@@ -9,20 +9,17 @@ import numpy as np
 from cnndsl.data.arrays import Array, Shape, as_batch
 from cnndsl.data.cache import CACHE_BYTES, Progress
 from cnndsl.data.dataset import Dataset
-from cnndsl.data.file_lists import listed_files, read_listed
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.labels import as_targets
-from cnndsl.data.table_columns import (
-    divided,
-    labels_beside,
-    named_labels,
-    names_of,
-)
-from cnndsl.data.table_parts import part_of
-from cnndsl.data.table_targets import require_samples, targets_of
-from cnndsl.data.table_text import parse_table, read_text
+from cnndsl.data.sample_files import from_files
 from cnndsl.data.tables import BETWEEN, Table, cells_of, counts_from, is_number
+from cnndsl.data.tables.columns import divided, labels_beside, named_labels, names_of
+from cnndsl.data.tables.file_lists import listed_files
+from cnndsl.data.tables.parts import part_of
+from cnndsl.data.tables.targets import require_samples, targets_of
+from cnndsl.data.tables.text import parse_table
 from cnndsl.data.targets import Samples
+from cnndsl.data.unpacking import read_text
 from cnndsl.errors import DataError
 
 
@@ -50,7 +47,8 @@ def from_table(
     elif found := listed_files(table, path, shape):
         table, column, files = found
         inputs, labels = [column], labels_beside(table, column, fitting, label)
-        samples, fitting = read_listed(files, shape, fitting, cache_bytes, progress)
+        data = from_files(source, files, shape, fitting, cache_bytes, progress)
+        samples, fitting = data.inputs[0], data.fitting or fitting
     else:
         inputs, labels, samples = features(table, shape, fitting, label, labelled=True)
         names = tuple(map(table.name, inputs))

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 from cnndsl import limits
 from cnndsl.data.formats import is_sample_name
@@ -19,22 +18,11 @@ from cnndsl.data.tables import (
     counts_from,
     is_number,
 )
-from cnndsl.data.unpacking import read_unpacked
 from cnndsl.errors import DataError, LimitError
 
 # An empty row, a Markdown rule or fence, or Excel's `sep=;`.
 _NO_ROW = re.compile(r"[\s,;|\"]*+$|[\s|:]*+---[-\s|:]*+$|\s*+```|sep=.$")
 _COMMENT = re.compile(r"\s*+#( |$)")
-
-
-def read_text(path: Path) -> str:
-    try:
-        return read_unpacked(path, limits.TABLE_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(
-            f"{path} is not UTF-8 text, nor any other kind of data that is read",
-            "from a spreadsheet, save it as `CSV UTF-8`",
-        ) from error
 
 
 def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:

@@ -10,12 +10,11 @@ import numpy as np
 from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.cache import CachedFiles, Progress
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.folder_headers import require_aligned, require_same_view
-from cnndsl.data.formats import Header, read_header, read_mask
-from cnndsl.data.image_masks import label_name
+from cnndsl.data.formats import Header, format_of, read_header, read_mask
+from cnndsl.data.formats.image_masks import label_name
 from cnndsl.data.parallel import map_ahead, worker_count
 from cnndsl.data.targets import Samples, Targets
-from cnndsl.errors import Error
+from cnndsl.errors import DataError, Error
 
 _MASKS_TO_JUDGE_EDGES_BY = 16
 
@@ -40,7 +39,7 @@ def read_masks(
     reader = _MaskReader(size, fitting, {} if agree else headers, _filled(headers))
     files = CachedFiles(masks, reader, cache_bytes, progress)
     if len(size) == 3:
-        require_aligned(images, masks)
+        _require_aligned(images, masks)
     is_soft = not longest and _has_soft_edges(sorted(reader.seen, key=abs), headers)
 
     def as_targets(values: Samples) -> Targets:
@@ -68,7 +67,7 @@ def _headers(images: Sequence[str], masks: Sequence[str]) -> dict[str, Header]:
     pairs = map_ahead(both, zip(images, masks, strict=True), worker_count(images))
     for image, mask, pair in zip(images, masks, pairs, strict=True):
         if pair and pair[1].corners is None:
-            require_same_view(image, mask, *pair)
+            _require_same_view(image, mask, *pair)
             headers[mask] = shared.setdefault(pair[1], pair[1])
     return headers
 
@@ -125,3 +124,39 @@ class MaskPlaces:
 
     def __getitem__(self, indices: Array) -> Array:
         return self._order[np.searchsorted(self._labels, self._files[indices], sorter=self._order)]
+
+
+def _require_aligned(volumes: Sequence[str], masks: Sequence[str]) -> None:
+    """Each scan is turned by its own affine, so a mask with another would land elsewhere."""
+    for volume, mask in zip(volumes, masks, strict=True):
+        if format_of(volume) is not format_of(mask):
+            raise DataError(f"{mask} may lie otherwise than {volume}", "save both in one format")
+        if format_of(volume).spatial_axes != (3,):
+            continue
+        first, second = read_header(volume), read_header(mask)
+        assert first.corners is not None and second.corners is not None
+        voxel = np.linalg.norm(np.diff(first.corners, axis=0)) / np.linalg.norm(first.shape[:3])
+        if abs(first.corners - second.corners).max() > voxel:
+            raise DataError(
+                f"{mask} does not cover the same space as {volume}, by their affines",
+                "save the mask with its volume's affine, or resample it onto that volume",
+            )
+
+
+def _require_same_view(image: str, mask: str, photo: Header, drawn: Header) -> None:
+    """A mask may be a smaller or larger copy, but a turned or cropped one would lie elsewhere."""
+    (height, width), (rows, columns) = photo.shape[:2], drawn.shape[:2]
+    # A pixel of the smaller of the two may have been lost to rounding.
+    is_alike = abs(height * columns - width * rows) <= max(height, width, rows, columns)
+    is_turned = photo.orientation != drawn.orientation
+    if is_turned and not (is_alike and photo.orientation > 4 and abs(height - width) > 1):
+        raise DataError(
+            f"{image} is turned by its EXIF orientation, and {mask} may have been drawn before "
+            "or after that turn",
+            "save both upright, as `mogrify -auto-orient` does; or give the mask the same tag",
+        )
+    if not is_alike:
+        raise DataError(
+            f"{image} is {height}x{width} and {mask} is {rows}x{columns}, so they may not line up",
+            "give each mask the proportions of its image",
+        )

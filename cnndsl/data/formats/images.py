@@ -12,18 +12,17 @@ from PIL import Image, UnidentifiedImageError
 
 from cnndsl import limits
 from cnndsl.data.arrays import Array, Shape, shape_text
-from cnndsl.data.deep_images import (
+from cnndsl.data.fitting import Fitting
+from cnndsl.data.formats import Header, Note
+from cnndsl.data.formats.deep_images import (
     as_channels,
     deep_colour,
     is_cut_to_8_bits,
     is_deep_colour,
 )
-from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import Header, Note
-from cnndsl.data.image_masks import labels_of, least_alpha, palette_labels
-from cnndsl.data.in_memory import InMemory
+from cnndsl.data.formats.image_masks import labels_of, least_alpha, palette_labels
 from cnndsl.data.signatures import refuse_unread_format
-from cnndsl.data.unpacking import damaged
+from cnndsl.data.unpacking import InMemory, damaged
 from cnndsl.errors import DataError, Error, LimitError
 from cnndsl.files import PathLike
 

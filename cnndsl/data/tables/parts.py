@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from cnndsl.data.parts import PART_NAMES, chosen_part
-from cnndsl.data.table_text import parse_table, read_text
 from cnndsl.data.tables import LABEL_NAMES, Table, cells_of
+from cnndsl.data.tables.text import parse_table
+from cnndsl.data.unpacking import read_text
 from cnndsl.errors import DataError
 
 _HEADINGS = ("usage", "split", "subset", "partition")

@@ -4,8 +4,8 @@ import json
 import re
 
 from cnndsl.data.arrays import Array, Shape, as_array, shape_text
-from cnndsl.data.table_columns import is_id
 from cnndsl.data.tables import Table, cells_of, counts_from, is_number
+from cnndsl.data.tables.columns import is_id
 from cnndsl.errors import DataError
 
 # `x = np.array(` before the brackets, and `, dtype=float32)` after them.

@@ -10,8 +10,8 @@ import numpy as np
 from cnndsl.data.arrays import Shape, image_shape_of_row, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import natural_order
-from cnndsl.data.table_targets import YES_OR_NO
 from cnndsl.data.tables import ID_NAMES, LABEL_NAMES, MISSING, Table, cells_of, is_number
+from cnndsl.data.tables.targets import YES_OR_NO
 from cnndsl.errors import DataError, listed
 
 _NOTE_NAMES = ("remarks", "notes", "note", "comment", "comments", "file", "filename", "path")

@@ -11,8 +11,7 @@ import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from cnndsl.data.arrays import Array, Shape, require_sample_size, shape_text
-from cnndsl.data.in_memory import InMemory
-from cnndsl.data.unpacking import decoding
+from cnndsl.data.unpacking import InMemory, decoding
 from cnndsl.errors import DataError, import_extra
 from cnndsl.files import PathLike
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from cnndsl.data.arrays import MNIST_ROW, Array, Shape, as_batch
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import is_sample_name
-from cnndsl.data.matrices import as_rows, bracketed, matrix_of
-from cnndsl.data.table_columns import is_id, named_columns, named_labels
-from cnndsl.data.table_sets import features, left_out, packed, parsed, without_column_numbers
 from cnndsl.data.tables import Table, cells_of
+from cnndsl.data.tables.columns import is_id, named_columns, named_labels
+from cnndsl.data.tables.matrices import as_rows, bracketed, matrix_of
+from cnndsl.data.tables.sets import features, left_out, packed, parsed, without_column_numbers
 from cnndsl.errors import DataError
 
 
