@@ -10,15 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnndsl.data import idx
-from cnndsl.data.arrays import (
-    Shape,
-    as_array,
-    as_batch,
-    npz_names,
-    read_npy,
-    read_npz,
-)
+from cnndsl.data.array_files import idx_labels, npz_names, read_idx, read_npy, read_npz
+from cnndsl.data.arrays import Shape, as_array, as_batch
 from cnndsl.data.box_targets import as_box_targets
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.labels import as_targets, require_finite
@@ -129,10 +122,9 @@ def npz_parts(path: Path, inputs: Sequence[str] = ()) -> dict[str, str]:
     return {word or "train": word for word in ("", *PART_NAMES) if npz_key(names, kinds, word)}
 
 
-def npz_keys(path: Path, part: str, labelled: bool = True) -> tuple[str, str | None]:
-    """The names of the inputs and targets of `part`, or of the only part that the file has."""
-    (inputs,), (targets,) = _npz_arrays(path, part, [""], [""], labelled)
-    return inputs, targets
+def npz_test_key(path: Path) -> str:
+    """The name of the test inputs, or of the only inputs that the file has."""
+    return _npz_arrays(path, "test", [""], [""], labelled=False)[0][0]
 
 
 def _npz_arrays(
@@ -205,9 +197,9 @@ def from_npy(path: Path, input_shape: Shape | None, outputs: OutputShapes) -> Da
 
 
 def from_idx(path: Path, input_shape: Shape | None) -> Dataset:
-    images = idx.read_idx(path)
+    images = read_idx(path)
     if images.ndim == 1:
         raise DataError(f"{path} holds labels", "name the images file; the labels are found by it")
-    labels = idx.labels_beside(path)
-    targets = idx.read_idx(labels) if labels else None
+    labels = idx_labels(path)
+    targets = read_idx(labels) if labels else None
     return from_arrays(images, targets, input_shape, source=str(path))

@@ -1,18 +1,15 @@
 """Arrays as batches with the channels last, and the NumPy files that hold them."""
 
 import math
-import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cnndsl import limits
-from cnndsl.data.unpacking import require_unpackable
-from cnndsl.errors import DataError, Error, LimitError
-from cnndsl.files import PathLike, reading
+from cnndsl.errors import DataError, LimitError
+from cnndsl.files import PathLike
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -36,7 +33,7 @@ def require_sample_size(shape: Shape, path: PathLike) -> None:
 
 
 def refuse_nan(sample: Array, path: PathLike) -> None:
-    if not np.isfinite(sample).all():
+    if not (np.isfinite(sample.min()) and np.isfinite(sample.max())):
         raise DataError(f"{path} holds NaN or infinity", "replace them, as `np.nan_to_num` does")
 
 
@@ -133,41 +130,3 @@ def _transposing(given: Shape, wanted: Shape) -> str | None:
     if is_channels_first(given, wanted):
         return f"it is channels-first; pass `sample.transpose{(*range(1, len(given)), 0)}`"
     return None
-
-
-@contextmanager
-def _numpy_file(path: PathLike, kind: str) -> Iterator[None]:
-    with reading(path) as file, file.open("rb"):
-        pass
-    try:
-        yield
-    except Error:
-        raise
-    except Exception as error:  # A damaged header raises whatever Python's own parser does.
-        if "object" in str(error).lower() and isinstance(error, ValueError):
-            raise DataError(
-                f"{path} holds pickled Python objects, which are never loaded",
-                "save arrays of numbers or strings, with samples of one size",
-            ) from error
-        raise DataError(f"{path} is cut short, damaged or not {kind} file: {error}") from error
-
-
-def read_npy(path: PathLike) -> Array:
-    """Map the array into memory, so that a large file is read only as it is used."""
-    with _numpy_file(path, "a .npy"):
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-
-
-def npz_names(path: PathLike) -> list[str]:
-    with _numpy_file(path, "a .npz"), zipfile.ZipFile(path) as archive:
-        return [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-
-
-def read_npz(path: PathLike, name: str) -> Array:
-    with _numpy_file(path, "a .npz"), zipfile.ZipFile(path) as archive:
-        member = archive.getinfo(f"{name}.npy")
-        if member.compress_type != zipfile.ZIP_STORED:
-            require_unpackable(member.file_size, f"`{name}` in {path}")
-        with archive.open(member) as file:
-            array: Array = np.lib.format.read_array(file, allow_pickle=False)
-        return array

@@ -11,7 +11,7 @@ import numpy as np
 
 from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.move import PAD_MODES, Gap, Move
-from cnndsl.errors import Error, nearest
+from cnndsl.errors import Error, did_you_mean
 
 NONE = "none"
 # For each word: what it means alone, the names that it takes, and the most that a number may be.
@@ -45,10 +45,9 @@ def parsed(given: Any) -> dict[str, Any]:
         if word in _WORDS:
             found[word] = _amount(word, amount)
         elif item not in ("", NONE):
-            guess = nearest(word, _WORDS)
             raise Error(
                 f"there is no augmentation `{word:.40}`",
-                f"did you mean `{guess}`?" if guess else f"there are {', '.join(_WORDS)} and none",
+                did_you_mean(word, _WORDS) or f"there are {', '.join(_WORDS)} and none",
             )
     return {word: found[word] for word in _WORDS if word in found}
 

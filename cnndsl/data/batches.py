@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cnndsl.data.arrays import Array, Shape, npz_names
+from cnndsl.data.array_files import npz_names
+from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import SampleReader, require_readers
 from cnndsl.data.inputs import Input, Labelled, Numbers, input_files
 from cnndsl.data.parallel import map_ahead, worker_count
 from cnndsl.errors import DataError, Error, listed
+
+_Part = list[str] | tuple[str, Array]  # a run of files, or an array and its name
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ class Batches:
 
 
 class _Feed:
-    """One input's samples, in parts: each is a run of files, or an array and its name."""
+    """One input's samples."""
 
     def __init__(
         self,
@@ -97,7 +100,7 @@ class _Feed:
         as_read: bool,
     ) -> None:
         self.reader, self._as_read = SampleReader(shape, fitting), as_read
-        self._parts: list[list[str] | tuple[str, Array]] = []
+        self._parts: list[_Part] = []
         for _, run in groupby(inputs, type):
             alike = list(run)
             if paths := [each for each in alike if isinstance(each, str)]:
@@ -111,23 +114,22 @@ class _Feed:
         lengths = (len(part if isinstance(part, list) else part[1]) for part in self._parts)
         self.starts = [0, *accumulate(lengths)]
 
+    def _locate(self, row: int) -> tuple[_Part, int]:
+        at = bisect_right(self.starts, row) - 1
+        return self._parts[at], row - self.starts[at]
+
     def workers(self, row: int) -> int:
-        part = self._parts[bisect_right(self.starts, row) - 1]
+        part, _ = self._locate(row)
         return worker_count(part) if isinstance(part, list) else 1
 
     def originals(self, rows: range) -> Sequence[str | None]:
-        at = bisect_right(self.starts, rows.start) - 1
-        part, start = self._parts[at], rows.start - self.starts[at]
+        part, start = self._locate(rows.start)
         return part[start : start + len(rows)] if isinstance(part, list) else [None] * len(rows)
 
     def read(self, rows: range) -> tuple[list[str], Array, dict[int, Error]]:
         """The names, values and faults of rows that lie in one part."""
-        at = bisect_right(self.starts, rows.start) - 1
-        part, start, stop = (
-            self._parts[at],
-            rows.start - self.starts[at],
-            rows.stop - self.starts[at],
-        )
+        part, start = self._locate(rows.start)
+        stop = start + len(rows)
         if isinstance(part, list):
             return part[start:stop], *self._decode(part[start:stop])
         source, samples = part

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cnndsl.data.arrays import Shape, as_batch
-from cnndsl.data.unpacking import InMemory
+from cnndsl.data.unpacking import InMemory, decoding
 from cnndsl.errors import DataError
 
 
@@ -20,11 +20,9 @@ def as_file(given: Any, name: str) -> InMemory:
         content = bytes(given.read() if hasattr(given, "read") else given)
         # A TIFF's reader is chosen by its name.
         return InMemory.of(name + ".tif" * content.startswith((b"II", b"MM")), content)
-    try:
+    with decoding(file := InMemory.of(name, image=given)):
         given.load()  # now, and not on several threads at once
-    except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
-        raise DataError(f"{name} cannot be loaded: {error}") from error
-    return InMemory.of(name, image=given)
+    return file
 
 
 def is_image(given: Any) -> bool:

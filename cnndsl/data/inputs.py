@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from cnndsl.data import idx
-from cnndsl.data.array_sets import npz_key, npz_keys
-from cnndsl.data.arrays import Array, Shape, as_batch, npz_names, read_npy, read_npz
+from cnndsl.data.array_files import is_idx, npz_names, read_idx, read_npy, read_npz
+from cnndsl.data.array_sets import npz_key, npz_test_key
+from cnndsl.data.arrays import Array, Shape, as_batch
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import find_samples
 from cnndsl.data.formats import is_sample_name, read_header
@@ -46,7 +46,7 @@ class Numbers:
         if isinstance(content, str):
             return text_samples(content, self.source, shape, fitting or Fitting(), self.label)
         if isinstance(content, Path):
-            key = self.key_for(input_name) or npz_keys(content, "test", labelled=False)[0]
+            key = self.key_for(input_name) or npz_test_key(content)
             content = read_npz(content, key)
         if dims in (1, 3) and content.ndim - dims in (1, 2):
             shape = (*content.shape[1:], 1)[: dims + 1]
@@ -177,6 +177,6 @@ def _read_numbers(path: Path) -> Array | str | Path:
     if path.suffix.lower() == ".npz":
         npz_names(path)  # A damaged file is named at once; the network's labels choose its arrays.
         return path
-    if idx.is_idx(path):
-        return idx.read_idx(path)
+    if is_idx(path):
+        return read_idx(path)
     return read_text(path)

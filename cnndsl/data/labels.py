@@ -69,10 +69,7 @@ def _labels(targets: Array, source: str, sizes: Sequence[Shape]) -> Array | None
         return np.array([class_name(str(name)) for name in names])
     if targets.dtype.kind not in "buif":
         raise DataError(f"the targets of {source} are {targets.dtype.name} values, not numbers")
-    if (
-        targets.dtype.kind == "f"
-        and not ((targets == targets.round()) & (abs(targets) < 2.0**53)).all()
-    ):
+    if targets.dtype.kind == "f" and not all(_is_whole(part) for _, part in _parts(targets)):
         return None
     if is_label(targets.shape[1:]):
         return targets
@@ -80,6 +77,10 @@ def _labels(targets: Array, source: str, sizes: Sequence[Shape]) -> Array | None
         return None
     one_hot = targets.min() == 0 and targets.max() == 1 and (targets.sum(-1) == 1).all()
     return targets.argmax(-1) if one_hot else None
+
+
+def _is_whole(values: Array) -> bool:
+    return bool(((values == values.round()) & (abs(values) < 2.0**53)).all())
 
 
 def numbered(labels: Array | list[str]) -> tuple[Array, tuple[str, ...]]:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cnndsl.data import array_sets, idx
+from cnndsl.data import array_sets
+from cnndsl.data.array_files import is_idx
 from cnndsl.data.array_sets import InputShapes, OutputShapes
 from cnndsl.data.arrays import Shape
 from cnndsl.data.cache import CACHE_BYTES, Progress
@@ -42,14 +43,13 @@ def load_dataset(
     """
     with reading(path) as place:
         if place.suffix.lower() == ".npz" and not place.is_dir():
-            return replace(
-                array_sets.from_npz(place, input_shape, outputs, part, boxes), path=place
-            )
+            data = array_sets.from_npz(place, input_shape, outputs, part, boxes)
+            return replace(data, path=place)
         input_shape = _only_shape(input_shape, outputs, place)
+        fitting = fitting or Fitting("letterbox" if boxes else "stretch")
         if boxes:
             from cnndsl.data.box_labels.sets import from_box_labels
 
-            fitting = fitting or Fitting("letterbox")
             return from_box_labels(place, input_shape, fitting, label, part, cache_bytes, progress)
         if place.suffix.lower() in (".yaml", ".yml"):
             raise DataError(
@@ -58,33 +58,33 @@ def load_dataset(
             )
         table = place
         if tables := _tables(place, label):
-            is_in_rows = (
-                part not in tables and "train" in tables and part in table_parts(tables["train"])
-            )
+            is_in_rows = part not in tables and part in _parts_in_rows(tables)
             table = tables["train" if is_in_rows else chosen_part(tables, part, path)]
         elif place.is_dir():
             from cnndsl.data.folder_sets.reading import from_folder
 
             parts = folder_parts(place, label)
             folder = parts[chosen_part(parts, part, path)]
-            data = from_folder(
-                folder, input_shape, fitting or Fitting(), label, cache_bytes, progress
-            )
+            data = from_folder(folder, input_shape, fitting, label, cache_bytes, progress)
             return replace(data, path=place, notes=data.notes + stand_in_notes(parts, part, path))
         if is_sample_name(place):
             raise DataError(f"{path} is one sample", "give a folder with a folder for each class")
         refuse_unread_format(table)
         if place.suffix.lower() == ".npy":
             return array_sets.from_npy(place, input_shape, outputs)
-        if idx.is_idx(table):
+        if is_idx(table):
             return array_sets.from_idx(place, input_shape)
         output = next(iter(outputs.values())) if outputs else None
-        how = (fitting or Fitting(), label, part, output, cache_bytes, progress)
-        return replace(from_table(table, input_shape, *how), path=place)
+        data = from_table(table, input_shape, fitting, label, part, output, cache_bytes, progress)
+        return replace(data, path=place)
 
 
 def _tables(place: Path, label: str | None) -> dict[str, Path]:
     return tables_in(place) if place.is_dir() and label != "folder" else {}
+
+
+def _parts_in_rows(tables: dict[str, Path]) -> set[str]:
+    return table_parts(tables["train"]) if "train" in tables else set()
 
 
 def _only_shape(inputs: InputShapes, outputs: OutputShapes, path: Path) -> Shape | None:
@@ -107,10 +107,10 @@ def parts_of(
 
             return box_parts(place, label)
         if tables := _tables(place, label):
-            return set(tables) | (table_parts(tables["train"]) if "train" in tables else set())
+            return set(tables) | _parts_in_rows(tables)
         if place.is_dir():
             return set(folder_parts(place, label))
         if place.suffix.lower() == ".npz":
             return set(array_sets.npz_parts(place, inputs))
-        is_table = place.suffix.lower() != ".npy" and not idx.is_idx(place)
+        is_table = place.suffix.lower() != ".npy" and not is_idx(place)
         return table_parts(place) if is_table else {"train"}

@@ -10,7 +10,7 @@ PART_NAMES = {
     "validation": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing", "eval", "evaluation", "holdout", "heldout"),
 }
-_PART_BY_WORD = {word: part for part, words in PART_NAMES.items() for word in words}
+PART_BY_WORD = {word: part for part, words in PART_NAMES.items() for word in words}
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W_]")
 _STAND_INS = {"train": (), "validation": ("test", "train"), "test": ("validation", "train")}
 
@@ -19,8 +19,8 @@ def part_and_rest(name: str) -> tuple[str | None, str]:
     """The part that a word of `name` stands for, and its other words: `seg` for `seg_train`."""
     words = [word.lower() for word in _WORDS.findall(re.sub("(?i)(set|annot|data)$", r"_\1", name))]
     for at, word in enumerate(words):
-        if word in _PART_BY_WORD:
-            return _PART_BY_WORD[word], "".join(words[:at] + words[at + 1 :])
+        if word in PART_BY_WORD:
+            return PART_BY_WORD[word], "".join(words[:at] + words[at + 1 :])
     return None, "".join(words)
 
 

@@ -83,12 +83,8 @@ def _resample(
         for layer in range(min(depth, 2)):  # A volume blends the slices on either side.
             for j in range(width):
                 at, to_at = _index(starts[j] + layer * behind), place + _index(j * channels)
-                across, down, deep, is_gap = (
-                    weights[0, j],
-                    weights[1, j],
-                    weights[2, j],
-                    starts[j] < 0,
-                )
+                across, down, deep = weights[0, j], weights[1, j], weights[2, j]
+                is_gap = starts[j] < 0
                 for c in range(channels):
                     value, here, there = fill, at + _index(c), to_at + _index(c)
                     if not is_gap:

@@ -9,6 +9,8 @@ from cnndsl.data.fitting import BORDER, Fitting
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike
 
+_VALUES_AT_ONCE = 1 << 18  # so that a large volume is never copied whole
+
 
 def fitted(values: Array, size: Shape, fitting: Fitting) -> Array:
     """Fit the leading axes to `size`, as `Fitting.apply` does an image. Channels never mix."""
@@ -53,7 +55,12 @@ def resized_axis(
 
     # Pillow resizes the columns of a picture whose rows are the places along this axis.
     lines = np.moveaxis(values, axis, 0)
-    picture = Image.fromarray(np.ascontiguousarray(lines, np.float32).reshape(len(lines), -1))
-    box = (0, start, picture.width, stop)
-    resized = np.asarray(picture.resize((picture.width, length), fitting.resample, box))
-    return np.moveaxis(resized.reshape(length, *lines.shape[1:]), 0, axis)
+    resized = np.empty((length, *lines.shape[1:]), np.float32)
+    step = max(1, _VALUES_AT_ONCE // lines[:, 0].size)
+    for at in range(0, lines.shape[1], step):
+        part = np.ascontiguousarray(lines[:, at : at + step], np.float32)
+        picture = Image.fromarray(part.reshape(len(lines), -1))
+        box = (0, start, picture.width, stop)
+        picture = picture.resize((picture.width, length), fitting.resample, box)
+        resized[:, at : at + step] = np.asarray(picture).reshape(length, *part.shape[1:])
+    return np.moveaxis(resized, 0, axis)

@@ -2,18 +2,16 @@
 
 import gzip
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO, FileIO
 from typing import Any
 
 from cnndsl import limits
-from cnndsl.errors import DataError, Error, LimitError
+from cnndsl.errors import DataError, Error, FileError, LimitError
 from cnndsl.files import PathLike, reading
 
-CHUNK_BYTES = 1 << 22
-_CACHED_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 20
 BEST_RATIO = 1032  # that deflate can reach
 
 
@@ -30,6 +28,10 @@ class InMemory(str):
         return found
 
 
+def raw_file(path: PathLike) -> BytesIO | FileIO:
+    return BytesIO(path.content) if isinstance(path, InMemory) else FileIO(path)
+
+
 def require_unpackable(size: int, source: str, limit: int | None = None) -> None:
     if size > (limit := limit or limits.UNPACKED_BYTES):
         raise LimitError(
@@ -38,54 +40,49 @@ def require_unpackable(size: int, source: str, limit: int | None = None) -> None
         )
 
 
-def damaged(path: PathLike, error: Exception) -> DataError:
-    if not isinstance(path, InMemory):
-        with reading(path) as place:
-            place.open("rb").close()  # for the system's own words, if it is the cause
-    cause = str(error).partition("\n")[0]
-    return DataError(f"{path} is cut short or damaged: {cause}")
-
-
 @contextmanager
-def decoding(path: PathLike) -> Iterator[None]:
+def decoding(path: PathLike, fault: str = "cut short or damaged") -> Iterator[None]:
     """Libraries raise every kind of exception on damaged bytes."""
     try:
         yield
     except Error:
         raise
+    except MemoryError as error:
+        raise LimitError(f"{path} is too large for the memory that is free") from error
     except Exception as error:
-        raise damaged(path, error) from error
+        if isinstance(error, OSError) and error.filename:
+            raise FileError(f"cannot read {path}: {error.strerror}") from error
+        cause = str(error).partition("\n")[0][:200]
+        raise DataError(f"{path} is {fault}: {cause}") from error
 
 
 @contextmanager
 def unpacking(path: PathLike) -> Iterator[BufferedIOBase]:
     """Open a plain or gzipped file. Browsers unpack downloads and keep the name, so look inside."""
-    with reading(path) as file, file.open("rb") as stream:
-        try:
-            yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise DataError(f"{path} is cut short or damaged: {error}") from error
+    with reading(path) as file, file.open("rb") as stream, decoding(path):
+        yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
 
 
-def read_unpacked(path: PathLike, limit: int) -> bytearray:
+def read_at_most(stream: BufferedIOBase, size: int) -> bytearray:
+    """Memory grows with what the stream holds, and not with the size that a header claims."""
     content = bytearray()
-    with unpacking(path) as stream:
-        size = os.fstat(stream.fileno()).st_size
-        require_unpackable(size, str(path), limit)
-        if isinstance(stream, gzip.GzipFile) and size * BEST_RATIO > limit:
-            size = 0  # Measured first, so that a file past the limit is never held in memory.
-            while chunk := stream.read(_CACHED_BYTES):
-                require_unpackable(size := size + len(chunk), str(path), limit)
-            stream.rewind()
-        while chunk := stream.read(CHUNK_BYTES):
-            require_unpackable(len(content) + len(chunk), str(path), limit)
-            content += chunk
+    while chunk := stream.read(min(size - len(content), _CHUNK_BYTES)):
+        content += chunk
     return content
 
 
 def read_text(path: PathLike) -> str:
+    limit = limits.TABLE_BYTES
+    with unpacking(path) as stream:
+        require_unpackable(size := os.fstat(stream.fileno()).st_size, str(path), limit)
+        if isinstance(stream, gzip.GzipFile) and size * BEST_RATIO > limit:
+            # Measured first, so that a file past the limit is never held in memory.
+            require_unpackable(stream.seek(limit + 1), str(path), limit)
+            stream.rewind()
+        content = read_at_most(stream, limit + 1)
+    require_unpackable(len(content), str(path), limit)
     try:
-        return read_unpacked(path, limits.TABLE_BYTES).decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(
             f"{path} is not UTF-8 text, nor any other kind of data that is read",

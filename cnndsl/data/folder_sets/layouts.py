@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cnndsl.data.folder_sets.mask_names import masks_among, masks_for
-from cnndsl.data.folder_sets.parts import IMAGE_FOLDERS, MASK_FOLDERS, Place, is_held_out_name
+from cnndsl.data.folder_sets.parts import IMAGE_FOLDERS, MASK_FOLDERS, FolderPart, is_held_out_name
 from cnndsl.data.folders import (
     class_name,
     left_out,
@@ -17,25 +17,25 @@ from cnndsl.data.folders import (
     stem_of,
     subfolders,
 )
+from cnndsl.data.unpacking import read_text
 from cnndsl.errors import DataError, listed
-from cnndsl.files import reading
 
 _NUMBERED_NAME = re.compile(r"(.*?)[-_. (]*[0-9]+\)?")
 _BOX_SUFFIXES = (".txt", ".xml", ".json")
 
 
 @dataclass
-class Found:
+class LabelledFiles:
     """Samples, with a class or a mask for each, or with neither."""
 
     paths: list[str]
     others: list[str]  # files of other kinds
-    classes: list[str] | None = None
+    classes: list[str] = field(default_factory=list)
     masks: list[str] | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def find_labelled(place: Place, axes: int, label: str | None) -> Found:
+def find_labelled(place: FolderPart, axes: int, label: str | None) -> LabelledFiles:
     images, masks = place.folder_called(IMAGE_FOLDERS), place.folder_called(MASK_FOLDERS)
     if images and label != "folder" and (masks or len(place.folders) == 1):
         found = _in_images(place, images, axes)
@@ -52,7 +52,7 @@ def find_labelled(place: Place, axes: int, label: str | None) -> Found:
     return found
 
 
-def _in_class_folders(place: Place, axes: int, label: str | None) -> Found:
+def _in_class_folders(place: FolderPart, axes: int, label: str | None) -> LabelledFiles:
     if place.whole and (loose := loose_samples(place.whole)):
         (paths,), others = search([place.whole], axes)
         inner = [path for path in paths if Path(path).parent != place.whole]
@@ -64,12 +64,11 @@ def _in_class_folders(place: Place, axes: int, label: str | None) -> Found:
                     "move it into a class's folder, or out of the data set",
                 )
             _refuse_held_out(paths, place.whole)
-            return Found(paths, others)
+            return LabelledFiles(paths, others)
     if label != "folder":
         _refuse_two_levels(place)
     each, others = search(place.folders.values(), axes, place.whole)
-    found = Found([], [*(loose_files(place.whole) if place.whole else ()), *others], [])
-    assert found.classes is not None
+    found = LabelledFiles([], [*(loose_files(place.whole) if place.whole else ()), *others])
     for (name, folder), paths in zip(place.folders.items(), each, strict=True):
         if label != "folder":
             _refuse_held_out(paths, folder)
@@ -80,12 +79,12 @@ def _in_class_folders(place: Place, axes: int, label: str | None) -> Found:
     return found
 
 
-def _refuse_two_levels(place: Place) -> None:
+def _refuse_two_levels(place: FolderPart) -> None:
     """`a/cat`, `a/dog`, `b/cat` and `b/dog` may be two parts under names that are not known."""
     inner = {tuple(subfolders(folder)) for folder in place.folders.values()}
     names = [name for name in inner.pop() if not name.isdecimal()] if len(inner) == 1 else []
     if len(names) > 1 and len(place.folders) > 1:
-        if Place(place.source, {name: name for name in names}).has_masks:
+        if FolderPart(place.source, {name: name for name in names}).has_masks:
             raise DataError(
                 f"{place.source} has {listed(names, 3)} in each of its folders",
                 "gather them in one `images` and one `masks` folder, with one mask for each image",
@@ -107,15 +106,14 @@ def _refuse_held_out(paths: Sequence[str], folder: Path | str) -> None:
             )
 
 
-def _in_images(place: Place, images: str, axes: int) -> Found:
+def _in_images(place: FolderPart, images: str, axes: int) -> LabelledFiles:
     (paths,), others = search([images], axes)
     _refuse_held_out(paths, images)
-    found, used = Found(paths, others), (images, place.folder_called(MASK_FOLDERS))
+    found, used = LabelledFiles(paths, others), (images, place.folder_called(MASK_FOLDERS))
     if unused := [name for name, path in place.folders.items() if path not in used]:
         found.notes.append(f"no samples are taken from {listed(unused)} in {Path(images).parent}")
     if place.name_list:
-        with reading(place.name_list) as file:
-            lines = file.read_text("utf-8-sig", errors="replace").splitlines()
+        lines = read_text(place.name_list).splitlines()
         names = {class_name(line.split()[0]) for line in lines if line.strip() and line[0] != "#"}
         by_name = {class_name(stem_of(Path(path).name)): path for path in paths}
         if missing := sorted(names - set(by_name)):
@@ -125,9 +123,11 @@ def _in_images(place: Place, images: str, axes: int) -> Found:
     return found
 
 
-def _with_masks(found: Found, images: str, folder: str, axes: int, is_listed: bool) -> Found:
+def _with_masks(
+    found: LabelledFiles, images: str, folder: str, axes: int, is_listed: bool
+) -> LabelledFiles:
     # Oxford Pets has annotations/trimaps.
-    folder = Place(folder, subfolders(folder)).folder_called(MASK_FOLDERS) or folder
+    folder = FolderPart(folder, subfolders(folder)).folder_called(MASK_FOLDERS) or folder
     (masks,), others = search([folder], axes)
     if not masks and (boxes := [it for it in others if it.lower().endswith(_BOX_SUFFIXES)]):
         raise DataError(
@@ -142,7 +142,7 @@ def _with_masks(found: Found, images: str, folder: str, axes: int, is_listed: bo
     return found
 
 
-def _classes_in_names(paths: Sequence[str]) -> list[str] | None:
+def _classes_in_names(paths: Sequence[str]) -> list[str]:
     """`cat` for `cat.12.jpg`. Files that are only numbered, as a competition's are, have none."""
     matches = [_NUMBERED_NAME.fullmatch(stem_of(Path(path).name)) for path in paths]
     names = [class_name(match[1]) if match else "" for match in matches]
@@ -151,4 +151,4 @@ def _classes_in_names(paths: Sequence[str]) -> list[str] | None:
             f"{paths[names.index('')]} has no class in its name",
             "`--label name` takes a class and a number, as in cat.12.jpg or great_dane_3.png",
         )
-    return names if any(names) else None
+    return names if any(names) else []

@@ -22,7 +22,7 @@ _LISTS = {"train": ("train", "trainval"), "validation": ("val",), "test": ("test
 
 
 @dataclass(frozen=True)
-class Place:
+class FolderPart:
     """One part: a folder, or folders that are gathered from several, as `images/val` is."""
 
     source: str
@@ -43,7 +43,7 @@ class Place:
         return bool(self.folder_called(IMAGE_FOLDERS) and self.folder_called(MASK_FOLDERS))
 
 
-def folder_parts(folder: Path, label: str | None = None) -> dict[str, Place]:
+def folder_parts(folder: Path, label: str | None = None) -> dict[str, FolderPart]:
     """A folder that names no parts is all for training. The label `folder` settles any doubt."""
     place = _place(folder)
     parts = _side_by_side(place, label) or _inside_each(place) or _in_lists(place)
@@ -64,7 +64,7 @@ def is_held_out_name(name: str) -> bool:
     return part not in (None, "train") and rest in _PLAIN and not is_everyday_word
 
 
-def _place(folder: Path) -> Place:
+def _place(folder: Path) -> FolderPart:
     """Archives often unpack to `seg_train/seg_train`, or to `train/images`."""
     inside = subfolders(folder)
     if len(inside) == 1 and not loose_samples(folder):
@@ -72,7 +72,7 @@ def _place(folder: Path) -> Place:
         is_wrapper = name.lower() in (folder.resolve().name.lower(), *IMAGE_FOLDERS)
         if is_wrapper and not Path(path).is_symlink():
             return _place(Path(path))
-    return Place(str(folder), inside, folder)
+    return FolderPart(str(folder), inside, folder)
 
 
 def part_folders(folders: Iterable[str]) -> dict[str, list[str]]:
@@ -88,7 +88,7 @@ def part_folders(folders: Iterable[str]) -> dict[str, list[str]]:
     return found
 
 
-def _side_by_side(place: Place, label: str | None) -> dict[str, Place]:
+def _side_by_side(place: FolderPart, label: str | None) -> dict[str, FolderPart]:
     """`train/` and `test/`, or `train_images/`, `train_masks/` and so on."""
     found = part_folders(place.folders)
     names = [name for each in found.values() for name in each]
@@ -110,7 +110,7 @@ def _side_by_side(place: Place, label: str | None) -> dict[str, Place]:
     return {part: replace(_gathered(place, each), notes=notes) for part, each in found.items()}
 
 
-def _gathered(place: Place, names: list[str]) -> Place:
+def _gathered(place: FolderPart, names: list[str]) -> FolderPart:
     paths = [place.folders[name] for name in names]
     if len(paths) == 1:
         return _place(Path(paths[0]))
@@ -123,10 +123,10 @@ def _gathered(place: Place, names: list[str]) -> Place:
             f"{place.source} has several folders for one part: {listed(names)}",
             "give the folder that you mean, and any other part by itself",
         )
-    return Place(roles["images"], roles)
+    return FolderPart(roles["images"], roles)
 
 
-def _inside_each(place: Place) -> dict[str, Place]:
+def _inside_each(place: FolderPart) -> dict[str, FolderPart]:
     """`images/train` beside `masks/train`, or `cat/train` beside `dog/train`."""
     parts: dict[str, dict[str, str]] = defaultdict(dict)
     unused = []
@@ -142,12 +142,12 @@ def _inside_each(place: Place) -> dict[str, Place]:
         return {}
     notes = _in_no_part(place, unused)
     return {
-        part: Place(f"the {part} part of {place.source}", folders, notes=notes)
+        part: FolderPart(f"the {part} part of {place.source}", folders, notes=notes)
         for part, folders in parts.items()
     }
 
 
-def _in_lists(place: Place) -> dict[str, Place]:
+def _in_lists(place: FolderPart) -> dict[str, FolderPart]:
     for folder in (Path(place.source, name) for name in _LIST_FOLDERS if place.has_masks):
         lists = {
             part: file
@@ -165,5 +165,5 @@ def _in_lists(place: Place) -> dict[str, Place]:
     return {}
 
 
-def _in_no_part(place: Place, names: list[str]) -> tuple[str, ...]:
+def _in_no_part(place: FolderPart, names: list[str]) -> tuple[str, ...]:
     return (f"left out of {place.source}, as in no part: {listed(names, 3)}",) if names else ()

@@ -8,7 +8,7 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folder_sets.layouts import find_labelled
 from cnndsl.data.folder_sets.mask_files import read_masks
-from cnndsl.data.folder_sets.parts import Place
+from cnndsl.data.folder_sets.parts import FolderPart
 from cnndsl.data.folders import left_out
 from cnndsl.data.labels import numbered
 from cnndsl.data.sample_files import from_files
@@ -18,7 +18,7 @@ from cnndsl.errors import DataError
 
 
 def from_folder(
-    place: Place,
+    place: FolderPart,
     input_shape: Shape | None,
     fitting: Fitting,
     label: str | None,
@@ -35,10 +35,8 @@ def from_folder(
             "give a folder with a folder of them per class, or name a data file inside it",
         )
     cache_bytes //= 2 if found.masks else 1
-    data, targets = (
-        from_files(place.source, paths, input_shape, fitting, cache_bytes, progress),
-        None,
-    )
+    data = from_files(place.source, paths, input_shape, fitting, cache_bytes, progress)
+    targets = None
     if found.masks:
         how = (data.input_shape[:-1], fitting, cache_bytes, progress)
         targets = read_masks(place.source, paths, found.masks, *how)

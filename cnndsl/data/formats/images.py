@@ -22,8 +22,8 @@ from cnndsl.data.formats.deep_images import (
 )
 from cnndsl.data.formats.image_masks import labels_of, least_alpha, palette_labels
 from cnndsl.data.signatures import refuse_unread_format
-from cnndsl.data.unpacking import InMemory, damaged
-from cnndsl.errors import DataError, Error, LimitError
+from cnndsl.data.unpacking import InMemory, decoding, raw_file
+from cnndsl.errors import DataError, LimitError
 from cnndsl.files import PathLike
 
 # Pillow knows more, but some of those start other programs. The common ones load fastest.
@@ -63,7 +63,7 @@ def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
             note(logging.WARNING, AS_TRAINED)
         elif is_deep_colour(image) or image.mode.startswith(("I", "F")):
             return _fitted_planes(_deep(image, channels, fitting, path), size, fitting).clip(0, 255)
-        image, mode = _upright(image), _MODE_FOR_CHANNELS[channels]
+        image, mode = _turned(image, _orientation(image)), _MODE_FOR_CHANNELS[channels]
         if image.has_transparency_data and channels in (1, 3):
             backdrop = Image.new("RGBA", image.size, (*[fitting.background] * 3, 255))
             image = Image.alpha_composite(backdrop, image.convert("RGBA"))
@@ -95,22 +95,21 @@ def read_header(path: PathLike) -> Header:
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Image.Image]:
     """Thumbnails take 100 microseconds each, so this makes few calls, above all to the system."""
-    try:
-        with io.BytesIO(path.content) if isinstance(path, InMemory) else io.FileIO(path) as file:
+    with (
+        decoding(path),
+        raw_file(path) as file,
+    ):
+        try:
             image = _image_in(file, path)
             if image.height * image.width > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             yield image
-    except Error:
-        raise
-    except Image.DecompressionBombError as error:
-        limit = limits.IMAGE_PIXELS
-        raise LimitError(f"{path} has more than the limit of {limit:,} pixels") from error
-    except UnidentifiedImageError as error:
-        refuse_unread_format(path)
-        raise DataError(f"{path} is damaged or not an image ({', '.join(_FORMATS)})") from error
-    except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
-        raise damaged(path, error) from error
+        except Image.DecompressionBombError as error:
+            limit = limits.IMAGE_PIXELS
+            raise LimitError(f"{path} has more than the limit of {limit:,} pixels") from error
+        except UnidentifiedImageError as error:
+            refuse_unread_format(path)
+            raise DataError(f"{path} is damaged or not an image ({', '.join(_FORMATS)})") from error
 
 
 def _image_in(file: io.BytesIO | io.FileIO, path: PathLike) -> Image.Image:
@@ -139,12 +138,8 @@ def _orientation(image: Image.Image) -> int:
     return int(found) if found in _TURNS else 1
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` also writes the tags back, and fails on any that is malformed."""
-    return _turned(image, _orientation(image))
-
-
 def _turned(image: Image.Image, orientation: int) -> Image.Image:
+    """Pillow's `exif_transpose` also writes the tags back, and fails on any that is malformed."""
     return image.transpose(Image.Transpose[_TURNS[orientation]]) if orientation > 1 else image
 
 
@@ -156,10 +151,7 @@ def _deep(image: Image.Image, channels: int, fitting: Fitting, path: PathLike) -
         levels, white = deep_colour(image)
     else:
         (bits,) = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (16,))  # A TIFF may have 12.
-        levels, white = (
-            np.asarray(image)[..., None],
-            2 ** (16 if fitting.lossy_images else bits) - 1,
-        )
+        levels, white = np.asarray(image)[..., None], 65535 if fitting.lossy_images else 2**bits - 1
     values = as_channels(levels, white, image.info.get("transparency"), channels, fitting)
     turn = _orientation(image)
     return [_turned(Image.fromarray(plane), turn) for plane in np.moveaxis(values, -1, 0)]

@@ -13,9 +13,9 @@ from cnndsl import limits
 from cnndsl.data.arrays import Array, Shape, refuse_nan, require_sample_size, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import SOFTWARE, Header, Note
-from cnndsl.data.unpacking import decoding
+from cnndsl.data.unpacking import decoding, raw_file
 from cnndsl.errors import DataError, LimitError, import_extra
-from cnndsl.files import PathLike, as_path, writing
+from cnndsl.files import PathLike, writing
 
 soundfile = import_extra("soundfile", "audio", "reading sound")
 soxr = import_extra("soxr", "audio", "reading sound")
@@ -75,7 +75,7 @@ def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Any]:
-    with decoding(path), as_path(path).open("rb", buffering=0) as file:
+    with decoding(path), raw_file(path) as file:
         try:
             with soundfile.SoundFile(file.fileno(), closefd=False) as sound:
                 # libsndfile reads what is left of a cut WAV file, and says so only in its log.

@@ -43,7 +43,7 @@ def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
         # Programs mark a fourth band as alpha whatever it holds, and Pillow would divide by it.
         is_weighted = stack.page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
         if stack.is_picture and not (is_weighted and stack.page.samplesperpixel == shape[-1]):
-            return images.read(path, shape, fitting, note)
+            return images.read(path, shape, fitting, lambda *_: None)  # Other pages are thumbnails.
         if "Q" in stack.axes and stack.stored_shape == shape:  # an array, saved as it was
             return _scaled(stack.stored(), stack, path)
         values = _scaled(stack.levels(), stack, path)
@@ -85,13 +85,8 @@ def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting
                 sample = restored(sample, stack.shape[4 - sample.ndim : 3], fitting, path)
     metadata = {"axes": "ZCYX"[4 - sample.ndim :]}
     with writing(path) as draft:
-        imwrite(
-            draft,
-            np.moveaxis(sample, -1, -3),
-            imagej=sample.dtype != np.uint32,
-            metadata=metadata,
-            software=SOFTWARE,
-        )
+        planes, is_imagej = np.moveaxis(sample, -1, -3), sample.dtype != np.uint32
+        imwrite(draft, planes, imagej=is_imagej, metadata=metadata, software=SOFTWARE)
 
 
 def _scaled(levels: Array, stack: Stack, path: PathLike) -> Array:
@@ -108,7 +103,7 @@ def _scaled(levels: Array, stack: Stack, path: PathLike) -> Array:
             "save it as one of those",
         )
     white = 2**page.bitspersample - 1
-    values = levels if white == 255 else levels.astype(np.float32) / np.float32(white / 255)
+    values = levels if white == 255 else np.divide(levels, white / 255, dtype=np.float32)
     return 255 - values if page.photometric == PHOTOMETRIC.MINISWHITE else values
 
 

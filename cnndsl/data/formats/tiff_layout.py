@@ -2,17 +2,22 @@
 
 import io
 import logging
+import lzma
 import math
 import threading
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage
 
+from cnndsl import limits
 from cnndsl.data.arrays import Array, Shape, require_sample_size, shape_text
-from cnndsl.data.unpacking import InMemory, decoding
-from cnndsl.errors import DataError, import_extra
+from cnndsl.data.unpacking import BEST_RATIO, InMemory, decoding, require_unpackable
+from cnndsl.errors import DataError, LimitError, import_extra
 from cnndsl.files import PathLike
 
 # tifffile's letters for axes. The others are Y and X, Z for depth, T for time, and rarer ones.
@@ -22,6 +27,11 @@ _UNNAMED = "IQ"
 _UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1)}
 _UPRIGHT |= {5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
 NAME_THE_AXES = 'name its axes, as `tifffile.imwrite(…, metadata={"axes": "ZCYX"})` does'
+
+# tifffile's readers of these dialects open other files, or walk every page before any check.
+_AS_PLAIN: dict[str, Any] = {f"is_{it}": False for it in ("lsm", "ndpi", "mmstack", "ndtiff")}
+_DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PIXTIFF)
+_TRUSTED_BYTES = 1 << 28
 
 _reading = threading.local()
 
@@ -40,13 +50,13 @@ class Stack:
                 f"{path} holds {len(self._series):,} separate images ({sizes})",
                 "save each as a file",
             )
-        if first.is_multifile:
-            raise DataError(f"{path} is part of a set of files", "save the whole stack as one file")
         named = zip("I" + first.axes, (len(self._series), *first.shape), strict=True)
         kept = [(axis, size) for axis, size in named if size > 1 or axis in "YX"]
         self.axes = "".join(axis for axis, _ in kept)
         self.stored_shape: Shape = tuple(size for _, size in kept)
         require_sample_size(self.stored_shape, path)
+        require_sample_size(first.keyframe.chunks, path)
+        require_unpackable(first.nbytes * len(self._series), str(path))
         self.page, self.is_imagej, self._path = first.keyframe, file.is_imagej, path
         self._deep = [at for at, axis in enumerate(self.axes) if axis not in "YX" + _CHANNELS]
         self._bands = [at for at, axis in enumerate(self.axes) if axis in _CHANNELS]
@@ -65,6 +75,8 @@ class Stack:
         """Whether it is one page of grey or colours, which Pillow reads with nothing lost."""
         page = self.page
         if self.axes not in ("YX", "YXS", "SYX") or page.sampleformat != 1:
+            return False
+        if page.offset != page.parent.pages.first.offset:  # Pillow would read the thumbnail.
             return False
         if page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel == 1:
             bits = (page.bitspersample, page.parent.byteorder)
@@ -90,8 +102,10 @@ class Stack:
 
     def stored(self) -> Array:
         """The levels, along `axes`."""
-        if any(page is None for each in self._series if not each.dataoffset for page in each):
-            raise EOFError("some of its pages are missing")
+        for page in (page for each in self._series if not each.dataoffset for page in each):
+            if page is None:
+                raise EOFError("some of its pages are missing")
+            _refuse_bomb(page)
         try:
             # Files are already read on several threads.
             parts = [each.asarray(maxworkers=1) for each in self._series]
@@ -117,10 +131,9 @@ def opened(path: PathLike) -> Iterator[Stack]:
     faults: list[str] = []
     _reading.faults = faults
     try:
-        with (
-            decoding(path),
-            TiffFile(io.BytesIO(path.content) if isinstance(path, InMemory) else path) as file,
-        ):
+        source = io.BytesIO(path.content) if isinstance(path, InMemory) else path
+        with decoding(path), TiffFile(source, **_AS_PLAIN) as file:
+            _require_bounded(file, path)
             if not file.series:
                 raise EOFError("it has no page")
             stack = Stack(file, path)
@@ -130,6 +143,43 @@ def opened(path: PathLike) -> Iterator[Stack]:
                 raise EOFError(faults[0])
     finally:
         _reading.faults = None
+
+
+def _require_bounded(file: TiffFile, path: PathLike) -> None:
+    """tifffile would follow a loop of pages for ever, and do whatever OME-XML says."""
+    too_many = LimitError(f"{path} has more than the limit of {limits.TIFF_PAGES:,} pages")
+    with suppress(IndexError):
+        file.pages[limits.TIFF_PAGES]
+        raise too_many
+    if not file.ome_metadata:
+        return
+    root = ElementTree.fromstring(file.ome_metadata)
+    for name in root.iterfind(".//{*}TiffData/{*}UUID"):
+        is_own_name = name.get("FileName", "").lower() == file.filename.lower()
+        if not (name.text == root.get("UUID") if root.get("UUID") else is_own_name):
+            raise DataError(
+                f"{path} names `{name.get('FileName', '')[:80]}`, so it is one of a set of files, "
+                "or was renamed",
+                "save the whole stack as one file",
+            )
+    for it in root.iter():
+        planes = math.prod(int(it.get(f"Size{axis}", 1)) for axis in "ZCT")
+        if max(planes, int(it.get("PlaneCount", it.get("NumPlanes", 0)))) > limits.TIFF_PAGES:
+            raise too_many
+
+
+def _refuse_bomb(page: TiffPage | TiffFrame) -> None:
+    """Without imagecodecs, tifffile unpacks a strip or a tile whole, however large it grows."""
+    first, file = page.keyframe, page.parent.filehandle
+    assert first is not None
+    is_lzma = first.compression == COMPRESSION.LZMA
+    for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
+        if is_lzma or (first.compression in _DEFLATE and count * BEST_RATIO > _TRUSTED_BYTES):
+            most = math.prod(first.chunks) * math.ceil(first.bitspersample / 8)
+            unpacker = lzma.LZMADecompressor() if is_lzma else zlib.decompressobj()
+            file.seek(offset)
+            if len(unpacker.decompress(file.read(min(count, file.size)), most + 1)) > most:
+                raise ValueError("a strip unpacks to more than its pixels")
 
 
 def _catch_fault(record: logging.LogRecord) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -40,6 +40,9 @@ class Table:
     columns: list[int]  # all but empty ones at the sides
     separator: str = ","
     notes: tuple[str, ...] = ()  # what was left out
+
+    def noting(self, note: str) -> "Table":
+        return replace(self, notes=(*self.notes, note))
 
     def text(self, column: int) -> list[str]:
         after = self.rows[0].count(BETWEEN) - column

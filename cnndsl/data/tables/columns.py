@@ -84,7 +84,7 @@ def which_label(table: Table, candidates: Sequence[int]) -> DataError:
     )
 
 
-def divided(
+def choose_columns(
     table: Table, shape: Shape | None, fitting: Fitting, label: str | None, labelled: bool
 ) -> tuple[list[int], list[int]]:
     """The input columns, in the network's order, and the label columns."""

@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from cnndsl.data.arrays import Shape
@@ -75,11 +74,7 @@ def listed_files(
     homes = {file.parent for file in files}
     others = sorted(it for it in beside if it.parent in homes and it not in first_rows)
     note = f"files with no row are left out: {len(others):,}, such as {next(iter(others), '')}"
-    return (
-        replace(table, notes=(*table.notes, note)) if others else table,
-        column,
-        [*map(str, files)],
-    )
+    return table.noting(note) if others else table, column, [*map(str, files)]
 
 
 def _named_files(table: Table, path: Path) -> tuple[int, list[list[Path]], list[Path]] | None:

@@ -94,11 +94,8 @@ def as_rows(text: str, source: str) -> str:
     """Text with a line for each row, and without R's `[1,]` and `[,1]` or pandas's last line."""
     if len(text) > 1_000_000:  # No program prints, and nobody types, as much.
         return text
-    if (
-        not re.search(r"(?m)^[^,;\t\n]*+[,;\t].*[^\W\deE]", text)
-        or "[,1]" in text
-        or "(:,:," in text
-    ):
+    has_words = re.search(r"(?m)^[^,;\t\n]*+[,;\t].*[^\W\deE]", text)
+    if not has_words or "[,1]" in text or "(:,:," in text:
         require_whole(text.replace("\r\n", "\n"), source)
     if re.match(r"\s*\[1\] ", text):  # R's vector
         return " ".join(re.sub(r"\[\d+\]", "", text).split())
@@ -132,12 +129,8 @@ def matrix_of(table: Table, shape: Shape | None) -> tuple[Array, list[int]]:
             "say how many rows there are with --input-shape",
         )
     gaps = [at for at in range(1, len(values)) if table.lines[at] > table.lines[at - 1] + 1]
-    if (
-        gaps
-        and gaps[0] > 1
-        and gaps == list(range(gaps[0], len(values), gaps[0]))
-        and len(values) % gaps[0] == 0
-    ):
+    height = gaps[0] if gaps else 1
+    if height > 1 and [*gaps, len(values)] == list(range(height, len(values) + 1, height)):
         raise DataError(
             f"{table.source} may be one matrix, or {len(gaps) + 1} with empty lines between them",
             "give each matrix a file, or say that it is one with --input-shape",

@@ -4,18 +4,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from cnndsl.data.parts import PART_NAMES, chosen_part
+from cnndsl.data.parts import PART_BY_WORD, chosen_part
 from cnndsl.data.tables import LABEL_NAMES, Table, cells_of
 from cnndsl.data.tables.text import parse_table
 from cnndsl.data.unpacking import read_text
 from cnndsl.errors import DataError
 
 _HEADINGS = ("usage", "split", "subset", "partition")
-_PARTS = {
-    **{word: part for part, words in PART_NAMES.items() for word in words},
-    "publictest": "validation",
-    "privatetest": "test",
-}
+_PARTS = PART_BY_WORD | {"publictest": "validation", "privatetest": "test"}  # as in FER-2013
 
 
 def table_parts(path: Path) -> set[str]:
@@ -34,14 +30,10 @@ def part_of(table: Table, part: str) -> tuple[Table, str]:
     column, parts = found
     part = chosen_part(set(parts), part, table.source)
     kept = [row for row, its in enumerate(parts) if its == part]
-    table = replace(
-        table,
-        rows=[table.rows[row] for row in kept],
-        lines=[table.lines[row] for row in kept],
-        columns=[at for at in table.columns if at != column],
-        notes=(*table.notes, f"the column `{table.name(column)}` divides the rows into parts"),
-    )
-    return table, f"{table.source}:{part}"
+    rows, lines = [table.rows[row] for row in kept], [table.lines[row] for row in kept]
+    table = table.noting(f"the column `{table.name(column)}` divides the rows into parts")
+    columns = [at for at in table.columns if at != column]
+    return replace(table, rows=rows, lines=lines, columns=columns), f"{table.source}:{part}"
 
 
 def _part(cell: str) -> str:

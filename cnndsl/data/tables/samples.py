@@ -2,7 +2,6 @@
 
 import logging
 import math
-from dataclasses import replace
 
 from cnndsl.data.arrays import MNIST_ROW, Array, Shape, as_batch
 from cnndsl.data.fitting import Fitting
@@ -10,7 +9,13 @@ from cnndsl.data.formats import is_sample_name
 from cnndsl.data.tables import Table, cells_of
 from cnndsl.data.tables.columns import is_id, named_columns, named_labels
 from cnndsl.data.tables.matrices import as_rows, bracketed, matrix_of
-from cnndsl.data.tables.sets import features, left_out, packed, parsed, without_column_numbers
+from cnndsl.data.tables.sets import (
+    features,
+    left_out,
+    packed_column,
+    table_for,
+    without_column_numbers,
+)
 from cnndsl.errors import DataError
 
 
@@ -19,13 +24,13 @@ def text_samples(
 ) -> Array:
     if (array := bracketed(text, source, shape)) is not None:
         return as_batch(array, source, shape, maybe_single=True)
-    table = parsed(as_rows(text, source), source, fitting, label)
+    table = table_for(as_rows(text, source), source, fitting, label)
     count = sum(not is_id(table, at) for at in table.columns)
     size = math.prod(shape) if shape else MNIST_ROW
     is_wide = count - size in (0, 1)
     if shape:
         is_wide = (count >= size or not shape[1:]) and (len(table.rows), count, 1) != shape
-    if table.header and (found := packed(table, shape)):
+    if table.header and (found := packed_column(table, shape)):
         used, x = [found[0]], as_batch(found[1], source, shape)
     elif count < size and any(map(is_sample_name, cells_of(table.rows[0]))):
         raise DataError(f"{source} is a list of files", "give the files, or their folder")
@@ -37,7 +42,7 @@ def text_samples(
     else:
         x, used = matrix_of(table, shape)
         if len(x) < len(table.rows) or table.header:
-            table = replace(table, notes=(*table.notes, "the first row is taken as a header"))
+            table = table.noting("the first row is taken as a header")
         x = as_batch(x, source, shape, maybe_single=True)
     for note in left_out(table, used) if shape else ():  # With no shape, it is only looked at.
         logging.getLogger("cnndsl").info("%s: %s", source, note)

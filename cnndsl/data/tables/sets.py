@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from cnndsl.data.arrays import Array, Shape, as_batch
-from cnndsl.data.cache import CACHE_BYTES, Progress
+from cnndsl.data.cache import Progress
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.labels import as_targets
 from cnndsl.data.sample_files import from_files
 from cnndsl.data.tables import BETWEEN, Table, cells_of, counts_from, is_number
-from cnndsl.data.tables.columns import divided, labels_beside, named_labels, names_of
+from cnndsl.data.tables.columns import choose_columns, labels_beside, named_labels, names_of
 from cnndsl.data.tables.file_lists import listed_files
 from cnndsl.data.tables.parts import part_of
 from cnndsl.data.tables.targets import require_samples, targets_of
@@ -27,21 +27,21 @@ def from_table(
     path: Path,
     shape: Shape | None,
     fitting: Fitting,
-    label: str | None = None,
-    part: str = "train",
-    output: Shape | None = None,
-    cache_bytes: int = CACHE_BYTES,
-    progress: Progress | None = None,
+    label: str | None,
+    part: str,
+    output: Shape | None,
+    cache_bytes: int,
+    progress: Progress | None,
 ) -> Dataset:
     """A sample in each row: as a number in each column, as one cell of them, or as a file."""
-    table = parsed(read_text(path), str(path), fitting, label)
+    table = table_for(read_text(path), str(path), fitting, label)
     (table, source), files = part_of(without_column_numbers(table), part), None
     is_named = table.header and fitting.label_columns not in (None, ("first",), ("last",))
     if part != "train" and is_named and not label:
         # Held-out rows may have no labels, and no other column must stand in for them.
         label = None if named_labels(table, fitting, None) else "none"
     samples: Samples
-    if cell := packed(table, shape):
+    if cell := packed_column(table, shape):
         inputs, samples = [cell[0]], as_batch(cell[1], table.source, shape)
         labels = labels_beside(table, inputs[0], fitting, label)
     elif found := listed_files(table, path, shape):
@@ -56,7 +56,7 @@ def from_table(
         fitting = replace(fitting, columns=names if is_plain else None)
         if inputs != sorted(inputs):
             order = f"the inputs are taken in the order {names_of(table, inputs)}"
-            table = replace(table, notes=(*table.notes, order))
+            table = table.noting(order)
     notes, targets = [f"{table.source} has no label column; --label names one"], None
     if labels:
         y, notes = targets_of(table, labels)
@@ -67,24 +67,17 @@ def from_table(
     stored = tuple(map(table.name, labels)) or ("none",)
     if labels and not table.header:
         stored = ("first" if labels[0] == table.columns[0] else "last",)
-    return Dataset(
-        source,
-        (samples,),
-        (targets,),
-        files,
-        fitting=replace(fitting, label_columns=stored),
-        notes=(*notes, *left_out(table, inputs + labels)),
-    )
+    fitting = replace(fitting, label_columns=stored)
+    notes += left_out(table, inputs + labels)
+    return Dataset(source, (samples,), (targets,), files, fitting=fitting, notes=tuple(notes))
 
 
-def parsed(text: str, source: str, fitting: Fitting, label: str | None) -> Table:
-    names = [
-        *(fitting.columns or ()),
-        *(label.split(",") if label else fitting.label_columns or ()),
-    ]
-    table = parse_table(text, source, set(names) - {"first", "last", "none"})
+def table_for(text: str, source: str, fitting: Fitting, label: str | None) -> Table:
+    labels = label.split(",") if label else fitting.label_columns or ()
+    names = {*(fitting.columns or ()), *labels} - {"first", "last", "none"}
+    table = parse_table(text, source, names)
     if fitting.columns and not table.header:
-        return replace(table, notes=(*table.notes, "with no header, columns are read by position"))
+        return table.noting("with no header, columns are read by position")
     return table
 
 
@@ -109,13 +102,13 @@ def without_column_numbers(table: Table) -> Table:
             "give the table a header of names",
         )
     note = f"line {table.lines[0]} numbers the columns, and is left out"
-    return replace(table, rows=table.rows[1:], lines=table.lines[1:], notes=(*table.notes, note))
+    return replace(table, rows=table.rows[1:], lines=table.lines[1:]).noting(note)
 
 
 def features(
     table: Table, shape: Shape | None, fitting: Fitting, label: str | None, labelled: bool
 ) -> tuple[list[int], list[int], Array]:
-    inputs, labels = divided(table, shape, fitting, label, labelled)
+    inputs, labels = choose_columns(table, shape, fitting, label, labelled)
     x = table.numbers(inputs)
     require_samples(table, x)
     return inputs, labels, as_batch(_compact(x), table.source, shape)
@@ -127,7 +120,7 @@ def _compact(x: Array) -> Array:
     return small if np.array_equal(small, x) else x
 
 
-def packed(table: Table, shape: Shape | None) -> tuple[int, Array] | None:
+def packed_column(table: Table, shape: Shape | None) -> tuple[int, Array] | None:
     """The one column whose cells each hold a whole sample, as `70 80 82 …`, and those samples."""
 
     def spread(cell: str) -> str:

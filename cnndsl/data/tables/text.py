@@ -51,7 +51,7 @@ def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
     if not (left := sorted(split.keys() - used)):
         return table
     note = f"line {left[0]} (`{raw[left[0]].strip()[:40]}`) is left out as a title or comment"
-    return replace(table, notes=(note + f", with {len(left) - 1:,} more" * (len(left) > 1),))
+    return table.noting(f"{note}, with {len(left) - 1:,} more" if left[1:] else note)
 
 
 def _headed(table: Table, header: list[str], line: int, written: str) -> Table:
