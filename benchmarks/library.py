@@ -53,7 +53,7 @@ def seconds(call) -> float:
 def compare(case: str, path: Path, threads: int, **options) -> str:
     name, batch = case.rsplit("@", 1)
     model = cnndsl.load(name, threads=threads, **options)
-    written = model.compile_library(path, batch=int(batch))
+    written = model.compile_library(path, batch_size=int(batch))
     library = ctypes.CDLL(str(path))
     library.net_create.restype = ctypes.c_void_p
     handle = ctypes.c_void_p(library.net_create(threads))

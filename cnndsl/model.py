@@ -208,21 +208,23 @@ class Model(Runner):
         raise Error(f"no installed format writes {path}", f"use one of these suffixes: {suffixes}")
 
     def compile_library(
-        self, path: PathLike, target: str = "native", batch: int | None = None
+        self, path: PathLike, target: str = "native", batch_size: int | None = None
     ) -> Library:
         """Write the model with its kernels, as `libnet.so`, `net.o` or `net.wasm`.
 
-        It is tuned for this model's threads, and to take up to `batch` samples together.
+        It is tuned for this model's threads, and to take up to `batch_size` samples together.
         """
         if not self.backend.compile_library:
             raise Error(f"the {self.backend.name} backend writes no library", "use the default one")
         if not isinstance(target, str):
             raise Error(f'`target` must be a name such as "x86-64-v3", not {target!r:.60}')
-        if not (batch is None or (isinstance(batch, int | np.integer) and batch > 0)):
-            raise Error(f"`batch` must be a whole number from 1 up, not {batch!r:.60}")
+        if not (
+            batch_size is None or (isinstance(batch_size, int | np.integer) and batch_size > 0)
+        ):
+            raise Error(f"`batch_size` must be a whole number from 1 up, not {batch_size!r:.60}")
         with self.ledger.open():
             require_writable(as_path(path))
-            return self.backend.compile_library(self, as_path(path), target, batch)
+            return self.backend.compile_library(self, as_path(path), target, batch_size)
 
     def to_torch(self) -> Any:
         """A trainable `torch.nn.Module`."""

@@ -5,18 +5,23 @@ from dataclasses import asdict
 
 import click
 
-from cnndsl.cli.common import ModelRequest, json_option, model_options, note_input, precision_option
+from cnndsl.cli import options
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_input, shapes
 from cnndsl.cli.terminal import show, show_json
 from cnndsl.plugging.backend import Profiled, StepTiming
 from cnndsl.runtime.timing import median_seconds, prepared
 from cnndsl.views.table import text_table
 
 
-@click.command("bench")
-@model_options
-@precision_option
-@click.option("--batch-size", type=click.IntRange(1), default=1, show_default=True)
-@json_option
+@click.command("bench", cls=Command)
+@options.model()
+@options.running
+@options.precision
+@click.option(
+    "--batch-size", type=click.IntRange(1), default=1, show_default=True, help="Samples in a batch."
+)
+@options.json
 def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
     """Time a network, and show each step's kernel and its share of the machine's peak."""
     model = request.load()
@@ -28,8 +33,12 @@ def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
         steps, peak = list(executable.profile(*batches)), executable.peak_flops()
 
     if as_json:
-        report = {"backend": model.backend.name, "batch_size": batch_size, "seconds": seconds}
-        report["precision"] = model.precision
+        report: dict[str, object] = {
+            "backend": model.backend.name,
+            "batch_size": batch_size,
+            "seconds": seconds,
+        }
+        report |= {"precision": model.precision, **shapes(model.network)}
         show_json(report | {"peak_flops": peak, "steps": [asdict(step) for step in steps]})
         return
     if peak:

@@ -9,7 +9,9 @@ import click
 
 from cnndsl.analysis import costs
 from cnndsl.analysis.checking import analyse
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import note_stored_values, stored_shape
 from cnndsl.errors import Error
 from cnndsl.frontend.build import Analysis
 from cnndsl.frontend.input_shapes import GivenShapes
@@ -21,34 +23,33 @@ from cnndsl.plugging.registry import Registry
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9, "t": 10**12}
 
 
-def _parse_budget(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
+def _parse_budget(text: str) -> int:
     number = r"(?:\d{1,3}(?:[,_]\d{3}){1,9}|\d{1,30})(?:\.\d{1,9})?(?:e\d{1,2})?"
     found = re.fullmatch(rf"({number}) ?([kmgbt]?)", text.strip().lower())
     if not found:
-        raise click.BadParameter("write a count, as in 250000, 250k, 11.7M or 4.1G")
+        raise Error("write a count, as in 250000, 250k, 11.7M or 4.1G")
     return int(Decimal(re.sub("[,_]", "", found[1])) * _UNITS[found[2]])
 
 
-@click.command("check")
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=common.FILE)
-@click.option(
-    "--max-params", metavar="N", callback=_parse_budget, help="Fail above N parameters, as in 12M."
-)
-@click.option("--max-macs", metavar="N", callback=_parse_budget, help="Fail above N multiply-adds.")
+_BUDGET: dict[str, Any] = {"metavar": "N", "callback": options.parsed_by(_parse_budget)}
+
+
+@click.command("check", cls=Command)
+@options.paths
+@click.option("--max-params", help="Fail above N parameters, as in 12M.", **_BUDGET)
+@click.option("--max-macs", help="Fail above N multiply-adds, as in 4.1G.", **_BUDGET)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@common.shape_option
-@common.set_option
-@common.plugin_option
-@common.json_option
+@options.input_shape
+@options.values
+@options.plugin
+@options.json
 def command(
     paths: tuple[Path, ...],
     max_params: int | None,
     max_macs: int | None,
     strict: bool,
     input_shape: GivenShapes | None,
-    values: dict[str, Value],
+    values: dict[str, Value] | None,
     registry: Registry,
     as_json: bool,
 ) -> None:
@@ -57,7 +58,7 @@ def command(
     for path in paths:
         try:
             source = with_values(read_source(path), values)
-            stored = None if input_shape else common.stored_shape(path)
+            stored = None if input_shape else stored_shape(path)
             analysis = analyse(source, registry.layers, input_shape, stored)
         except Error as error:
             reports.append(_about_file(path, error))
@@ -88,7 +89,7 @@ def _show(path: Path, analysis: Analysis) -> None:
         terminal.note(f"{path}: {number_of(len(errors), 'error')}")
         return
     if analysis.network:
-        common.note_stored_values(analysis.network.source)
+        note_stored_values(analysis.network.source)
     verdict = number_of(len(analysis.diagnostics), "warning") if analysis.diagnostics else "ok"
     if network := analysis.network:
         size = number_of(costs.total(network, "params"), "parameter")

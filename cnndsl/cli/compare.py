@@ -12,7 +12,9 @@ from cnndsl import limits
 from cnndsl.analysis import costs
 from cnndsl.analysis.designs import Design
 from cnndsl.analysis.field_sizes import show_fields
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, shapes
 from cnndsl.errors import Error
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.diagnostics import read_source
@@ -26,26 +28,26 @@ from cnndsl.views.table import FORMATS, Number
 _HEADER = ("design", "shapes", "parameters", "multiply-adds", "weights", "activations", "field")
 
 
-@click.command("compare")
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=common.FILE)
+@click.command("compare", cls=Command)
+@options.paths
 @click.option(
     "--set",
     "sweeps",
-    metavar="NAME=A,B…",
+    metavar="NAME=A,B",
     multiple=True,
-    callback=common.parse_sweeps,
+    callback=options.parsed_by(options.parse_sweeps),
     help="A row for each value of a top-level `let`, and for each combination of several.",
 )
 @click.option("--time", "timed", is_flag=True, help="Also time one sample through each.")
-@common.backend_option
-@common.threads_option
-@common.shape_option
-@common.plugin_option
-@common.format_option
-@common.json_option
+@options.backend
+@options.threads()
+@options.input_shape
+@options.plugin
+@options.format
+@options.json
 def command(
     paths: tuple[Path, ...],
-    sweeps: dict[str, tuple[Value, ...]],
+    sweeps: dict[str, tuple[Value, ...]] | None,
     timed: bool,
     backend: str,
     threads: int | None,
@@ -55,13 +57,14 @@ def command(
     as_json: bool,
 ) -> None:
     """Show a row of costs for each design: each file, at each value that is set."""
-    common.require_one_format(format, as_json)
+    options.require_one_format(format, as_json)
+    sweeps = sweeps or {}
     if len(paths) * prod(map(len, sweeps.values())) > limits.DESIGNS:
         raise click.UsageError(f"that is more than the limit of {limits.DESIGNS:,} designs")
     designs = []
     for path, values in _variants(paths, sweeps):
         try:
-            designs.append(Design.of(common.load_network(path, input_shape, registry, values)))
+            designs.append(Design.of(ModelRequest(path, registry, input_shape, values).network()))
         except Error:
             if values:
                 terminal.note(f"with {show_values(values)}:")
@@ -102,14 +105,13 @@ def _row(design: Design, seconds: float | None) -> list[str]:
         f"{source.name} {show_values(source.values)}".strip(),
         costs.shapes(design.network),
         *map(Number, (design.params, design.macs)),
-        *map(_size, (design.weight_bytes, design.activation_bytes)),
+        *(
+            Number(it, terminal.in_bytes(it))
+            for it in (design.weight_bytes, design.activation_bytes)
+        ),
         show_fields(design.fields, named=len(design.network.inputs) > 1),
         *([] if seconds is None else [Number(1000 * seconds, f"{1000 * seconds:.3f}")]),
     ]
-
-
-def _size(count: int) -> str:
-    return Number(count, f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB")
 
 
 def _as_json(design: Design, seconds: float | None) -> dict[str, Any]:
@@ -117,8 +119,7 @@ def _as_json(design: Design, seconds: float | None) -> dict[str, Any]:
     return {
         "model": network.source.name,
         "values": dict(network.source.values),
-        "inputs": network.input_shapes,
-        "outputs": network.output_shapes,
+        **shapes(network),
         "params": design.params,
         "macs": design.macs,
         "weight_bytes": design.weight_bytes,

@@ -2,55 +2,43 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
-from cnndsl import limits
-from cnndsl.cli import common
-from cnndsl.cli.terminal import note, show, show_json
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_input, shapes
 
 
-@click.command("compile")
-@click.argument("path", metavar="MODEL", type=common.FILE)
-@click.option(
-    "-o",
-    "--output",
-    type=common.FILE,
-    required=True,
-    help="libnet.so or net.o, beside net.h; or net.wasm, beside net.js.",
-)
+@click.command("compile", cls=Command)
+@options.model()
+@options.output("libnet.so or net.o, beside net.h; or net.wasm, beside net.js.", required=True)
 @click.option(
     "--target",
     default="native",
     help="x86-64, x86-64-v2, -v3, -v4 or aarch64-linux-gnu. Default: this processor's level.",
 )
 @click.option(
-    "--threads",
-    type=click.IntRange(1, limits.THREADS),
-    help="Tune for this many, and for one. Default: this machine's cores.",
-)
-@click.option(
-    "--batch",
+    "--batch-size",
     type=click.IntRange(1),
-    help="Tune for batches up to this size; any size runs. Default: while the file stays small.",
+    help="Tune for batches up to this size; any size runs. Default: the most that keeps the file "
+    "small.",
 )
-@common.precision_option
-@common.weights_option
-@common.shape_option
-@common.set_option
-@click.option("--seed", type=click.IntRange(0), default=0, help="Seeds an untrained network.")
-@common.plugin_option
-@common.json_option
-def command(output: Path, target: str, batch: int | None, as_json: bool, **request: Any) -> None:
+@options.threads("Tune for this many threads, and for one")
+@options.precision
+@options.json
+def command(
+    request: ModelRequest, output: Path, target: str, batch_size: int | None, as_json: bool
+) -> None:
     """Write a model, with its weights and kernels, as a library that needs no Python."""
-    model = common.ModelRequest(**request).load()
-    common.note_input(model.network)
-    library = model.compile_library(output, target, batch)
-    files = [str(each) for each in library.files]
+    options.require_suffix(output, ".so", ".o", ".wasm", remark=" (libraries are for Linux)")
+    model = request.load()
+    note_input(model.network)
+    library = model.compile_library(output, target, batch_size)
+    if not as_json:
+        size = terminal.in_bytes(library.size)
+        terminal.show(f"{size}, {library.precision}, for {library.processor}")
+        terminal.show(f"tuned for --threads {library.threads} --batch-size {library.batch_size}")
+    terminal.note_written(*library.files)
     if as_json:
-        show_json(asdict(library) | {"files": files})
-    else:
-        show(f"{library.size / 1000:,.0f} KB, {library.precision}, for {library.processor}")
-        show(f"tuned for --threads {library.threads} --batch {library.batch}")
-    note(f"wrote {' and '.join(files)}")
+        terminal.show_report(**shapes(model.network), **asdict(library))

@@ -7,7 +7,9 @@ import click
 
 from cnndsl.analysis import costs
 from cnndsl.analysis.diff import Change, diff
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_input, note_stored_values
 from cnndsl.frontend.input_shapes import GivenShapes
 from cnndsl.language.values import Value
 from cnndsl.network.network import Network, Node
@@ -19,28 +21,28 @@ _HEADER = ("", "layer", "output", *costs.NOUNS.values(), "change")
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 
 
-@click.command("diff")
-@click.argument("old", type=common.FILE)
-@click.argument("new", type=common.FILE)
-@common.shape_option
-@common.set_option
-@common.plugin_option
-@common.json_option
+@click.command("diff", cls=Command)
+@click.argument("old", type=options.FILE)
+@click.argument("new", type=options.FILE)
+@options.input_shape
+@options.values
+@options.plugin
+@options.json
 def command(
     old: Path,
     new: Path,
     input_shape: GivenShapes | None,
-    values: dict[str, Value],
+    values: dict[str, Value] | None,
     registry: Registry,
     as_json: bool,
 ) -> None:
     """Show the layers that differ, with the change in shapes, parameters and multiply-adds."""
     before, after = (
-        common.load_network(path, input_shape, registry, values) for path in (old, new)
+        ModelRequest(path, registry, input_shape, values).network() for path in (old, new)
     )
-    common.note_input(after)
+    note_input(after)
     for network in (before, after):
-        common.note_stored_values(network.source)
+        note_stored_values(network.source)
     changes = diff(before, after)
     if as_json:
         totals = {"before": _totals(before), "after": _totals(after)}

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_input, note_stored_values, shapes
 
 if TYPE_CHECKING:
     from cnndsl.views.drawing import Depth, Style
@@ -16,21 +18,11 @@ if TYPE_CHECKING:
     from cnndsl.views.drawing.text import Font
 
 
-def _parse_depth(context: click.Context, option: click.Parameter, text: str | None) -> Depth:
-    if text is None:
-        return None
-    if text.lower() == "all":
-        return "all"
-    if not text.isdecimal() or len(text) > 9:
-        raise click.BadParameter("give a whole number from 0 up, or `all`")
-    return int(text)
-
-
-@click.command()
-@common.model_options
-@click.option(
-    "-o", "--output", type=common.FILE, required=True, help="A .svg, .png, .pdf, .tex or .dot file."
-)
+@click.command("draw", cls=Command)
+@options.model()
+@options.running
+@options.check_scale
+@options.output("A .svg, .png, .pdf, .tex or .dot file.", required=True)
 @click.option(
     "--style",
     type=click.Choice(["graph", "volumes"]),
@@ -38,22 +30,21 @@ def _parse_depth(context: click.Context, option: click.Parameter, text: str | No
     show_default=True,
     help="Boxes and arrows, or feature maps drawn to scale.",
 )
-@click.option(
-    "--depth",
-    metavar="N|all",
-    callback=_parse_depth,
-    help="Open blocks and loops N levels down. Default: as much as fits a page.",
-)
+@options.depth("as much as fits a page")
 @click.option(
     "--direction",
     type=click.Choice(["down", "right"]),
     help="Which way a graph runs. Default: down.",
 )
 @click.option(
-    "--width", metavar="8.5cm", help="Lay out for this width, in cm, mm, in or pt, and one page."
+    "--width", metavar="LENGTH", help="Lay out for one page of this width, as in 8.5cm or 3in."
 )
 @click.option(
-    "--font", type=click.Choice(["sans", "serif", "mono"]), default="sans", show_default=True
+    "--font",
+    type=click.Choice(["sans", "serif", "mono"]),
+    default="sans",
+    show_default=True,
+    help="The typeface.",
 )
 @click.option("--legend", is_flag=True, help="Add a key to the colours and marks.")
 @click.option(
@@ -73,8 +64,9 @@ def _parse_depth(context: click.Context, option: click.Parameter, text: str | No
     multiple=True,
     help="Show this input and its feature maps on the volumes. One for each input.",
 )
+@options.json
 def command(
-    request: common.ModelRequest,
+    request: ModelRequest,
     output: Path,
     style: Style,
     depth: Depth,
@@ -85,12 +77,13 @@ def command(
     colors: tuple[str, ...],
     hide: tuple[str, ...],
     images: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Draw the network as a figure."""
     from cnndsl.views.drawing import check_settings, draw
     from cnndsl.views.drawing.look import chosen_look
 
-    with common.wrong_call():
+    with options.wrong_call():
         palette = dict(each.partition("=")[::2] for each in colors)
         look = chosen_look(width, font, legend, palette, hide)
         check_settings(output, style, depth, direction, look, bool(images))
@@ -102,9 +95,10 @@ def command(
     elif request.weights:
         raise click.UsageError("weights change a figure only with --image")
     else:
-        given = request.input_shape, request.registry, request.values
-        network = common.load_network(request.path, *given)
-        common.note_stored_values(network.source)
-    common.note_input(network)
+        network = request.network()
+        note_stored_values(network.source)
+    note_input(network)
     draw(network, output, style, depth, direction, look)
-    terminal.note(f"wrote {output}")
+    terminal.note_written(output)
+    if as_json:
+        terminal.show_report(**shapes(network))

@@ -9,29 +9,14 @@ from typing import Any
 import click
 
 from cnndsl import limits
-from cnndsl.cli.common import (
-    FILE,
-    ModelRequest,
-    full_size_option,
-    json_option,
-    model_options,
-    note_input,
-    precision_option,
-    tta_option,
-    wrong_call,
-)
-from cnndsl.cli.data_options import (
-    cache_option,
-    classes_option,
-    ignore_option,
-    label_option,
-    task_option,
-)
-from cnndsl.cli.terminal import note, show, show_json
+from cnndsl.cli import data_options, options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_input
 from cnndsl.errors import Error
 from cnndsl.files import require_writable
-from cnndsl.prediction import is_untrained
+from cnndsl.runtime.runner import Runner
 from cnndsl.training import Evaluation, evaluate
+from cnndsl.training.settings import AUTO, for_each_output
 from cnndsl.views.plots import plot_confusion, plot_shifts, require_plot_format
 from cnndsl.views.progress import Progress
 from cnndsl.views.table import text_table
@@ -40,77 +25,67 @@ _WIDEST_MATRIX = 16
 _LOSSES = {"mse": "mean squared error", "l1": "mean absolute error"}
 
 
-@click.command("eval")
-@model_options
-@precision_option
-@click.argument("data", type=FILE)
+@click.command("eval", cls=Command)
+@options.model()
+@options.running
+@options.precision
+@click.argument("data", type=options.FILE)
 @click.option(
     "--shift",
     type=click.IntRange(0),
     default=0,
-    metavar="N",
     help="Also measure with the inputs moved by 1 to N pixels.",
 )
-@task_option
-@classes_option
-@label_option
-@ignore_option
-@full_size_option
-@tta_option
-@cache_option
+@options.tta
 @click.option(
-    "--plot", type=FILE, help="Draw the confusion matrix, or the --shift curve: .png, .svg or .pdf."
+    "--plot",
+    type=options.FILE,
+    help="Draw the confusion matrix, or the --shift curve, as .png, .svg or .pdf.",
 )
-@json_option
+@data_options.reading
+@options.full_size
+@options.json
 def command(
-    request: ModelRequest,
-    data: Path,
-    shift: int,
-    task: Any,
-    classes: Any,
-    label: str | None,
-    ignore: str | None,
-    full_size: bool | None,
-    tta: bool,
-    cache_mb: int,
-    plot: Path | None,
-    as_json: bool,
+    request: ModelRequest, data: Path, plot: Path | None, as_json: bool, **settings: Any
 ) -> None:
-    """Measure accuracy, with results by class, the confusion matrix and the worst mistakes."""
+    """Measure a trained model on DATA: overall, class by class, and by its worst mistakes."""
     if plot:
-        with wrong_call():
+        with options.wrong_call():
             require_plot_format(plot)
         require_writable(plot)
-    model = request.load()
-    if is_untrained(model):
-        raise Error(
-            f"{request.path} has no trained weights",
-            "name them with --weights, or make them with `cnndsl train`",
-        )
+    model = request.load_trained()
+    if plot and not settings["shift"]:
+        _require_one_classifier(model, settings["task"])
     note_input(model.network)
-    result = evaluate(
-        model,
-        data,
-        shift=shift,
-        task=task,
-        classes=classes,
-        label=label,
-        ignore=ignore,
-        tta=tta,
-        full_size=full_size,
-        cache_mb=cache_mb,
-        watcher=Progress(),
-    )
-    if as_json:
-        show_json(_as_json(result))
-    else:
-        show("\n\n".join(_sections(result)))
-    if plot:
-        if shift:
-            plot_shifts({request.path.stem: result}, plot)
-        else:
-            plot_confusion(result, plot)
-        note(f"wrote {plot}")
+    result = evaluate(model, data, watcher=Progress(), **settings)
+    if not as_json:
+        terminal.show("\n\n".join(_sections(result)))
+    try:
+        if plot:
+            if settings["shift"]:
+                plot_shifts({request.path.stem: result}, plot)
+            else:
+                plot_confusion(result, plot)
+            terminal.note_written(plot)
+    finally:
+        if as_json:
+            terminal.show_report(**_as_json(result))
+
+
+def _require_one_classifier(model: Runner, given: Any) -> None:
+    """Before the work, if the flag or the weights name every output's task."""
+    asked = for_each_output("task", given or AUTO, model.network.outputs, AUTO)
+    stored = [each.task for each in model.metadata.outputs]
+    names = [own if it == AUTO else it for it, own in zip(asked, stored, strict=False)]
+    tasks = model.registry.tasks
+    if all(name in tasks for name in names):
+        count = sum(tasks[str(name)].classifies for name in names)
+        if count != 1:
+            raise Error(
+                f"--plot draws one confusion matrix, and {model.network.source.name} has "
+                f"{count or 'no'} outputs that give a class for each sample or pixel",
+                "leave out --plot; --json gives every measure",
+            )
 
 
 def _as_json(result: Evaluation) -> dict[str, Any]:

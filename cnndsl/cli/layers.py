@@ -2,7 +2,8 @@
 
 import click
 
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
 from cnndsl.editor import reference
 from cnndsl.network.input_stage import input_
 from cnndsl.network.layer import Layer
@@ -10,13 +11,15 @@ from cnndsl.plugging.registry import Registry
 from cnndsl.views.table import text_table
 
 
-@click.command("layers")
+@click.command("layers", cls=Command)
 @click.argument("name", required=False)
 @click.option("--markdown", is_flag=True, help="Print the reference as a Markdown page.")
-@common.plugin_option
-@common.json_option
+@options.plugin
+@options.json
 def command(name: str | None, markdown: bool, registry: Registry, as_json: bool) -> None:
     """List the installed layers, or show one layer's arguments."""
+    if markdown and as_json:
+        raise click.UsageError("give --markdown or --json, not both")
     claims = registry.layers.claims
     plugins = {layer: plugin for rivals in claims.values() for layer, plugin in rivals}
 

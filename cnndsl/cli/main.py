@@ -13,15 +13,42 @@ import click
 from click.exceptions import NoArgsIsHelpError
 
 from cnndsl.cli import terminal
+from cnndsl.cli.help import write_sections
 from cnndsl.errors import Error, nearest
 from cnndsl.files import Ledger
 
-# Each is the function `command` of the module with its name. Listed in the order of the help.
-COMMANDS = [
-    *("run", "check", "summary", "draw", "train", "eval", "explain", "import", "export"),
-    *("quantize", "compile"),
-    *("fmt", "diff", "compare", "zoo", "lsp", "bench", "layers", "plugins", "new"),
-]
+# Each is the function `command` of the module with its name, which is imported only to run it.
+_JOBS = {
+    "Design a network": {
+        "check": "Check syntax and shapes, and warn of likely mistakes.",
+        "summary": "List each layer's shape, costs and receptive field.",
+        "draw": "Draw the network as a figure.",
+        "compare": "Set the costs of several designs side by side.",
+        "diff": "Show the layers that differ between two networks.",
+        "fmt": "Rewrite files in the standard layout.",
+        "layers": "List the layers, or show one layer's arguments.",
+        "zoo": "List the built-in networks, or copy one out.",
+    },
+    "Train and use it": {
+        "train": "Learn the weights from a data set.",
+        "eval": "Measure a trained model on a data set.",
+        "run": "Run a model on images, folders or arrays.",
+        "explain": "Write a page that follows a sample through the network.",
+        "bench": "Time a network, step by step.",
+    },
+    "Convert and ship it": {
+        "import": "Turn an ONNX, Darknet or timm model into a .cnn file.",
+        "export": "Write a model as ONNX, PyTorch source or weights.",
+        "quantize": "Calibrate the weights to int8.",
+        "compile": "Write a model as a C library or WebAssembly.",
+    },
+    "Extend cnndsl": {
+        "plugins": "List the installed plugins.",
+        "new": "Start a layer or backend plugin.",
+        "lsp": "Serve an editor, by the Language Server Protocol.",
+    },
+}
+COMMANDS = [name for job in _JOBS.values() for name in job]
 
 
 @cache
@@ -39,6 +66,9 @@ def _load_command(name: str) -> click.Command:
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return COMMANDS
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_sections(formatter, {title: [*job.items()] for title, job in _JOBS.items()})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
@@ -90,11 +120,19 @@ class Messages(logging.Handler):
         terminal.note(prefix + record.getMessage())
 
 
-@click.group("cnndsl", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "cnndsl",
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="`cnndsl COMMAND --help` lists a command's options.",
+)
 @click.version_option(package_name="cnndsl")
 @click.pass_context
 def main(ctx: click.Context) -> None:
-    """Check, train, run, draw and export convolutional networks written in .cnn files."""
+    """Check, train, run, draw and export convolutional networks.
+
+    A command's MODEL is a .cnn file, or zoo:NAME for a built-in network.
+    """
     warnings.filterwarnings("ignore", module="PIL")  # the image readers have their own limits
     if ctx.invoked_subcommand in ("check", "summary", "draw", "fmt", "diff", "zoo"):
         # These build many small objects and drop few, so frequent collections only cost time.

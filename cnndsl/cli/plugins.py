@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
 from cnndsl.errors import PluginError
 from cnndsl.language.values import number_of
 from cnndsl.plugging.registry import KINDS, Plugin, Registry
@@ -13,9 +14,9 @@ from cnndsl.views.table import text_table
 _MOST_NAMED = 6
 
 
-@click.command("plugins")
-@common.plugin_option
-@common.json_option
+@click.command("plugins", cls=Command)
+@options.plugin
+@options.json
 def command(registry: Registry, as_json: bool) -> None:
     """List the installed plugins. Fails if one is broken, or two claim one name."""
     plugins = [_describe(plugin) for plugin in registry.plugins]

@@ -7,33 +7,34 @@ from typing import Any
 
 import click
 
-from cnndsl.cli import data_options
-from cnndsl.cli.common import FILE, ModelRequest, json_option, model_options, note_input
-from cnndsl.cli.terminal import note, show, show_json
-from cnndsl.errors import Error
+from cnndsl.cli import data_options, options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_input
 from cnndsl.files import require_writable
-from cnndsl.prediction import is_untrained
 from cnndsl.quantizing import Report
 from cnndsl.quantizing.quantize import SAMPLES, TOLERANCE
 from cnndsl.views.progress import Progress
 from cnndsl.views.table import text_table
 
 
-@click.command("quantize")
-@model_options
-@click.argument("data", type=FILE)
-@click.option(
-    "-o", "--output", type=FILE, required=True, metavar="WEIGHTS", help="The file to write."
-)
-@click.option("--overwrite", is_flag=True, help="Replace existing weights.")
+@click.command("quantize", cls=Command)
+@options.model()
+@options.running
+@click.argument("data", type=options.FILE)
+@options.output("A .safetensors file.", required=True)
+@options.overwrite("existing weights")
 @click.option(
     "--test",
-    type=FILE,
+    type=options.FILE,
     metavar="DATA",
-    help="Measure on this. Default: the data's test part, or the samples that calibration left.",
+    help="Measure on this data set. Default: the test part, or what calibration left.",
 )
 @click.option(
-    "--samples", type=click.IntRange(2), default=SAMPLES, show_default=True, help="To calibrate on."
+    "--samples",
+    type=click.IntRange(2),
+    default=SAMPLES,
+    show_default=True,
+    help="How many samples to calibrate on.",
 )
 @click.option(
     "--tolerance",
@@ -42,12 +43,8 @@ from cnndsl.views.table import text_table
     show_default=True,
     help="Keep layers in float32 until the logits' error is within this share of their spread.",
 )
-@data_options.task_option
-@data_options.classes_option
-@data_options.label_option
-@data_options.ignore_option
-@data_options.cache_option
-@json_option
+@data_options.reading
+@options.json
 def command(
     request: ModelRequest,
     data: Path,
@@ -57,22 +54,18 @@ def command(
     **settings: Any,
 ) -> None:
     """Calibrate weights to int8, and show the change in accuracy, size and time."""
-    if output.suffix.lower() != ".safetensors":
-        raise click.BadParameter("it must end in .safetensors", param_hint="-o")
-    model = request.load()
-    if is_untrained(model):
-        advice = "name them with --weights or --pretrained, or make them with `cnndsl train`"
-        raise Error(f"{request.path} has no trained weights", advice)
+    options.require_suffix(output, ".safetensors")
+    model = request.load_trained()
     require_writable(output, overwrite=overwrite)  # and never over the float32 weights
     note_input(model.network)
     small = model.quantize(data, seed=request.seed, watcher=Progress(), **settings)
     small.save(output)
     assert small.report
+    if not as_json:
+        terminal.show("\n".join(_lines(small.report)))
+    terminal.note_written(output)
     if as_json:
-        show_json({"weights": str(output), **asdict(small.report)})
-    else:
-        show("\n".join(_lines(small.report)))
-    note(f"wrote {output}")
+        terminal.show_report(weights=str(output), **asdict(small.report))
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -84,7 +77,7 @@ def _lines(report: Report) -> Iterator[str]:
         for name, (was, now) in measures.items()
         if was is not None and now is not None
     ]
-    sizes = (f"{each.bytes / 1e6:.3g} MB" for each in (a, b))
+    sizes = (terminal.in_bytes(each.bytes) for each in (a, b))
     times = (f"{each.seconds * 1e3:.3g} ms" for each in (a, b))
     rows += [("size", *sizes, f"{b.bytes / a.bytes:.2f}x")]
     rows += [("time for a sample", *times, f"{b.seconds / a.seconds:.2f}x")]

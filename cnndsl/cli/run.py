@@ -8,19 +8,10 @@ from pathlib import Path
 
 import click
 
-from cnndsl.cli.common import (
-    ModelRequest,
-    full_size_option,
-    json_option,
-    label_option,
-    model_options,
-    note_if_untrained,
-    note_input,
-    precision_option,
-    tta_option,
-)
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_if_untrained, note_input, shapes
 from cnndsl.cli.results import printing, sample_files, saving
-from cnndsl.cli.terminal import note
 from cnndsl.data.cache import unreadable
 from cnndsl.data.formats import WRITABLE_SUFFIXES, suffix_of
 from cnndsl.data.inputs import (
@@ -43,33 +34,40 @@ _WRITERS = {".npy": saving.save_npy, ".npz": saving.save_npz, ".csv": saving.sav
 _FEWEST_FOR_A_BAR = 8
 
 
-@click.command("run")
-@model_options
-@precision_option
+@click.command("run", cls=Command)
+@options.model()
+@options.running
+@options.precision
 @click.argument("data", nargs=-1, type=click.Path(readable=False))
-@click.option(
-    "--top", type=click.IntRange(1), default=5, show_default=True, help="Classes for each sample."
-)
-@click.option(
-    "--layer", "layers", multiple=True, metavar="NAME", help="Give this layer's output instead."
-)
-@click.option(
-    "--confidence", type=click.FloatRange(0, 1), help="The least score of a detector's boxes."
-)
-@label_option
 @click.option(
     "-o",
     "--output",
-    type=click.Path(readable=False),
+    type=click.Path(readable=False),  # as text, which keeps a folder's slash
+    metavar="FILE|FOLDER/",
     help="Write each input's mask, picture or boxes to FOLDER/, raw outputs to .npy or .npz, a row "
     "per sample or box to .csv, feature maps to .png, or one result to .nii.gz, .tif or .wav.",
 )
 @click.option(
     "--overlay", is_flag=True, help="With -o FOLDER/, draw masks on their images, as boxes are."
 )
-@full_size_option
-@tta_option
-@json_option
+@click.option(
+    "--top",
+    type=click.IntRange(1),
+    default=5,
+    show_default=True,
+    help="How many classes to give for each sample.",
+)
+@click.option(
+    "--confidence", type=click.FloatRange(0, 1), help="The least score of a detector's boxes."
+)
+@click.option(
+    "--layer", "layers", multiple=True, help="Give this layer's output instead. Repeatable."
+)
+@options.tta
+@options.label
+@options.full_size
+@options.check_scale
+@options.json
 def command(
     request: ModelRequest,
     data: tuple[str, ...],
@@ -124,13 +122,12 @@ def command(
     if len(predictions) >= _FEWEST_FOR_A_BAR and not scrolling:
         results = _counted(results, len(predictions))
     if as_json:
-        shapes = model.input_shapes
         heading = {
-            "input": shapes if len(shapes) > 1 else model.input_shape,
-            "input_from": network.shape_origin,
+            "input": model.input_shapes if len(network.inputs) > 1 else model.input_shape,
+            **shapes(network),
             "trained": model.metadata.trained,
         }
-        printing.show_json_results(heading, results)
+        printing.show_json_results(heading, results, output)
     else:
         if not inputs:
             printing.show_layers(network)
@@ -142,7 +139,7 @@ def command(
         alone = len(predictions) == 1
         raise faults[0] if alone else unreadable([it.message for it in faults], len(predictions))
     if output:
-        note(f"wrote {output}")
+        terminal.note_written(output)
 
 
 def _folder_or_file(output: str) -> tuple[Path | None, Path | None]:
@@ -151,8 +148,9 @@ def _folder_or_file(output: str) -> tuple[Path | None, Path | None]:
         require_writable(path)
         return None, path
     if path.suffix and not (output.endswith(("/", os.sep)) or path.is_dir()):
-        raise click.BadParameter(
-            f"it must end in / or in one of {', '.join(known)}; --json prints JSON", param_hint="-o"
+        raise click.UsageError(
+            f"cannot write {output}; end its name in {terminal.joined(known, 'or')}, or in / for a "
+            "folder. --json prints JSON"
         )
     return path, None
 
@@ -164,9 +162,9 @@ def _samples(model: Runner) -> list[Input]:
 
 def _saved(predictions: Predictions, output: Path, files: list[str]) -> Iterator[Prediction]:
     if predictions.sample_shapes[1:]:
-        shapes = " and ".join(map(show_shape, predictions.sample_shapes[:2]))
+        sizes = " and ".join(map(show_shape, predictions.sample_shapes[:2]))
         raise Error(
-            f"{output} holds results of one size, and the samples are {shapes}",
+            f"{output} holds results of one size, and the samples are {sizes}",
             "write a file for each with -o FOLDER/",
         )
     if writer := _WRITERS.get(output.suffix.lower()):
@@ -180,7 +178,7 @@ def _saved(predictions: Predictions, output: Path, files: list[str]) -> Iterator
     tasks = predictions.decoder.tasks if predictions.decoder else {}
     masks = [name for name, task in tasks.items() if task.classifies and task.per_position]
     if len(masks) == 1:
-        note("these masks have the network's size; -o FOLDER/ gives each its image's")
+        terminal.note("these masks have the network's size; -o FOLDER/ gives each its image's")
         return pictures.save_masks(predictions, tasks[masks[0]], output)
     return pictures.save_maps(predictions, output)
 

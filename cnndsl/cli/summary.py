@@ -2,28 +2,27 @@
 
 import click
 
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, note_if_untrained, note_stored_values, shapes
 
 
-@click.command("summary")
-@common.model_options
+@click.command("summary", cls=Command)
+@options.model()
+@options.running
 @click.argument("data", nargs=-1, type=click.Path(readable=False))
 @click.option("--formulas", is_flag=True, help="Show the arithmetic behind each output size.")
-@click.option(
-    "--depth",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Open blocks N levels down, and give each deeper one a single row. Default: open all.",
-)
+@options.depth("all")
 @click.option("--columns", metavar="A,B", help="Show only these, as in layer,output,parameters.")
-@common.label_option
-@common.format_option
-@common.json_option
+@options.label
+@options.check_scale
+@options.format
+@options.json
 def command(
-    request: common.ModelRequest,
+    request: ModelRequest,
     data: tuple[str, ...],
     formulas: bool,
-    depth: int | None,
+    depth: int | str | None,
     columns: str | None,
     label: str | None,
     format: str | None,
@@ -35,7 +34,7 @@ def command(
     """
     from cnndsl.views.summary import summarize
 
-    common.require_one_format(format, as_json)
+    options.require_one_format(format, as_json)
     if columns and as_json:
         raise click.UsageError("--columns is for a table, so it cannot go with --json")
     if data:
@@ -44,18 +43,16 @@ def command(
 
         inputs = find_inputs(data, label)
         model = request.load(data_shape(inputs[0]))
-        common.note_if_untrained(model, request.seed)
-        summary = summarize(model.network, formulas, depth, measure(model, inputs))
+        note_if_untrained(model, request.seed)
+        network, measured = model.network, measure(model, inputs)
     elif request.weights:
         raise click.UsageError("weights are used only to measure the layers, so give DATA too")
     else:
-        network = common.load_network(
-            request.path, request.input_shape, request.registry, request.values
-        )
-        common.note_stored_values(network.source)
-        summary = summarize(network, formulas, depth)
+        network, measured = request.network(), None
+        note_stored_values(network.source)
+    summary = summarize(network, formulas, None if isinstance(depth, str) else depth, measured)
     if as_json:
-        terminal.show_json(summary.to_json())
+        terminal.show_json(summary.to_json() | shapes(network))
     else:
         titles = [each.strip() for each in columns.split(",")] if columns else []
         terminal.show(summary.table(format or "text", titles))

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -40,6 +41,31 @@ def note(text: str) -> None:
 
 def show_json(value: Any) -> None:
     show(json.dumps(value, indent=2))
+
+
+def note_written(*paths: object, remark: str = "") -> None:
+    written().extend(map(str, paths))
+    note(f"wrote {joined(paths)}{remark}")
+
+
+def written() -> list[str]:
+    """The files that this command has written so far, which its JSON gives as `files`."""
+    files: list[str] = click.get_current_context().meta.setdefault("cnndsl.files", [])
+    return files
+
+
+def show_report(**facts: Any) -> None:
+    """The JSON of a command that can write files."""
+    show_json({**facts, "files": written()})
+
+
+def joined(items: Iterable[object], word: str = "and") -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} {word} {last}" if others else last
+
+
+def in_bytes(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
 
 
 def as_fault(error: Exception) -> str:

@@ -8,24 +8,11 @@ from typing import Any
 
 import click
 
-from cnndsl.cli.common import (
-    FILE,
-    ModelRequest,
-    json_option,
-    model_options,
-    precision_option,
-    tta_option,
-    wrong_call,
-)
-from cnndsl.cli.data_options import (
-    cache_option,
-    classes_option,
-    ignore_option,
-    label_option,
-)
-from cnndsl.cli.terminal import note, show, show_json
+from cnndsl.cli import data_options, options, terminal, train_options
+from cnndsl.cli.help import Command, option_in
+from cnndsl.cli.options import FILE
+from cnndsl.cli.request import ModelRequest
 from cnndsl.cli.train_files import Destination, Reporter
-from cnndsl.cli.train_options import setting_options
 from cnndsl.cli.train_setup import model_and_data
 from cnndsl.data.fitting import MODES, Fitting
 from cnndsl.errors import Error
@@ -41,30 +28,27 @@ from cnndsl.views.plots import plot_history, require_plot_format
 from cnndsl.weights import Weights
 
 
-@click.command("train")
-@model_options
-@precision_option
+@click.command("train", cls=Command)
+@options.model("initial values")
+@options.running
+@options.precision
 @click.argument("data", type=FILE)
+@options.output("A .safetensors file. Default: MODEL.safetensors.")
+@options.overwrite("existing weights or an unfinished run")
+@click.option("--resume", is_flag=True, help="Continue from the checkpoint beside the output.")
 @click.option("--test", type=FILE, metavar="DATA", help="Measure on this data set at the end.")
-@tta_option
-@click.option("-o", "--output", type=FILE, metavar="WEIGHTS", help="Default: MODEL.safetensors.")
-@click.option("--overwrite", is_flag=True, help="Replace existing weights or an unfinished run.")
-@click.option("--resume", is_flag=True, help="Continue exactly from the checkpoint beside WEIGHTS.")
-@setting_options
-@click.option("--freeze-until", metavar="NAME", help="Train only what follows this layer or block.")
-@click.option("--fit", type=click.Choice(MODES), help="How images reach the input's size.")
-@click.option("--sample-rate", type=int, metavar="HZ", help="Resample sound to this rate.")
-@classes_option
-@label_option
-@ignore_option
-@click.option("--columns", metavar="A,B,C..F", help="A table's input columns, in order.")
-@cache_option
-@click.option("--plot", type=FILE, help="Draw the curves as .png, .svg or .pdf.")
+@options.tta
+@click.option("--plot", type=FILE, help="Draw the training curves as .png, .svg or .pdf.")
 @click.option(
-    "--plot-with", type=FILE, multiple=True, metavar="CSV", help="Add another run's history."
+    "--plot-with", type=FILE, multiple=True, help="Add another run's .history.csv. Repeatable."
 )
 @click.option("--preview", type=FILE, help="Draw a batch as the network gets it, with its targets.")
-@json_option
+@train_options.settings
+@option_in("Data", "--fit", type=click.Choice(MODES), help="How images reach the input's size.")
+@option_in("Data", "--sample-rate", type=int, metavar="HZ", help="Resample sound to this rate.")
+@option_in("Data", "--columns", metavar="A,B,C..F", help="A table's input columns, in order.")
+@data_options.reading
+@options.json
 def command(
     request: ModelRequest,
     data: Path,
@@ -94,7 +78,7 @@ def command(
         )
     if rank:
         logging.getLogger("cnndsl").setLevel(logging.ERROR)
-    with wrong_call():
+    with options.wrong_call():
         for picture in filter(None, (plot, preview)):
             require_plot_format(picture)
         if plot_with and not plot:
@@ -153,15 +137,23 @@ def command(
         raise
     except KeyboardInterrupt:
         if not rank and files.checkpoint.exists():
-            note(f"{files.checkpoint} holds the run so far; add --resume to continue it")
+            terminal.note(f"{files.checkpoint} holds the run so far; add --resume to continue it")
         raise
-    if not rank:
-        files.save_history(history)
-        files.save(runner)
-        _show_result(history, files, as_json)
+    if rank:
+        return
+    if preview:  # it was named as it was written
+        terminal.written().append(str(preview))
+    files.save_history(history)
+    files.save(runner)
+    if not as_json:
+        _show_result(history)
+    try:
         if plot:
             plot_history({**others, _run_name(files.history): history} if others else history, plot)
-            note(f"wrote {plot}")
+            terminal.note_written(plot)
+    finally:
+        if as_json:
+            _show_json(history, files.weights)
 
 
 def _run_name(history: Path) -> str:
@@ -177,27 +169,29 @@ def _was_given(name: str) -> bool:
     return origin is not click.core.ParameterSource.DEFAULT
 
 
-def _show_result(history: History, files: Destination, as_json: bool) -> None:
+def _show_json(history: History, weights: Path) -> None:
+    test = history.test
+    terminal.show_report(
+        test_accuracy=test and test.accuracy,
+        test_loss=test and test.loss,
+        test_metrics=test and dict(test.metrics),
+        epochs=len(history),
+        best_epoch=history.best_epoch,
+        weights=str(weights),
+        history=[each.columns for each in history.epochs],
+    )
+
+
+def _show_result(history: History) -> None:
     kept, test = history.epochs[(history.best_epoch or len(history)) - 1], history.test
-    if as_json:
-        show_json(
-            {
-                "test_accuracy": test and test.accuracy,
-                "test_loss": test and test.loss,
-                "test_metrics": test and dict(test.metrics),
-                "epochs": len(history),
-                "best_epoch": history.best_epoch,
-                "weights": str(files.weights),
-                "history": [each.columns for each in history.epochs],
-            }
-        )
-        return
     if history.best_epoch:
-        show(f"kept the weights of epoch {history.best_epoch}, whose validation loss was lowest")
+        terminal.show(
+            f"kept the weights of epoch {history.best_epoch}, whose validation loss was lowest"
+        )
     part, measures = ("test", test.measures) if test else ("training", kept.training)
     if not test and kept.validation:
         part, measures = "validation", kept.validation
     measures = without_repeats(measures)
     accuracy = [f"accuracy {measures.pop('accuracy'):.4f}"] if "accuracy" in measures else []
     others = (f"{name} {value:.4g}" for name, value in measures.items())
-    show(f"{part} {', '.join([*accuracy, *others])}")
+    terminal.show(f"{part} {', '.join([*accuracy, *others])}")

@@ -8,10 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
-
-from cnndsl.cli.common import ModelRequest
-from cnndsl.cli.terminal import note
+from cnndsl.cli.options import require_suffix
+from cnndsl.cli.request import ModelRequest
+from cnndsl.cli.terminal import note_written
 from cnndsl.errors import Error, FileError
 from cnndsl.files import require_writable, writing
 from cnndsl.files.temporary import locked, temporary
@@ -39,8 +38,7 @@ class Destination:
     history_is_saved: bool = True
 
     def __post_init__(self) -> None:
-        if self.weights.suffix.lower() != ".safetensors":
-            raise click.BadParameter("it must end in .safetensors", param_hint="-o")
+        require_suffix(self.weights, ".safetensors")
         self.checkpoint = self.weights.with_suffix(".checkpoint")
         self.history = self.weights.with_suffix(".history.csv")
         self.network = self.weights.with_suffix(".cnn")  # there it picks up these weights
@@ -141,9 +139,9 @@ class Destination:
                 runner.weights.save(self.weights)
         else:
             runner.weights.save(self.weights)
-        note(f"wrote {self.weights}" + (f" and {self.history}" if self.history_is_saved else ""))
+        note_written(self.weights, *[self.history] * self.history_is_saved)
         if self.changed:
-            note(f"wrote {self.network}, the network that these weights belong to")
+            note_written(self.network, remark=", the network that these weights belong to")
 
 
 class Reporter(Progress):

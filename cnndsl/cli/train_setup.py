@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from cnndsl.analysis.checking import analyse
-from cnndsl.cli.common import ModelRequest, note_input
+from cnndsl.cli.request import ModelRequest, note_input
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.inputs import data_shape, find_inputs
 from cnndsl.language.diagnostics import Source

@@ -7,34 +7,36 @@ import click
 
 from cnndsl import zoo
 from cnndsl.analysis import costs
-from cnndsl.cli import common, terminal
+from cnndsl.cli import options, terminal
+from cnndsl.cli.help import Command
+from cnndsl.cli.request import ModelRequest, shapes
 from cnndsl.files import note_read, require_writable, write_bytes
 from cnndsl.plugging.registry import installed
 from cnndsl.views.table import text_table
 from cnndsl.zoo.published import PUBLISHED
 
 
-@click.command("zoo")
+@click.command("zoo", cls=Command)
 @click.argument("name", required=False)
-@click.option("-o", "--output", type=common.FILE, metavar="FILE.cnn", help="Copy NAME there.")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is there.")
-@common.json_option
+@options.output("Copy NAME to this .cnn file, or into this folder.")
+@options.overwrite("an existing file")
+@options.json
 def command(name: str | None, output: Path | None, overwrite: bool, as_json: bool) -> None:
     """List the networks that come with cnndsl, or print or copy one.
 
     Each can be used where it is, as in `cnndsl summary zoo:resnet18`.
     """
-    if output and (as_json or not name):
-        raise click.UsageError("-o takes a network's name and no --json: `zoo resnet18 -o my.cnn`")
+    if output and not name:
+        raise click.UsageError("-o needs a network's name, as in `cnndsl zoo resnet18 -o my.cnn`")
     if name is None:
         _list(as_json)
         return
     path = zoo.path_of(name.removeprefix(zoo.PREFIX))
     if output:
         _copy(path, output / path.name if output.is_dir() else output, overwrite)
-    elif as_json:
-        terminal.show_json(_facts(path.stem) | {"source": path.read_text("utf-8")})
-    else:
+    if as_json:
+        terminal.show_report(**_facts(path.stem), source=path.read_text("utf-8"))
+    elif not output:
         terminal.show(path.read_text("utf-8").rstrip())
 
 
@@ -54,11 +56,11 @@ def _list(as_json: bool) -> None:
 
 
 def _facts(name: str) -> dict[str, Any]:
-    network = common.load_network(Path(zoo.PREFIX + name), None, installed())
+    network = ModelRequest(Path(zoo.PREFIX + name), installed()).network()
     totals = {cost: costs.total(network, cost) for cost in costs.NOUNS}
     weights = PUBLISHED[name].weights if name in PUBLISHED else None
     parts = [it.name for it in network.subnetworks if zoo.name_at(it.source.path) in PUBLISHED]
-    facts = {"name": name, "shapes": costs.shapes(network), **totals}
+    facts = {"name": name, "shapes": costs.shapes(network), **shapes(network), **totals}
     return facts | {"pretrained": weights, "pretrained_parts": parts}
 
 
@@ -67,13 +69,12 @@ def _published(facts: dict[str, Any]) -> str:
 
 
 def _copy(path: Path, output: Path, overwrite: bool) -> None:
-    if output.suffix.lower() != ".cnn":
-        raise click.BadParameter("it must end in .cnn", param_hint="-o")
+    options.require_suffix(output, ".cnn")
     content = path.read_bytes()
     note_read([path])
     is_copy = output.is_file() and output.read_bytes() == content
     require_writable(output, overwrite=overwrite or is_copy)
     write_bytes(output, content)
-    terminal.note(f"wrote {output}")
+    terminal.note_written(output)
     if path.stem in PUBLISHED:
         terminal.note(f"--weights {PUBLISHED[path.stem].weights} gives it the published weights")

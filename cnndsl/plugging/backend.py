@@ -88,7 +88,7 @@ class Library:
     processor: str  # the least that runs it
     precision: str
     threads: int  # that it is tuned for, beside one
-    batch: int  # the most samples that go through it together
+    batch_size: int  # the most samples that go through it together
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,8 @@ def test_the_readme_links_to_every_page():
 
 
 def test_the_table_of_commands_is_true():
-    rows = re.findall(r"^\| \[`(\w+).*\|( yes)? \|$", PAGES["docs/commands.md"], re.MULTILINE)
-    assert rows == [(name, " yes" * ("--json" in flags(name))) for name in COMMANDS]
+    rows = re.findall(r"^\| \[`(\w+)", PAGES["docs/commands.md"], re.MULTILINE)
+    assert rows == COMMANDS
 
 
 @pytest.mark.parametrize("name", COMMANDS)

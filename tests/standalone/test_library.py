@@ -88,7 +88,7 @@ def test_for_this_processor_it_holds_the_plan_that_python_runs(tmp_path):
 
 def test_the_zeros_for_padding_take_no_room_and_any_rank_comes_out(tmp_path):
     model = cnndsl.parse("input 256x256x16 | maxpool 3 stride=2 pad=1 | reshape 16x8x8x16x16")
-    driver = Driver(model, tmp_path / "net.o", batch=1)
+    driver = Driver(model, tmp_path / "net.o", batch_size=1)
     assert driver.library.size < 100_000 and driver.error(reference_for(model), [2]) == 0
 
 
@@ -177,7 +177,7 @@ def test_narrow_precisions_give_what_python_gives(fashion, examples, tmp_path, p
 def test_another_target_gets_bfloat16_whatever_this_processor_gains(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "GAINS_FROM_BFLOAT16", False)
     model = cnndsl.parse("input 64 | dense 32", precision="bfloat16")
-    driver = Driver(model, tmp_path / "net.o", "x86-64-v3", batch=1)
+    driver = Driver(model, tmp_path / "net.o", "x86-64-v3", batch_size=1)
     assert (driver.library.precision, model.precision) == ("bfloat16", "float32")
     reference = cnndsl.parse(model.source, model.weights, "numpy", precision="bfloat16")
     assert driver.error(reference, [3]) < 1e-5 < driver.error(model, [3])

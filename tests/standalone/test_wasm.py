@@ -53,7 +53,7 @@ def branched(folder):
     first, second = model.metadata.outputs
     metadata = replace(model.metadata, outputs=(replace(first, classes=CLASSES), second))
     model = model.with_weights(cnndsl.Weights(model.weights, metadata))
-    return model, compiled(model, folder / 'two "#1%.wasm', batch=4)
+    return model, compiled(model, folder / 'two "#1%.wasm', batch_size=4)
 
 
 @pytest.mark.parametrize("count", [1, 7])

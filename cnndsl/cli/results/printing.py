@@ -36,9 +36,14 @@ def show_predictions(predictions: Iterable[Prediction]) -> None:
                 continue
             if answer:
                 show(f"{source}: {start}{_one_line(_in_words(answer))}")
-            if values is not None and (not answer or values.size > values.shape[-1]):
+            if values is not None and (not answer or _says_more(values, answer)):
                 size = show_shape(values.shape) if values.ndim > 1 else f"a list of {values.size}"
                 show(f"{source}: {name} is {size}{_described(values)}")
+
+
+def _says_more(values: Array, answer: Mapping[str, Any]) -> bool:
+    """A map is no part of a short answer, but the scores behind a mask tell a reader nothing."""
+    return values.size > values.shape[-1] and "mask" not in answer
 
 
 def _boxes_in_words(boxes: Sequence[Mapping[str, Any]]) -> str:
@@ -105,17 +110,20 @@ def _number(value: float) -> str:
     return f"{value + 0.0:.5g}"  # Adding zero drops the sign of -0.
 
 
-def show_json_results(heading: dict[str, Any], predictions: Iterable[Prediction]) -> None:
+def show_json_results(
+    heading: dict[str, Any], predictions: Iterable[Prediction], output: str | None
+) -> None:
     """One JSON object, written a result at a time so that a large folder needs no memory."""
     opening = json.dumps({**heading, "results": []}).removesuffix("]}")
-    started = False
+    started, files = False, []
     try:
         for each in predictions:
             show(f"{',' if started else opening}\n{json.dumps(_as_json(each))}", end="")
             started = True
+        files = [output] if output else []
     finally:
         if started:
-            show("\n]}")
+            show(f'\n], "files": {json.dumps(files)}}}')
 
 
 def _as_json(prediction: Prediction) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def write_library(model: Model, path: Path, target_name: str, batch: int | None)
             processor=describe(target),
             precision=model.precision,
             threads=threads,
-            batch=chunk,
+            batch_size=chunk,
         )
         text = header_for(model, library, is_untrained)
         _warn_of_sharers(header, text, path)
@@ -91,7 +91,7 @@ def _write_module(model: Model, path: Path, target_name: str, batch: int | None)
             script_draft.write_text(wasm.script_for(path))
             shutil.copyfile(module, draft)
     facts = path.stat().st_size, target.triple, describe(target), model.precision
-    return Library((path, script), wasm.PREFIX, *facts, threads=1, batch=chunk)
+    return Library((path, script), wasm.PREFIX, *facts, threads=1, batch_size=chunk)
 
 
 def _warn_of_sharers(header: Path, text: str, path: Path) -> None:

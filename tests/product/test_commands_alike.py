@@ -1,0 +1,108 @@
+"""Every command spells its flags, its help, its messages and its JSON in the same way."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import click
+import numpy as np
+import pytest
+
+from cnndsl.cli.main import COMMANDS, main
+
+NUMPY = "--backend numpy"
+# A flag that means something else in one command, and so takes another kind of value there.
+OWN_VALUES = {"compare --set", "run --output", "new --output", "import --classes"}
+OWN_VALUES |= {"summary --columns"}
+
+
+def options(name):
+    parameters = main.get_command(click.Context(main), name).params
+    return [each for each in parameters if isinstance(each, click.Option) and not each.hidden]
+
+
+def help_of(name, columns):
+    parent = click.Context(main, info_name="cnndsl", terminal_width=columns - 2)
+    if not name:
+        return parent.get_help()
+    return click.Context(main.get_command(parent, name), parent, name).get_help()
+
+
+def test_a_flag_has_one_spelling_and_one_kind_of_value():
+    terms = defaultdict(set)
+    for name in COMMANDS:
+        flags = {flag for each in options(name) for flag in each.opts}
+        assert ("--json" in flags) == (name != "lsp")
+        for term, flag in re.findall(r"(?m)^  ((?:-\w, )?(--[\w-]+)(?: \S+)?)", help_of(name, 80)):
+            if f"{name} {flag}" not in OWN_VALUES:
+                terms[flag].add(term)
+        assert all(each.help.endswith(".") for each in options(name))
+    assert {flag: found for flag, found in terms.items() if len(found) > 1} == {}
+
+
+@pytest.mark.parametrize("columns", [80, 120])
+@pytest.mark.parametrize("name", ["", *COMMANDS])
+def test_help_fits_the_terminal_with_nothing_cut(name, columns):
+    text = help_of(name, columns)
+    lines = text.splitlines()[1:]
+    assert max(map(len, lines)) <= columns
+    assert [each for each in lines if re.search(r"(\w-|[a-z]\.\.\.)$", each)] == []
+    sections = re.split(r"(?m)^\w.*:$", text)[1:]
+    assert max(len(re.findall(r"(?m)^  \S", each)) for each in sections) <= 14
+
+
+@pytest.fixture
+def files(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("net.cnn").write_text("input 6x6x1|conv 3 n=2|dense 2")
+    np.savez("data.npz", x=np.random.default_rng(0).random((8, 6, 6, 1)), y=np.arange(8) % 2)
+    Path("tiny.cfg").write_text(
+        "[net]\nwidth=8\nheight=8\nchannels=3\n[maxpool]\nsize=2\nstride=2\n"
+    )
+    cli(*f"train net.cnn data.npz --epochs 1 {NUMPY}".split())
+    return lambda: {str(it): it.read_bytes() for it in Path().rglob("*") if it.is_file()}
+
+
+WRITERS = [
+    "draw net.cnn -o out.dot",
+    "zoo lenet5 -o out.cnn",
+    f"train net.cnn data.npz --epochs 1 {NUMPY} -o out.safetensors",
+    f"eval net.cnn data.npz {NUMPY} --plot out.svg",
+    f"run net.cnn data.npz {NUMPY} -o out.csv",
+    f"explain net.cnn {NUMPY} -o out.html",
+    "import tiny.cfg -o out.cnn",
+    "export net.cnn -o out.safetensors",
+    f"quantize net.cnn data.npz {NUMPY} -o out.safetensors",
+    "compile net.cnn --batch-size 1 --threads 1 -o out.o",
+]
+
+
+@pytest.mark.parametrize("line", [*WRITERS, "new layer blur", "fmt net.cnn"])
+def test_what_is_written_is_named_alike_in_json_and_for_people(cli, files, line):
+    before, result = files(), cli(*line.split(), "--json")
+    report = json.loads(result.stdout)
+    written = {name for name, content in files().items() if content != before.get(name)}
+    assert set(report["files"]) == written - {"out.checkpoint"} != set()
+    if not line.startswith("fmt"):
+        said = " ".join(re.findall(r"(?m)^wrote .*", result.stderr))
+        assert all(name in said for name in report["files"])
+    if line.split()[0] in ("draw", "run", "explain", "export", "compile"):
+        assert (report["inputs"], report["outputs"]) == ({"input": [6, 6, 1]}, {"dense1": [2]})
+
+
+@pytest.mark.parametrize("line", WRITERS)
+def test_a_wrong_suffix_is_a_wrong_call(cli, files, line):
+    before, result = files(), cli(*f"{line}z".split())
+    assert (result.exit_code, result.stdout, files()) == (2, "", before)
+    right = re.escape(Path(line).suffix)
+    assert re.match(rf"error: cannot .* out{right}z; end its name in .*{right}", result.stderr)
+
+
+@pytest.mark.parametrize("line", [it for it in WRITERS if it.endswith((".cnn", ".safetensors"))])
+def test_weights_and_networks_are_replaced_only_when_asked(cli, files, line):
+    (output := Path(line.split()[-1])).write_text("mine")
+    assert "pass --overwrite" in cli(*line.split()).stderr
+    assert output.read_bytes() == b"mine"
+    assert cli(*line.split(), "--overwrite").exit_code == 0
+    assert output.read_bytes() != b"mine"
