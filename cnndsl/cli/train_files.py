@@ -18,10 +18,9 @@ from cnndsl.language.diagnostics import Source
 from cnndsl.network.network import Network
 from cnndsl.runtime.runner import Runner
 from cnndsl.training import Diverged, History
+from cnndsl.training.head_resizing import moved, rebuilt
 from cnndsl.training.history import is_history
-from cnndsl.training.objective import Objective
 from cnndsl.training.state import TrainingState, is_checkpoint
-from cnndsl.training.transfer import moved, rebuilt
 from cnndsl.views.progress import Progress
 from cnndsl.weights import read_weights
 
@@ -155,9 +154,7 @@ class Reporter(Progress):
         assert self._files.changed
         rebuilt(network, self._files.changed, self._request.registry.layers)
 
-    def started(
-        self, state: TrainingState, objective: Objective, network: Network, parts: tuple[int, int]
-    ) -> None:
+    def started(self) -> None:
         self._files.check()
 
     def finished_epoch(self, state: TrainingState) -> None:

@@ -1,7 +1,7 @@
-"""Running a network to see what lies inside it."""
+"""Running a network for its inner tensors, and measuring the error in its logits."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
 import numpy as np
@@ -14,8 +14,6 @@ from cnndsl.runtime.runner import Runner
 
 _VALUES_PER_BATCH = 1 << 26
 _LARGEST_BATCH = 256
-
-Results = Iterable[Sequence[Array]]  # for each batch, an array for each tensor
 
 
 class Probe:

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 from math import prod
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,8 @@ from cnndsl.quantizing.report import Report, differences, layers_by_precision, s
 from cnndsl.quantizing.sensitivity import within_tolerance
 from cnndsl.runtime.runner import Runner
 from cnndsl.training import Evaluation, evaluate
-from cnndsl.training.choosing import takes_boxes
+from cnndsl.training.input_statistics import check_scales
 from cnndsl.training.progress import Watcher
-from cnndsl.training.sampling import check_scales
 from cnndsl.training.settings import AUTO, checked_value, require_known
 from cnndsl.training.sources import Reader
 from cnndsl.weights import Weights
@@ -29,7 +28,7 @@ SAMPLES, TOLERANCE = 100, 0.1
 _TRIAL_SAMPLES = 32  # of the calibration samples, for trying which layers to keep wide
 _TRIAL_VALUES = 1 << 26  # their logits are held in memory
 _MOST_HELD_OUT = 2_000  # where there is no test set, and the others may be millions
-_NAMES = ("test", "samples", "tolerance", "seed", "task", "label", "classes", "ignore", "cache_mb")
+_logger = logging.getLogger("cnndsl")
 
 
 def quantize(
@@ -54,9 +53,8 @@ def quantize(
     `test` is a path, an array or an (x, y) pair to measure on. By default it is the data's own
     test or validation part, or else the samples that calibration left.
     """
-    require_known(unknown, _NAMES)
-    if not (isinstance(samples, Integral) and int(samples) >= 2):
-        raise Error(f"`samples` must be a whole number from 2 up, not {samples!r}")
+    require_known(unknown, quantize)
+    samples = checked_value("samples", samples)
     if not (isinstance(tolerance, Real) and float(tolerance) > 0):
         raise Error(f"`tolerance` must be a number above 0, not {tolerance!r}")
     task, watcher = checked_value("task", task or AUTO), watcher or Watcher()
@@ -64,9 +62,7 @@ def quantize(
     probe, network, metadata = Probe(wide), wide.network, wide.metadata
     _require_quantizable(probe)
 
-    boxes = takes_boxes(wide.registry.tasks, network, metadata, task)
-    how = (label, classes, cache_mb, ignore, metadata.outputs, boxes)
-    reader = Reader(network, metadata.fitting, watcher, *how)
+    reader = Reader.of(wide, metadata, task, watcher, label, classes, cache_mb, ignore)
     data = _read(reader, x, y, "train")
     if len(data) < 2:
         raise DataError(f"{data.source} has one sample, and calibration needs at least 2")
@@ -75,13 +71,13 @@ def quantize(
     testing = _held_out(reader, data, test, others)
     measuring = calibrating if testing is None else testing
     for note in dict.fromkeys((*data.notes, *measuring.notes)):
-        logging.getLogger("cnndsl").info(note)
+        _logger.info(note)
     for part in (calibrating, measuring) if wide.options.check_scale else ():
         check_scales(part, metadata)
 
     with watcher.working(None, "calibrating"):
-        fitting = max(2, _TRIAL_VALUES // sum(prod(each.shape[1:]) for each in probe.logits))
-        trial = data.subset(order[: min(samples, _TRIAL_SAMPLES, fitting)])
+        most = max(2, _TRIAL_VALUES // sum(prod(each.shape[1:]) for each in probe.logits))
+        trial = data.subset(order[: min(samples, _TRIAL_SAMPLES, most)])
         weights = within_tolerance(Calibration(probe, calibrating), trial, tolerance)
     narrow = _with_weights(runner, weights)
     layers = layers_by_precision(narrow)
@@ -112,7 +108,7 @@ def _require_quantizable(probe: Probe) -> None:
     if not probe.products:
         raise Error(f"{name} has no convolution or dense layer with weights to quantise")
     if not runner.metadata.trained:
-        logging.getLogger("cnndsl").warning("the network is untrained")
+        _logger.warning("the network is untrained")
     if runner.weights.quantization:
         raise Error(f"{runner.weights.origin} is quantised already", "start from float32 weights")
 
@@ -124,7 +120,7 @@ def _read(reader: Reader, x: Any, y: Any, part: str) -> Dataset:
     except DataError as error:
         if not reader.boxes:
             raise
-        logging.getLogger("cnndsl").warning("no boxes are read: %s", error.message)
+        _logger.warning("no boxes are read: %s", error.message)
         data = replace(reader, boxes=False).read(x, y, part)
         return replace(data, targets=(None,) * len(data.targets), path=None)
 

@@ -1,4 +1,4 @@
-"""Mixed precision: the parts that do the most harm for what they save are kept in float32."""
+"""Mixed precision: the parts that add the most error for what they save are kept in float32."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -30,7 +30,7 @@ def within_tolerance(calibration: Calibration, data: Dataset, tolerance: float) 
     error = error_of(weights := calibration.weights())
     if error.share <= tolerance:
         return weights
-    harms, costs = _harms(calibration, data, error.variations), _costs(calibration)
+    harms, costs = _sensitivities(calibration, data, error.variations), _costs(calibration)
     parts = sorted(harms, key=lambda each: -harms[each] / costs[each])
     left = np.cumsum([harms[each] for each in reversed(parts)])[::-1]  # once those before are wide
     too_few = count = 0
@@ -46,7 +46,7 @@ def within_tolerance(calibration: Calibration, data: Dataset, tolerance: float) 
     return calibration.weights(parts[:fewest])
 
 
-def _harms(calibration: Calibration, data: Dataset, variations: Array) -> dict[Part, float]:
+def _sensitivities(calibration: Calibration, data: Dataset, variations: Array) -> dict[Part, float]:
     """The squared logit error that each part would cause alone, all from one backward pass.
 
     Project the logits on random signs. To first order, rounding a tensor moves that projection by

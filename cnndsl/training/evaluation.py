@@ -9,19 +9,18 @@ from cnndsl.errors import Error
 from cnndsl.runtime.copies import require_copies_agree
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
-from cnndsl.training.choosing import choose_tasks, takes_boxes
-from cnndsl.training.functions import Functions
-from cnndsl.training.moving import movable_size
+from cnndsl.training.augmentation import movable_size
+from cnndsl.training.choosing import choose_tasks
+from cnndsl.training.full_size import FullSizeData, TiledScorer
 from cnndsl.training.objective import Objective
-from cnndsl.training.own_sizes import OwnSizes
 from cnndsl.training.progress import Watcher
 from cnndsl.training.results import Evaluation
 from cnndsl.training.scoring import Scorer
 from cnndsl.training.settings import AUTO, Settings, checked_value, require_known
 from cnndsl.training.sources import Reader
-from cnndsl.training.tiled_scoring import TiledScorer
+from cnndsl.training.user_functions import Functions
 
-_NAMES = ("shift", "tta", "task", "loss", "label", "classes", "ignore", "full_size", "cache_mb")
+_logger = logging.getLogger("cnndsl")
 
 
 def evaluate(
@@ -46,21 +45,20 @@ def evaluate(
     `task` is for weights that name none, as imported ones do. `loss` is a function, as in `fit`.
     `tta` and `full_size` are as in `predict`.
     """
-    require_known(unknown, _NAMES)
+    require_known(unknown, evaluate)
     shift, task = checked_value("shift", shift), checked_value("task", task or AUTO)
     network, metadata, watcher = runner.network, runner.metadata, watcher or Watcher()
     if not metadata.trained:
-        logging.getLogger("cnndsl").warning("the network is untrained")
+        _logger.warning("the network is untrained")
     installed = runner.registry.tasks
-    boxes = takes_boxes(installed, network, metadata, task)
-    how = (label, classes, cache_mb, ignore, metadata.outputs, boxes)
-    sizing = Sizing(runner, () if boxes else network.outputs, full_size)
-    own = OwnSizes.read(Reader(network, metadata.fitting, watcher, *how), sizing, x, y)
+    reader = Reader.of(runner, metadata, task, watcher, label, classes, cache_mb, ignore)
+    sizing = Sizing(runner, () if reader.boxes else network.outputs, full_size)
+    own = FullSizeData.read(reader, sizing, x, y)
     data = own.data
     if data.path and data.source != str(data.path):  # one of its parts
-        logging.getLogger("cnndsl").info("measuring on %s", data.source)
+        _logger.info("measuring on %s", data.source)
     for note in data.notes:
-        logging.getLogger("cnndsl").info(note)
+        _logger.info(note)
     if task == AUTO and all(each.task for each in metadata.outputs):
         objective, data = Objective.stored(installed, network, metadata, data)
     else:

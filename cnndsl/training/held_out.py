@@ -9,7 +9,7 @@ from cnndsl.data.copies import copies_in
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.streams import Stream, is_stream
 from cnndsl.errors import Error
-from cnndsl.training.feeds import stand_in
+from cnndsl.training.batches import stand_in
 from cnndsl.training.settings import HELD_OUT, Settings
 from cnndsl.training.sources import Reader
 

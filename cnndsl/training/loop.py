@@ -12,10 +12,9 @@ from cnndsl.errors import DataError, Error
 from cnndsl.files import PathLike
 from cnndsl.ops import Array
 from cnndsl.runtime.runner import Runner
-from cnndsl.training.feeds import Shuffled, Streamed
-from cnndsl.training.functions import Functions
+from cnndsl.training.augmentation import Augmenter, augmentation_of
+from cnndsl.training.batches import Shuffled, Streamed
 from cnndsl.training.history import Epoch
-from cnndsl.training.moving import Augmenter, augmentation_of
 from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import averaged, scheduled_lr
 from cnndsl.training.progress import Preview, Watcher
@@ -24,6 +23,7 @@ from cnndsl.training.scoring import Scorer
 from cnndsl.training.signals import deferred_signals
 from cnndsl.training.state import Position, TrainingState
 from cnndsl.training.step import build_step
+from cnndsl.training.user_functions import Functions
 from cnndsl.weights import Weights
 
 _SECONDS_PER_REPORT = 0.1
@@ -88,8 +88,7 @@ class Trainer:
 
     def train(self, stops: Callable[[], bool]) -> None:
         """`stops` is asked after each epoch."""
-        parts = len(self.data), len(self.held)
-        self.watcher.started(self.state, self.objective, self.runner.network, parts)
+        self.watcher.started()
         self.watcher.may_preview(self._preview)
         if not self.state.started:
             self._save()  # a place that cannot be written is found now, and not an epoch later
@@ -102,7 +101,7 @@ class Trainer:
     def _preview(self) -> Preview:
         random = np.random.default_rng(self.state.settings.seed)
         rows = random.permutation(len(self.data))[:_PREVIEWED]
-        return self.augment.preview(*self.data.arrays(rows), random)
+        return self.augment.changed(*self.data.arrays(rows), random)
 
     def _epoch(self, signals: list[int]) -> None:
         state, settings, batches = self.state, self.state.settings, self.feed.steps
@@ -161,7 +160,7 @@ class Trainer:
         share = slice(size * self.rank // self.processes, size * (self.rank + 1) // self.processes)
         if self.augment.active:
             turns = self.augment.turns(rows, epoch) if data is self.data else None
-            moved = self.augment(*data.arrays(rows), random, turns)
+            moved = self.augment.encoded(self.augment.changed(*data.arrays(rows), random, turns))
             xs, ys = ([each[share] for each in part] for part in moved)
         else:
             xs, ys = data.arrays(rows[share])
@@ -215,9 +214,7 @@ class Trainer:
         done = len(self.state.epochs)
         kept = f"; the weights from epoch {self.state.best_epoch or done} are kept" if done else ""
         cause = f"{what} in epoch {done + 1}"
-        error = Diverged(
-            cause + kept,
-            f"lower the learning rate from {self.state.settings.lr:g}; ten times less often works",
-        )
+        advice = f"lower the learning rate from {self.state.settings.lr:g}; a tenth often works"
+        error = Diverged(cause + kept, advice)
         error.epochs, error.cause = done, cause
         return error

@@ -8,7 +8,7 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.errors import Error, listed
 from cnndsl.ops import Array
 from cnndsl.plugging.task import Task
-from cnndsl.training.sampling import stretches
+from cnndsl.training.input_statistics import chunks
 from cnndsl.training.settings import BALANCED, Settings, for_each_output
 
 
@@ -38,7 +38,7 @@ def refuse_options_of_own_losses(tasks: Sequence[Task]) -> None:
 
 
 def _class_weights(task: Task, given: str | list[float], data: Dataset, at: int) -> list[float]:
-    """Those of classes are scaled to a mean of 1 over the data. A label's weighs its yeses."""
+    """Those of classes are scaled to a mean of 1 over the data. A label's is for its yeses."""
     no, yes = _counts(task, data, at)
     counts = np.concatenate([no, yes]) if task.classifies and len(yes) == 1 else yes
     if given == BALANCED:
@@ -60,7 +60,7 @@ def _counts(task: Task, data: Dataset, at: int) -> Array:
     """For each score, how often its target is no and yes. An ignored position is neither."""
     targets, counts = data.targets[at], np.zeros((2, task.output.shape[-1]))
     assert targets is not None
-    for rows in stretches(data):
+    for rows in chunks(data):
         y = task.encode(targets.batch(rows)).reshape(-1, counts.shape[1])
         y = y[y[:, 0] >= 0]
         yes = y.sum(0, np.float64)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cnndsl import zoo
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.targets import Targets
 from cnndsl.errors import DataError, Error
@@ -16,15 +15,14 @@ from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
 from cnndsl.training import transfer
 from cnndsl.training.choosing import choose_tasks
-from cnndsl.training.inheriting import with_inherited_head
-from cnndsl.training.initializing import with_measured_weights
+from cnndsl.training.initialization import with_imprinted_head, with_measured_weights
+from cnndsl.training.input_statistics import is_full_size, sample, with_measured_inputs
 from cnndsl.training.loss_options import set_loss_options
 from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import OPTIMIZERS
-from cnndsl.training.sampling import is_full_size, sample, with_measured_inputs
-from cnndsl.training.scaling import Scale, suited_scale
 from cnndsl.training.settings import Settings, for_each_output
 from cnndsl.training.state import TrainingState, digest
+from cnndsl.training.target_scaling import Scale, suited_scale
 from cnndsl.weights import Weights
 
 _VALUES_PER_BATCH = 1 << 28
@@ -97,7 +95,7 @@ def planned(
     settings, retuned = _with_rates(settings, "lr" in given, retuned, len(learning), labels)
     metadata = replace(metadata, trained=True, outputs=objective.records(), added=added)
     weights = weights.changed(arrays, metadata)
-    weights = with_inherited_head(runner, network, weights, stored, tasks, data, new)
+    weights = with_imprinted_head(runner, network, weights, stored, tasks, data, new)
     state = TrainingState(
         _completed(settings, network, len(data)),
         with_measured_weights(weights, network, data, new if trained else network.nodes),
@@ -108,35 +106,6 @@ def planned(
         fresh=own,
     )
     return state, objective, data
-
-
-def with_suited_heads(
-    runner: Runner, start: Weights, data: Dataset, settings: Settings, goes_on: bool
-) -> Network:
-    """The network, or a copy with a score for each of the data's classes.
-
-    An untrained network of the user's own is taken as it is written.
-    """
-    network, registry, metadata = runner.network, runner.registry, start.metadata
-    has_learned = metadata.trained or bool(metadata.pretrained)
-    if not (has_learned or zoo.name_at(network.source.path)):
-        return network
-    tasks = choose_tasks(registry.tasks, network, metadata, data, settings)
-    for task, targets in zip(tasks, data.targets, strict=True):
-        if not task.class_count or targets is None:
-            continue
-        fewest = 2 if task.classifies else 1  # a classifier's lone score tells two classes apart
-        known, labels, scores = task.classes, targets.classes, max(task.class_count, fewest)
-        # Some of the known classes need no new head, and a checkpoint already has one.
-        count = len(known if set(labels) <= set(known) else labels)
-        # A model that goes on training takes numbers as places among its own classes.
-        # Weights from another program meet new data, whose numbers are its own.
-        is_own = goes_on and metadata.task and not task.settings.get("published")
-        are_places = is_own and set(labels) <= set(map(str, range(scores)))
-        if fewest <= count != scores and not are_places:
-            name = task.output.name
-            network = transfer.resized_head(network, registry.layers, name, task.class_count, count)
-    return network
 
 
 def _needs_new_head(task: Task, targets: Targets, data: Dataset) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from cnndsl.network.network import Network
 from cnndsl.ops import Array
 from cnndsl.plugging.task import Task
-from cnndsl.training.objective import Objective
 from cnndsl.training.state import TrainingState
 from cnndsl.weights import InputMetadata
 
@@ -33,10 +32,8 @@ class Watcher:
     def resized(self, network: Network) -> None:
         """Called if this network, with a head of another size, is to be trained instead."""
 
-    def started(
-        self, state: TrainingState, objective: Objective, network: Network, parts: tuple[int, int]
-    ) -> None:
-        """Called before the first step, with the numbers of training and validation samples."""
+    def started(self) -> None:
+        """Called before the first step, when every file that the run reads is known."""
 
     def may_preview(self, batch: Callable[[], Preview]) -> None:
         """Called before the first step. Making a batch changes nothing in the run."""

@@ -13,7 +13,7 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.data.targets import kept_rows
 from cnndsl.errors import DataError, Error
 from cnndsl.network.network import Network
-from cnndsl.training.sampling import stretches
+from cnndsl.training.input_statistics import chunks
 from cnndsl.training.state import TrainingState, digest
 from cnndsl.weights import Weights
 
@@ -70,7 +70,7 @@ def require_same_data(state: TrainingState, data: Dataset, is_streamed: bool) ->
 
 def _checksum(data: Dataset) -> int:
     checksum = 0
-    for rows in stretches(data):
+    for rows in chunks(data):
         # Files need not be read again.
         stored = [it.digests if isinstance(it, CachedFiles) else it for it in data.inputs]
         xs = [np.ascontiguousarray(it[kept_rows(data.rows, rows)]) for it in stored]

@@ -13,12 +13,12 @@ from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
 from cnndsl.runtime.copies import Run, over_copies
 from cnndsl.runtime.runner import Runner
+from cnndsl.training.augmentation import moved_inputs
 from cnndsl.training.confusion import Confusion
-from cnndsl.training.moving import moved_inputs
+from cnndsl.training.input_statistics import check_rows
 from cnndsl.training.objective import Objective
 from cnndsl.training.progress import Watcher
 from cnndsl.training.results import Evaluation, Measures, combined
-from cnndsl.training.sampling import check_rows
 from cnndsl.weights import Weights
 
 _LARGEST_BATCH = 256

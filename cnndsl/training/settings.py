@@ -1,7 +1,8 @@
 """The choices that decide what a training run computes."""
 
+import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -9,7 +10,7 @@ from typing import Any
 
 from cnndsl import limits
 from cnndsl.data.augment import parsed, spelled
-from cnndsl.errors import Error, listed, nearest
+from cnndsl.errors import Error, did_you_mean, listed
 from cnndsl.plugging.backend import PRECISIONS
 
 AUTO, BALANCED = "auto", "balanced"
@@ -21,18 +22,10 @@ CHOICES = {
     "schedule": ("cosine", "linear", "constant"),
 }
 _LEAST_WHOLE = {"epochs": 1, "batch_size": 1, "shift": 0, "patience": 1, "seed": 0, "cache_mb": 0}
-_LEAST_WHOLE["steps_per_epoch"] = 1
-_BELOW = {
-    "lr": math.inf,
-    "weight_decay": math.inf,
-    "retune": math.inf,
-    "momentum": 1,
-    "ema": 1,
-    "validation": 1,
-    "loss_weights": math.inf,
-    "label_smoothing": 1,
-}
+_LEAST_WHOLE |= {"steps_per_epoch": 1, "samples": 2}
 _ABOVE_ZERO = ("lr", "retune")
+_BELOW = dict.fromkeys((*_ABOVE_ZERO, "weight_decay", "loss_weights"), math.inf)
+_BELOW |= dict.fromkeys(("momentum", "ema", "validation", "label_smoothing"), 1)
 # These take one value for every output, or a mapping from output to value.
 PER_OUTPUT = ("task", "loss", "loss_weights", "label_smoothing", "class_weights")
 _OF_AN_OPTIMIZER = ("lr", "momentum", "weight_decay")
@@ -69,7 +62,7 @@ class Settings:
     @staticmethod
     def of(given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> "Settings":
         """Settings from values that `checked` has passed, and for the rest a task's `defaults`."""
-        require_known(defaults := checked(defaults or {}), NAMES)
+        require_known(defaults := checked(defaults or {}), Settings)
         tuned_for = defaults.get("optimizer", Settings.optimizer)
         if given.get("optimizer", tuned_for) != tuned_for:
             defaults = {name: it for name, it in defaults.items() if name not in _OF_AN_OPTIMIZER}
@@ -85,15 +78,15 @@ class Settings:
 NAMES = tuple(each.name for each in fields(Settings))
 
 
-def require_known(given: Iterable[str], known: Iterable[str]) -> None:
-    known = list(known)
-    for name in given:
-        if name not in known:
-            guess = nearest({"learning_rate": "lr"}.get(name, name), known)
-            raise Error(
-                f"there is no setting `{name}`",
-                f"did you mean `{guess}`?" if guess else f"the settings are {', '.join(known)}",
-            )
+def require_known(given: Iterable[str], function: Callable[..., Any], *others: str) -> None:
+    """The known settings are the function's parameters that have a default, and `others`."""
+    parameters = inspect.signature(function).parameters.values()
+    known = [*others, *(it.name for it in parameters if it.default is not it.empty)]
+    for name in (it for it in given if it not in known):
+        guess = did_you_mean({"learning_rate": "lr"}.get(name, name), known)
+        raise Error(
+            f"there is no setting `{name}`", guess or f"the settings are {listed(known, 50)}"
+        )
 
 
 def checked(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,9 +17,11 @@ from cnndsl.data.streams import Stream, as_pair, is_stream, joined
 from cnndsl.errors import DataError
 from cnndsl.network.network import Network
 from cnndsl.ops import Shape, show_shape
+from cnndsl.runtime.runner import Runner
+from cnndsl.training.choosing import takes_boxes
 from cnndsl.training.progress import Watcher
 from cnndsl.training.settings import checked_value, for_each_output
-from cnndsl.weights import OutputMetadata
+from cnndsl.weights import Metadata, OutputMetadata
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ class Reader:
     ignore: Any = None  # a value of masks, or "none"
     taught: Sequence[OutputMetadata] = ()  # what each output has learned so far
     boxes: bool = False  # whether the labels are read as boxes
+
+    @staticmethod
+    def of(runner: Runner, stored: Metadata, task: Any, watcher: Watcher, *how: Any) -> "Reader":
+        """For weights with that metadata. `how` are `label`, `classes`, `cache_mb` and `ignore`."""
+        boxes = takes_boxes(runner.registry.tasks, runner.network, stored, task)
+        reader = Reader(runner.network, stored.fitting, watcher, *how)
+        return replace(reader, taught=stored.outputs, boxes=boxes)
 
     def read(self, x: Any, y: Any, part: str) -> Dataset:
         """`x` is arrays with their targets in `y`, a path, a Dataset, or batches."""

@@ -13,8 +13,8 @@ from cnndsl.files import PathLike, reading, write_bytes
 from cnndsl.ops import Array
 from cnndsl.training.history import Epoch
 from cnndsl.training.optimizers import averaged
-from cnndsl.training.scaling import Scale
 from cnndsl.training.settings import Settings, checked_value
+from cnndsl.training.target_scaling import Scale
 from cnndsl.weights import Metadata, Weights
 from cnndsl.weights.header import DAMAGE, from_header, to_header
 

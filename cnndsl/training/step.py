@@ -14,8 +14,8 @@ from cnndsl.network.trace import Trace, trace
 from cnndsl.ops import Array, Program, Tensor, Weight
 from cnndsl.training.objective import COUNTED, Measuring, Objective
 from cnndsl.training.optimizers import OPTIMIZERS, Optimizer
-from cnndsl.training.scaling import PRODUCTS, Scale
 from cnndsl.training.state import TrainingState
+from cnndsl.training.target_scaling import Scale
 from cnndsl.training.transfer import head_of, weights_of
 
 # A smaller batch estimates a layer's statistics too roughly to replace those that it came with.
@@ -44,7 +44,9 @@ class TrainingStep:
 
 def build_step(network: Network, objective: Objective, state: TrainingState) -> TrainingStep:
     settings, scales = state.settings, state.scales
-    traced = trace(network, state.weights.metadata.standardizations, lambda it: _trains(it, state))
+    traced = trace(
+        network, state.weights.metadata.standardizations, lambda it: _in_training_mode(it, state)
+    )
     measuring, optimizer = objective.measuring(traced), OPTIMIZERS[settings.optimizer](settings)
     frozen, retuned = weights_of(network, state.frozen), weights_of(network, state.retuned)
     learning = {
@@ -81,7 +83,7 @@ def build_step(network: Network, objective: Objective, state: TrainingState) -> 
     return TrainingStep(program, measuring, optimizer, noises)
 
 
-def _trains(node: Node, state: TrainingState) -> bool:
+def _in_training_mode(node: Node, state: TrainingState) -> bool:
     """Whether it is traced as in training, so that batchnorm goes by the batch's statistics."""
     is_gentle = node.name in state.retuned and state.settings.retune <= _GENTLE_RETUNE
     if is_gentle and state.settings.batch_size < _LEAST_BATCH_FOR_STATISTICS:
@@ -92,7 +94,7 @@ def _trains(node: Node, state: TrainingState) -> bool:
 def _hidden_filters(network: Network) -> set[str]:
     heads = {name for output in network.outputs for name in head_of(network, output)}
     hidden = (it for node in network if node.name not in heads for it in node.program.tensors)
-    factors = (it.inputs[1].op for it in hidden if isinstance(it.op, PRODUCTS))
+    factors = (it.inputs[1].op for it in hidden if isinstance(it.op, ops.PRODUCTS))
     return {it.key for it in factors if isinstance(it, Weight)}
 
 

@@ -17,16 +17,16 @@ from cnndsl.plugging.named_weights import named_weights
 from cnndsl.runtime.copies import require_copies_agree
 from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
-from cnndsl.training.choosing import takes_boxes
-from cnndsl.training.feeds import Streamed, stream_of
-from cnndsl.training.functions import Functions
+from cnndsl.training.batches import Streamed, stream_of
+from cnndsl.training.head_resizing import with_suited_heads
 from cnndsl.training.held_out import Parts, is_data
 from cnndsl.training.history import History
+from cnndsl.training.input_statistics import check_scales
 from cnndsl.training.loop import Trainer
 from cnndsl.training.loss_options import refuse_options_of_own_losses
 from cnndsl.training.objective import Objective
 from cnndsl.training.optimizers import averaged
-from cnndsl.training.planning import planned, with_suited_heads
+from cnndsl.training.planning import planned
 from cnndsl.training.progress import Watcher
 from cnndsl.training.report import report
 from cnndsl.training.resuming import (
@@ -35,20 +35,14 @@ from cnndsl.training.resuming import (
     require_same_start,
     resumed,
 )
-from cnndsl.training.sampling import check_scales
 from cnndsl.training.scoring import Scorer
 from cnndsl.training.settings import NAMES, Settings, checked, require_known
 from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState
+from cnndsl.training.user_functions import Functions
 from cnndsl.weights import Metadata, Weights
 from cnndsl.weights.weights import with_written_orders
 
-_OTHER_NAMES = (
-    "tta",
-    *("test", "weights", "classes", "label", "columns", "fit", "sample_rate", "cache_mb"),
-    *("ignore", "checkpoint", "resume", "watcher", "transform", "callbacks", "steps_per_epoch"),
-    *("verbose", "preview"),  # which `Model.fit` takes
-)
 _logger = logging.getLogger("cnndsl")
 
 
@@ -95,17 +89,17 @@ def fit(
     are trained weights to start from, which may have had another head. `given` are the other
     fields of `Settings`. Each set of data may also be an iterable of batches.
     """
-    require_known(given, (*NAMES, *_OTHER_NAMES))
+    require_known(given, _fit, *NAMES, "verbose", "preview")  # `Model.fit` takes those two
     functions, given["loss"] = Functions.of(loss, transform, callbacks)
     given["precision"] = given.get("precision") or runner.options.precision
     given["validation"] = None if validation is True or is_data(validation) else validation
     given, watcher = checked(given), watcher or Watcher()
     start, earlier = _starting_point(runner, weights, checkpoint, resume)
 
-    boxes = takes_boxes(runner.registry.tasks, runner.network, start.metadata, given.get("task"))
-    fitting = _fitting(start.metadata, boxes, fit, sample_rate, columns, is_new=not earlier)
-    how = (label, classes, cache_mb, ignore, start.metadata.outputs, boxes)
-    reader = Reader(runner.network, fitting, watcher, *how)
+    how = (label, classes, cache_mb, ignore)
+    reader = Reader.of(runner, start.metadata, given.get("task"), watcher, *how)
+    fitting = _fitting(start.metadata, reader.boxes, fit, sample_rate, columns, is_new=not earlier)
+    reader = replace(reader, fitting=fitting)
     stream = stream_of(x, y, reader, steps_per_epoch, given, runner.backend.shard()[1])
     has_share = "validation" in given or bool(earlier and earlier.settings.validation)
     parts = Parts.read(reader, stream, x, y, validation, test, has_share)
@@ -116,13 +110,18 @@ def fit(
     if checkpoint:
         require_same_data(plan.state, plan.data, bool(stream))
         require_same_functions(plan.state, functions.names)
-    exam = _exam(runner, plan, parts.test, functions, tta)  # checked before training, not after
+    tested = _test_set(
+        runner, plan, parts.test, functions, tta
+    )  # checked before training, not after
 
-    history = _train(runner, plan, parts, exam and exam[1], functions, checkpoint)
-    if exam:
+    history = _train(runner, plan, parts, tested and tested[1], functions, checkpoint)
+    if tested:
         watcher = Watcher() if runner.backend.shard()[0] else watcher
-        history.test = Scorer(runner, runner.weights, *exam, tta).evaluate(watcher, "testing")
+        history.test = Scorer(runner, runner.weights, *tested, tta).evaluate(watcher, "testing")
     return history
+
+
+_fit = fit  # Within it, `fit` is the setting.
 
 
 def _starting_point(
@@ -194,7 +193,7 @@ def _plan(
     return _Plan(network, state, objective, data, held)
 
 
-def _exam(
+def _test_set(
     runner: Runner, plan: _Plan, test: Dataset | None, functions: Functions, tta: bool
 ) -> tuple[Objective, Dataset] | None:
     """The test at the end, as `evaluate` would set it."""
@@ -204,9 +203,10 @@ def _exam(
         require_copies_agree(plan.network, plan.objective.tasks)
     if test is None:
         return None
-    exam = Objective.stored(runner.registry.tasks, plan.network, plan.state.weights.metadata, test)
-    functions.give_losses(exam[0].tasks)
-    return exam
+    metadata = plan.state.weights.metadata
+    objective, test = Objective.stored(runner.registry.tasks, plan.network, metadata, test)
+    functions.give_losses(objective.tasks)
+    return objective, test
 
 
 def _train(

@@ -6,7 +6,7 @@ from toy_data import SMALL, bars, same_weights, squares
 
 import cnndsl
 from cnndsl.training import loop
-from cnndsl.training.moving import augmentation_of
+from cnndsl.training.augmentation import augmentation_of
 from cnndsl.training.settings import Settings
 
 MASKS = "input 8x8x1 | conv 3 n=2 pad=1"

@@ -16,7 +16,7 @@ from toy_data import SMALL, bars, write_folder
 
 import cnndsl
 from cnndsl.data.formats import images
-from cnndsl.training import sampling
+from cnndsl.training import input_statistics
 
 POOLED = "input 32x32x1 | conv 3 n=6 pad=1 | relu | avgpool global | dense 3"
 QUICK = ("--epochs", 2, "--backend", "numpy")
@@ -181,7 +181,7 @@ def test_a_checkpoint_knows_every_file_without_reading_it_again(monkeypatch):
     reads, read = Counter(), images.read
     monkeypatch.setattr(images, "read", lambda path, *it: reads.update([path]) or read(path, *it))
     fit = partial(cnndsl.parse(SMALL, backend="numpy").fit, "photos", cache_mb=0, checkpoint="run")
-    monkeypatch.setattr(sampling, "_SAMPLED_VALUES", 1)
+    monkeypatch.setattr(input_statistics, "_SAMPLED_VALUES", 1)
     fit(epochs=1)
     assert min(reads.values()) == 3  # to check it, for its range, and in the epoch
     Image.new("L", (8, 8), 99).save(min(reads, key=reads.get))

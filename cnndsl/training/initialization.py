@@ -1,6 +1,6 @@
-"""A new classifier starts from the old one: each class as a blend of those that it is taken for."""
+"""Initial weights that depend on the data: a new classifier, and filters such as `whiten`'s."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from math import prod
 
@@ -9,17 +9,34 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.data.dataset import Dataset
 from cnndsl.network.network import Network, Node
+from cnndsl.network.scope import FromData
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Tensor
 from cnndsl.plugging.task import Task
 from cnndsl.runtime.runner import Runner
+from cnndsl.training.input_statistics import sample
 from cnndsl.training.transfer import head_of
 from cnndsl.weights import Weights
 
 _SAMPLES_PER_CLASS, _BATCH = 32, 8
 
 
-def with_inherited_head(
+def with_measured_weights(
+    weights: Weights, network: Network, data: Dataset, new: Iterable[str]
+) -> Weights:
+    """Each of the `new` layers is measured in turn, on what the layers before it then give."""
+    for node in (network.nodes[name] for name in new):
+        for weight in node.weights:
+            if isinstance(weight.initial, FromData) and not node.shares:
+                traced = trace(network, weights.metadata.standardizations)
+                reaching = traced.program([traced.activations[node.inputs[0]]])
+                (x,) = reaching.evaluate(sample(data)[0], weights)
+                measured = weight.initial.function(x, weight.dims)
+                weights = weights.changed({weight.key: measured})
+    return weights
+
+
+def with_imprinted_head(
     runner: Runner,
     network: Network,
     weights: Weights,
@@ -28,7 +45,10 @@ def with_inherited_head(
     data: Dataset,
     new: tuple[str, ...],
 ) -> Weights:
-    """Where one `new` layer replaces the classifier of `stored`; otherwise just `weights`."""
+    """Each new class starts as a blend of the old classes that its samples are taken for.
+
+    That needs one `new` layer in place of the classifier of `stored`. Otherwise nothing changes.
+    """
     task, old_task = tasks[0], runner.registry.tasks.get(stored.metadata.task or "")
     if not (new and old_task and old_task.classifies and task.classifies and task.output.is_list):
         return weights

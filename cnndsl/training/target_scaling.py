@@ -15,19 +15,17 @@ from cnndsl.plugging.output import Output
 _REARRANGING = (ops.Input, ops.Reshape, ops.Flatten, ops.Transpose)
 # Doubling the input of one of these doubles its output.
 _KEEPING_SCALE = (
-    *_REARRANGING,
-    *(ops.LeakyRelu, ops.Resize, ops.Interpolate, ops.PixelShuffle, ops.Slice),
-    ops.AdaptiveAvgPool,
-    *(ops.AvgPool, ops.Mean),
+    *(*_REARRANGING, ops.LeakyRelu, ops.Resize, ops.Interpolate, ops.PixelShuffle, ops.Slice),
+    *(ops.AdaptiveAvgPool, ops.AvgPool, ops.Mean),
 )
-PRODUCTS = (ops.Linear, ops.Conv, ops.ConvTranspose)
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Targets that spread over many units, such as prices, would take an optimiser thousands of
-    steps to reach. So it sees the errors, and the weights of the `head`, in multiples of `units`:
-    one for all, or one for each value in a list.
+    """The optimiser sees the errors, and the weights of the `head`, in multiples of `units`.
+
+    Otherwise targets such as prices would take it thousands of steps to reach. There is one unit
+    for all, or one for each value in a list.
     """
 
     units: tuple[float, ...] = (1,)
@@ -78,5 +76,5 @@ def _only_product(node: Node) -> ops.Op | None:
     """The op of a layer that multiplies by one weight, and at most adds a bias."""
     plain = (*_REARRANGING, ops.Weight)
     others = [it.op for it in node.program.tensors if not isinstance(it.op, plain)]
-    is_linear = others and isinstance(others[0], PRODUCTS) and others[1:] in ([], [ops.add])
+    is_linear = others and isinstance(others[0], ops.PRODUCTS) and others[1:] in ([], [ops.add])
     return others[0] if is_linear and len(node.weights) == len(others) else None

@@ -1,7 +1,8 @@
-"""Labelled data at its own sizes, for measuring a fully convolutional network on it."""
+"""Measuring a fully convolutional network on samples at their full size, a tile at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,21 @@ from cnndsl.data.folder_sets.mask_files import MaskPlaces
 from cnndsl.data.formats import SampleReader
 from cnndsl.data.targets import Samples, Targets, kept_rows
 from cnndsl.errors import DataError
-from cnndsl.ops import Shape
+from cnndsl.ops import Array, Shape, show_shape
+from cnndsl.plugging.output import Output, middle_of
 from cnndsl.plugging.task import Task
+from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
+from cnndsl.training.input_statistics import check_rows
+from cnndsl.training.objective import Objective
+from cnndsl.training.progress import Watcher
+from cnndsl.training.scoring import Scored, Scorer
 from cnndsl.training.sources import Reader
 
 
 @dataclass(frozen=True)
-class OwnSizes:
-    """`data` is at the network's size, and tells the tasks what they get. `whole` is not."""
+class FullSizeData:
+    """`data` has the network's size, for the tasks to check. `whole` is arrays of another size."""
 
     reader: Reader
     sizing: Sizing
@@ -29,9 +36,9 @@ class OwnSizes:
     whole: Dataset | None = None
 
     @staticmethod
-    def read(reader: Reader, sizing: Sizing, x: Any, y: Any) -> "OwnSizes":
+    def read(reader: Reader, sizing: Sizing, x: Any, y: Any) -> "FullSizeData":
         try:
-            return OwnSizes(reader, sizing, reader.read(x, y, "test"))
+            return FullSizeData(reader, sizing, reader.read(x, y, "test"))
         except DataError as error:
             is_folder = isinstance(x, str | Path) and Path(x).is_dir()
             whole = None
@@ -43,7 +50,7 @@ class OwnSizes:
                 or not sizing.takes(whole.input_shape)
             ):
                 raise error from None
-        return OwnSizes(reader, sizing, _as_read(reader, sizing, whole), whole)
+        return FullSizeData(reader, sizing, _as_read(reader, sizing, whole), whole)
 
     @property
     def differ(self) -> bool:
@@ -94,3 +101,56 @@ def _as_read(reader: Reader, sizing: Sizing, own: Dataset) -> Dataset:
     ]
     inputs = (blank(own.inputs[0], sizing.shape[:-1]),)
     return reader.read(replace(own, inputs=inputs, targets=tuple(targets)), None, "test")
+
+
+class TiledScorer(Scorer):
+    def __init__(
+        self, runner: Runner, objective: Objective, data: Dataset, sizes: FullSizeData
+    ) -> None:
+        super().__init__(runner, runner.weights, objective, data)
+        self._own = sizes
+        self._last: tuple[Runner, Scorer] | None = None
+
+    def _scored(self, watcher: Watcher, title: str, check_scale: bool) -> Iterator[list[Scored]]:
+        with watcher.working(len(self.data), title) as advance:
+            for sample in self._own.samples(self.objective.tasks):
+                (x,), ys = sample.arrays([0])
+                if check_scale:
+                    check_rows(sample, self._metadata, np.arange(1), [x])
+                tiling = self._own.sizing.tiling(size := x.shape[1:-1])
+                names, scorer = list(tiling.shapes), self._scorer_for(tiling.runner)
+                ys = [
+                    _answered(y, size, tiling.shapes[it], sample.name(0))
+                    for y, it in zip(ys, names, strict=True)
+                ]
+                for tile in tiling.tiles:
+                    parts = [tiling.cut(y, tile, it) for y, it in zip(ys, names, strict=True)]
+                    found = scorer.score([tiling.cut(x, tile)], parts)
+                    yield [
+                        it.within(tiling.windows(name, tile)[1])
+                        for it, name in zip(found, names, strict=True)
+                    ]
+                advance(1)
+
+    def _scorer_for(self, runner: Runner) -> Scorer:
+        if not self._last or self._last[0] is not runner:
+            tasks, shapes = [copy(task) for task in self.objective.tasks], []
+            outputs = Output.all_of(runner.network, runner.metadata.value_range)
+            for task, output, shape in zip(
+                tasks, outputs, self.objective.target_shapes, strict=True
+            ):
+                task.output = output
+                shapes.append((*output.shape[:-1], *shape[len(output.shape) - 1 :]))
+            self._last = runner, Scorer(runner, runner.weights, Objective(tasks, shapes), self.data)
+        return self._last[1]
+
+
+def _answered(y: Array, size: Shape, output: Shape, source: str) -> Array:
+    """The part of the targets that an output of that shape answers for."""
+    given = y.shape[1 : len(size) + 1]
+    if given != output[:-1] and (given != size or any(np.less(given, output[:-1]))):
+        raise DataError(
+            f"the network gives {show_shape(output)} for {source}, but its targets are "
+            f"{show_shape(y.shape[1:])}"
+        )
+    return middle_of(y, output[:-1])

@@ -12,10 +12,10 @@ from cnndsl.network.network import Network
 from cnndsl.network.trace import index_counts
 from cnndsl.ops import Array, Shape, show_shape
 from cnndsl.plugging.task import Task
-from cnndsl.training.functions import Functions
 from cnndsl.training.objective import Objective
 from cnndsl.training.progress import Preview
 from cnndsl.training.settings import Settings
+from cnndsl.training.user_functions import Functions
 from cnndsl.weights import Metadata
 
 _IF_THEY_STAY = (
@@ -90,35 +90,29 @@ class Augmenter:
         # Each sample is mirrored in every other epoch, so that two epochs show all there is.
         self._first_turns = np.random.default_rng([settings.seed, 0, 1]).random(len(data)) < 0.5
         # Targets that cannot follow a move stop the run now, before anything is compiled.
-        self._changed(*data.arrays([0]), np.random.default_rng(0))
+        self._augmented(*data.arrays([0]), np.random.default_rng(0))
 
     def turns(self, rows: Array, epoch: int) -> Array:
         return np.asarray(self._first_turns[rows] ^ bool(epoch % 2))
 
-    def __call__(
-        self,
-        xs: Sequence[Array],
-        ys: Sequence[Array],
-        random: np.random.Generator,
-        turns: Array | None = None,
-    ) -> tuple[list[Array], list[Array]]:
-        """The inputs, and the encoded targets."""
-        batch = self.preview(xs, ys, random, turns)
+    def encoded(self, batch: Preview) -> tuple[list[Array], list[Array]]:
+        """The inputs, and the targets as the losses take them."""
         ys = self._objective.encode(batch.ys)
         for y, shape in zip(ys, self._objective.target_shapes, strict=True):
             if y.shape[1:] != shape:
                 raise DataError(f"`transform` gave targets of another shape: {show_shape(y.shape)}")
         return list(batch.xs), ys if batch.shares is None else [mixed(y, batch.shares) for y in ys]
 
-    def preview(
+    def changed(
         self,
         xs: Sequence[Array],
         ys: Sequence[Array],
         random: np.random.Generator,
         turns: Array | None = None,
     ) -> Preview:
+        """`turns` says which samples are mirrored."""
         tasks = self._objective.tasks
-        xs, ys = self._functions.transformed(*self._changed(xs, ys, random, turns), random)
+        xs, ys = self._functions.transformed(*self._augmented(xs, ys, random, turns), random)
         for task, y in zip(tasks, ys, strict=True) if self._functions.transform else ():
             if task.classifies and y.dtype.kind in "iu" and y.max() >= len(task.classes):
                 raise DataError(
@@ -129,7 +123,7 @@ class Augmenter:
         xs = xs if shares is None else [mixed(x, shares) for x in xs]
         return Preview(xs, ys, shares, tasks, self._inputs)
 
-    def _changed(
+    def _augmented(
         self,
         xs: Sequence[Array],
         ys: Sequence[Array],

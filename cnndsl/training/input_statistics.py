@@ -27,7 +27,7 @@ def sample(data: Dataset) -> tuple[list[Array], list[Array]]:
     return data.arrays(np.sort(np.random.default_rng(0).choice(len(data), count, replace=False)))
 
 
-def stretches(data: Dataset) -> Iterator[Array]:
+def chunks(data: Dataset) -> Iterator[Array]:
     """Every sample's place, a few at a time."""
     count = max(8, _SAMPLED_VALUES // sum(prod(each.shape[1:]) for each in data.inputs))
     return (np.arange(at, min(at + count, len(data))) for at in range(0, len(data), count))
@@ -50,12 +50,12 @@ def check_rows(data: Dataset, metadata: Metadata, rows: Array, xs: list[Array]) 
 
 
 def check_scales(data: Dataset, metadata: Metadata) -> None:
-    for rows in stretches(data):
+    for rows in chunks(data):
         check_rows(data, metadata, rows, _inputs(data, rows))
 
 
 def _inputs(data: Dataset, rows: Array) -> list[Array]:
-    """For one of the `stretches`. An array that is used whole is not copied."""
+    """For one of the `chunks`. An array that is used whole is not copied."""
     kept, run = kept_rows(data.rows, rows), slice(rows[0], rows[-1] + 1)
     return [
         each[run] if data.rows is None and isinstance(each, np.ndarray) else each[kept]
@@ -81,7 +81,7 @@ def with_measured_inputs(
         for each in metadata.inputs
     ]
     checks = [ScaleCheck(each.value_range, each.least_peak) for each in metadata.inputs]
-    for rows in stretches(data):
+    for rows in chunks(data):
         xs = _inputs(data, rows)
         ends = _ends(data, rows, xs)
         for extremes, x, its_ends in zip(seen, xs, ends, strict=True):
@@ -89,7 +89,7 @@ def with_measured_inputs(
         if check_scale and not all(map(ScaleCheck.passes, checks, ends)):
             check_rows(data, metadata, rows, xs)
     samples = sample(data)[0]
-    readers = [_first_reader(network, name) for name in network.inputs]
+    consumers = [_first_consumer(network, name) for name in network.inputs]
     indices = index_counts(network)
     for at, (node, extremes) in enumerate(zip(network.inputs.values(), seen, strict=True)):
         if node.name in indices:  # they name things, and so have no scale
@@ -101,9 +101,7 @@ def with_measured_inputs(
         # Trained weights expect the standardisation that they had, even if it is none.
         if not metadata.trained and not node.standardizes:
             # A shared block must give one answer for a sample, whichever input it comes by.
-            alike = (
-                it for it, reader in zip(samples, readers, strict=True) if reader == readers[at]
-            )
+            alike = (samples[other] for other, it in enumerate(consumers) if it == consumers[at])
             rows = np.concatenate([each.reshape(-1, node.shape[-1]) for each in alike])
             channels = np.ascontiguousarray(rows.T, np.float64)
             mean, std = channels.mean(1), channels.std(1)
@@ -112,7 +110,7 @@ def with_measured_inputs(
     return metadata
 
 
-def _first_reader(network: Network, input: str) -> tuple[str, int]:
+def _first_consumer(network: Network, input: str) -> tuple[str, int]:
     """Whose weights first meet this input by itself, and on how many channels."""
     if not (others := network.inputs.keys() - {input}):
         return input, network.input_shape[-1]
