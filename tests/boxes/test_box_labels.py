@@ -1,148 +1,37 @@
 """YOLO, VOC and COCO labels, laid out as the labelling tools save them."""
 
 import json
-import random
 import tarfile
 import tracemalloc
-from contextlib import suppress
 
 import numpy as np
 import pytest
 from label_files import coco, converted_bccd, voc, yolo
+from label_layouts import (
+    LAYOUTS,
+    LIST,
+    NAMES,
+    PHOTO,
+    ROWS,
+    SIZE,
+    TXT_A,
+    TXT_B,
+    XML_A,
+    XML_B,
+    A,
+    B,
+    json_of,
+    load,
+    rows_of,
+    saved,
+)
 from PIL import Image
 
 import cnndsl
 from cnndsl import boxes, limits
 from cnndsl.data.array_sets import from_arrays
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.loading import load_dataset, parts_of
-
-SIZE, NAMES = (20, 40), ["cat", "no"]
-A, B = [("cat", 4, 2, 14, 12), ("no", 20, 0, 40, 20)], [("no", 1, 2, 3, 4)]
-ROWS = {"a": [[4, 2, 14, 12, 0], [20, 0, 40, 20, 1]], "b": [[1, 2, 3, 4, 1]]}
-TXT_A, TXT_B, XML_A, XML_B = yolo(A, SIZE, NAMES), yolo(B, SIZE, NAMES), voc(A, SIZE), voc(B, SIZE)
-LIST, PHOTO = "cat\nno\n", None
-
-
-def saved(folder, files):
-    for name, content in files.items():
-        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if content is PHOTO:
-            Image.new("RGB", SIZE[::-1]).save(path)
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder
-
-
-def load(path, shape=(*SIZE, 3), fitting=None, **more):
-    return load_dataset(path, shape, fitting, boxes=True, **more)
-
-
-def rows_of(data):
-    y = data.batch(np.arange(len(data)))[1].astype(float).round(2)
-    return [rows[rows[:, 4] != -1].tolist() for rows in y]
-
-
-def json_of(name, objects):
-    return coco({name: objects}, SIZE, NAMES)
-
-
-# Each has image `a` to train on, and `b` held out.
-LAYOUTS = {
-    "Ultralytics": {
-        "data.yaml": "path: /elsewhere/pets\ntrain: images/train\nval: [images/val]\ntest:\n"
-        "names:\n  1: no\n  0: cat\ndownload: |\n  raise SystemExit",
-        "images/train/a.jpg": PHOTO,
-        "labels/train/a.txt": TXT_A,
-        "labels/train.cache": "x",
-        "images/val/b.jpg": PHOTO,
-        "labels/val/b.txt": TXT_B,
-        "runs/train/batch.jpg": PHOTO,
-    },
-    "Roboflow's YOLO": {
-        "data.yaml": "\ufeffnames: [cat, 'no']\r\nnc: 2\r\ntrain: ../train/images\r\n"
-        "val: ../valid/images\r\ntest: ../test/images",
-        "train/images/a.rf.1.jpg": PHOTO,
-        "train/labels/a.rf.1.txt": f"\ufeff{TXT_A}\r\n",
-        "valid/images/b.jpg": PHOTO,
-        "valid/labels/b.txt": TXT_B,
-        "README.roboflow.txt": "x",
-    },
-    "CVAT's Ultralytics": {
-        "data.yaml": "names: {0: cat, 1: no}\npath: .\ntrain: train.txt\nval: val.txt",
-        "train.txt": "data/images/train/1.png",
-        "val.txt": "data/images/val/1.png",
-        "images/train/1.png": PHOTO,
-        "labels/train/1.txt": TXT_A,
-        "images/val/1.png": PHOTO,
-        "labels/val/1.txt": TXT_B,
-    },
-    "CVAT's Darknet": {
-        "obj.names": LIST,
-        "obj.data": "classes = 2",
-        "train.txt": "data/obj_train_data/a.jpg",
-        "obj_train_data/a.jpg": PHOTO,
-        "obj_train_data/a.txt": TXT_A,
-        "obj_valid_data/b.jpg": PHOTO,
-        "obj_valid_data/b.txt": TXT_B,
-        "valid.txt": "C:\\data\\obj_valid_data\\b.jpg\r\n",
-    },
-    "labelImg's YOLO, with a list in each part": {
-        "train/a.JPG": PHOTO,
-        "train/a.txt": TXT_A,
-        "train/classes.txt": LIST,
-        "test/b.jpg": PHOTO,
-        "test/b.txt": TXT_B,
-        "test/classes.txt": LIST,
-    },
-    "folders named by part and role": {
-        "train_images/a.jpg": PHOTO,
-        "train_labels/a.txt": TXT_A,
-        "classes.txt": LIST,
-        "test_images/a.jpg": PHOTO,
-        "test_labels/a.txt": TXT_B,
-    },
-    "VOCdevkit": {
-        f"VOC2007/{name}": content
-        for name, content in {
-            "JPEGImages/a.jpg": PHOTO,
-            "Annotations/a.xml": XML_A,
-            "JPEGImages/b.jpg": PHOTO,
-            "Annotations/b.xml": f"\ufeff{XML_B}",
-            "ImageSets/Main/trainval.txt": "a\r\n",
-            "ImageSets/Main/test.txt": "b\n",
-            "ImageSets/Main/cat_train.txt": "a 1",
-            "ImageSets/Segmentation/train.txt": "b",
-            "SegmentationClass/a.png": PHOTO,
-        }.items()
-    },
-    "Roboflow's VOC": {
-        "train/a.jpg": PHOTO,
-        "train/a.xml": XML_A,
-        "README.dataset.txt": "x",
-        "valid/b.jpg": PHOTO,
-        "valid/b.xml": XML_B,
-    },
-    "Roboflow's COCO": {
-        "train/1.jpg": PHOTO,
-        "train/_annotations.coco.json": json_of("1.jpg", A),
-        "valid/1.jpg": PHOTO,
-        "valid/_annotations.coco.json": json_of("1.jpg", B),
-    },
-    "COCO": {
-        "train2017/a.jpg": PHOTO,
-        "annotations/instances_train2017.json": json_of("a.jpg", A),
-        "val2017/b.jpg": PHOTO,
-        "annotations/instances_val2017.json": json_of("b.jpg", B),
-        "annotations/person_keypoints_val2017.json": json_of("b.jpg", []),
-    },
-    "COCO files that share a folder of images": {
-        "images/a.jpg": PHOTO,
-        "train.json": json_of("/home/me/images/a.jpg", A),
-        "images/b.jpg": PHOTO,
-        "val.json": json_of("images\\b.jpg", B),
-    },
-}
+from cnndsl.data.loading import parts_of
 
 
 @pytest.mark.parametrize("files", LAYOUTS.values(), ids=LAYOUTS)
@@ -177,7 +66,6 @@ def test_a_part_s_word_in_a_longer_name_makes_no_part(tmp_path):
 
 
 def test_bccd_is_the_same_in_every_format(shared_data, tmp_path):
-
     with tarfile.open(shared_data / "bccd.tar.gz") as archive:
         archive.extractall(tmp_path / "voc", filter="data")
     converted_bccd(next(tmp_path.glob("voc/**/Annotations")).parent, tmp_path)
@@ -212,7 +100,9 @@ def test_nothing_is_left_out_unsaid(tmp_path):
     ],
 )
 def test_crowds_keep_their_class_when_classes_are_matched(files, tmp_path):
-    (targets,) = load(saved(tmp_path, {"a.jpg": PHOTO, **files})).targets
+    (targets,) = load(saved(tmp_path, {"a.jpg": PHOTO, **files}), part="test").targets
+    with pytest.raises(cnndsl.Error, match="none is learned"):
+        load(tmp_path)
     assert boxes.crowd(targets.batch([0])[0, :-1, 4]).tolist() == [0, 1]
     matched = targets.with_classes(["no", "dog", "cat"]).with_classes(["cat", "x", "dog", "no"])
     assert boxes.crowd(matched.batch([0])[0, :-1, 4]).tolist() == [0, 3]
@@ -227,6 +117,18 @@ def test_coco_polygons_headings_and_missing_images(tmp_path):
     data = load(saved(tmp_path / "x/y", {"a.jpg": PHOTO, "result.json": json.dumps(fields)}))
     assert data.classes == ("cat", "no") and rows_of(data) == [ROWS["b"]]
     assert "gone.jpg" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("degrees", "box"), [(90, [17, 5, 23, 15]), (330, [14.17, 4.9, 25.83, 15.1])]
+)
+def test_a_box_that_was_rotated_in_cvat_gets_the_box_around_it(degrees, box, tmp_path):
+    objects = [("cat", 15, 7, 25, 13)]
+    turn = f"<attribute><name>rotation</name><value>{degrees}</value></attribute>"
+    files = {"a.jpg": PHOTO, "a.xml": voc(objects, SIZE, f"<attributes>{turn}</attributes>")}
+    saved(tmp_path, files | {"a.json": json_of("a.jpg", objects, attributes={"rotation": degrees})})
+    for data in (load(tmp_path, label=it) for it in ("voc", "coco")):
+        assert rows_of(data) == [[[*box, 0]]] and "rotated boxes" in data.notes[0]
 
 
 def test_boxes_follow_the_fitting_and_a_resized_image(tmp_path):
@@ -278,6 +180,10 @@ FAULTS = {
     "give the one that you mean": {"x.json": json_of("a.jpg", A), "y.json": json_of("a.jpg", B)},
     "for the category 11": {"x.json": json_of("a.jpg", B).replace('_id": 10', '_id": 11')},
     "two entries": {"x.json": coco({"x/a.jpg": A, "y/a.jpg": B}, SIZE, NAMES)},
+    "not fractions of the image": {"x.json": json_of("a.jpg", [("cat", 0.1, 0.1, 0.9, 0.9)])},
+    "neither a folder nor": {"a.txt": TXT_A, "data.yaml": f"names: {NAMES}\ntrain: data.yaml"},
+    "1,000 characters": {"data.yaml": f"a: &a {'x' * 1001}\nnames: [*a, *a]"},
+    "1,000 paths": {"data.yaml": f"names: [a]\ntrain: {list(range(1001))}"},
     "limit of 10,000 boxes": {"a.txt": TXT_B * (limits.BOXES + 1)},
 }
 
@@ -286,45 +192,6 @@ FAULTS = {
 def test_what_is_in_doubt_stops(message, tmp_path):
     with pytest.raises(cnndsl.Error, match=message):
         load(saved(tmp_path, {"a.jpg": PHOTO, **FAULTS[message]}))
-
-
-def test_a_yaml_tag_is_not_run(tmp_path):
-    tag = f"names: !!python/object/apply:os.mkdir ['{tmp_path}/made']"
-    load(saved(tmp_path, {"a.jpg": PHOTO, "a.txt": "0 .5 .5 .2 .2", "data.yaml": tag}))
-    assert not (tmp_path / "made").exists()
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_damaged_labels_give_boxes_or_an_error(layout, tmp_path):
-    rng, files = random.Random(layout), LAYOUTS[layout]
-    saved(tmp_path, files)
-    pieces = [
-        "",
-        "-",
-        "0",
-        "9" * 400,
-        "1e999",
-        "null",
-        "[]",
-        "{}",
-        "\0",
-        "\n",
-        ".",
-        "/",
-        "true",
-        ":",
-    ]
-    for _ in range(60):
-        name = rng.choice([name for name, content in files.items() if content])
-        start = rng.randrange(len(text := files[name]))
-        damaged = text[:start] + rng.choice(pieces) + text[start + rng.choice([0, 1, 1, 3, 9]) :]
-        saved(tmp_path, {name: damaged})
-        with suppress(cnndsl.Error):
-            data = load(tmp_path, part=rng.choice(["train", "test"]))
-            for *box, place in rows_of(data)[0] if data.targets[0] else ():
-                assert 0 <= box[0] <= box[2] <= 40 and 0 <= box[1] <= box[3] <= 20
-                assert 0 <= place < len(data.classes)
-        saved(tmp_path, {name: text})
 
 
 def test_boxes_from_python():

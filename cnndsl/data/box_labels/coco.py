@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from cnndsl import limits
-from cnndsl.data.box_labels.drawn import Drawn, number, read_bytes, read_text
+from cnndsl.data.box_labels.annotation import Annotation, number, read_bytes, read_text
 from cnndsl.data.folders import class_name
-from cnndsl.errors import DataError
+from cnndsl.errors import DataError, LimitError
 
 _LISTS = ("images", "annotations", "categories")
 Record = dict[str, Any]
@@ -18,10 +18,12 @@ def is_coco(path: str) -> bool:
     return all(f'"{key}"'.encode() in content for key in _LISTS)
 
 
-def read_coco(path: str) -> tuple[list[tuple[str, Drawn]], tuple[str, ...]]:
+def read_coco(path: str) -> tuple[list[tuple[str, Annotation]], tuple[str, ...]]:
     """Each image's file name with its boxes, and the classes in the order of their ids."""
     try:
-        fields = json.loads(read_text(path, limits.COCO_BYTES))
+        fields = json.loads(read_text(path, limits.COCO_BYTES), object_hook=_without_outline)
+    except MemoryError:
+        raise LimitError(f"reading {path} ran out of memory", "split it into parts") from None
     except (ValueError, RecursionError) as error:
         raise DataError(f"{path} cannot be read as JSON: {error}") from error
     if not (isinstance(fields, dict) and all(isinstance(fields.get(it), list) for it in _LISTS)):
@@ -35,7 +37,7 @@ def read_coco(path: str) -> tuple[list[tuple[str, Drawn]], tuple[str, ...]]:
             place = f"{path}, {key}[{at}]"
             for name in needed:
                 if not (isinstance(record, dict) and isinstance(record.get(name), str | int)):
-                    raise DataError(f"{place} has no `{name}`")
+                    raise DataError(f"{place} has no `{name}` that is text or a whole number")
             yield place, record
 
     def by_id(key: str, name: str) -> dict[str, Record]:
@@ -47,13 +49,13 @@ def read_coco(path: str) -> tuple[list[tuple[str, Drawn]], tuple[str, ...]]:
 
     images, categories = by_id("images", "file_name"), by_id("categories", "name")
     names = {key: class_name(str(it["name"])) for key, it in categories.items()}
-    drawn, used = {key: Drawn(path, _size(it, path)) for key, it in images.items()}, set()
+    by_image, used = {key: Annotation(path, _size(it, path)) for key, it in images.items()}, set()
     for place, record in records("annotations", "image_id", "category_id"):
         image, category = str(record["image_id"]), str(record["category_id"])
         if image not in images or category not in names:
             kind, key = ("category", category) if image in images else ("image", image)
             raise DataError(f"{place} is for the {kind} {key:.40}, which the file does not list")
-        _add(drawn[image], names[category], record, place)
+        _add(by_image[image], names[category], record, place)
         used.add(category)
     # Roboflow adds a category that only heads the others.
     heads = {str(it.get("supercategory")) for it in categories.values()}
@@ -62,8 +64,15 @@ def read_coco(path: str) -> tuple[list[tuple[str, Drawn]], tuple[str, ...]]:
         for key, name in names.items()
     }
     order = sorted(filter(is_class.get, names), key=lambda key: (len(key), key))
-    files = [(str(images[key]["file_name"]), each) for key, each in drawn.items()]
+    files = [(str(images[key]["file_name"]), each) for key, each in by_image.items()]
     return files, tuple(names[key] for key in order)
+
+
+def _without_outline(record: Record) -> Record:
+    """Polygons are most of a file, and are needed only where there is no box."""
+    if record.get("bbox") and "segmentation" in record:
+        record["segmentation"] = None
+    return record
 
 
 def _size(image: Record, path: str) -> tuple[float, float] | None:
@@ -72,14 +81,18 @@ def _size(image: Record, path: str) -> tuple[float, float] | None:
     return (height, width) if height > 0 < width else None
 
 
-def _add(drawn: Drawn, name: str, record: Record, place: str) -> None:
+def _add(annotation: Annotation, name: str, record: Record, place: str) -> None:
     box, polygons = record.get("bbox"), record.get("segmentation")
     is_crowd = record.get("iscrowd") in (1, "1")
     if isinstance(box, list) and len(box) == 4:
         left, top, width, height = (number(it, place) for it in box)
-        drawn.add(name, left, top, left + width, top + height, is_crowd)
+        extras = record.get("attributes")
+        degrees = number(extras.get("rotation") or 0, place) if isinstance(extras, dict) else 0
+        annotation.add(name, (left, top, left + width, top + height), is_crowd, degrees)
     elif not box and isinstance(polygons, list) and polygons and all(map(_is_polygon, polygons)):
-        drawn.add_outline(name, [number(it, place) for each in polygons for it in each], is_crowd)
+        annotation.add_outline(
+            name, [number(it, place) for each in polygons for it in each], is_crowd
+        )
     else:
         raise DataError(f"{place} has neither a `bbox` of four numbers nor a polygon")
 

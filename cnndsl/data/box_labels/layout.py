@@ -5,12 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from os.path import dirname
 from pathlib import Path
 
 from cnndsl import limits
-from cnndsl.data.box_labels.drawn import Images, read_bytes, read_text
+from cnndsl.data.box_labels.annotation import read_bytes, read_text
 from cnndsl.data.box_labels.pairing import (
     LABEL_FOLDERS,
+    ImageIndex,
     found_files,
     label_files,
     labels_beside,
@@ -91,7 +93,7 @@ def find_layout(path: Path, form: str | None) -> Layout:
             layout.notes.append(left_out(rest, "in no part"))
     else:
         for part, found in _by_part(images, root, layout.notes).items():
-            layout.parts[part] = Part(os.path.commonpath(map(os.path.dirname, found)) or ".", found)
+            layout.parts[part] = Part(os.path.commonpath(map(dirname, found)) or ".", found)
     test = layout.parts.get("test")
     if test and len(layout.parts) > 1 and layout.labels.keys().isdisjoint(test.images):
         layout.notes.append(f"{layout.parts.pop('test').source} has no labels, so it is left out")
@@ -114,10 +116,11 @@ def _only(files: Sequence[str]) -> str:
 
 def _parts_of(paths: Sequence[str], root: Path) -> dict[str, str]:
     """By a COCO file's name, or by the folders below `root`. It is empty for a path in no part."""
-    steps = {it: Path(os.path.relpath(it, root)).parts[:-1] for it in paths}
+    steps = {it: Path(os.path.relpath(it or ".", root)).parts for it in set(map(dirname, paths))}
     folders = part_folders({name for each in steps.values() for name in each})
     named = {name: part for part, names in folders.items() for name in names}
-    parts = {it: next(filter(None, map(named.get, each)), "") for it, each in steps.items()}
+    homes = {it: next(filter(None, map(named.get, each)), "") for it, each in steps.items()}
+    parts = {it: homes[dirname(it)] for it in paths}  # noqa: PTH120 (ten times as fast)
     files = [it for it in paths if suffix_of(it) == ".json"]
     return parts | {it: part for it in files if (part := part_called(Path(it).stem))}
 
@@ -157,12 +160,14 @@ def _lists_by_part(lists: Sequence[str]) -> dict[str, str]:
 
 def _listed(source: str, entries: Sequence[Path], images: Sequence[str]) -> Part:
     """`entries` are folders, and files with an image on each line."""
-    found: list[str] = []
+    found, index = list[str](), ImageIndex(images)
     for entry in entries:
         if entry.is_dir():
             found += found_files([entry])[0]
             continue
-        lines, index = read_text(str(entry), limits.TABLE_BYTES).splitlines(), Images(images)
+        if entry.suffix.lower() != ".txt":
+            raise DataError(f"{entry}, in {source}, is neither a folder nor a .txt list of images")
+        lines = read_text(str(entry), limits.IMAGE_LIST_BYTES).splitlines()
         named = {line: index.find(line, str(entry)) for line in lines if line.strip()}
         if missing := [line[:200] for line, image in named.items() if not image]:
             raise DataError(f"{entry} names images that are not there: {listed(missing, 3)}")

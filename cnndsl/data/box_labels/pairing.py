@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from cnndsl.data.box_labels.coco import is_coco
@@ -38,7 +39,7 @@ def label_files(
     path: Path, images: Sequence[str], others: Sequence[str], form: str | None
 ) -> tuple[str, list[str]]:
     """The one format that the labels are in, and its files."""
-    keys, held = set(map(_key, map(stem_of, images))), {}
+    keys, held = {_key(stem_of(it)) for it in images}, {}
     for name in [form] if form else FORMATS:
         files = [it for it in others if suffix_of(it) == FORMATS[name] and "README." not in it]
         if name == "coco":  # COCO itself has captions and keypoints beside its instances.
@@ -62,10 +63,16 @@ def label_files(
 
 def _key(stem: str) -> tuple[str, ...]:
     """What an image and its label share: the path, but for the words `images` and `labels`."""
-    *folders, name = Path(class_name(stem)).parts
+    folder, name = os.path.split(class_name(stem))
+    return *_folder_key(folder), name
+
+
+@lru_cache(1024)
+def _folder_key(folder: str) -> tuple[str, ...]:
+    folders = Path(folder).parts
     split = zip(folders, map(part_and_rest, folders), strict=True)
     kept = (part if rest in IMAGE_FOLDERS + LABEL_FOLDERS else it for it, (part, rest) in split)
-    return *filter(None, kept), name
+    return tuple(filter(None, kept))
 
 
 def paired(images: Sequence[str], files: Sequence[str]) -> dict[str, str]:
@@ -79,3 +86,37 @@ def paired(images: Sequence[str], files: Sequence[str]) -> dict[str, str]:
             if (other := owners.setdefault(found[0], image)) != image:
                 raise DataError(f"{found[0]} may be for {other} or for {image}", "keep one")
     return {image: file for file, image in owners.items()}
+
+
+class ImageIndex:
+    """Finds an image by the end of its path, since label files hold those of another computer.
+
+    Only the images that it was given are ever found, so a label file can open nothing else.
+    """
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._by_depth: dict[int, dict[tuple[str, ...], list[str]]] = {}
+
+    def find(self, written: str, source: str) -> str | None:
+        steps, found = _steps(written), list[str]()
+        for depth in range(1, len(steps) + 1):
+            found = (closer := self._endings(depth).get(steps[-depth:], [])) or found
+            if not closer[1:]:
+                break
+        if found[1:]:
+            raise DataError(f"`{written:.200}` in {source} may be {found[0]} or {found[1]}")
+        return next(iter(found), None)
+
+    def _endings(self, depth: int) -> dict[tuple[str, ...], list[str]]:
+        """The images by the last steps of their paths, with and without the suffix."""
+        if depth not in self._by_depth:
+            self._by_depth[depth] = endings = defaultdict(list)
+            for path in self._paths:
+                for spelling in {path, stem_of(path)}:
+                    endings[_steps(spelling)[-depth:]].append(path)
+        return self._by_depth[depth]
+
+
+def _steps(path: str) -> tuple[str, ...]:
+    return tuple(class_name(path).replace("\\", "/").split("/"))

@@ -10,11 +10,11 @@ import numpy as np
 
 from cnndsl import boxes
 from cnndsl.data.arrays import Shape
+from cnndsl.data.box_labels.annotation import Annotation
 from cnndsl.data.box_labels.coco import read_coco
-from cnndsl.data.box_labels.drawn import Drawn, Images
 from cnndsl.data.box_labels.layout import Layout, Part, find_layout
-from cnndsl.data.box_labels.pairing import FORMATS
-from cnndsl.data.box_labels.upright import upright
+from cnndsl.data.box_labels.orientation import upright
+from cnndsl.data.box_labels.pairing import FORMATS, ImageIndex
 from cnndsl.data.box_labels.voc import read_voc
 from cnndsl.data.box_labels.yolo import read_names, read_yolo
 from cnndsl.data.box_targets import BoxRows, BoxTargets, Remarks, as_box_targets
@@ -53,22 +53,27 @@ def from_box_labels(
     layout, remarks = find_layout(path, form), Remarks()
     part = layout.parts[chosen_part(layout.parts, wanted, path)]
     notes = [*layout.notes, *stand_in_notes(layout.parts, wanted, path)]
-    drawn, classes = _from_coco(part, notes) if part.coco else _from_files(part, layout, notes)
-    if not (paths := list(drawn)):
+    annotations, classes = (
+        _from_coco(part, notes) if part.coco else _from_files(part, layout, notes)
+    )
+    if not (paths := list(annotations)):
         raise DataError(f"{part.source} has no images")
+    _require_objects(list(annotations.values()), part.source, wanted)
     data = from_files(part.source, paths, shape, fitting, cache_bytes, progress)
-    found = {name for each in drawn.values() for name in each.names}
+    found = {name for each in annotations.values() for name in each.names}
     numbered = () if part.coco else tuple(classes)
     classes = tuple(dict.fromkeys(classes or sorted(found, key=natural_order)))
     places, rows = {name: at for at, name in enumerate(classes)}, []
     view = view or ("upright" if layout.yaml else None)  # as Ultralytics reads them
-    for image, each in drawn.items():
+    for image, each in annotations.items():
         size, corners = upright(each, image, view, remarks)
         labels = np.array([places[name] for name in each.names])
         labels = np.where(each.crowds, boxes.crowd(labels), labels)
         placement = Placement(size, shape[:2], fitting)
         rows.append(remarks.sound_rows(np.column_stack([corners, labels]), placement, image))
-        remarks.count("polygons, taken as the boxes around them", image, each.outlines)
+        remarks.count(
+            "polygons or rotated boxes, taken as the boxes around them", image, each.outlines
+        )
     targets = BoxTargets(part.source, BoxRows(rows), classes, names=numbered) if found else None
     return replace(data, targets=(targets,), path=path, notes=(*notes, *remarks.notes))
 
@@ -87,6 +92,21 @@ def from_images(
     return replace(data, targets=(targets,), notes=notes)
 
 
+def _require_objects(annotations: Sequence[Annotation], source: str, part: str) -> None:
+    """Either mistake would train without an error, and learn nothing."""
+    in_pixels = (box for it in annotations if not it.in_fractions for box in it.boxes)
+    if max(map(max, in_pixels), default=3) <= 2:
+        raise DataError(
+            f"the boxes of {source} all lie within two pixels of the corner",
+            "COCO and Pascal VOC give pixels, and not fractions of the image",
+        )
+    if part == "train" and {it for each in annotations for it in each.crowds} == {True}:
+        raise DataError(
+            f"every object of {source} is marked as a crowd or as difficult, so none is learned",
+            "set `iscrowd` or <difficult> to 0; CVAT marks each object that was painted as a mask",
+        )
+
+
 def _choices(label: str | None) -> tuple[str | None, str | None]:
     words = set(label.split(",")) - {"boxes"} if label else set()
     forms, views = words & set(FORMATS), words & set(_VIEWS)
@@ -98,27 +118,27 @@ def _choices(label: str | None) -> tuple[str | None, str | None]:
     return min(forms, default=None), min(views, default=None)
 
 
-def _from_coco(part: Part, notes: list[str]) -> tuple[dict[str, Drawn], Sequence[str]]:
-    (files, classes), images = read_coco(part.source), Images(part.images)
-    drawn, missing = dict[str, Drawn](), []
+def _from_coco(part: Part, notes: list[str]) -> tuple[dict[str, Annotation], Sequence[str]]:
+    (files, classes), images = read_coco(part.source), ImageIndex(part.images)
+    annotations, missing = dict[str, Annotation](), []
     for name, each in files:
         if not (image := images.find(name, part.source)):
             missing.append(name)
-        elif drawn.setdefault(image, each) is not each:
+        elif annotations.setdefault(image, each) is not each:
             raise DataError(f"{part.source} has two entries for {image}")
     if missing:
         lack = f"{part.source} names images that are not there: {listed(missing, 3)}"
-        if not drawn:
+        if not annotations:
             raise DataError(lack, "put them in its folder, or in one beside `annotations/`")
         notes.append(lack)
-    if unnamed := [it for it in part.images if it not in drawn]:
+    if unnamed := [it for it in part.images if it not in annotations]:
         notes.append(left_out(unnamed, f"not in {part.source}"))
-    return {it: drawn[it] for it in part.images if it in drawn}, classes
+    return {it: annotations[it] for it in part.images if it in annotations}, classes
 
 
 def _from_files(
     part: Part, layout: Layout, notes: list[str]
-) -> tuple[dict[str, Drawn], Sequence[str]]:
+) -> tuple[dict[str, Annotation], Sequence[str]]:
     files = {it: layout.labels[it] for it in part.images if it in layout.labels}
     homes, images = {Path(it).parent for it in files}, part.images
     if files and not part.is_listed:
@@ -130,18 +150,20 @@ def _from_files(
     is_yolo = any(suffix_of(it) == ".txt" for it in files.values())
     names = _class_names(layout, list(files.values())) if is_yolo else ()
     has_keypoints = bool(layout.yaml and layout.yaml.has_keypoints)
-    drawn, faults = {it: Drawn(it, in_fractions=True) for it in images}, []
+    annotations, faults = {it: Annotation(it, in_fractions=True) for it in images}, []
     for image, file in files.items():
         try:
-            drawn[image] = read_yolo(file, names, has_keypoints) if is_yolo else read_voc(file)
+            annotations[image] = (
+                read_yolo(file, names, has_keypoints) if is_yolo else read_voc(file)
+            )
         except Error as error:
             faults.append(error_line(error))
     if faults:
         raise unreadable(faults, len(files))
     if is_yolo and not names:
-        last = max((int(name) for each in drawn.values() for name in each.names), default=0)
+        last = max((int(name) for each in annotations.values() for name in each.names), default=0)
         names = tuple(map(str, range(last + 1)))
-    return drawn, names
+    return annotations, names
 
 
 def _class_names(layout: Layout, files: Sequence[str]) -> Sequence[str]:

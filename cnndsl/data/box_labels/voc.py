@@ -3,22 +3,20 @@
 from xml.etree import ElementTree
 
 from cnndsl import limits
-from cnndsl.data.box_labels.drawn import Drawn, number, read_bytes
+from cnndsl.data.box_labels.annotation import Annotation, number, read_bytes
 from cnndsl.data.folders import class_name
 from cnndsl.errors import DataError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ROTATION = "attributes/attribute[name='rotation']/value"
 
 
-class _WithoutEntities(ElementTree.TreeBuilder):
-    def doctype(self, *_: object) -> None:
-        raise ValueError("it has a DOCTYPE, whose entities are not read")
-
-
-def read_voc(path: str) -> Drawn:
-    content, parser = read_bytes(path, limits.LABEL_BYTES), ElementTree.XMLParser
+def read_voc(path: str) -> Annotation:
+    content = read_bytes(path, limits.LABEL_BYTES)
+    if b"<!DOCTYPE" in content.replace(b"\0", b""):  # in UTF-16 too
+        raise DataError(f"{path} has a DOCTYPE, whose entities are not read", "remove it")
     try:
-        root = ElementTree.fromstring(content.lstrip(), parser(target=_WithoutEntities()))
+        root = ElementTree.fromstring(content.lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise DataError(f"{path} cannot be read as XML: {error}") from error
     if root.tag != "annotation":
@@ -27,7 +25,8 @@ def read_voc(path: str) -> Drawn:
         number(root.findtext(f"size/{side}") or 0, f"the <{side}> of {path}")
         for side in ("height", "width")
     )
-    drawn = Drawn(path, (height, width) if height > 0 < width else None)  # labelImg may write 0.
+    # labelImg may write a size of 0.
+    annotation = Annotation(path, (height, width) if height > 0 < width else None)
     for count, each in enumerate(root.findall("object"), 1):
         place, name = f"{path}, object {count}", class_name(each.findtext("name", ""))
         if not name or each.find("bndbox") is None:
@@ -38,5 +37,6 @@ def read_voc(path: str) -> Drawn:
         # Pixels count from 1, and the last belongs to the box. A mere click stays empty.
         left, top = left - (left < right), top - (top < bottom)
         is_difficult = each.findtext("difficult", "").strip().lower() in ("1", "true")
-        drawn.add(name, left, top, right, bottom, is_difficult)
-    return drawn
+        degrees = number(each.findtext(_ROTATION) or 0, f"the rotation of {place}")
+        annotation.add(name, (left, top, right, bottom), is_difficult, degrees)
+    return annotation

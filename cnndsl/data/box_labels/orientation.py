@@ -4,7 +4,7 @@ import numpy as np
 
 from cnndsl import boxes
 from cnndsl.data.arrays import Array, Shape, shape_text
-from cnndsl.data.box_labels.drawn import Drawn
+from cnndsl.data.box_labels.annotation import Annotation
 from cnndsl.data.box_targets import Remarks
 from cnndsl.data.formats import read_header
 from cnndsl.errors import DataError
@@ -21,19 +21,22 @@ _TURNS = {
 }
 
 
-def upright(drawn: Drawn, image: str, view: str | None, remarks: Remarks) -> tuple[Shape, Array]:
+def upright(
+    annotation: Annotation, image: str, view: str | None, remarks: Remarks
+) -> tuple[Shape, Array]:
     """The upright image's size, and its boxes in those pixels."""
-    header, corners = read_header(image), np.reshape(drawn.boxes, (-1, 4))
+    header, corners = read_header(image), np.reshape(annotation.boxes, (-1, 4))
     size, turn = header.shape[-3:-1], header.orientation
-    if not drawn.boxes:
+    if not annotation.boxes:
         return size, corners
+    stated, file = annotation.size, annotation.file
     sizes = {"upright": size, "stored": size[::-1] if turn > 4 else size}
-    fits = [name for name, it in sizes.items() if not drawn.size or _is_alike(it, drawn.size)]
+    fits = [name for name, it in sizes.items() if not stated or _is_alike(it, stated)]
     if not fits:
-        assert drawn.size
+        assert stated
         raise DataError(
-            f"{image} is {shape_text(size)}, but {drawn.file} says {drawn.size[0]:g}x"
-            f"{drawn.size[1]:g}, so its boxes may not line up",
+            f"{image} is {shape_text(size)}, but {file} says {stated[0]:g}x{stated[1]:g}, so "
+            "its boxes may not line up",
             "correct the size there, or use the image that was labelled",
         )
     if turn > 1 and fits[1:] and not view:
@@ -44,13 +47,13 @@ def upright(drawn: Drawn, image: str, view: str | None, remarks: Remarks) -> tup
             "--preview shows the result",
         )
     view = view if view in fits else fits[0]
-    if not drawn.in_fractions:
-        height, width = drawn.size or sizes[view]
+    if not annotation.in_fractions:
+        height, width = stated or sizes[view]
         corners = corners / [width, height, width, height]
         is_resized = (height, width) != sizes[view]
         if is_resized and corners.max() > 1.05:
             raise DataError(
-                f"{drawn.file} gives {image} another size than it has, and boxes outside that size",
+                f"{file} gives {image} another size than it has, and boxes outside that size",
                 "correct the size there",
             )
         remarks.count("images of another size than stated, with boxes scaled", image, is_resized)
