@@ -69,9 +69,13 @@ class Trainer:
         self.feed = streamed or Shuffled(self.data, settings.batch_size, self.processes)
 
         self.step = build_step(network, objective, state)
+        zeros, sums = self.step.initial_state(), state.position.sums
+        shapes = {(name, it.shape) for name, it in (*zeros.items(), *state.optimizer.items())}
+        if len(shapes) > len(zeros) or (sums and len(sums) != len(self.step.program.outputs)):
+            raise state.damaged("it does not fit the network's optimiser or measures")
         self.executable = runner.compile(
             self.step.program,
-            {**state.weights, **self.step.initial_state(), **state.optimizer},
+            {**state.weights, **zeros, **state.optimizer},
             math.ceil(min(settings.batch_size, len(self.data)) / self.processes),
         )
 

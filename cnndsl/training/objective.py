@@ -10,7 +10,7 @@ from cnndsl import ops
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.folders import natural_order
 from cnndsl.data.targets import Targets
-from cnndsl.errors import DataError, Error, PluginError, listed
+from cnndsl.errors import DataError, Error, PluginError, WeightsError, listed
 from cnndsl.network.network import Network
 from cnndsl.network.trace import Trace
 from cnndsl.ops import BATCH, Array, Input, Shape, Tensor
@@ -65,6 +65,8 @@ class Objective:
         """What weights were trained for."""
         outputs = zip(Output.all_of(network, metadata.value_range), metadata.outputs, strict=True)
         tasks = [task for each in outputs if (task := stored_task(installed, *each))]
+        if len(tasks) < len(network.outputs):
+            raise WeightsError("the weights name no task for an output")
         return Objective.of(tasks, data)
 
     def records(self) -> tuple[OutputMetadata, ...]:
@@ -128,6 +130,11 @@ def _prepared(task: Task, targets: Targets | None, data: Dataset) -> Targets | N
     task.settings.pop("published", None)
     is_new, targets = not task.classes, task.prepare(targets)
     task.classes = targets.classes or targets.names
+    if task.class_count and len(task.classes) > max(task.class_count, 1 + task.classifies):
+        raise WeightsError(
+            f"the weights name {len(task.classes):,} classes, and {task.output.title} scores "
+            f"{task.class_count:,}"
+        )
     if is_new and targets.names and _are_sorted_words(task.classes):
         task.settings["numbered"] = True
     elif is_new:

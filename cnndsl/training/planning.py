@@ -84,7 +84,7 @@ def planned(
             for task, y in zip(tasks, objective.encode(sample(data)[1]), strict=True)
         ]
     frozen = transfer.frozen_layers(network, settings.freeze, new)
-    # A second round, as after freezing, still treats the borrowed layers gently.
+    # A second round, as after freezing, still gives the pretrained layers their lower rate.
     added = (new or tuple(it for it in metadata.added if it in network.nodes)) if trained else ()
     own = (*added, *learned_here) if trained else tuple(network.nodes)
     learning = [it.name for it in network if it.weights and it.name not in frozen]

@@ -28,11 +28,19 @@ def resumed(state: TrainingState, network: Network, given: Mapping[str, Any]) ->
                 f"{state.weights.origin} was made with {name}={stored}, not {value}",
                 "leave the setting out to continue that run, or start a new one",
             )
+    weights = state.weights.matched_to(network)
+    weights.changed(state.best).matched_to(network)
+    layers = {*state.frozen, *state.retuned}
+    rows = {(name, len(it.units)) for it in state.scales for name in it.head}
+    if not (
+        layers <= network.nodes.keys()
+        and len(state.scales) == len(network.outputs)
+        and all(name in weights and count in (1, len(weights[name])) for name, count in rows)
+    ):
+        raise state.damaged("it does not fit the network's layers")
+    earlier = (*state.earlier, digest(state.result))
     return replace(
-        state,
-        settings=replace(state.settings, **given),
-        weights=state.weights.matched_to(network),
-        earlier=(*state.earlier, digest(state.result)),
+        state, settings=replace(state.settings, **given), weights=weights, earlier=earlier
     )
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
-from cnndsl.errors import WeightsError
+import numpy as np
+
+from cnndsl.errors import Error, WeightsError
 from cnndsl.files import PathLike, reading, write_bytes
 from cnndsl.ops import Array
 from cnndsl.training.history import Epoch
@@ -16,9 +18,11 @@ from cnndsl.training.optimizers import averaged
 from cnndsl.training.settings import Settings, checked_value
 from cnndsl.training.target_scaling import Scale
 from cnndsl.weights import Metadata, Weights
-from cnndsl.weights.header import DAMAGE, from_header, to_header
+from cnndsl.weights.header import KEYS, serialized, to_header
+from cnndsl.weights.reading import opened
+from cnndsl.weights.records import record
 
-_HEADER = "cnndsl checkpoint"
+_ARRAYS = ("weights", "optimizer", "best")
 
 
 def digest(weights: Weights) -> str:
@@ -31,7 +35,7 @@ def digest(weights: Weights) -> str:
 def is_checkpoint(path: Path) -> bool:
     """Whether it was written as one, even if it has been damaged since."""
     with reading(path, "checkpoint") as file, file.open("rb") as stream:
-        return _HEADER.encode() in stream.read(256)
+        return KEYS["checkpoint"].encode() in stream.read(256)
 
 
 @dataclass
@@ -59,7 +63,7 @@ class TrainingState:
     began_with: str | None = None  # the `digest` of the weights that it started from, if known
     functions: tuple[str, ...] = ()  # which of `loss` and `transform` were the user's own
     retuned: tuple[str, ...] = ()  # trained layers, which get `settings.retune` of the rate
-    fresh: tuple[str, ...] = ()  # the layers that began at initial values; not saved
+    fresh: tuple[str, ...] = ()  # the layers that began at initial values
 
     @property
     def started(self) -> bool:
@@ -87,65 +91,48 @@ class TrainingState:
         """Whether these are the run's result, now or at an earlier stop."""
         return digest(weights) in (*self.earlier, digest(self.result))
 
-    def save(self, path: PathLike) -> None:
-        from safetensors.numpy import save
+    def damaged(self, cause: str) -> WeightsError:
+        help = "delete it to train from the start"
+        return WeightsError(f"{self.weights.origin} is damaged: {cause}", help)
 
-        header = {
-            **to_header(self.weights.metadata, self.weights.description),
-            "settings": asdict(self.settings),
-            "data": self.data,
-            "frozen": self.frozen,
-            "scales": [asdict(each) for each in self.scales],
-            "epochs": [asdict(each) for each in self.epochs],
-            "position": asdict(self.position),
-            "earlier": self.earlier,
-            "began_with": self.began_with,
-            "functions": self.functions,
-            "retuned": self.retuned,
+    def save(self, path: PathLike) -> None:
+        fields = asdict(replace(self, weights=Weights({}), optimizer={}, best={}))
+        header = to_header(self.weights.metadata, self.weights.description)
+        header |= {name: value for name, value in fields.items() if name not in _ARRAYS}
+        arrays = {
+            f"{it}/{name}": each for it in _ARRAYS for name, each in getattr(self, it).items()
         }
-        groups = {"weights": self.weights, "optimizer": self.optimizer, "best": self.best}
-        arrays = {f"{group}/{name}": held[name] for group, held in groups.items() for name in held}
-        write_bytes(path, save(arrays, {_HEADER: json.dumps(header)}), "checkpoint")
+        write_bytes(path, serialized(arrays, "checkpoint", header), "checkpoint")
 
     @staticmethod
     def read(path: PathLike) -> TrainingState:
-        from safetensors import SafetensorError, safe_open
+        with opened(path, "checkpoint") as (header, stored):
+            if header["format_version"] == 1:
+                header = _from_format_1(header, stored.metadata)
+            groups: dict[str, Any] = {group: {} for group in _ARRAYS}
+            for key, values in stored.items():
+                group, _, name = key.partition("/")
+                groups[group][name] = values
+            weights = Weights(groups["weights"], stored.metadata, stored.description, str(path))
+            state: TrainingState = record(TrainingState, header, **groups | {"weights": weights})
+            state._require_sound()
+            return state
 
-        try:
-            with reading(path, "checkpoint") as file, safe_open(file, "numpy") as stored:
-                header = json.loads(stored.metadata()[_HEADER])
-                metadata, network = from_header(header, path)
-                if header["format_version"] == 1:
-                    header = _from_format_1(header, metadata)
-                groups: dict[str, dict[str, Array]] = {"weights": {}, "optimizer": {}, "best": {}}
-                for key in stored.keys():  # noqa: SIM118 (it is no mapping)
-                    group, _, name = key.partition("/")
-                    groups[group][name] = stored.get_tensor(key)
-            # A 0 is a default that no user may give, such as no patience.
-            settings = {
-                it: checked_value(it, value) if value else value
-                for it, value in header["settings"].items()
-            }
-            return TrainingState(
-                Settings(**settings),
-                Weights(groups["weights"], metadata, network, str(path)),
-                header["data"],
-                tuple(header["frozen"]),
-                tuple(Scale(tuple(it["units"]), tuple(it["head"])) for it in header["scales"]),
-                [Epoch(**each) for each in header["epochs"]],
-                Position(**header["position"]),
-                groups["optimizer"],
-                groups["best"],
-                tuple(header["earlier"]),
-                header.get("began_with"),
-                functions=tuple(header.get("functions", ())),
-                retuned=tuple(header.get("retuned", ())),
-            )
-        except (SafetensorError, *DAMAGE) as error:
-            raise WeightsError(
-                f"{path} is damaged, or is not a cnndsl checkpoint: {error}",
-                "delete it to train from the start",
-            ) from error
+    def _require_sound(self) -> None:
+        """What the types of its fields leave open. Raises ValueError, TypeError or KeyError."""
+        for name, value in vars(self.settings).items():
+            # A default may be one that no user can give, such as no patience.
+            if value != getattr(Settings, name) or name in ("epochs", "batch_size"):
+                try:
+                    checked_value(name, value)
+                except Error as error:
+                    raise ValueError(error.message) from None
+        if self.position.random:
+            np.random.PCG64().state = self.position.random
+        if self.position.batch < 0 or not 0 <= self.position.seconds < inf:
+            raise ValueError("its `position` is not valid")
+        if [each.epoch for each in self.epochs] != list(range(1, len(self.epochs) + 1)):
+            raise ValueError("its epochs are out of order")
 
 
 def _from_format_1(header: dict[str, Any], metadata: Metadata) -> dict[str, Any]:

@@ -31,19 +31,14 @@ class Description:
     layers: tuple[LayerRecord, ...]
     outputs: tuple[str, ...]
 
-    @staticmethod
-    def from_json(stored: Mapping[str, Any]) -> Description:
-        """The reverse of `asdict`. Raises ValueError, TypeError or KeyError if it is damaged."""
-        layers: dict[str, LayerRecord] = {}
-
-        def known(names: list[str]) -> tuple[str, ...]:
-            return tuple(layers[name].name for name in names)
-
-        for each in stored["layers"]:
-            name, kind, *weights = map(str, (each["name"], each["kind"], *each["weights"]))
-            arguments = dict(each["arguments"].items())
-            layers[name] = LayerRecord(name, kind, arguments, known(each["inputs"]), (*weights,))
-        return Description(tuple(layers.values()), known(stored["outputs"]))
+    def __post_init__(self) -> None:
+        known: set[str] = set()
+        for layer in self.layers:
+            if layer.name in known or not known.issuperset(layer.inputs):
+                raise ValueError(f"the layer `{layer.name}` is out of order")
+            known.add(layer.name)
+        if not known.issuperset(self.outputs):
+            raise ValueError("an output is no layer")
 
 
 _KNOWN: WeakKeyDictionary[Network, Description] = WeakKeyDictionary()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from cnndsl.errors import listed
 from cnndsl.network.arguments import converted
 from cnndsl.network.network import Network, Node
 from cnndsl.ops import Constant, Program, Shape, Tensor, show_shape
@@ -43,7 +44,7 @@ def match(stored: Description, metadata: Metadata, network: Network) -> Match:
         return Match((), difference)
     if ours == stored:
         return Match(tuple(each.name for each in ours.layers))
-    theirs, twins = _distinct(stored)
+    theirs, same_as = _distinct(stored)
 
     candidates = defaultdict(list)
     for record in theirs.values():
@@ -73,20 +74,20 @@ def match(stored: Description, metadata: Metadata, network: Network) -> Match:
 
     taken = set(paired.values())
     spare = [each for each in theirs.values() if each.name not in taken]
-    outputs = [twins[name] for name in stored.outputs]
+    outputs = [same_as[name] for name in stored.outputs]
     if unpaired:
         difference = _difference(*unpaired, spare, network)
     elif [paired[name] for name in ours.outputs] != outputs:
         if spare:
             difference = saved_with(f"`{spare[0].kind}`")
         else:
-            difference = saved_with(f"the outputs {_listed(outputs)}", _listed(ours.outputs))
+            difference = saved_with(f"the outputs {listed(outputs)}", listed(ours.outputs))
     return Match(tuple(paired), difference, paired)
 
 
 def _other_inputs(names: list[str], metadata: Metadata, network: Network) -> str | None:
     if names != list(network.inputs) and max(len(names), len(network.inputs)) > 1:
-        return saved_with(f"the inputs {_listed(names)}", _listed(network.inputs))
+        return saved_with(f"the inputs {listed(names)}", listed(network.inputs))
     for node, was in zip(network.inputs.values(), metadata.inputs, strict=False):
         if was.shape and len(was.shape) != len(node.shape):
             theirs, ours = (
@@ -99,17 +100,15 @@ def _other_inputs(names: list[str], metadata: Metadata, network: Network) -> str
 def _distinct(stored: Description) -> tuple[dict[str, LayerRecord], dict[str, str]]:
     """The layers less those that repeat an earlier one, and the name that each then goes by."""
     layers: dict[str, LayerRecord] = {}
-    twins: dict[str, str] = {}
+    same_as: dict[str, str] = {}
     first: dict[Any, str] = {}
     for each in stored.layers:
-        inputs = tuple(twins[name] for name in each.inputs)
+        inputs = tuple(same_as[name] for name in each.inputs)
         key = each.kind, json.dumps(each.arguments), inputs or each.name, each.weights
-        twins[each.name] = first.setdefault(key, each.name)
-        if twins[each.name] == each.name:
-            layers[each.name] = LayerRecord(
-                each.name, each.kind, each.arguments, inputs, each.weights
-            )
-    return layers, twins
+        same_as[each.name] = first.setdefault(key, each.name)
+        if same_as[each.name] == each.name:
+            layers[each.name] = replace(each, inputs=inputs)
+    return layers, same_as
 
 
 def _likeliest_first(
@@ -187,8 +186,8 @@ def _difference(
             words = [record.kind, *(f"{it}={_spelled(record.arguments[it])}" for it in given)]
             return f"`{' '.join(words):.200}`"
         if theirs.weights != ours.weights:
-            return _listed(record.weights[:1])
-        return f"`{record.kind}` of {_listed(record.inputs)}"
+            return listed(record.weights[:1]) or "no weights"
+        return f"`{record.kind}` of {listed(record.inputs)}"
 
     return saved_with(spelled(theirs), spelled(ours), node)
 
@@ -198,7 +197,3 @@ def _spelled(value: Any) -> str:
     if is_size and 0 < len(value) < 4:
         return show_shape(tuple(value))
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def _listed(names: Any) -> str:
-    return ", ".join(f"`{name}`" for name in names) or "none"

@@ -2,28 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from math import inf, isfinite
-from typing import Any
+from typing import Annotated, Any
 
+from cnndsl import limits
 from cnndsl.data.fitting import Fitting
-from cnndsl.errors import Error
+from cnndsl.errors import DataError, Error
 from cnndsl.language.overrides import plain
 from cnndsl.language.values import Value
 from cnndsl.network.trace import Standardization
 from cnndsl.ops import Shape
+from cnndsl.weights.records import record, typed
+
+_Finite = Annotated[float, isfinite]
+_Shape = Annotated[Shape, lambda it: 0 < len(it) < 5 and 0 < min(it) <= max(it) <= limits.NUMBER]
+_Spread = Annotated[float, lambda it: 0 < it < inf]
+_Colour = Annotated[str, re.compile(r"#[0-9a-f]{6}|[0-9]{1,3}").fullmatch]
+# The settings of a task that training itself writes and reads.
+_SETTINGS = {
+    "loss": str,
+    "loss_weight": _Finite,
+    "label_smoothing": _Finite,
+    "class_weights": list[_Finite],
+    "ignore": int | _Colour | list[int],
+    "palette": Mapping[str, _Colour],
+    "values": list[str],
+}
 
 
 @dataclass(frozen=True)
 class InputMetadata:
-    shape: Shape | None = None
-    mean: tuple[float, ...] | None = None
-    std: tuple[float, ...] | None = None
-    value_range: tuple[float, float] | None = None  # the least and greatest training value
+    shape: _Shape | None = None
+    mean: Annotated[tuple[_Finite, ...], len] | None = None
+    std: Annotated[tuple[_Spread, ...], len] | None = None
+    value_range: tuple[_Finite, _Finite] | None = None  # the least and greatest training value
     fitting: Fitting = field(default_factory=Fitting)
-    least_peak: float | None = None  # of the training samples, if one was unusually faint
-    overridden: Shape | None = None  # what the `input` stage said, if `shape` was given instead
+    least_peak: _Finite | None = None  # of the training samples, if one was unusually faint
+    overridden: _Shape | None = None  # what the `input` stage said, if `shape` was given instead
     full_size: bool = False  # whether it learned maps from samples that were not resized
 
 
@@ -33,6 +51,13 @@ class OutputMetadata:
     classes: tuple[str, ...] | None = None
     # Whatever else the task decided in training, as JSON values.
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        try:
+            for name in self.settings.keys() & _SETTINGS:
+                typed(_SETTINGS[name], self.settings[name], name)
+        except ValueError as error:
+            raise DataError(f"the task `{self.task}` has a bad setting: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -87,19 +112,14 @@ class Metadata:
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Metadata:
         """The reverse of `asdict`. Raises ValueError, TypeError or KeyError if it is damaged."""
-        inputs = tuple(
-            _record(InputMetadata, {**each, "fitting": _record(Fitting, each.get("fitting", {}))})
-            for each in stored["inputs"]
-        )
-        outputs = tuple(_record(OutputMetadata, each) for each in stored["outputs"])
-        if not (inputs and outputs):
-            raise ValueError("it describes no input or no output")
         try:
             values = {name: plain(each, name) for name, each in stored.get("values", {}).items()}
         except Error as error:
             raise ValueError(error.message) from None
-        layers = (tuple(map(str, stored.get(name, ()))) for name in ("pretrained", "added"))
-        return Metadata(bool(stored.get("trained", True)), inputs, outputs, values, *layers)
+        metadata: Metadata = record(Metadata, stored, values=values)
+        if not (metadata.inputs and metadata.outputs):
+            raise ValueError("it describes no input or no output")
+        return metadata
 
 
 def _changed(records: tuple[Any, ...], index: int, changes: dict[str, Any]) -> tuple[Any, ...]:
@@ -107,35 +127,3 @@ def _changed(records: tuple[Any, ...], index: int, changes: dict[str, Any]) -> t
     grown = [*records, *[type(records[0])()] * (index + 1 - len(records))]
     grown[index] = replace(grown[index], **changes)
     return tuple(grown)
-
-
-def _is_list_of(is_sound: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda values: isinstance(values, tuple) and values and all(map(is_sound, values))
-
-
-def _is_shape(sizes: Any) -> Any:
-    return _is_list_of(lambda n: type(n) is int and n > 0)(sizes) and len(sizes) < 5
-
-
-_SOUND: dict[str, Callable[[Any], Any]] = {
-    "shape": _is_shape,
-    "overridden": _is_shape,
-    "mean": _is_list_of(isfinite),
-    "std": _is_list_of(lambda each: 0 < each < inf),
-    "value_range": lambda ends: _is_list_of(isfinite)(ends) and len(ends) == 2,
-    "full_size": lambda it: isinstance(it, bool),
-    "least_peak": isfinite,
-    "task": lambda name: isinstance(name, str),
-    "classes": lambda names: names == () or _is_list_of(lambda it: isinstance(it, str))(names),
-    "settings": lambda settings: isinstance(settings, dict),
-}
-
-
-def _record(kind: Any, stored: Mapping[str, Any]) -> Any:
-    """A field that the file lacks keeps its default, and one from a later release is left out."""
-    values = {}
-    for name in (each.name for each in fields(kind) if stored.get(each.name) is not None):
-        values[name] = tuple(stored[name]) if isinstance(stored[name], list) else stored[name]
-        if name in _SOUND and not _SOUND[name](values[name]):
-            raise ValueError(f"its `{name}` is not valid")
-    return kind(**values)

@@ -47,7 +47,8 @@ def unpacked(
         scales[name] = scale = arrays.pop(_SCALE.format(name))
         if kinds[name] != "I8":
             raise ValueError(f"`{name}` is not int8")
-        fits = scale.ndim == arrays[name].ndim and set(scale.shape[2:]) <= {1}
+        sizes = zip(scale.shape, (*arrays[name].shape[:2], *[1] * scale.ndim), strict=False)
+        fits = scale.ndim == arrays[name].ndim and all(ours in (1, its) for ours, its in sizes)
         if not (fits and np.all((scale >= LEAST_SCALE) & (scale <= MOST_SCALE))):
             raise ValueError(f"the scale of `{name}` is not valid")
         arrays[name] = arrays[name] * scale

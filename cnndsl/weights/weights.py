@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
@@ -19,7 +18,7 @@ from cnndsl.network.network import Network
 from cnndsl.ops import Array, Shape, show_shape
 from cnndsl.weights import format1
 from cnndsl.weights.description import Description, describe
-from cnndsl.weights.header import StoredNetwork, to_header
+from cnndsl.weights.header import StoredNetwork, serialized, to_header
 from cnndsl.weights.matching import Match, match
 from cnndsl.weights.metadata import Metadata
 from cnndsl.weights.quantization import Quantization
@@ -35,7 +34,7 @@ class Weights(Mapping[str, Array]):
     `quantization` run as int8.
     """
 
-    ledger = Ledger()  # of the model that holds them, so that saving spares its files
+    ledger = Ledger()  # the files that its model has read, which saving must not replace
 
     def __init__(
         self,
@@ -160,14 +159,11 @@ class Weights(Mapping[str, Array]):
             write_bytes(path, self.serialized(), "weights")
 
     def serialized(self) -> bytes:
-        from safetensors.numpy import save
-
         header, arrays = to_header(self.metadata, self.description), self._arrays
         if self.quantization:
             header["quantization"] = self.quantization.to_json()
             arrays = self.quantization.packed(arrays)
-        # One key: safetensors orders several at random, and equal weights should be equal files.
-        return save(arrays, {"cnndsl": json.dumps(header)})
+        return serialized(arrays, "weights", header)
 
 
 def _sized_for(metadata: Metadata, network: Network) -> Metadata:

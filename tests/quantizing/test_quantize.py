@@ -241,6 +241,7 @@ def test_what_cannot_be_quantised_is_refused(trained, small):
         lambda header, arrays: arrays.update({"conv1.weight": arrays["conv1.weight"] * 3.0}),
         lambda header, arrays: arrays.update({"dense1.weight.scale": np.full((3, 1), 3e38, "f")}),
         lambda header, arrays: header["filters"].append("conv9.weight"),
+        lambda header, arrays: arrays.update({"conv1.weight.scale": np.ones((1, 9, 1, 1), "f")}),
         lambda header, arrays: arrays.update({"conv1.weight.scale": np.zeros((32, 1, 1, 1), "f")}),
         lambda header, arrays: arrays.update({"conv1.weight.scale": np.ones((1, 1, 1, 3), "f")}),
     ],

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from json_mutation import places
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -110,37 +111,10 @@ def test_a_kind_of_number_that_is_not_read_is_not_called_damage(tmp_path):
         load(tmp_path / "w.safetensors")
 
 
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=2),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=2), inner),
-    max_leaves=4,
-)
-
-
-def places(value):
-    """Every (container, key) inside a JSON value."""
-    keys = (
-        range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
-    )
-    return [place for key in keys for place in [(value, key), *places(value[key])]]
-
-
 @pytest.fixture(scope="module")
 def format2(tmp_path_factory):
     load(None).save(path := tmp_path_factory.mktemp("saved") / "w.safetensors")
     return path
-
-
-@settings(max_examples=500)
-@given(st.booleans(), st.randoms(), JSON)
-def test_any_header_gives_a_model_that_runs_or_an_error(tmp_path, format2, old, random, value):
-    def change(header):
-        container, key = random.choice(places(header))
-        container[key] = value
-
-    with suppress(cnndsl.Error):
-        model = load(with_header(tmp_path / "w", change, STORED if old else format2))
-        assert model(BATCH).shape == (1, 3)
 
 
 def test_fields_that_a_file_lacks_take_their_defaults():
