@@ -9,7 +9,7 @@ from lsprotocol.types import CompletionItemKind as Kind
 
 from cnndsl import zoo
 from cnndsl.editor import inner_stages, reference
-from cnndsl.editor.document import Place
+from cnndsl.editor.document import Cursor
 from cnndsl.editor.explanations import FORMS, SIDES, Text, about_callee, block_header
 from cnndsl.editor.outline import Context, Outline
 from cnndsl.language import syntax
@@ -32,9 +32,9 @@ class Suggestion:
     about: Text | None = None
 
 
-def complete(outline: Outline, place: Place) -> tuple[Span, list[Suggestion]]:
+def complete(outline: Outline, cursor: Cursor) -> tuple[Span, list[Suggestion]]:
     """The half-typed word that a suggestion replaces, and the suggestions, likeliest first."""
-    line, column = place
+    line, column = cursor
     before = outline.source.lines[line - 1][: column - 1]
     start = column - 1
     while start and (before[start - 1].isalnum() or before[start - 1] in "_."):

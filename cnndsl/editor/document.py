@@ -18,7 +18,7 @@ from cnndsl.language.diagnostics import Source, Span
 from cnndsl.network.layer import Layer
 from cnndsl.ops import Shape
 
-Place = tuple[int, int]  # a line and a column, counted from 1 as in a Span
+Cursor = tuple[int, int]  # a line and a column, counted from 1 as in a Span
 ShapeFinder = Callable[[Path], tuple[Shape, str] | None]
 
 # The protocol's three line ends. pygls also splits at form feeds, so its lines are not used.
@@ -52,7 +52,7 @@ class Document:
     def outline(self) -> Outline:
         return Outline(self.source, self.layers)
 
-    def place(self, position: types.Position) -> Place:
+    def cursor(self, position: types.Position) -> Cursor:
         """A position past the end of a line or of the file stands for that end."""
         if position.line >= len(self._lines):
             return len(self._lines), len(self.source.lines[-1]) + 1
@@ -88,6 +88,6 @@ class Document:
         return types.Position(line - 1, units)
 
 
-def covers(span: Span, place: Place) -> bool:
+def covers(span: Span, cursor: Cursor) -> bool:
     """Whether a cursor is in a span, or touches one of its ends."""
-    return (span.line, span.column) <= place <= (span.end_line, span.end_column)
+    return (span.line, span.column) <= cursor <= (span.end_line, span.end_column)

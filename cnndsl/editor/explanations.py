@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cnndsl.analysis import costs
 from cnndsl.editor import reference
-from cnndsl.editor.document import Document, Place, covers
+from cnndsl.editor.document import Cursor, Document, covers
 from cnndsl.frontend.build import Analysis
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
@@ -59,17 +59,17 @@ def shape_hints(document: Document) -> Iterator[tuple[Span, str]]:
             yield span, "→ " + (", ".join(shown) if len(shown) < 3 else f"{shown[0]} … {shown[-1]}")
 
 
-def hover(document: Document, place: Place) -> tuple[Span, Text] | None:
+def hover(document: Document, cursor: Cursor) -> tuple[Span, Text] | None:
     """A stage's sizes and arithmetic, and then what it calls."""
     for span, shapes in document.analysis.read_shapes.items():
-        if span.source is document.source and covers(span, place):
+        if span.source is document.source and covers(span, cursor):
             return span, verbatim(_shapes_read(span, shapes, document.analysis))
     file = document.analysis.file
     statements = syntax.walk(file.statements if file else ())
     stages = (each for each in statements if isinstance(each, syntax.Stage))
-    if stage := next((each for each in stages if covers(each.head, place)), None):
+    if stage := next((each for each in stages if covers(each.head, cursor)), None):
         span, name, facts = stage.head, stage.name.text, _facts(stage, document.analysis)
-    elif word := document.outline.word_at(place):
+    elif word := document.outline.word_at(cursor):
         before = document.outline.context(word.span[1:3]).statement
         if before and before[-1].type != "BLOCK":
             return None

@@ -5,28 +5,28 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from cnndsl.editor.document import Document, Place, covers
+from cnndsl.editor.document import Cursor, Document, covers
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Source, SourceError, Span
 from cnndsl.language.modules import located
 from cnndsl.language.tree import path_in
 
 
-def definition(document: Document, place: Place) -> Span | None:
-    """The block, label, value or file that the word at `place` names."""
+def definition(document: Document, cursor: Cursor) -> Span | None:
+    """The block, label, value or file that the word at `cursor` names."""
     for name, defining in document.analysis.definitions.items():
-        if name.source is document.source and covers(name, place):
+        if name.source is document.source and covers(name, cursor):
             return defining
 
     # The rest also serves text that was never expanded, or does not parse.
     outline = document.outline
-    if (word := outline.word_at(place)) is None:
+    if (word := outline.word_at(cursor)) is None:
         return None
     context = outline.context(word.span[1:3])
     if not context.statement and isinstance(block := outline.callee(word), syntax.Block):
         return block.name.span
     before = context.statement[-1].type if context.statement else None
-    path = next((path for span, path in _files(document) if covers(span, place)), None)
+    path = next((path for span, path in _files(document) if covers(span, cursor)), None)
     if path or before == "USE":
         found = path and os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises on long names
         return Span(Source(str(path), "", path), 1, 1, 1, 1) if found else None

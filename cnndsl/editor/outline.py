@@ -93,9 +93,9 @@ class Outline:
             done = self._read(done, lines)
         return lines
 
-    def word_at(self, place: tuple[int, int]) -> Word | None:
+    def word_at(self, cursor: tuple[int, int]) -> Word | None:
         """The name or quoted text under a cursor, or just before it."""
-        line, column = place
+        line, column = cursor
         touching = [
             word
             for word in self.lines[line - 1]
@@ -104,12 +104,12 @@ class Outline:
         ]
         return touching[-1] if touching else None
 
-    def context(self, place: tuple[int, int]) -> Context:
-        """From the words that start before `place`."""
+    def context(self, cursor: tuple[int, int]) -> Context:
+        """From the words that start before `cursor`."""
         context = Context()
-        for line in self.lines[: place[0]]:
+        for line in self.lines[: cursor[0]]:
             for word in line:
-                if word.type != "COMMENT" and word.span[1:3] < place:
+                if word.type != "COMMENT" and word.span[1:3] < cursor:
                     context.read(word)
         return context
 

@@ -93,7 +93,7 @@ def did_close(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
 def inlay_hints(ls: Server, params: types.InlayHintParams) -> list[types.InlayHint] | None:
     if not (document := ls.documents.get(params.text_document.uri)):
         return None
-    first, last = document.place(params.range.start), document.place(params.range.end)
+    first, last = document.cursor(params.range.start), document.cursor(params.range.end)
     return [
         types.InlayHint(document.range(span).end, text, types.InlayHintKind.Type, padding_left=True)
         for span, text in sorted(explanations.shape_hints(document), key=lambda each: each[0][3:])
@@ -103,7 +103,7 @@ def inlay_hints(ls: Server, params: types.InlayHintParams) -> list[types.InlayHi
 
 def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     document = ls.documents.get(params.text_document.uri)
-    if document and (found := explanations.hover(document, document.place(params.position))):
+    if document and (found := explanations.hover(document, document.cursor(params.position))):
         span, text = found
         content = ls.markup(text, "text_document.hover.content_format")
         return types.Hover(content, document.range(span))
@@ -113,7 +113,7 @@ def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
 def completion(ls: Server, params: types.CompletionParams) -> list[types.CompletionItem] | None:
     if not (document := ls.documents.get(params.text_document.uri)):
         return None
-    typed, suggestions = complete(document.outline, document.place(params.position))
+    typed, suggestions = complete(document.outline, document.cursor(params.position))
     replaced = document.range(typed)
     formats = "text_document.completion.completion_item.documentation_format"
     return [
@@ -131,7 +131,7 @@ def completion(ls: Server, params: types.CompletionParams) -> list[types.Complet
 
 def definition(ls: Server, params: types.DefinitionParams) -> types.Location | None:
     document = ls.documents.get(params.text_document.uri)
-    if document and (span := navigation.definition(document, document.place(params.position))):
+    if document and (span := navigation.definition(document, document.cursor(params.position))):
         return document.location(span)
     return None
 

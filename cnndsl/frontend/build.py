@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cnndsl.frontend.calls import Callees, missing_pipe
-from cnndsl.frontend.endings import constant_outputs
+from cnndsl.frontend.constant_outputs import constant_outputs
 from cnndsl.frontend.expand import Expansion
 from cnndsl.frontend.habits import Swapped, arithmetic_on_stages
 from cnndsl.frontend.input_shapes import (
@@ -101,10 +101,10 @@ def _examine(source: Source, layers: Mapping[str, Layer], choice: ShapeChoice) -
 
     expansion = Expansion(module, layers, choice)
     analysis.nodes = expansion.nodes.by_name
-    analysis.definitions = expansion.progress.definitions
-    analysis.read_shapes = expansion.progress.read_shapes
+    analysis.definitions = expansion.state.definitions
+    analysis.read_shapes = expansion.state.read_shapes
     analysis.swapped = expansion.nodes.swapped
-    analysis.input_sides = expansion.progress.input_sides
+    analysis.input_sides = expansion.state.input_sides
     try:
         outputs = expansion.run()
     except SourceError as error:
@@ -150,7 +150,7 @@ def _in_context(error: Diagnostic, expansion: Expansion, callees: Callees) -> Di
     if values := callees.module.file.source.values:
         notes.append(f"values were set: {show_values(values)}")
     for side, read, here in (
-        expansion.progress.input_sides[-1:] if error.code in _ABOUT_CHANNELS else ()
+        expansion.state.input_sides[-1:] if error.code in _ABOUT_CHANNELS else ()
     ):
         if side.side == "c" and read[-1] != here[-1] and side.span[:2] == error.span[:2]:
             notes.append(f"`in.c` is the input's {read[-1]:,}; `here.c` would be {here[-1]:,}")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cnndsl.errors import nearest
+from cnndsl.errors import did_you_mean
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import SourceError, mistake
 from cnndsl.language.values import BareWord, Value, show
@@ -36,8 +36,7 @@ def _error(
         if isinstance(item, BareWord):
             if not words or item is not value or item.resembles_a_name():
                 return item.unknown()
-            meant = nearest(item, words)
-            help = f"did you mean `{meant}`?" if meant else None
+            help = did_you_mean(item, words)
         elif type(item) is int and item > longest and "size" in describe(parameter.annotation):
             message = f"`{parameter.name}` is past the limit of {longest:,} pixels"
             return mistake("limit", message, written.span)

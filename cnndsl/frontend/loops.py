@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cnndsl.frontend.place import Place, Progress
+from cnndsl.frontend.environment import Environment, State
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import mistake
 from cnndsl.language.values import Value, number_of, show
@@ -12,10 +12,10 @@ _PASS_STEPS = 2  # of the expansion's budget
 
 
 def passes_of(
-    loop: syntax.Repeat | syntax.For, current: str, place: Place, progress: Progress
-) -> Iterator[Place]:
+    loop: syntax.Repeat | syntax.For, current: str, env: Environment, state: State
+) -> Iterator[Environment]:
     """What the body sees in each pass. `current` is the node that flows into the loop."""
-    evaluator = progress.evaluator(place, current)
+    evaluator = state.evaluator(env, current)
     passes: Iterator[dict[str, Value]]
     if isinstance(loop, syntax.Repeat):
         count = evaluator.count(loop.times)
@@ -26,12 +26,12 @@ def passes_of(
         passes = (_unpack(loop, item) for item in items)
         targets = ", ".join(target.text for target in loop.targets)
         frame = Frame(loop.kind, "", f"{loop.kind} {targets[:60]}", loop.span, 0, len(items))
-    progress.budget.spend(_PASS_STEPS * frame.count + len(frame.title) // 10, loop.span)
-    name = f"{place.space.prefix}{frame.kind}#{progress.budget.steps}"
+    state.budget.spend(_PASS_STEPS * frame.count + len(frame.title) // 10, loop.span)
+    name = f"{env.space.prefix}{frame.kind}#{state.budget.steps}"
     for index, values in enumerate(passes):
         this = Frame(frame.kind, name, frame.title, loop.span, index, frame.count)
-        names = place.names.new_child(values) if values else place.names
-        yield place._replace(names=names, frames=(*place.frames, this))
+        names = env.names.new_child(values) if values else env.names
+        yield env._replace(names=names, frames=(*env.frames, this))
 
 
 def _unpack(loop: syntax.For, item: Value) -> dict[str, Value]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from cnndsl.errors import nearest
+from cnndsl.errors import did_you_mean
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import mistake
 from cnndsl.language.modules import defined_twice
@@ -86,12 +86,11 @@ class Namespace:
                 raise mistake("unknown-label", message, name.span, help)
             if not (named := inside.labels.get(name.text) or inside.stages.get(name.text)):
                 known = list(inside.labels | inside.stages)
-                meant = nearest(name.text, known)
+                meant = did_you_mean(name.text, known)
                 help = f"its stages end with {', '.join(known[-8:])}" if known else "it has none"
                 message = f"`{before.text}` has no stage `{name.text}`"
                 notes = (f"its last stage is `{known[-1]}`",) if meant else ()
-                help = f"did you mean `{meant}`?" if meant else help
-                raise mistake("unknown-label", message, name.span, help, notes=notes)
+                raise mistake("unknown-label", message, name.span, meant or help, notes=notes)
             found.append(named)
         return found
 
@@ -106,8 +105,8 @@ class Namespace:
         if name.text == "input":
             help = f"an input with a label goes by it, as in `@{next(iter(home.labels), 'NAME')}`"
             raise mistake("unknown-label", "no stage has the label `input`", name.span, help)
-        meant = nearest(name.text, {*self.labels, *home.labels})
-        help = f"did you mean `@{meant}`?" if meant else f"put `as {name.span.text}` after a stage"
+        meant = did_you_mean(name.text, {*self.labels, *home.labels}, "@")
+        help = meant or f"put `as {name.span.text}` after a stage"
         notes = ("a label inside a block is read only in that block",)
         message = f"no stage has the label `{name.text}`"
         raise mistake("unknown-label", message, name.span, help, notes=() if meant else notes)

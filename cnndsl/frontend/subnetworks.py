@@ -9,8 +9,8 @@ import numpy as np
 
 from cnndsl.errors import nearest
 from cnndsl.frontend import calls
+from cnndsl.frontend.environment import Environment, State
 from cnndsl.frontend.inputs import claim, input_call
-from cnndsl.frontend.place import Place, Progress
 from cnndsl.frontend.static_checks import ends
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import SourceError, Span, mistake
@@ -25,7 +25,7 @@ _STANDARDIZE = replace(input_, name="standardize", family="normalization")
 
 
 class Reached(Exception):
-    """The stage that `until` names has been added. It holds its full name, node and place."""
+    """The stage that `until` names has been added. It holds its full name, node and span."""
 
 
 class Request(NamedTuple):
@@ -38,7 +38,7 @@ class Request(NamedTuple):
     arguments: Mapping[str, syntax.Argument]
 
 
-def requested(stage: syntax.Stage, place: Place, evaluator: Evaluator) -> Request:
+def requested(stage: syntax.Stage, env: Environment, evaluator: Evaluator) -> Request:
     given = (each for each in stage.arguments if not each.name or each.name.text.lower() == "file")
     if (file := next(given, None)) is None:
         help = 'write `network "zoo:resnet18"`, or `network "other.cnn"`'
@@ -47,8 +47,8 @@ def requested(stage: syntax.Stage, place: Place, evaluator: Evaluator) -> Reques
     if not isinstance(path, str) or isinstance(path, BareWord):
         help = 'write it in quotes, as in `network "zoo:resnet18"` or `network "other.cnn"`'
         raise mistake("bad-argument", "`network` takes the name of a file", file.span, help)
-    module = place.callees.module.loader.find(path, file.span, "network")
-    if any(frame.span.source is module.file.source for frame in place.frames if frame.is_network):
+    module = env.callees.module.loader.find(path, file.span, "network")
+    if any(frame.span.source is module.file.source for frame in env.frames if frame.is_network):
         raise mistake("bad-use", f"{path} leads back to this file", file.span)
     _check_usable(module.file, path, file.span)
 
@@ -56,7 +56,7 @@ def requested(stage: syntax.Stage, place: Place, evaluator: Evaluator) -> Reques
     lets = [name for name in syntax.let_names(module.file) if name not in ("file", "until")]
     slots = [*own, *(calls.Slot(name, False, False) for name in lets)]
     evaluator.budget.spend(len(module.file.statements), stage.head)
-    arguments = calls.match(stage, slots, place.callees, place.names)
+    arguments = calls.match(stage, slots, env.callees, env.names)
     calls.check_branches(stage, wanted=False)
     values = {name: evaluator.value(arguments[name].value) for name in lets if name in arguments}
     until = _stage_name(arguments["until"], evaluator) if "until" in arguments else None
@@ -80,36 +80,38 @@ def _stage_name(argument: syntax.Argument, evaluator: Evaluator) -> str | None:
     return value.span.text if isinstance(value, BareWord) else value  # labels keep their case
 
 
-def place_inside(
-    request: Request, stage: syntax.Stage, name: str, labels: frozenset[str], outer: Place
-) -> Place:
+def environment_inside(
+    request: Request, stage: syntax.Stage, name: str, labels: frozenset[str], outer: Environment
+) -> Environment:
     """What the other file's top level sees, which is nothing of this file's."""
     title = f"network {PurePath(request.module.file.source.name).name}"
     frame = Frame("block", name, title, stage.span, caption=request.caption, is_network=True)
     space = replace(outer.space.inner(name, labels, None), top=None)
-    inner = Place.at_top(calls.Callees(request.module, outer.callees.layers), space, request.values)
+    inner = Environment.at_top(
+        calls.Callees(request.module, outer.callees.layers), space, request.values
+    )
     own = () if request.until is None else (space.prefix + request.until,)
     inner.top.until = (*outer.top.until, *own)
     return inner._replace(frames=(*outer.frames, frame), depth=outer.deeper(stage.head).depth)
 
 
-def record(request: Request, inner: Place, fed: str, nodes: tuple[str, ...]) -> Subnetwork:
+def record(request: Request, inner: Environment, fed: str, nodes: tuple[str, ...]) -> Subnetwork:
     frame, scaling = inner.frames[-1], None if inner.top.input == fed else inner.top.input
     asked = request.module.file.source, request.values, request.until
     return Subnetwork(frame.name, frame.span, *asked, nodes, inner.space.owner_prefix, fed, scaling)
 
 
-def enter(stage: syntax.Stage | None, current: str, place: Place, progress: Progress) -> str:
+def enter(stage: syntax.Stage | None, current: str, env: Environment, state: State) -> str:
     """Stand in for the other file's `input`. Its shape is ignored, and its scaling applies.
 
     An input of the whole network that writes its own scaling overrides that. One that writes none
     is passed on as it is, since the values that training measures would scale it twice.
     """
-    label = syntax.Name(place.frames[-1].span, "input")
+    label = syntax.Name(env.frames[-1].span, "input")
     if stage:
         label = stage.label or label._replace(span=stage.name.span)
-        call, nodes = input_call(stage, place), progress.nodes
-        scaling = call.values(progress.evaluator(place, current), 2)
+        call, nodes = input_call(stage, env), state.nodes
+        scaling = call.values(state.evaluator(env, current), 2)
         scaling.pop("dims", None)
         fed = nodes.by_name[current]
         theirs = scaling.pop("order", None)
@@ -124,12 +126,12 @@ def enter(stage: syntax.Stage | None, current: str, place: Place, progress: Prog
                 nodes.by_name[current] = replace(raw, span=fed.span, caption=fed.caption)
                 nodes.unscaled.add(current)
             call = replace(call, layer=_STANDARDIZE)
-            return nodes.add(claim(label, place), call, scaling, [fed], place.frames)
-    place.space.remember(label, current)
+            return nodes.add(claim(label, env), call, scaling, [fed], env.frames)
+    env.space.remember(label, current)
     return current
 
 
-def unfinished(request: Request, stage: syntax.Stage, inner: Place) -> SourceError:
+def unfinished(request: Request, stage: syntax.Stage, inner: Environment) -> SourceError:
     """The error for a file that ran to its end, and gave no one result."""
     path, space = request.module.file.source.name, inner.space
     known = [

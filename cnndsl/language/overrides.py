@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import NoReturn
 
 from cnndsl import limits
-from cnndsl.errors import Error, nearest
+from cnndsl.errors import Error, did_you_mean
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Source, SourceError, mistake
 from cnndsl.language.expressions import Budget, Evaluator
@@ -74,10 +74,9 @@ def check_names(file: syntax.File) -> None:
     known = syntax.let_names(file)
     for name in file.source.values:
         if name not in known:
-            meant = nearest(name, known)
             help = f"it has {', '.join(known[:12])}" if known else f"add `let {name} = …` to it"
             message = f"{file.source.name} has no top-level `let {name}` to set"
-            raise Error(message, f"did you mean `{meant}`?" if meant else help)
+            raise Error(message, did_you_mean(name, known) or help)
 
 
 def defined_in(source: Source, values: Mapping[str, Value]) -> dict[str, Value]:

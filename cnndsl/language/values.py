@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Self, TypeAlias
 
-from cnndsl.errors import nearest
+from cnndsl.errors import did_you_mean, nearest
 from cnndsl.language.diagnostics import SourceError, Span, mistake
 
 Value: TypeAlias = "bool | int | float | str | tuple[Value, ...] | None"
@@ -26,8 +26,7 @@ class BareWord(str):
 
     def unknown(self) -> SourceError:
         """The error for when the word turns out to be no choice."""
-        meant = nearest(self, self._known)
-        help = f"did you mean `{meant}`?" if meant else f"define it with `let {self} = …`"
+        help = did_you_mean(self, self._known) or f"define it with `let {self} = …`"
         sides = self.split("x")
         if self.span.source.lines[self.span.line - 1][: self.span.column - 1].endswith("// "):
             help += "; `//` divides, and a comment starts with `#`"

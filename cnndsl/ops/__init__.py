@@ -1,246 +1,127 @@
 """The coarse ops that layers are written in, and the Programs that they form."""
 
-from cnndsl.ops.activation import (
-    ActivationGradient,
-    Elu,
-    Gelu,
-    HardSigmoid,
-    HardSwish,
-    LeakyRelu,
-    LogSoftmax,
-    Mish,
-    PRelu,
-    Silu,
-    Softmax,
-    Softplus,
-    log_softmax,
-    softmax,
-)
-from cnndsl.ops.attention import Attention, AttentionGradient
-from cnndsl.ops.autodiff import backpropagate
-from cnndsl.ops.composite import Composite, expanded
-from cnndsl.ops.convolution import Conv, ConvFilterGradient, ConvTranspose
-from cnndsl.ops.detection import Detections
-from cnndsl.ops.elementwise import (
-    ERF_POLYNOMIAL,
-    ERF_SCALE,
-    Cast,
-    Clip,
-    Elementwise,
-    Power,
-    absolute,
-    add,
-    clip,
-    divide,
-    erf,
-    exp,
-    log,
-    maximum,
-    minimum,
-    multiply,
-    relu,
-    sigmoid,
-    sqrt,
-    stop_gradient,
-    subtract,
-    tanh,
-    where,
-)
-from cnndsl.ops.embedding import Embedding, EmbeddingGradient, index_inputs
-from cnndsl.ops.matmul import Linear, LinearWeightGradient, MatMul, linear, matmul, swap_last_axes
-from cnndsl.ops.movement import (
-    ChannelShuffle,
-    Concat,
-    Flatten,
-    PixelShuffle,
-    Reshape,
-    Slice,
-    Transpose,
-    Unslice,
-    concat,
-    flatten,
-    is_feature_map,
-    reshape,
-    transpose,
-)
-from cnndsl.ops.normalization import (
-    BatchNorm,
-    BatchNormTraining,
-    GroupNorm,
-    LayerNorm,
-    LocalResponseNorm,
-    batch_statistics,
-)
-from cnndsl.ops.pooling import AvgPool, MaxPool, MaxPoolGradient
-from cnndsl.ops.program import Program, in_order
-from cnndsl.ops.reduction import (
-    BatchSize,
-    Broadcast,
-    Max,
-    Mean,
-    Reduction,
-    Sum,
-    amax,
-    broadcast,
-    count,
-    mean,
-    sum,
-)
-from cnndsl.ops.resampling import (
-    AdaptiveAvgPool,
-    Blend,
-    Coordinates,
-    Interpolate,
-    Pad,
-    Resampling,
-    ResamplingGradient,
-    Resize,
-    Rounding,
-)
-from cnndsl.ops.rounding import PRODUCTS, Bfloat16, Quantize, Round, operand_precision
-from cnndsl.ops.tensor import (
-    BATCH,
-    FLOAT32,
-    Array,
-    Constant,
-    Gradients,
-    Input,
-    Noise,
-    Op,
-    Pair,
-    Shape,
-    Sides,
-    Tensor,
-    Weight,
-    constant,
-    show_shape,
-    spatial_dims,
-)
-from cnndsl.ops.window import Edges, Slide, Sliding, Window
-
-__all__ = [
-    "BATCH",
-    "ERF_POLYNOMIAL",
-    "ERF_SCALE",
-    "FLOAT32",
-    "PRODUCTS",
-    "ActivationGradient",
-    "AdaptiveAvgPool",
-    "Array",
-    "Attention",
-    "AttentionGradient",
-    "AvgPool",
-    "BatchNorm",
-    "BatchNormTraining",
-    "BatchSize",
-    "Bfloat16",
-    "Blend",
-    "Broadcast",
-    "Cast",
-    "ChannelShuffle",
-    "Clip",
-    "Composite",
-    "Concat",
-    "Constant",
-    "Conv",
-    "ConvFilterGradient",
-    "ConvTranspose",
-    "Coordinates",
-    "Detections",
-    "Edges",
-    "Elementwise",
-    "Elu",
-    "Embedding",
-    "EmbeddingGradient",
-    "Flatten",
-    "Gelu",
-    "Gradients",
-    "GroupNorm",
-    "HardSigmoid",
-    "HardSwish",
-    "Input",
-    "Interpolate",
-    "LayerNorm",
-    "LeakyRelu",
-    "Linear",
-    "LinearWeightGradient",
-    "LocalResponseNorm",
-    "LogSoftmax",
-    "MatMul",
-    "Max",
-    "MaxPool",
-    "MaxPoolGradient",
-    "Mean",
-    "Mish",
-    "Noise",
-    "Op",
-    "PRelu",
-    "Pad",
-    "Pair",
-    "PixelShuffle",
-    "Power",
-    "Program",
-    "Quantize",
-    "Reduction",
-    "Resampling",
-    "ResamplingGradient",
-    "Reshape",
-    "Resize",
-    "Round",
-    "Rounding",
-    "Shape",
-    "Sides",
-    "Silu",
-    "Slice",
-    "Slide",
-    "Sliding",
-    "Softmax",
-    "Softplus",
-    "Sum",
-    "Tensor",
-    "Transpose",
-    "Unslice",
-    "Weight",
-    "Window",
-    "absolute",
-    "add",
-    "amax",
-    "backpropagate",
-    "batch_statistics",
-    "broadcast",
-    "clip",
-    "concat",
-    "constant",
-    "count",
-    "divide",
-    "erf",
-    "exp",
-    "expanded",
-    "flatten",
-    "in_order",
-    "index_inputs",
-    "is_feature_map",
-    "linear",
-    "log",
-    "log_softmax",
-    "matmul",
-    "maximum",
-    "mean",
-    "minimum",
-    "multiply",
-    "operand_precision",
-    "relu",
-    "reshape",
-    "show_shape",
-    "sigmoid",
-    "softmax",
-    "spatial_dims",
-    "sqrt",
-    "stop_gradient",
-    "subtract",
-    "sum",
-    "swap_last_axes",
-    "tanh",
-    "transpose",
-    "where",
-]
+from cnndsl.ops import operators as operators
+from cnndsl.ops.activation import ActivationGradient as ActivationGradient
+from cnndsl.ops.activation import Elu as Elu
+from cnndsl.ops.activation import Gelu as Gelu
+from cnndsl.ops.activation import HardSigmoid as HardSigmoid
+from cnndsl.ops.activation import HardSwish as HardSwish
+from cnndsl.ops.activation import LeakyRelu as LeakyRelu
+from cnndsl.ops.activation import LogSoftmax as LogSoftmax
+from cnndsl.ops.activation import Mish as Mish
+from cnndsl.ops.activation import PRelu as PRelu
+from cnndsl.ops.activation import Silu as Silu
+from cnndsl.ops.activation import Softmax as Softmax
+from cnndsl.ops.activation import Softplus as Softplus
+from cnndsl.ops.activation import log_softmax as log_softmax
+from cnndsl.ops.activation import softmax as softmax
+from cnndsl.ops.attention import Attention as Attention
+from cnndsl.ops.attention import AttentionGradient as AttentionGradient
+from cnndsl.ops.autodiff import backpropagate as backpropagate
+from cnndsl.ops.composite import Composite as Composite
+from cnndsl.ops.composite import expanded as expanded
+from cnndsl.ops.convolution import Conv as Conv
+from cnndsl.ops.convolution import ConvFilterGradient as ConvFilterGradient
+from cnndsl.ops.convolution import ConvTranspose as ConvTranspose
+from cnndsl.ops.detection import Detections as Detections
+from cnndsl.ops.elementwise import ERF_POLYNOMIAL as ERF_POLYNOMIAL
+from cnndsl.ops.elementwise import ERF_SCALE as ERF_SCALE
+from cnndsl.ops.elementwise import Cast as Cast
+from cnndsl.ops.elementwise import Clip as Clip
+from cnndsl.ops.elementwise import Elementwise as Elementwise
+from cnndsl.ops.elementwise import Power as Power
+from cnndsl.ops.elementwise import absolute as absolute
+from cnndsl.ops.elementwise import add as add
+from cnndsl.ops.elementwise import clip as clip
+from cnndsl.ops.elementwise import divide as divide
+from cnndsl.ops.elementwise import erf as erf
+from cnndsl.ops.elementwise import exp as exp
+from cnndsl.ops.elementwise import log as log
+from cnndsl.ops.elementwise import maximum as maximum
+from cnndsl.ops.elementwise import minimum as minimum
+from cnndsl.ops.elementwise import multiply as multiply
+from cnndsl.ops.elementwise import relu as relu
+from cnndsl.ops.elementwise import sigmoid as sigmoid
+from cnndsl.ops.elementwise import sqrt as sqrt
+from cnndsl.ops.elementwise import stop_gradient as stop_gradient
+from cnndsl.ops.elementwise import subtract as subtract
+from cnndsl.ops.elementwise import tanh as tanh
+from cnndsl.ops.elementwise import where as where
+from cnndsl.ops.embedding import Embedding as Embedding
+from cnndsl.ops.embedding import EmbeddingGradient as EmbeddingGradient
+from cnndsl.ops.embedding import index_inputs as index_inputs
+from cnndsl.ops.matmul import Linear as Linear
+from cnndsl.ops.matmul import LinearWeightGradient as LinearWeightGradient
+from cnndsl.ops.matmul import MatMul as MatMul
+from cnndsl.ops.matmul import linear as linear
+from cnndsl.ops.matmul import matmul as matmul
+from cnndsl.ops.matmul import swap_last_axes as swap_last_axes
+from cnndsl.ops.movement import ChannelShuffle as ChannelShuffle
+from cnndsl.ops.movement import Concat as Concat
+from cnndsl.ops.movement import Flatten as Flatten
+from cnndsl.ops.movement import PixelShuffle as PixelShuffle
+from cnndsl.ops.movement import Reshape as Reshape
+from cnndsl.ops.movement import Slice as Slice
+from cnndsl.ops.movement import Transpose as Transpose
+from cnndsl.ops.movement import Unslice as Unslice
+from cnndsl.ops.movement import concat as concat
+from cnndsl.ops.movement import flatten as flatten
+from cnndsl.ops.movement import is_feature_map as is_feature_map
+from cnndsl.ops.movement import reshape as reshape
+from cnndsl.ops.movement import transpose as transpose
+from cnndsl.ops.normalization import BatchNorm as BatchNorm
+from cnndsl.ops.normalization import BatchNormTraining as BatchNormTraining
+from cnndsl.ops.normalization import GroupNorm as GroupNorm
+from cnndsl.ops.normalization import LayerNorm as LayerNorm
+from cnndsl.ops.normalization import LocalResponseNorm as LocalResponseNorm
+from cnndsl.ops.normalization import batch_statistics as batch_statistics
+from cnndsl.ops.pooling import AvgPool as AvgPool
+from cnndsl.ops.pooling import Max as Max
+from cnndsl.ops.pooling import MaxPool as MaxPool
+from cnndsl.ops.pooling import MaxPoolGradient as MaxPoolGradient
+from cnndsl.ops.pooling import amax as amax
+from cnndsl.ops.program import Program as Program
+from cnndsl.ops.program import in_order as in_order
+from cnndsl.ops.reduction import BatchSize as BatchSize
+from cnndsl.ops.reduction import Broadcast as Broadcast
+from cnndsl.ops.reduction import Mean as Mean
+from cnndsl.ops.reduction import Reduction as Reduction
+from cnndsl.ops.reduction import Sum as Sum
+from cnndsl.ops.reduction import broadcast as broadcast
+from cnndsl.ops.reduction import count as count
+from cnndsl.ops.reduction import mean as mean
+from cnndsl.ops.reduction import sum as sum
+from cnndsl.ops.resampling import AdaptiveAvgPool as AdaptiveAvgPool
+from cnndsl.ops.resampling import Blend as Blend
+from cnndsl.ops.resampling import Coordinates as Coordinates
+from cnndsl.ops.resampling import Interpolate as Interpolate
+from cnndsl.ops.resampling import Pad as Pad
+from cnndsl.ops.resampling import Resampling as Resampling
+from cnndsl.ops.resampling import ResamplingGradient as ResamplingGradient
+from cnndsl.ops.resampling import Resize as Resize
+from cnndsl.ops.resampling import Rounding as Rounding
+from cnndsl.ops.rounding import PRODUCTS as PRODUCTS
+from cnndsl.ops.rounding import Bfloat16 as Bfloat16
+from cnndsl.ops.rounding import Quantize as Quantize
+from cnndsl.ops.rounding import Round as Round
+from cnndsl.ops.rounding import operand_precision as operand_precision
+from cnndsl.ops.tensor import BATCH as BATCH
+from cnndsl.ops.tensor import FLOAT32 as FLOAT32
+from cnndsl.ops.tensor import Array as Array
+from cnndsl.ops.tensor import Constant as Constant
+from cnndsl.ops.tensor import Gradients as Gradients
+from cnndsl.ops.tensor import Input as Input
+from cnndsl.ops.tensor import Noise as Noise
+from cnndsl.ops.tensor import Op as Op
+from cnndsl.ops.tensor import Pair as Pair
+from cnndsl.ops.tensor import Shape as Shape
+from cnndsl.ops.tensor import Sides as Sides
+from cnndsl.ops.tensor import Tensor as Tensor
+from cnndsl.ops.tensor import Weight as Weight
+from cnndsl.ops.tensor import constant as constant
+from cnndsl.ops.tensor import show_shape as show_shape
+from cnndsl.ops.tensor import spatial_dims as spatial_dims
+from cnndsl.ops.window import Edges as Edges
+from cnndsl.ops.window import Slide as Slide
+from cnndsl.ops.window import Sliding as Sliding
+from cnndsl.ops.window import Window as Window

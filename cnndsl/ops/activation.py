@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from math import pi
 
-from cnndsl.ops import reduction
 from cnndsl.ops.composite import Composite
 from cnndsl.ops.elementwise import (
     absolute,
@@ -16,6 +15,8 @@ from cnndsl.ops.elementwise import (
     tanh,
     where,
 )
+from cnndsl.ops.pooling import amax
+from cnndsl.ops.reduction import Axes, axis_numbers, sum
 from cnndsl.ops.tensor import Gradients, Tensor
 
 
@@ -108,7 +109,7 @@ class Mish(Composite):
 
 def _below_largest(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Shifting changes no softmax, and keeps exp from overflowing."""
-    return x - stop_gradient(reduction.amax(x, axes))
+    return x - stop_gradient(amax(x, axes))
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,10 @@ class Softmax(Composite):
 
     def expand(self, x: Tensor) -> Tensor:
         powers = exp(_below_largest(x, self.axes))
-        return powers / reduction.sum(powers, self.axes)
+        return powers / sum(powers, self.axes)
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
-        return [out * (grad - reduction.sum(grad * out, self.axes))]
+        return [out * (grad - sum(grad * out, self.axes))]
 
 
 @dataclass(frozen=True)
@@ -129,15 +130,15 @@ class LogSoftmax(Composite):
 
     def expand(self, x: Tensor) -> Tensor:
         shifted = _below_largest(x, self.axes)
-        return shifted - log(reduction.sum(exp(shifted), self.axes))
+        return shifted - log(sum(exp(shifted), self.axes))
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
-        return [grad - exp(out) * reduction.sum(grad, self.axes)]
+        return [grad - exp(out) * sum(grad, self.axes)]
 
 
-def softmax(x: Tensor, axes: reduction.Axes = "c") -> Tensor:
-    return Softmax(reduction.axis_numbers(x, axes))(x)
+def softmax(x: Tensor, axes: Axes = "c") -> Tensor:
+    return Softmax(axis_numbers(x, axes))(x)
 
 
-def log_softmax(x: Tensor, axes: reduction.Axes = "c") -> Tensor:
-    return LogSoftmax(reduction.axis_numbers(x, axes))(x)
+def log_softmax(x: Tensor, axes: Axes = "c") -> Tensor:
+    return LogSoftmax(axis_numbers(x, axes))(x)

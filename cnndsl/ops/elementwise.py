@@ -84,11 +84,7 @@ tanh = Elementwise("tanh", np.tanh, lambda g, y, x: [g * (1 - y * y)])
 sigmoid = Elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)), lambda g, y, x: [g * y * (1 - y)])
 erf = Elementwise("erf", _erf, lambda g, y, x: [g * exp(-x * x) * (2 / pi**0.5)])
 # where(test, a, b) is `a` where test > 0, and `b` elsewhere.
-where: Elementwise = Elementwise(
-    "where",
-    _where,
-    lambda g, y, test, a, b: (None, *_to_winner(g, test)),
-)
+where: Elementwise = Elementwise("where", _where, lambda g, y, t, a, b: (None, *_to_winner(g, t)))
 stop_gradient = Elementwise("stop_gradient", np.positive, lambda g, y, x: [None])
 
 
@@ -137,6 +133,13 @@ class Cast(Op):
 @dataclass(frozen=True)
 class Power(Composite):
     exponent: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.exponent, int | float | np.number):
+            raise PluginError(
+                f"the exponent of `**` must be one fixed number, not {self.exponent!r:.60}",
+                "for a tensor or an array `p`, and `x` above 0, write `ops.exp(ops.log(x) * p)`",
+            )
 
     def expand(self, x: Tensor) -> Tensor:
         if self.exponent < 0:

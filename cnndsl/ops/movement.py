@@ -191,9 +191,7 @@ def is_feature_map(x: Tensor) -> bool:
         if isinstance(op, Sliding | Embedding) or (isinstance(op, Input) and not op.plain):
             return True
         if not isinstance(op, Reshape):
-            sources = {
-                each for each in tensor.inputs if each.batched and each.dims == x.dims
-            } - seen
+            sources = {it for it in tensor.inputs if it.batched and it.dims == x.dims} - seen
             seen |= sources
             pending += sources
     return False

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnndsl.ops import reduction
 from cnndsl.ops.composite import Composite
 from cnndsl.ops.elementwise import sqrt
 from cnndsl.ops.movement import reshape
-from cnndsl.ops.reduction import broadcast, count, mean
+from cnndsl.ops.reduction import broadcast, count, mean, sum
 from cnndsl.ops.tensor import Gradients, Tensor
 
 
@@ -51,7 +50,7 @@ class BatchNormTraining(Composite):
         center, variance, values = batch_statistics(x)
         spread = sqrt(variance + self.eps)
         total, moment = (
-            reshape(reduction.sum(each, _all_but_channels(x)), weight.shape)
+            reshape(sum(each, _all_but_channels(x)), weight.shape)
             for each in (grad, grad * (x - center))
         )
         scale = weight / spread

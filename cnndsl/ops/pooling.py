@@ -1,13 +1,31 @@
-"""The largest or the average value under a sliding window, channel by channel."""
+"""The largest or the average value under a sliding window, and the largest over whole axes."""
 
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
+from cnndsl.ops.elementwise import where
+from cnndsl.ops.reduction import Axes, Reduction, axis_numbers, sum
 from cnndsl.ops.resampling import Resampling, Taps
 from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Tensor, spatial_size
 from cnndsl.ops.window import Slide, Sliding, Window
+
+
+@dataclass(frozen=True)
+class Max(Reduction):
+    """The largest value over whole axes. Values that tie share its gradient."""
+
+    def evaluate(self, x: Array) -> Array:
+        return np.asarray(x.max(self.axes, keepdims=True))
+
+    def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
+        winners = where(out - out.inputs[0], 0, 1)
+        return [winners * (grad / sum(winners, self.axes))]
+
+
+def amax(x: Tensor, axes: Axes = None) -> Tensor:
+    return Max(axis_numbers(x, axes))(x)
 
 
 @dataclass(frozen=True)
@@ -41,8 +59,12 @@ class MaxPoolGradient(Op):
     def evaluate(self, x: Array, grad: Array) -> Array:
         patches = self.window.patches(x, fill=-np.inf)
         taps = patches.reshape(*grad.shape, -1)
-        won = np.arange(taps.shape[-1]) == taps.argmax(axis=-1, keepdims=True)
-        routed = np.where(won, grad[..., None], 0).reshape(patches.shape)
+        # Padding never wins, though it ties with a pixel of -inf.
+        is_pixel = self.window.patches(np.ones_like(x[:1, ..., :1], bool))
+        leads = (taps == taps.max(axis=-1, keepdims=True)) | np.isnan(taps)
+        leads &= is_pixel.reshape(1, *grad.shape[1:-1], 1, -1)
+        won = np.arange(taps.shape[-1]) == leads.argmax(axis=-1, keepdims=True)
+        routed = np.where(won & leads, grad[..., None], 0).reshape(patches.shape)
         return self.window.sum_patches(routed, spatial_size(x.shape))
 
     def scratch(self, out: Tensor) -> int:
@@ -77,11 +99,8 @@ class AvgPool(Pool, Resampling):
 
     def scratch(self, out: Tensor) -> int:
         before = out.inputs[0].size  # the axes are pooled one after another
-        return (
-            2
-            * out.channels
-            * max(
-                prod(out.size[: axis + 1]) * slide.size * prod(before[axis + 1 :])
-                for axis, slide in enumerate(self.window)
-            )
+        taps = (
+            prod(out.size[: axis + 1]) * slide.size * prod(before[axis + 1 :])
+            for axis, slide in enumerate(self.window)
         )
+        return 2 * out.channels * max(taps)

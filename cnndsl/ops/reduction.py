@@ -1,11 +1,10 @@
-"""Sums, means and maxima over axes. The reduced axes stay, with size 1, so results broadcast."""
+"""Reductions and broadcasting, each the other's gradient. Reduced axes stay, with size 1."""
 
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-import cnndsl.ops as ops
 from cnndsl.errors import ShapeError
 from cnndsl.ops.composite import Composite
 from cnndsl.ops.movement import reshape
@@ -66,16 +65,6 @@ class Sum(Reduction):
 
 
 @dataclass(frozen=True)
-class Max(Reduction):
-    def evaluate(self, x: Array) -> Array:
-        return np.asarray(x.max(self.axes, keepdims=True))
-
-    def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
-        winners = ops.where(out - out.inputs[0], 0, 1)
-        return [winners * (grad / sum(winners, self.axes))]
-
-
-@dataclass(frozen=True)
 class Mean(Reduction, Composite):
     def expand(self, x: Tensor) -> Tensor:
         return sum(x, self.axes) * (1 / count(x, self.axes))
@@ -115,10 +104,6 @@ def sum(x: Tensor, axes: Axes = None) -> Tensor:
 
 def mean(x: Tensor, axes: Axes = None) -> Tensor:
     return Mean(axis_numbers(x, axes))(x)
-
-
-def amax(x: Tensor, axes: Axes = None) -> Tensor:
-    return Max(axis_numbers(x, axes))(x)
 
 
 def count(x: Tensor, axes: Axes = None) -> Tensor:

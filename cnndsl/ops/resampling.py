@@ -22,14 +22,6 @@ Rounding = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
 PadMode = Literal["zeros", "reflect", "edge", "wrap"]
 
 
-def _resized(x: Shape, size: Sides) -> Shape:
-    if len(spatial_size(x)) != len(size):
-        raise ShapeError(f"cannot resize {show_shape(x)} to {show_shape(size)}")
-    if not all(isinstance(each, int | np.integer) and each > 0 for each in size):
-        raise ShapeError(f"a new size must be whole numbers from 1 up, not {size}")
-    return (x[0], *size, x[-1])
-
-
 def _require_mode(op: Op, mode: str, known: tuple[str, ...]) -> None:
     if mode not in known:
         raise ShapeError(f"the modes of the op {op.name} are {', '.join(known)}; not {mode!r}")
@@ -99,16 +91,25 @@ class ResamplingGradient(Resampling):
 
 
 @dataclass(frozen=True)
-class AdaptiveAvgPool(Resampling):
-    """Each of `size` outputs averages the pixels that its share of the input touches."""
+class ToSize(Resampling):
+    """Resamples to a given size. Subclasses give `taps_at`."""
 
     size: Sides
 
     def shape(self, x: Shape) -> Shape:
-        return _resized(x, self.size)
+        if len(spatial_size(x)) != len(self.size):
+            raise ShapeError(f"cannot resize {show_shape(x)} to {show_shape(self.size)}")
+        if not all(isinstance(each, int | np.integer) and each > 0 for each in self.size):
+            raise ShapeError(f"a new size must be whole numbers from 1 up, not {self.size}")
+        return (x[0], *self.size, x[-1])
 
     def taps(self, axis: int, length: int) -> Taps:
         return self.taps_at(axis, length, np.arange(self.size[axis]))
+
+
+@dataclass(frozen=True)
+class AdaptiveAvgPool(ToSize):
+    """Each of `size` outputs averages the pixels that its share of the input touches."""
 
     def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
         starts = outputs[:, None] * length // self.size[axis]
@@ -118,18 +119,14 @@ class AdaptiveAvgPool(Resampling):
 
 
 @dataclass(frozen=True)
-class Resize(Resampling):
+class Resize(ToSize):
     """Stretch to `size`, as PyTorch's `interpolate` does."""
 
-    size: Sides
     mode: Literal["nearest", "bilinear"] = "nearest"
 
     def shape(self, x: Shape) -> Shape:
         _require_mode(self, self.mode, ("nearest", "bilinear"))
-        return _resized(x, self.size)
-
-    def taps(self, axis: int, length: int) -> Taps:
-        return self.taps_at(axis, length, np.arange(self.size[axis]))
+        return super().shape(x)
 
     def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
         outputs = outputs[:, None]
@@ -141,10 +138,9 @@ class Resize(Resampling):
 
 
 @dataclass(frozen=True)
-class Interpolate(Resampling):
+class Interpolate(ToSize):
     """Stretch to `size` by any convention of ONNX's Resize, whose names the fields keep."""
 
-    size: Sides
     mode: Blend
     coordinates: Coordinates
     rounding: Rounding = "floor"
@@ -152,12 +148,6 @@ class Interpolate(Resampling):
     antialias: bool = False
     cubic: float = -0.75
     exclude_outside: bool = False
-
-    def shape(self, x: Shape) -> Shape:
-        return _resized(x, self.size)
-
-    def taps(self, axis: int, length: int) -> Taps:
-        return self.taps_at(axis, length, np.arange(self.size[axis]))
 
     def taps_at(self, axis: int, length: int, outputs: Array) -> Taps:
         stretched = self.scale[axis] * length if self.scale else self.size[axis]

@@ -6,12 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-import cnndsl.ops as ops
 from cnndsl.errors import PluginError, ShapeError
 
 Array = NDArray[Any]
@@ -169,43 +168,19 @@ class Tensor:
     def channels(self) -> int:
         return self.shape[-1]
 
-    def __add__(self, other: Operand) -> Tensor:
-        return ops.add(self, other)
+    if TYPE_CHECKING:  # operators.py binds these, since each is an op, and ops are made of tensors
 
-    def __radd__(self, other: Operand) -> Tensor:
-        return ops.add(other, self)
-
-    def __sub__(self, other: Operand) -> Tensor:
-        return ops.subtract(self, other)
-
-    def __rsub__(self, other: Operand) -> Tensor:
-        return ops.subtract(other, self)
-
-    def __mul__(self, other: Operand) -> Tensor:
-        return ops.multiply(self, other)
-
-    def __rmul__(self, other: Operand) -> Tensor:
-        return ops.multiply(other, self)
-
-    def __truediv__(self, other: Operand) -> Tensor:
-        return ops.divide(self, other)
-
-    def __rtruediv__(self, other: Operand) -> Tensor:
-        return ops.divide(other, self)
-
-    def __neg__(self) -> Tensor:
-        return self * -1
-
-    def __pow__(self, exponent: float) -> Tensor:
-        if not isinstance(exponent, int | float | np.number):
-            raise PluginError(
-                f"the exponent of `**` must be one fixed number, not {exponent!r:.60}",
-                "for a tensor or an array `p`, and `x` above 0, write `ops.exp(ops.log(x) * p)`",
-            )
-        return ops.Power(exponent)(self)
-
-    def __matmul__(self, matrix: Operand) -> Tensor:
-        return ops.linear(self, ops.transpose(as_tensor(matrix), (1, 0)))
+        def __add__(self, other: Operand) -> Tensor: ...
+        def __radd__(self, other: Operand) -> Tensor: ...
+        def __sub__(self, other: Operand) -> Tensor: ...
+        def __rsub__(self, other: Operand) -> Tensor: ...
+        def __mul__(self, other: Operand) -> Tensor: ...
+        def __rmul__(self, other: Operand) -> Tensor: ...
+        def __truediv__(self, other: Operand) -> Tensor: ...
+        def __rtruediv__(self, other: Operand) -> Tensor: ...
+        def __neg__(self) -> Tensor: ...
+        def __pow__(self, exponent: float) -> Tensor: ...
+        def __matmul__(self, matrix: Operand) -> Tensor: ...
 
 
 Operand = Tensor | ArrayLike

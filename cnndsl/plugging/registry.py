@@ -16,9 +16,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+import numpy as np
 import pluggy
 
-from cnndsl.errors import PluginError, nearest
+from cnndsl.errors import PluginError, did_you_mean
 from cnndsl.files import PathLike, as_path, note_read
 from cnndsl.network.layer import Layer
 from cnndsl.plugging import hookspecs
@@ -69,8 +70,7 @@ class Catalog(Mapping[str, Item]):
     def named(self, name: str) -> Item:
         """Like indexing, with an error for users when there is no such name."""
         if name not in self:
-            guess = nearest(str(name), self)
-            advice = f"did you mean `{guess}`?" if guess else "installed: " + ", ".join(self)
+            advice = did_you_mean(str(name), self) or "installed: " + ", ".join(self)
             raise PluginError(f"there is no {self.noun} named `{name}`", advice)
         return self[name]
 
@@ -84,7 +84,8 @@ class Registry:
         self.tasks: Catalog[type[Task]] = Catalog("task")
         self.backends: Catalog[Backend] = Catalog("backend")
         self.formats: Catalog[Format] = Catalog("format")
-        named = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
+        is_list = np.iterable(files) and not isinstance(files, str | bytes)
+        named: Any = files if is_list else [files]
         self.files = tuple(dict.fromkeys(as_path(each).absolute() for each in named))
         self._registered: list[tuple[object, str]] = []
         # One at a time, since pluggy's own loader lets one broken plugin stop the rest.

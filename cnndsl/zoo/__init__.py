@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cnndsl.errors import FileError, nearest
+from cnndsl.errors import FileError, did_you_mean
 
 PREFIX = "zoo:"
 FOLDER = Path(__file__).parent
@@ -21,8 +21,7 @@ def name_in(reference: object) -> str | None:
 
 def path_of(name: str) -> Path:
     if name not in names():
-        meant = nearest(name, names())
-        help = f"did you mean `{PREFIX}{meant}`?" if meant else "`cnndsl zoo` lists them"
+        help = did_you_mean(name, names(), PREFIX) or "`cnndsl zoo` lists them"
         raise FileError(f"the zoo has no network `{name}`", help)
     return FOLDER / f"{name}.cnn"
 

@@ -16,12 +16,12 @@ from cnndsl.plugging.registry import installed
 def opened(text, uri="untitled:a"):
     text, position = marked(text)
     document = Document(uri, text, installed().layers, PositionCodec(), lambda path: None)
-    return document, document.place(position)
+    return document, document.cursor(position)
 
 
 def suggested(text, uri="untitled:a"):
-    document, place = opened(text, uri)
-    return [each.text for each in complete(document.outline, place)[1]]
+    document, cursor = opened(text, uri)
+    return [each.text for each in complete(document.outline, cursor)[1]]
 
 
 @pytest.mark.parametrize(
@@ -111,8 +111,8 @@ def test_blocks_of_used_files_complete_in_a_broken_file(tmp_path):
     ],
 )
 def test_definition(text, name, line):
-    document, place = opened(text)
-    found = document.range(navigation.definition(document, place))
+    document, cursor = opened(text)
+    found = document.range(navigation.definition(document, cursor))
     assert (text_in(document.text, found), found.start.line) == (name, line)
 
 
@@ -195,11 +195,11 @@ def test_any_text_gets_answers_that_lie_inside_it(pieces, line, character):
 
     text = "".join(piece + gap for piece, gap in pieces)
     document = Document("untitled:a", text, installed().layers, PositionCodec(), lambda path: None)
-    place = document.place(types.Position(line, character))
+    cursor = document.cursor(types.Position(line, character))
     spans = [navigation.own_span(document, each.span) for each in document.analysis.diagnostics]
     spans += [span for span, _ in explanations.shape_hints(document)]
-    spans += [complete(document.outline, place)[0], navigation.definition(document, place)]
-    spans += (explanations.hover(document, place) or [])[:1]
+    spans += [complete(document.outline, cursor)[0], navigation.definition(document, cursor)]
+    spans += (explanations.hover(document, cursor) or [])[:1]
     for span in filter(None, spans):
         found = document.range(span)
         assert found.start <= found.end <= document.whole.end

@@ -137,7 +137,7 @@ def test_the_guide_gives_each_ops_signature():
     listed = {each for row in rows for each in re.findall("`(.+?)`", row.split("|")[1])}
     wanted = {
         name + signature
-        for name in set(ops.__all__) - set(NOT_FOR_LAYERS.split())
+        for name in set(vars(ops)) - set(NOT_FOR_LAYERS.split())
         if not name.endswith("Gradient") and (signature := signature_of(getattr(ops, name)))
     }
     assert listed == wanted | {"Window.over" + written(ops.Window.over)}

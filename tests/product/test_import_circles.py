@@ -5,9 +5,6 @@ import pytest
 
 grimp = pytest.importorskip("grimp")
 
-# `a + b` is an op, which makes a Tensor; and `where` and the reductions are each other's gradients.
-BY_NATURE = {("cnndsl.ops.tensor", "cnndsl.ops"), ("cnndsl.ops.reduction", "cnndsl.ops")}
-
 
 def test_no_module_leads_back_to_itself():
     found = grimp.build_graph("cnndsl", "cnndsl_plugins", cache_dir=None)
@@ -16,6 +13,5 @@ def test_no_module_leads_back_to_itself():
         for importer in found.modules
         for imported in found.find_modules_directly_imported_by(importer)
     }
-    assert imports >= BY_NATURE
-    groups = networkx.strongly_connected_components(networkx.DiGraph(list(imports - BY_NATURE)))
+    groups = networkx.strongly_connected_components(networkx.DiGraph(list(imports)))
     assert [sorted(each) for each in groups if len(each) > 1] == []

@@ -28,7 +28,7 @@ class TopLevel:
     values: dict[Module, dict[str, Value]] = field(default_factory=dict)  # each file's `let`s
 
 
-class Place(NamedTuple):
+class Environment(NamedTuple):
     callees: Callees
     names: ChainMap[str, Value]
     space: Namespace
@@ -38,11 +38,11 @@ class Place(NamedTuple):
     depth: int = 0
 
     @staticmethod
-    def at_top(callees: Callees, space: Namespace, overrides: Mapping[str, Value]) -> "Place":
+    def at_top(callees: Callees, space: Namespace, overrides: Mapping[str, Value]) -> "Environment":
         top = TopLevel(dict(overrides), values={callees.module: {}})
-        return Place(callees, ChainMap(top.values[callees.module]), space, top, None)
+        return Environment(callees, ChainMap(top.values[callees.module]), space, top, None)
 
-    def deeper(self, span: Span) -> "Place":
+    def deeper(self, span: Span) -> "Environment":
         if self.depth >= limits.NESTING:
             message = f"blocks and braces are nested deeper than the limit of {limits.NESTING}"
             help = "a block that calls itself needs an `if` that stops it"
@@ -51,7 +51,7 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Progress:
+class State:
     """What an expansion has made and spent so far."""
 
     nodes: Nodes = field(default_factory=Nodes)
@@ -64,14 +64,14 @@ class Progress:
     # Each `in.c` and its kin, with the shape that it read and the one that `here` had.
     input_sides: list[tuple[syntax.Side, Shape, Shape]] = field(default_factory=list)
 
-    def recall(self, path: tuple[syntax.Name, ...], place: Place) -> str:
+    def recall(self, path: tuple[syntax.Name, ...], env: Environment) -> str:
         """The node that `@label` or `@label.stage` stands for."""
         self.budget.spend(len(path) - 1, path[0].span)
-        found = place.space.follow(path)
+        found = env.space.follow(path)
         self.definitions |= {name.span: it.name.span for name, it in zip(path, found, strict=True)}
         return found[-1].node
 
-    def evaluator(self, place: Place, here: str | None) -> Evaluator:
+    def evaluator(self, env: Environment, here: str | None) -> Evaluator:
         """`here` is the node that flows into the statement."""
 
         def shape_of(side: syntax.Side) -> Shape:
@@ -81,28 +81,28 @@ class Progress:
 
         def look_up(side: syntax.Side) -> Shape:
             if isinstance(side.of, tuple):
-                return self.nodes.shape(self.recall(side.of, place))
-            if not (here and place.block_input):
+                return self.nodes.shape(self.recall(side.of, env))
+            if not (here and env.block_input):
                 message = f"`{side.span.text}` is not known before the `input` stage"
                 raise mistake("unknown-name", message, side.span, "move this below it")
-            shape = self.nodes.shape(here if side.of == "here" else place.block_input)
-            if side.of == "in" and not any(frame.kind == "block" for frame in place.frames):
+            shape = self.nodes.shape(here if side.of == "here" else env.block_input)
+            if side.of == "in" and not any(frame.kind == "block" for frame in env.frames):
                 self.input_sides.append((side, shape, self.nodes.shape(here)))
             return shape
 
-        return Evaluator(place.names, shape_of, self.budget)
+        return Evaluator(env.names, shape_of, self.budget)
 
-    def file_values(self, module: Module, place: Place) -> dict[str, Value]:
+    def file_values(self, module: Module, env: Environment) -> dict[str, Value]:
         """What the `let`s at the top level of a file have defined."""
-        if module not in place.top.values:
-            values = place.top.values[module] = {}
-            first = place.top.input
+        if module not in env.top.values:
+            values = env.top.values[module] = {}
+            first = env.top.input
             evaluator = self.evaluator(
-                place._replace(names=ChainMap(values), block_input=first), first
+                env._replace(names=ChainMap(values), block_input=first), first
             )
             for let in _lets_without_stages(module.file):
                 values[let.name.text] = evaluator.value(let.value)
-        return place.top.values[module]
+        return env.top.values[module]
 
 
 def _lets_without_stages(file: syntax.File) -> Iterator[syntax.Let]:
