@@ -14,8 +14,8 @@ from cnndsl.editor.explanations import FORMS, SIDES, Text, about_callee, block_h
 from cnndsl.editor.outline import Context, Outline
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
-from cnndsl.language.expressions import FUNCTIONS
-from cnndsl.language.layout import Word
+from cnndsl.language.expressions import CONSTANTS, FUNCTIONS
+from cnndsl.language.layout import ENDS_A_VALUE, Word
 from cnndsl.network.arguments import choices, describe
 from cnndsl.network.layer import Layer
 
@@ -49,23 +49,65 @@ def complete(outline: Outline, cursor: Cursor) -> tuple[Span, list[Suggestion]]:
         found = _after_at(outline, outline.context((line, start)), typed)
     else:
         found = _suggestions(outline, outline.context((line, start + 1)))
-    return typed, list({each.text: each for each in found}.values())
+    first: dict[str, Suggestion] = {}
+    for each in found:
+        first.setdefault(each.text, each)
+    return typed, list(first.values())
 
 
 def _suggestions(outline: Outline, context: Context) -> Iterator[Suggestion]:
     words = context.statement
     if not words:
         yield from _stages(outline)
-    elif words[0].lower() == "network" and not outline.callee("network"):
-        yield from _network_arguments(outline, context)
+        yield from _defined(context)  # a value may hold a layer, as in `act=relu`
     elif words[-1] == "}":
-        yield from (Suggestion(word, Kind.Keyword) for word in ("as", "else"))
-    elif not context.naming:
-        callee = outline.callee(words[0]) if words[0].type == "NAME" else None
-        if callee and not context.brackets:
-            yield from _arguments(callee, words)
-        if not callee or context.brackets or _takes_a_value(callee, words):
+        yield from _keywords("as", "else")
+    elif words[0] == "}" and words[-1].type == "_ELSE":
+        yield from _keywords("if")
+    elif context.among_targets:
+        yield from _keywords("in") if _ends_a_value(words) else ()
+    elif context.naming:
+        return
+    elif words[0].type in ("NAME", "AT", "PATH") and not context.brackets:
+        yield from _in_a_stage(outline, context)
+    else:
+        yield from _in_an_expression(outline, context)
+
+
+def _in_a_stage(outline: Outline, context: Context) -> Iterator[Suggestion]:
+    words = context.statement
+    name, callee = words[0].lower(), outline.callee(words[0])
+    if callee:
+        yield from _arguments(callee, words)
+        if isinstance(callee, syntax.Block) and words[-1] == "=":
+            yield from _in_an_expression(outline, context)
+        elif _takes_a_value(callee, words):
             yield from _values(context)
+    elif name == "network":
+        yield from _network_arguments(outline, context)
+    elif name == "shared" and len(words) == 1:
+        yield Suggestion("block", Kind.Keyword, FORMS["shared"][0])
+    elif name == "each" and len(words) > 1:  # it is no keyword until its `in` is there
+        yield from _keywords("in")
+    elif words[0].type == "NAME":
+        yield from _values(context)
+    if _ends_a_value(words):
+        yield from _keywords("as")
+
+
+def _in_an_expression(outline: Outline, context: Context) -> Iterator[Suggestion]:
+    words = context.statement
+    if _ends_a_value(words):
+        yield from _keywords("and", "or", "if", "else")
+        return
+    yield from _values(context)
+    yield from _keywords(*CONSTANTS, "not")
+    if words[-1] == "=":  # the name of a layer or block is a value too
+        yield from (each for each in _stages(outline) if each.kind != Kind.Keyword)
+
+
+def _keywords(*words: str) -> Iterator[Suggestion]:
+    return (Suggestion(word, Kind.Keyword) for word in words)
 
 
 def _after_at(outline: Outline, context: Context, typed: Span) -> Iterator[Suggestion]:
@@ -83,23 +125,24 @@ def _after_at(outline: Outline, context: Context, typed: Span) -> Iterator[Sugge
 
 def _network_arguments(outline: Outline, context: Context) -> Iterator[Suggestion]:
     words = context.statement
-    if len(words) < 2 or context.naming:
+    if len(words) < 2:
         return
+    stages, lets = inner_stages.of_file(outline, words[1])
     if [word.lower() for word in words[-2:]] == ["until", "="]:
-        yield from (
-            Suggestion(it, Kind.Reference) for it in inner_stages.of_file(outline, words[1])
-        )
-    elif _starts_an_argument(words):
-        if "until" not in words:
-            yield Suggestion("until=", Kind.Property, "the last stage to take")
-        yield from _caption(words)
+        yield from (Suggestion(name, Kind.Reference) for name in stages)
+    elif _ends_a_value(words):
+        keys = {"until": "the last stage to take"} | dict.fromkeys(lets, "a `let` of that file")
+        yield from _keys(keys, words)
     else:
         yield from _values(context)
 
 
-def _caption(words: list[Word]) -> Iterator[Suggestion]:
-    if "caption" not in words:
-        yield Suggestion("caption=", Kind.Property, "text for figures")
+def _keys(details: dict[str, str], words: list[Word]) -> Iterator[Suggestion]:
+    """The named arguments that the stage does not have yet. Any stage takes a caption."""
+    named = {word.lower() for word in words if word.type == "KEY"}
+    for name, detail in (details | {"caption": details.get("caption", "text for figures")}).items():
+        if name.lower() not in named:
+            yield Suggestion(f"{name}=", Kind.Property, detail)
 
 
 def _sides(prefix: str, owner: str) -> Iterator[Suggestion]:
@@ -130,21 +173,16 @@ def _arguments(callee: Layer | syntax.Block, words: list[Word]) -> Iterator[Sugg
         for word in choices(parameters.get(words[-2]) or parameters.get(words[-2].lower())):
             yield Suggestion(word, Kind.EnumMember)
         return
-    if not _starts_an_argument(words):
+    if not _ends_a_value(words):
         return
-    named = {word.lower() for word in words if word.type == "KEY"}
     left = list(parameters)[_positional_count(callee, words) :]
     if left and _takes_a_value(callee, words):
         yield from (Suggestion(word, Kind.EnumMember) for word in choices(parameters[left[0]]))
-    for name in left:
-        if name.lower() not in named:
-            yield Suggestion(f"{name}=", Kind.Property, describe(parameters[name]))
-    if "caption" not in parameters:
-        yield from _caption(words)
+    yield from _keys({name: describe(parameters[name]) for name in left}, words)
 
 
-def _starts_an_argument(words: list[Word]) -> bool:
-    return words[-1].type in ("NAME", "NUMBER", "SIZE", "STRING", "SIDE", "PATH", "RPAR", "RSQB")
+def _ends_a_value(words: list[Word]) -> bool:
+    return words[-1].type in ENDS_A_VALUE
 
 
 def _positions(callee: Layer | syntax.Block) -> int:
@@ -160,20 +198,24 @@ def _positional_count(callee: Layer | syntax.Block, words: list[Word]) -> int:
         if word.type == "KEY":
             break
         depth += (word in ("(", "[")) - (word in (")", "]"))
-        count += not depth and _starts_an_argument([word])
+        count += not depth and word.type in ENDS_A_VALUE
     return min(count, _positions(callee))
 
 
 def _takes_a_value(callee: Layer | syntax.Block, words: list[Word]) -> bool:
-    if not _starts_an_argument(words):
+    if not _ends_a_value(words):
         return True
     named = any(word.type == "KEY" for word in words)
     return not named and _positional_count(callee, words) < _positions(callee)
 
 
-def _values(context: Context) -> Iterator[Suggestion]:
+def _defined(context: Context) -> Iterator[Suggestion]:
     for scope in reversed(context.values):
         yield from (Suggestion(str(word), Kind.Variable) for word in scope)
+
+
+def _values(context: Context) -> Iterator[Suggestion]:
+    yield from _defined(context)
     for prefix, owner in _SHAPES.items():
         yield from _sides(prefix, owner)
     for name, (_, usage) in FUNCTIONS.items():

@@ -43,10 +43,13 @@ class Document:
 
     @cached_property
     def analysis(self) -> Analysis:
+        return self.analysis_of(self.source)
+
+    def analysis_of(self, source: Source) -> Analysis:
         shape = None
         with suppress(Error, OSError):  # damaged weights are no reason to stop checking the text
             shape = self._stored_shape(self.source.path) if self.source.path else None
-        return analyse(self.source, self.layers, None, shape)
+        return analyse(source, self.layers, None, shape)
 
     @cached_property
     def outline(self) -> Outline:

@@ -11,7 +11,7 @@ from cnndsl.editor.document import Cursor, Document, covers
 from cnndsl.frontend.build import Analysis
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
-from cnndsl.language.expressions import side_of
+from cnndsl.language.expressions import FUNCTIONS, side_of
 from cnndsl.language.values import number_of
 from cnndsl.network.layer import Layer
 from cnndsl.network.network import Node
@@ -64,14 +64,16 @@ def hover(document: Document, cursor: Cursor) -> tuple[Span, Text] | None:
     for span, shapes in document.analysis.read_shapes.items():
         if span.source is document.source and covers(span, cursor):
             return span, verbatim(_shapes_read(span, shapes, document.analysis))
-    file = document.analysis.file
+    file, word = document.analysis.file, document.outline.word_at(cursor)
+    if word and word.type == "FUNCTION" and word.lower() in FUNCTIONS:
+        return word.span, verbatim(FUNCTIONS[word.lower()][1])
     statements = syntax.walk(file.statements if file else ())
     stages = (each for each in statements if isinstance(each, syntax.Stage))
     if stage := next((each for each in stages if covers(each.head, cursor)), None):
         span, name, facts = stage.head, stage.name.text, _facts(stage, document.analysis)
-    elif word := document.outline.word_at(cursor):
+    elif word:
         before = document.outline.context(word.span[1:3]).statement
-        if before and before[-1].type != "BLOCK":
+        if before and before[-1].type not in ("BLOCK", "RBRACE", "_ELSE"):
             return None
         span, name, facts = word.span, str(word), ""
     else:

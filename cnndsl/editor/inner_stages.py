@@ -10,6 +10,8 @@ from cnndsl.frontend.input_shapes import ShapeChoice
 from cnndsl.language.diagnostics import Source, Span, read_source
 from cnndsl.language.layout import Word
 from cnndsl.language.modules import located
+from cnndsl.language.parser import parse
+from cnndsl.language.syntax import let_names
 
 
 def inside(outline: Outline, typed: Span) -> list[str]:
@@ -21,13 +23,14 @@ def inside(outline: Outline, typed: Span) -> list[str]:
     return _next_names(outline, replace(outline.source, text="\n".join(lines)), f"{path}.")
 
 
-def of_file(outline: Outline, path: Word) -> list[str]:
-    """The top-level stages of the file that a `network` stage names."""
+def of_file(outline: Outline, path: Word) -> tuple[list[str], list[str]]:
+    """The top-level stages and `let`s of the file that a `network` stage names."""
     with suppress(Error, OSError):
         found = located(path.strip('"'), path.span)
         if found.suffix.lower() == ".cnn" and found.is_file():
-            return _next_names(outline, read_source(found), "")
-    return []
+            source = read_source(found)
+            return _next_names(outline, source, ""), let_names(parse(source))
+    return [], []
 
 
 def _next_names(outline: Outline, source: Source, prefix: str) -> list[str]:

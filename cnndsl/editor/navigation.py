@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cnndsl.editor.document import Cursor, Document, covers
+from cnndsl.frontend.subnetworks import file_argument
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Source, SourceError, Span
 from cnndsl.language.modules import located
@@ -56,10 +57,7 @@ def _files(document: Document) -> Iterator[tuple[Span, Path]]:
             match each:
                 case syntax.Use():
                     yield each.span, located(each.path, each.span)
-                case syntax.Stage(name=name, arguments=(first, *_)) if (
-                    name.text.lower() == "network"
-                ):
-                    if isinstance(first.value, syntax.Literal) and isinstance(
-                        first.value.value, str
-                    ):
-                        yield first.span, located(first.value.value, first.span)
+                case syntax.Stage(name=name, arguments=arguments) if name.text.lower() == "network":
+                    match file_argument(arguments):
+                        case syntax.Argument(value=syntax.Literal(span, str(path))):
+                            yield span, located(path, span)

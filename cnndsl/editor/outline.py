@@ -46,7 +46,7 @@ class Context:
         elif previous == "LET" and word.type == "KEY":
             self.values[-1].append(word)
 
-        ends = word in ("|", "{", "\n") or (word == "," and not self._among_targets())
+        ends = word in ("|", "{", "\n") or (word == "," and not self.among_targets)
         if word == "}" or (ends and not self.brackets):
             self.statement = [word] * (word == "}")
         elif word != "\n" and word.type != "SHARED":
@@ -57,15 +57,15 @@ class Context:
         """Whether the next word is a new name, which nothing can suggest."""
         last = self.statement[-1].type if self.statement else None
         in_header = self._starts("BLOCK") and last != "_EQUALS" and not self.brackets
-        return last in ("_AS", "LET", "USE") or in_header or self._among_targets()
+        return last in ("_AS", "LET", "USE") or in_header
+
+    @property
+    def among_targets(self) -> bool:
+        """Whether this is a loop that has not come to its `in`."""
+        return self._starts("FOR", "EACH") and all(it.type != "_IN" for it in self.statement[:99])
 
     def _starts(self, *kinds: str) -> bool:
         return bool(self.statement) and self.statement[0].type in kinds
-
-    def _among_targets(self) -> bool:
-        return self._starts("FOR", "EACH") and all(
-            each.type != "_IN" for each in self.statement[:99]
-        )
 
     def _open(self) -> None:
         header = self.statement

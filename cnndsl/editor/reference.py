@@ -21,13 +21,16 @@ _INTRODUCTION = """\
 
 An argument in capitals may be given by position or by name: `dense 10` is `dense n=10`. One in
 square brackets may be left out. The rest are given by name, and are shown with their defaults.
-Shapes are height x width x channels. [plugins.md](plugins.md) shows how to add a layer.
+Any stage also takes `caption="text"`, for figures.
+
+Shapes are channels last. A layer takes its rank from its input: a signal, an image or a volume.
+[plugins.md](plugins.md) shows how to add a layer.
 """
 
 
 def usage(layer: Layer) -> str:
     """How a stage is written, as in `dense N bias=true`."""
-    words = [layer.name, *(["[HxWxC]"] if layer is input_ else [])]
+    words = [layer.name, *(["[SHAPE]"] if layer is input_ else [])]
     for each in layer.parameters:
         if each.keyword_only:
             words.append(f"{each.name}={default_of(each) or '…'}")

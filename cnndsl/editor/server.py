@@ -9,12 +9,14 @@ from typing import Any
 
 from lsprotocol import types
 from pygls.capabilities import get_capability  # type: ignore[attr-defined]
+from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from cnndsl.editor import explanations, navigation
+from cnndsl.editor import explanations, navigation, renaming, symbols
 from cnndsl.editor.completion import complete
 from cnndsl.editor.document import LINE_END, Document, ShapeFinder
 from cnndsl.editor.lifecycle import Protocol
+from cnndsl.errors import Error
 from cnndsl.language.diagnostics import Diagnostic, SourceError
 from cnndsl.language.format import format_source
 from cnndsl.network.layer import Layer
@@ -136,6 +138,22 @@ def definition(ls: Server, params: types.DefinitionParams) -> types.Location | N
     return None
 
 
+def outline(ls: Server, params: types.DocumentSymbolParams) -> list[types.DocumentSymbol] | None:
+    document = ls.documents.get(params.text_document.uri)
+    return symbols.symbols(document) if document else None
+
+
+def rename(ls: Server, params: types.RenameParams) -> types.WorkspaceEdit | None:
+    if not (document := ls.documents.get(params.text_document.uri)):
+        return None
+    try:
+        edits = renaming.rename(document, document.cursor(params.position), params.new_name)
+    except Error as error:
+        raise JsonRpcException(error.message, types.LSPErrorCodes.RequestFailed) from None
+    changes = [types.TextEdit(document.range(span), text) for span, text in edits]
+    return types.WorkspaceEdit({document.uri: changes})
+
+
 def formatting(ls: Server, params: types.DocumentFormattingParams) -> list[types.TextEdit] | None:
     if not (document := ls.documents.get(params.text_document.uri)):
         return None
@@ -152,7 +170,7 @@ def formatting(ls: Server, params: types.DocumentFormattingParams) -> list[types
 def serve(layers: Mapping[str, Layer], stored_shape: ShapeFinder) -> int:
     """Serve on standard input and output until the editor leaves. Gives the exit status."""
     server = Server(layers, stored_shape)
-    triggers = types.CompletionOptions(trigger_characters=["@", "=", "."])
+    triggers = types.CompletionOptions(trigger_characters=["@", "=", ".", ":"])
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(did_change)
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(did_change)
     server.feature(types.TEXT_DOCUMENT_DID_SAVE)(did_save)
@@ -161,6 +179,8 @@ def serve(layers: Mapping[str, Layer], stored_shape: ShapeFinder) -> int:
     server.feature(types.TEXT_DOCUMENT_HOVER)(hover)
     server.feature(types.TEXT_DOCUMENT_COMPLETION, triggers)(completion)
     server.feature(types.TEXT_DOCUMENT_DEFINITION)(definition)
+    server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)(outline)
+    server.feature(types.TEXT_DOCUMENT_RENAME)(rename)
     server.feature(types.TEXT_DOCUMENT_FORMATTING)(formatting)
     output = sys.stdout.buffer
     with redirect_stdout(sys.stderr):  # a `print` in a plugin's layer must not reach the editor

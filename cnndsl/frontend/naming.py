@@ -21,6 +21,16 @@ def label_names(statements: tuple[syntax.Statement, ...]) -> frozenset[str]:
     return frozenset(label.text for label in labels_in(statements))
 
 
+def value_names(owner: syntax.File | syntax.Block) -> dict[str, None]:
+    """What may hold a value in one block, or in a file outside its blocks."""
+    names = [each.name for each in owner.parameters] if isinstance(owner, syntax.Block) else []
+    body = owner.body if isinstance(owner, syntax.Block) else owner
+    for each in syntax.walk(body.statements, into_blocks=False):
+        if isinstance(each, syntax.Let | syntax.For):
+            names += each.targets if isinstance(each, syntax.For) else [each.name]
+    return dict.fromkeys(name.text for name in names)
+
+
 class Named(NamedTuple):
     """What a label or a stage's name stands for."""
 

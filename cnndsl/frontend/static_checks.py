@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from cnndsl.frontend import calls
 from cnndsl.frontend.conversion import convert, fits
 from cnndsl.frontend.habits import swapped_sizes
+from cnndsl.frontend.naming import value_names
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Diagnostic, SourceError, mistake
 from cnndsl.language.modules import Definition
@@ -80,22 +81,9 @@ def _convert_at_any_rank(written: syntax.Literal, parameter: Parameter) -> None:
 
 def _stages(file: syntax.File) -> Iterator[tuple[syntax.Stage, Container[str]]]:
     """Every stage, with the names that may hold values there."""
-    outer = _names(file.statements)
+    outer = value_names(file)
     for top in file.statements:
-        values = ChainMap(outer)
-        if isinstance(top, syntax.Block):
-            parameters = dict.fromkeys(each.name.text for each in top.parameters)
-            values = ChainMap(_names(top.body.statements), parameters, outer)
+        values = ChainMap(value_names(top), outer) if isinstance(top, syntax.Block) else outer
         for statement in syntax.walk((top,)):
             if isinstance(statement, syntax.Stage):
                 yield statement, values
-
-
-def _names(statements: tuple[syntax.Statement, ...]) -> dict[str, None]:
-    names = []
-    for statement in syntax.walk(statements, into_blocks=False):
-        if isinstance(statement, syntax.Let):
-            names.append(statement.name.text)
-        elif isinstance(statement, syntax.For):
-            names.extend(target.text for target in statement.targets)
-    return dict.fromkeys(names)

@@ -1,6 +1,6 @@
 """The `network` stage, which runs another file's stages on whatever reaches it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
@@ -38,9 +38,12 @@ class Request(NamedTuple):
     arguments: Mapping[str, syntax.Argument]
 
 
+def file_argument(arguments: Iterable[syntax.Argument]) -> syntax.Argument | None:
+    return next((it for it in arguments if not it.name or it.name.text.lower() == "file"), None)
+
+
 def requested(stage: syntax.Stage, env: Environment, evaluator: Evaluator) -> Request:
-    given = (each for each in stage.arguments if not each.name or each.name.text.lower() == "file")
-    if (file := next(given, None)) is None:
+    if (file := file_argument(stage.arguments)) is None:
         help = 'write `network "zoo:resnet18"`, or `network "other.cnn"`'
         raise mistake("missing-argument", "`network` needs `file`", stage.head, help)
     path = evaluator.value(file.value)

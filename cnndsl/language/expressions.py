@@ -13,7 +13,7 @@ from cnndsl.language.diagnostics import Span, mistake
 from cnndsl.language.values import BareWord, Value, show
 
 _SIDES = {"d": -4, "h": -3, "w": -2, "l": -2, "c": -1}
-_CONSTANTS = {"true": True, "false": False, "none": None}
+CONSTANTS = {"true": True, "false": False, "none": None}
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -120,7 +120,7 @@ class Evaluator:
         for spelling in (name.text, name.text.lower()):
             if spelling in self.names:
                 return self.names[spelling]
-        return _CONSTANTS.get(name.text.lower(), BareWord(name.text, name.span, self.names))
+        return CONSTANTS.get(name.text.lower(), BareWord(name.text, name.span, self.names))
 
     def _weigh(self, value: Value, span: Span) -> Value:
         """Charge a list for its whole size, since `let a = [a, a]` doubles it in one step."""

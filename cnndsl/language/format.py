@@ -3,13 +3,12 @@
 import re
 
 from cnndsl.language.diagnostics import Source
-from cnndsl.language.layout import CLOSER, Word
+from cnndsl.language.layout import CLOSER, ENDS_A_VALUE, Word
 from cnndsl.language.parser import KEYWORDS, parse, words
 from cnndsl.language.syntax import Stage, walk
 
 _INDENT = "  "
 _ARITHMETIC = {"PLUS", "MINUS", "TIMES", "POWER"}
-_ENDS_A_VALUE = {"NAME", "NUMBER", "SIZE", "STRING", "SIDE", "PATH", "RPAR", "RSQB"}
 _NO_SPACE_AFTER = {"LPAR", "LSQB", "AT", "FUNCTION", "KEY", "_EQUALS"}
 _NO_SPACE_BEFORE = {"RPAR", "RSQB", "_COMMA"}
 
@@ -72,7 +71,7 @@ def _gap(before: list[Word], word: Word, arguments: set[tuple[int, int]]) -> str
         return " "
     if last.type in _NO_SPACE_AFTER or word.type in _NO_SPACE_BEFORE:
         return ""
-    if last.type in _ARITHMETIC or (word.type in _ARITHMETIC and last.type in _ENDS_A_VALUE):
+    if last.type in _ARITHMETIC or (word.type in _ARITHMETIC and last.type in ENDS_A_VALUE):
         return ""
     return "" if (last, word) == ("{", "}") else " "
 

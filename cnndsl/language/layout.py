@@ -8,6 +8,7 @@ from cnndsl import limits
 from cnndsl.language.diagnostics import Span, mistake
 
 CLOSER = {"{": "}", "(": ")", "[": "]"}
+ENDS_A_VALUE = {"NAME", "NUMBER", "SIZE", "STRING", "SIDE", "PATH", "RPAR", "RSQB"}
 _OPENS_A_CHAIN = {None, "LBRACE", "_COMMA"}
 _NEVER_STARTS_A_STATEMENT = {"LBRACE", "RBRACE", "_COMMA", "_ELSE", "_AS"}
 

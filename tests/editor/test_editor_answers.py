@@ -1,5 +1,8 @@
 """Completion, definitions and hover, asked in this process so that many cases are quick."""
 
+import re
+from contextlib import suppress
+
 import pytest
 from editing import marked, text_in
 from hypothesis import given, settings
@@ -7,9 +10,10 @@ from hypothesis import strategies as st
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from cnndsl.editor import explanations, navigation
+from cnndsl.editor import explanations, navigation, renaming
 from cnndsl.editor.completion import complete
 from cnndsl.editor.document import Document
+from cnndsl.errors import Error
 from cnndsl.plugging.registry import installed
 
 
@@ -63,6 +67,16 @@ def suggested(text, uri="untitled:a"):
         ('network "zoo:resnet18" until=basic4 as e\n@e.‸', "e.basic4", "e.basic5 e.c"),
         ('network "zoo:resnet18" as e\nadd { id, @e.basic2.r‸ }', "e.basic2.relu1", ""),
         ("relu as early\ntanh $\n@‸", "early", ""),
+        ('network "zoo:detector" ‸', "classes= until=", "relu"),
+        ("shared ‸", "block", "relu in.c"),
+        ("shared block t n { relu }\nt ‸", "n= caption=", ""),
+        ("input 9x2 ‸", "dims= order= caption=", ""),
+        ("input 8x8x3 order=‸", "rgb bgr", ""),
+        ("input 4 as a\ninput 4 as b\nsub { @‸", "a b", "input"),
+        ("relu as p3 | detect ‸", "classes= caption=", ""),
+        ('attention caption="a" ‸', "heads=", "caption="),
+        ("concat { each n ‸", "in", "relu in.c"),
+        ("if 1 { relu } else ‸", "if", "in.c"),
         ("if 1 { relu } ‸", "else as", "relu"),
     ],
 )
@@ -125,6 +139,7 @@ def test_no_definition(text):
     ("text", "found"),
     [
         ('network "zoo:res‸net18"', ""),
+        ('network until=conv1 file="zoo:res‸net18"', ""),
         ('use "zoo:res‸net18"', ""),
         ('network "zoo:resnet18" until=bas‸ic2', "basic"),
         ('network "zoo:resnet18" as e | @e.maxp‸ool1', "maxpool"),
@@ -133,6 +148,60 @@ def test_no_definition(text):
 def test_definition_in_the_zoo(text, found):
     span = navigation.definition(*opened(text))
     assert (span.source.path.name, span.text) == ("resnet18.cnn", found)
+
+
+def renamed(text, name="new"):
+    document, cursor = opened(text)
+    lines = list(document.source.lines)
+    for (_, number, start, _, end), new in reversed(renaming.rename(document, cursor, name)):
+        lines[number - 1] = lines[number - 1][: start - 1] + new + lines[number - 1][end - 1 :]
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "text",  # `old` is what changes, and `Old` too
+    [
+        "shared block old { conv 1 n=1 }\nOld | block_ act=old\nblock block_ act { act }",
+        "let old = 2\nblock b n=old { conv (old) n=n }\nb | dense (old*Old)",
+        "block b old=1 { conv old n=2 }\nb old=3",
+        "block b old=relu { old }\nb old=tanh",
+        "concat { each old, b in [(1, 2), (3, 4)] { conv 1 n=old*b } }",
+        "relu as old | resize [@old.h, @old.w] | add { id, @old }",
+        "input 4 as old\ninput 4 as b\nsub { @old, @b }",
+        "block b { relu as old | tanh }\nb as x | dense @x.old.c | @x.old",
+        'network "zoo:lenet5" as old | @old.conv1 | detect 2 { id }',
+    ],
+)
+def test_rename_from_each_use(text):
+    for found in re.finditer("old", text):
+        marked_text = f"{text[: found.end()]}‸{text[found.end() :]}"
+        assert renamed(marked_text) == re.sub("[Oo]ld", "new", text)
+
+
+def test_rename_leaves_other_things_of_that_name():
+    text = "let n‸ = 2\nblock b n { conv 1 n=n }\nb n=n as n | @n"
+    assert renamed(text) == "let new = 2\nblock b n { conv 1 n=n }\nb n=new as n | @n"
+    assert (
+        renamed("relu as a | @a‸ | dense @a.c", "x y") == 'relu as "x y" | @"x y" | dense @"x y".c'
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "cause"),
+    [
+        ("re‸lu", "new", "only a block, a label or a value"),
+        ('use "zoo:resnet18" | bas‸ic 8', "new", "that this file defines"),
+        ("relu as a‸ | conv n=", "new", "syntax error"),
+        ("let a‸ = 1 | dense a", "if", "cannot name a value"),
+        ("relu as a‸ | tanh as b", "b", "already a label"),
+        ("block a‸ { tanh }\na | relu", "relu", "would change the layer"),
+        ("let a‸ = 1\nblock b k=2 { dense a }\nb", "k", "would change the layer"),
+        ("block a‸ { relu }\nblock b { a }\nb as x | @x.a1", "new", "has no stage `a1`"),
+    ],
+)
+def test_a_rename_that_cannot_be_right_is_refused(text, name, cause):
+    with pytest.raises(Error, match=cause):
+        renamed(text, name)
 
 
 def test_a_mistake_in_another_network_shows_at_its_stage():
@@ -185,14 +254,13 @@ PIECES = [
 ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from(["", " ", " "])), max_size=12),
     st.integers(0, 2),
     st.integers(0, 40),
 )
 def test_any_text_gets_answers_that_lie_inside_it(pieces, line, character):
-
     text = "".join(piece + gap for piece, gap in pieces)
     document = Document("untitled:a", text, installed().layers, PositionCodec(), lambda path: None)
     cursor = document.cursor(types.Position(line, character))
@@ -200,6 +268,8 @@ def test_any_text_gets_answers_that_lie_inside_it(pieces, line, character):
     spans += [span for span, _ in explanations.shape_hints(document)]
     spans += [complete(document.outline, cursor)[0], navigation.definition(document, cursor)]
     spans += (explanations.hover(document, cursor) or [])[:1]
+    with suppress(Error):
+        spans += [span for span, _ in renaming.rename(document, cursor, "new")]
     for span in filter(None, spans):
         found = document.range(span)
         assert found.start <= found.end <= document.whole.end

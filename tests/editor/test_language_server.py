@@ -175,6 +175,31 @@ async def test_completion_replaces_the_half_typed_word(file):
     assert "largest value" in item.documentation.value
 
 
+async def test_outline(file):
+    await file.type('let n = 2\nblock b k { relu as "😀" }\nb n as last')
+    found = await file.client.text_document_document_symbol_async(
+        types.DocumentSymbolParams(file.name)
+    )
+    assert [(it.name, it.detail) for it in found] == [
+        ("n", "2"),
+        ("b", "block b k"),
+        ("last", "b n as last"),
+    ]
+    assert text_in(file.text, found[1].children[0].selection_range) == '"😀"'
+
+
+async def test_rename(file):
+    async def rename(name):
+        params = types.RenameParams(file.name, file.cursor, name)
+        return (await file.client.text_document_rename_async(params)).changes[file.uri]
+
+    await file.type('relu caption="😀" as low | dense @lo‸w.c')
+    edits = await rename("high")
+    assert [(text_in(file.text, it.range), it.new_text) for it in edits] == [("low", "high")] * 2
+    with pytest.raises(JsonRpcException, match="an empty label"):
+        await rename("")
+
+
 async def test_definition_crosses_use(file, tmp_path):
     library = "# Ä 😀\nblock Stem n { conv 3 n=n }\n"
     (tmp_path / "my blocks.cnn").write_text(library, encoding="utf-8")
