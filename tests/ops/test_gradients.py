@@ -162,6 +162,24 @@ def test_backends_agree_with_the_reference(backend, case):
         assert np.abs(found - expected).max() <= 1e-4 * np.abs(expected).max()
 
 
+@pytest.mark.parametrize("backend", ["numpy", "numba", "torch"])
+@pytest.mark.parametrize(
+    ("window", "x", "expected"),
+    [
+        # The first window's taps lie either side of the input, and the second's first tap on it.
+        (Window.over((2,), (2,), pad=(1, 2), dilation=(3,)), [5, 7], [2, 0]),
+        (Window.over((2,), (2,), pad=(1, 0)), [-np.inf, 7], [1, 2]),
+    ],
+)
+def test_padding_takes_no_gradient_from_a_max_pool(backend, window, x, expected):
+    if backend == "torch":
+        pytest.importorskip("torch")
+    inputs, gradient = traced(ops.MaxPoolGradient(window), [(BATCH, 2, 1)] * 2)
+    run = installed().backends[backend].compile(ops.Program(inputs, [gradient]), {}, Options())
+    (found,) = run(*(np.float32(each).reshape(1, 2, 1) for each in (x, [1, 2])))
+    assert found.ravel().tolist() == expected
+
+
 def test_only_a_cast_changes_a_dtype():
     x = ops.Input("x", (ops.BATCH, 2))()
     half = ops.Cast(np.dtype(np.float16))(x)
@@ -199,6 +217,7 @@ def test_no_op_is_left_out():
     }
     exempt = {
         "Leaf",
+        "ToSize",
         "Weight",
         "Noise",
         "Constant",
