@@ -8,16 +8,16 @@ import click
 from cnndsl.cli import options, terminal
 from cnndsl.cli.help import Command
 from cnndsl.plugging.registry import installed
-from cnndsl.templates import write_plugin
+from cnndsl.templates import USAGE, write_plugin
 
 
 @click.command("new", cls=Command)
-@click.argument("kind", type=click.Choice(["layer", "backend"], case_sensitive=False))
+@click.argument("kind", type=click.Choice(list(USAGE), case_sensitive=False))
 @click.argument("name")
 @options.output("The folder to make. Default: cnndsl-NAME.", "FOLDER")
 @options.json
 def command(kind: str, name: str, output: Path | None, as_json: bool) -> None:
-    """Start a plugin: a package that installs, with a working layer or backend and a test."""
+    """Start a plugin: a package that installs, with working code and a test."""
     folder = write_plugin(kind, name, getattr(installed(), f"{kind}s"), output)
     terminal.note_written(*sorted(folder.iterdir()))
     # pip takes a name with no slash in it for a package on PyPI.

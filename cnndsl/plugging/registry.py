@@ -162,7 +162,7 @@ def _ask_hooks(module: object) -> dict[str, list[Any]]:
         ]
         for item in found[kind]:
             if expected is Task:
-                _check_task(item)
+                require_task(item)
             elif not isinstance(item, expected):
                 raise TypeError(f"cnndsl_{kind} returned {item!r}, not a {expected.__name__}")
             if isinstance(item, Layer):
@@ -170,9 +170,9 @@ def _ask_hooks(module: object) -> dict[str, list[Any]]:
     return found
 
 
-def _check_task(item: Any) -> None:
+def require_task(item: Any) -> None:
     if not (isinstance(item, type) and issubclass(item, Task)):
-        raise TypeError(f"cnndsl_tasks returned {item!r}, not a subclass of Task")
+        raise TypeError(f"{item!r} is not a subclass of Task")
     if not isinstance(getattr(item, "name", None), str) or item.__abstractmethods__:
         raise TypeError(f"the task {item.__name__} needs a `name` and a `loss`")
 

@@ -1,6 +1,6 @@
 """`check_backend`"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -21,6 +21,8 @@ from cnndsl.testing.samples import context, require
 # Sizes are odd and the height is not the width, since that is where kernels go wrong.
 _INPUT = (11, 9, 6)
 _BATCHES = (3, 1, 5)
+# A backend may leave out a rounding to bfloat16, but must follow those to int8.
+_ALLOWANCES = {"bfloat16": 1.5, "int8": 0.6}
 _NETWORKS = (
     "id",
     "conv 3 n=19 pad=1 | batchnorm | relu | conv 1 n=5 bias=false",
@@ -41,6 +43,7 @@ _NETWORKS = (
     "input 5x7x6x3 | conv 3 n=5 pad=1 | relu | maxpool 1x2x2 | conv 2x1x3 n=4 | dense 2",
     "input 3x4x5x2 | convtranspose 2 n=4 stride=2 | instancenorm | avgpool 3 stride=2 | pad 1",
     "coords | attention heads=2 | noise | matmul { id, tanh | transpose [0, 2, 1] }",
+    "detect classes=2 { id, maxpool 2 }",
     "input 13 | embedding 7 5 | conv 3 n=4 | maxpool global | dense 2",
     "shared block b { conv 3 n=4 bias=false | batchnorm | dense 3 }\n"
     "input 5x6x2 as left | b as one | input 5x6x2 as right | b | sub { @one, id } | tanh",
@@ -57,10 +60,12 @@ def check_backend(
     """
     chosen = installed().backends.named(backend) if isinstance(backend, str) else backend
     failures = []
-    for title, check in _cases(training):
+    options = options or Options()
+    precisions = ["int8", "bfloat16"] if chosen.gains_from_bfloat16(options) else ["int8"]
+    for title, check in _cases(training, precisions):
         try:
             with context(title):
-                check(chosen, options or Options())
+                check(chosen, options)
         except AssertionError as error:
             failures.append(error)
     if failures:
@@ -68,11 +73,15 @@ def check_backend(
         raise AssertionError(f"the {chosen.name} backend fails:{listed}") from failures[0].__cause__
 
 
-def _cases(training: bool) -> Iterator[tuple[str, Callable[[Backend, Options], None]]]:
+def _cases(
+    training: bool, precisions: Iterable[str]
+) -> Iterator[tuple[str, Callable[[Backend, Options], None]]]:
     for text in _NETWORKS:
         yield f"running `{text}`", partial(_check_network, text, False)
         if training:
             yield f"training `{text}`", partial(_check_network, text, True)
+    for precision in precisions:
+        yield f"running in {precision}", partial(_check_precision, precision)
     yield "NaN and infinity", _check_special_values
     yield "a plugin's own op", _check_unknown_op
     yield "calls from several threads", _check_threads
@@ -90,6 +99,23 @@ def _check_network(text: str, training: bool, backend: Backend, options: Options
     program = samples.descent(traced) if training else traced.program()
     calls = [samples.sample_inputs(program, batch) for batch in _BATCHES]
     check_agreement(backend, options, program, samples.sample_weights(network), calls)
+
+
+def _check_precision(precision: str, backend: Backend, options: Options) -> None:
+    """Rounding is not repeatable to the bit, so it is judged beside the precision's own error."""
+    network = _network("conv 3 n=8 stride=2 | batchnorm | relu | maxpool 2 | conv 1 n=5 | dense 9")
+    exact, weights = trace(network).program(), samples.sample_weights(network)
+    inputs = samples.sample_inputs(exact, 16)
+    program = samples.narrowed(exact, weights, precision, inputs)
+    (expected,), (found,) = (
+        program.evaluate(inputs, weights),
+        backend.compile(program, weights, options)(*inputs),
+    )
+    miss, rounding = (
+        np.linalg.norm(it - expected) for it in (found, *exact.evaluate(inputs, weights))
+    )
+    message = f"it is {miss:.3g} from the reference, which is only {rounding:.3g} from float32"
+    require(miss <= _ALLOWANCES[precision] * rounding, message)
 
 
 def _check_special_values(backend: Backend, options: Options) -> None:

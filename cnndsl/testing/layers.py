@@ -62,7 +62,8 @@ def check_layer(
         with context(f"`{stage}` in {mode}"):
             _check_reference(traced, weights, values, gradients)
     with context(f"`{stage}` in running"):
-        _check_independence(running.program(), weights, values)
+        program = running.program()
+        check_independence(program, samples.sample_inputs(program, _BATCHES[0], values), weights)
     for name in backends:
         for mode, program in (
             ("running", running.program()),
@@ -124,8 +125,9 @@ def _checked_value(tensor: Tensor, known: Mapping[Tensor, Array], batch: int) ->
     return value
 
 
-def _check_independence(program: Program, weights: Mapping[str, Array], values: Range) -> None:
-    batches = samples.sample_inputs(program, _BATCHES[0], values)
+def check_independence(
+    program: Program, batches: Sequence[Array], weights: Mapping[str, Array]
+) -> None:
     together = program.evaluate(batches, weights)
     alone = program.evaluate([each[-1:] for each in batches], weights)
     with context("a sample's result depends on the rest of its batch"):

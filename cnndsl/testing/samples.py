@@ -1,6 +1,6 @@
 """The Programs and numbers that the checks run on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,6 +9,8 @@ from cnndsl import ops
 from cnndsl.network.network import Network
 from cnndsl.network.trace import Trace
 from cnndsl.ops import BATCH, Array, Program, Shape, Tensor
+from cnndsl.passes import FixedValues, Grid, to_bfloat16, to_int8
+from cnndsl.passes.precision import filter_scale, is_product, selection_groups, stored_narrow
 from cnndsl.weights import initial_weights
 
 Range = tuple[float, float]
@@ -92,3 +94,24 @@ def descent(traced: Trace) -> Program:
     outputs += [ops.concat(*flat, axis=0)] if len(flat) > 1 else flat
     inputs = [*given, target, *traced.noises]
     return Program(inputs, outputs, traced.updates | moved, traced.labels)
+
+
+def narrowed(
+    program: Program, weights: Mapping[str, Array], precision: str, inputs: Sequence[Array]
+) -> Program:
+    """`program` in "bfloat16", or in "int8" over the ranges that `inputs` give."""
+    fixed = FixedValues(weights, program.updates)
+    if precision == "bfloat16":
+        return to_bfloat16(program, fixed)
+    products = [each for each in program.tensors if is_product(each)]
+    grids: dict[ops.Tensor, Grid] = {}
+    for group in selection_groups(stored_narrow(program, products)):
+        values = Program(program.inputs, list(group)).evaluate(inputs, weights)
+        grid = Grid.over(min(it.min() for it in values), max(it.max() for it in values))
+        grids |= dict.fromkeys(group, grid)
+    scales = {
+        filters.key: filter_scale(each, weights[filters.key])
+        for each in products
+        if isinstance(filters := each.inputs[1].op, ops.Weight)
+    }
+    return to_int8(program, fixed, grids, scales)

@@ -136,7 +136,9 @@ def test_pygments_colours_each_word_as_the_parser_reads_it(text):
             start = starts[word.span.line - 1] + word.span.column - 1
             [found] = set(colours[start : start + len(word)])
             colour = special.get(word.span) or wanted[word.type.strip("_")]
-            assert found in (Keyword.Constant if word in ("true", "false", "none") else colour), word
+            assert found in (Keyword.Constant if word in ("true", "false", "none") else colour), (
+                word
+            )
 
 
 @each_program

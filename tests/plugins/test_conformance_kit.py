@@ -1,13 +1,13 @@
-"""Our own layers and backends pass the kit, and wrong ones do not."""
+"""Our own layers, tasks, backends and formats pass the kit, and wrong ones do not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
-from cnndsl import Backend, Layer, ops
+from cnndsl import Backend, Layer, Task, Weights, ops
 from cnndsl.plugging.registry import installed
-from cnndsl.testing import check_backend, check_layer
+from cnndsl.testing import check_backend, check_format, check_layer, check_task
 from cnndsl_plugins.layers import cnndsl_layers
 from cnndsl_plugins.numpy_backend import Interpreter
 
@@ -166,6 +166,10 @@ def _relu_loses_nan(tensor):
     return ops.where(*tensor.inputs * 2, 0) if tensor.op == ops.Clip(0) else tensor
 
 
+def _skips_int8(tensor):
+    return tensor.inputs[0] if isinstance(tensor.op, ops.Quantize) else tensor
+
+
 class Forgetful(Interpreter):
     def __call__(self, *inputs):
         before = dict(self.weights)
@@ -219,6 +223,7 @@ class Doubles(Interpreter):
     [
         (with_rule(_always_counts_padding), "running `avgpool.* differs from the reference"),
         (with_rule(_relu_loses_nan), "NaN and infinity: .* it is 0, not nan"),
+        (with_rule(_skips_int8), "running in int8: it is .* from the reference"),
         (Forgetful, "the updated `conv1.weight` differs"),
         (OneUpdateAtATime, "updates that read one another: .* `b` differs"),
         (InPlace, "changed the weights that it was given"),
@@ -243,3 +248,92 @@ def test_a_layer_is_held_against_each_backend(monkeypatch):
         check_layer(
             installed().layers["avgpool"], "avgpool 3 pad=1 count_pad=false", backends=["wrong"]
         )
+
+
+IMAGES = np.random.default_rng(0).random((12, 4, 4, 1), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "network", "x", "y"),
+    [
+        ("classes", "input 16x1 dims=1 | dense 3", IMAGES.reshape(12, 16, 1), np.arange(12) % 3),
+        ("labels", "input 4x4x1 | dense 3", IMAGES, (IMAGES[:, 0, :3, 0] > 0.5).astype(int)),
+        ("pixels", "input 4x4x1 | conv 1 n=2", IMAGES, (IMAGES[..., 0] > 0.5).astype(int)),
+        ("autoencoder", "input 4x4x1 | conv 1 n=1", IMAGES, None),
+        (
+            "regression",
+            "input 4x4x1 as a | input 4x4x1 as b | sub { @a, @b } | dense 1",
+            {"a": IMAGES, "b": IMAGES[::-1]},
+            IMAGES.sum((1, 2)),
+        ),
+        ("boxes", "input 4x4x1 | detect 1 { id }", IMAGES, [[[0, 1, 3, 4, 0]]] * 12),
+    ],
+    ids=lambda each: each if isinstance(each, str) and each.isalpha() else "",
+)
+def test_built_in_tasks_conform(name, network, x, y):
+    # A detector's class target is its box's overlap, through which no gradient goes.
+    check_task(installed().tasks[name], network, x, y, gradients=name != "boxes")
+
+
+class Squares(Task):
+    name = "squares"
+
+    def loss(self, output, target):
+        return (output - target) ** 2
+
+
+def _prepare_unstored(self, targets):
+    self.unit = 2
+    return targets
+
+
+@pytest.mark.parametrize(
+    ("methods", "complaint"),
+    [
+        ({"name": None}, "needs a `name`"),
+        ({"loss": lambda self, y, t: ops.mean(y - t, "n")}, "a row per sample"),
+        ({"loss": lambda self, y, t: y * ops.stop_gradient(y - t)}, "finite differences"),
+        ({"metrics": lambda self, y, t: {"m": y - ops.mean(t, "n")}}, "rest of its batch"),
+        ({"encode": lambda self, y: y - y.mean()}, "a lone target"),
+        ({"move": lambda self, y, move: y + 1}, "a target that nothing moved"),
+        ({"decode": lambda self, y: [{"set": {1}}] * len(y)}, "no JSON value or array"),
+        (
+            {"prepare": _prepare_unstored, "decode": lambda self, y: [{"a": self.unit}] * len(y)},
+            "with its stored weights.*unit",
+        ),
+    ],
+)
+def test_a_wrong_task_is_caught(methods, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_task(
+            type("Wrong", (Squares,), methods), "input 4x4x1 | dense 1", IMAGES, IMAGES.sum((1, 2))
+        )
+
+
+def test_onnx_conforms():
+    onnx = installed().formats["onnx"]
+    check_format(onnx)
+    check_format(onnx, "input 9x2 dims=1 as a | input 4 as b | outputs { @a | dense 2, dense 3 }")
+
+
+def _read_onnx(path, shape):
+    return installed().formats["onnx"].read_model(path, shape)
+
+
+def _read_halved(path, shape):
+    text, weights = _read_onnx(path, shape)
+    return text, Weights({name: array / 2 for name, array in weights.items()})
+
+
+@pytest.mark.parametrize(
+    ("functions", "complaint"),
+    [
+        ({"write_model": lambda model, path: None}, "wrote no file"),
+        ({"read_model": _read_halved}, "reading `onnx` back.*differs"),
+        ({"read_model": lambda it, _: _read_onnx(it, None) if it.read_bytes() else 0}, "was read"),
+        ({"read_model": lambda it, _: (it.read_bytes()[0], _read_onnx(it, None))[1]}, "IndexError"),
+    ],
+)
+def test_a_wrong_format_is_caught(functions, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_format(replace(installed().formats["onnx"], **functions))

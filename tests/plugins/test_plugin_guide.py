@@ -45,7 +45,7 @@ def test_the_commands_work(folder, cli):
     assert np.load(folder / "slim.npz")["separable1.filters"].shape == (4, 1, 3, 3)
 
 
-@pytest.mark.parametrize("name", ["test_layers", "test_backend"])
+@pytest.mark.parametrize("name", ["test_layers", "test_task", "test_backend", "test_format"])
 def test_the_tests_pass(folder, name):
     runpy.run_path("test_plugins.py")[name]()
 

@@ -12,14 +12,16 @@ from packages import CNNDSL, PYTEST, install, run
 from pytest_lsp import ClientServerConfig
 
 import cnndsl
-from cnndsl.plugging.registry import Registry, installed
-from cnndsl.templates import write_plugin
+from cnndsl import testing
+from cnndsl.plugging import hookspecs
+from cnndsl.plugging.registry import KINDS, Registry, installed
+from cnndsl.templates import USAGE, write_plugin
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory, examples):
     home = tmp_path_factory.mktemp("packages")
-    new = [write_plugin(kind, f"my_{kind}", (), home / kind) for kind in ("layer", "backend")]
+    new = [write_plugin(kind, f"my_{kind}", (), home / kind) for kind in USAGE]
     install(home / "site", *new, *(examples / "plugins").glob("*/"))
     return home
 
@@ -36,8 +38,18 @@ def with_packages(home, monkeypatch):
         sys.modules.pop(module.stem, None)
 
 
+def test_each_kind_of_plugin_has_a_template_a_check_and_a_section(examples):
+    guide = (examples.parent / "docs" / "plugins.md").read_text(encoding="utf-8")
+    hooks = {name for name in vars(hookspecs) if name.startswith("cnndsl_")}
+    assert hooks == {f"cnndsl_{kind}" for kind in KINDS} == {f"cnndsl_{kind}s" for kind in USAGE}
+    for kind in USAGE:
+        assert f"check_{kind}" in testing.__all__
+        assert f"## A {kind}\n" in guide
+        assert f"`check_{kind}(" in guide
+
+
 def test_each_package_passes_its_own_tests(home, examples):
-    folders = (home / "layer", home / "backend", *(examples / "plugins").glob("*/"))
+    folders = (*(home / kind for kind in USAGE), *(examples / "plugins").glob("*/"))
     report = run(*PYTEST, "--rootdir", home, *folders, site=home / "site", cwd=home)
     assert "passed" in report
     assert "skipped" not in report
@@ -45,8 +57,8 @@ def test_each_package_passes_its_own_tests(home, examples):
 
 def test_the_packages_are_found(with_packages, cli):
     found = {e["origin"]: e for e in json.loads(cli("plugins", "--json").stdout)["plugins"]}
-    assert found["cnndsl-my-layer 0.1.0"]["layers"] == ["my_layer"]
-    assert found["cnndsl-my-backend 0.1.0"]["backends"] == ["my_backend"]
+    for kind in USAGE:
+        assert found[f"cnndsl-my-{kind} 0.1.0"][f"{kind}s"] == [f"my_{kind}"]
     assert found["cnndsl-neocognitron 0.1.0"]["layers"] == ["scell", "ccell"]
     assert found["cnndsl-onnxruntime 0.1.0"]["backends"] == ["onnxruntime"]
 
@@ -117,7 +129,9 @@ def test_any_allowed_name_gives_a_layer_that_works(cli, tmp_path, monkeypatch, t
     assert name in {node.kind for node in model.network}
 
 
-@pytest.mark.parametrize("name", ["conv", "for", "input", "3d", "../up", "a b", "é", "plugins", ""])
+@pytest.mark.parametrize(
+    "name", ["conv", "for", "input", "network", "3d", "../up", "a b", "é", "plugins", ""]
+)
 def test_a_name_that_cannot_work_is_refused(cli, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     result = cli("new", "layer", name)

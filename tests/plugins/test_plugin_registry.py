@@ -3,6 +3,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 from packages import pretend_installed
 
@@ -178,3 +179,9 @@ def test_a_plugin_keeps_the_name_of_a_layer_that_yields():
     registry = cnndsl.Registry()
     registry.register(Own())
     assert registry.layers["attention"] is attention
+
+
+@pytest.mark.parametrize("files", [np.array(1), 1, b"a.py", [None]])
+def test_a_registry_takes_only_paths(files):
+    with pytest.raises(cnndsl.Error, match="is not the name of a file"):
+        cnndsl.Registry(files)
