@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cnndsl.errors import Error
-from cnndsl.frontend import endings
+from cnndsl.frontend import constant_outputs
 from cnndsl.frontend.build import build, examine
 from cnndsl.frontend.input_shapes import ShapeChoice
 from cnndsl.importing.stages import Stage, Stages
@@ -76,7 +76,7 @@ def _with_allowances(text: str, stages: Stages) -> str:
     lines = text.split("\n")
     found = examine(Source("", text), stages.layers, ShapeChoice()) if "softmax" in text else None
     for error in found.errors if found else ():
-        if error.code == endings.CODE:
+        if error.code == constant_outputs.CODE:
             logging.getLogger("cnndsl").warning("the model's output is constant: %s", error.message)
-            lines[error.span.line - 1] += f"  # allow: {endings.CODE}"
+            lines[error.span.line - 1] += f"  # allow: {constant_outputs.CODE}"
     return "\n".join(lines)
