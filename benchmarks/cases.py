@@ -1,7 +1,9 @@
 """A case of the benchmark, and the files that the engines read. Each file is made only once."""
 
+import runpy
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +77,18 @@ def make_files(case, precision, outside):
         samples = np.load(case.file("calibration.npy"))
         # The peers keep no layer in float32 either.
         case.model().quantize(samples, tolerance=np.inf).save(case.file("int8.safetensors"))
+
+
+def in_pytorch(model):
+    """As `cnndsl export` writes it, in plain `torch.nn` layers, and with the same weights."""
+    import torch
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.export(f"{folder}/net.py")
+        net = runpy.run_path(f"{folder}/net.py")["Net"]()
+    net.load_state_dict({name: torch.tensor(values) for name, values in model.weights.items()})
+    layouts = {3: torch.channels_last, 4: torch.channels_last_3d}
+    return net.to(memory_format=layouts.get(len(model.input_shape), torch.preserve_format))
 
 
 def _command(*arguments):

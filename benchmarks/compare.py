@@ -105,7 +105,7 @@ def install(checkout, folder):
 
 def time_case(case, workers, run):
     """Engines take turns, so that a busy spell on the machine falls on all of them."""
-    if case.is_imported:  # the twin has too few layers
+    if case.is_imported:  # its peers are those that read its ONNX file
         workers = {column: it for column, it in workers.items() if column.engine != "PyTorch"}
     errors = {
         column: worker.submit(

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from cases import in_pytorch
 
 THREADS = 2
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["YOLO_OFFLINE"] = "1"
@@ -143,14 +144,10 @@ def pytorch_training(case, precision, images, labels):
 def _for_pytorch(case, batch):
     """The network and its input, channels last where PyTorch has that layout."""
     import torch
-    from torch_twin import twin
 
     torch.set_num_threads(THREADS)
-    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-    module = twin(case.model(backend="numpy"))
-    if batch.ndim not in layouts:
-        return module, torch.from_numpy(_channels_first(batch))
-    return module.to(memory_format=layouts[batch.ndim]), torch.from_numpy(batch).movedim(-1, 1)
+    x = torch.from_numpy(batch).movedim(-1, 1)
+    return in_pytorch(case.model(backend="numpy")), x if x.ndim > 3 else x.contiguous()
 
 
 def _channels_first(batch):

@@ -9,14 +9,13 @@ reading, shuffling, loop, optimizer and metric.
 
 import argparse
 import math
-import runpy
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from cases import in_pytorch
 from PIL import Image
 
 import cnndsl
@@ -30,14 +29,6 @@ def read(part):
         for kind in ("images", "masks")
     )
     return x.permute(0, 3, 1, 2), y
-
-
-def in_pytorch(model):
-    with tempfile.TemporaryDirectory() as folder:
-        model.export(f"{folder}/net.py")
-        net = runpy.run_path(f"{folder}/net.py")["Net"]()
-    net.load_state_dict({name: torch.tensor(values) for name, values in model.weights.items()})
-    return net.to(memory_format=torch.channels_last)
 
 
 def train(net, x, y, epochs):
