@@ -1,5 +1,8 @@
 """Planning and compiling for other processors than this one."""
 
+import subprocess
+import sys
+
 import pytest
 
 import cnndsl
@@ -43,7 +46,24 @@ def test_an_error_comes_back_whole():
         run_for(TARGETS["wasm32"], refuse)
 
 
-@pytest.mark.parametrize("name", ["", "riscv64", "aarch64-apple-darwin", "x86-64-v5"])
+@pytest.mark.parametrize("name", ["", "x86", "riscv64", "aarch64-apple-darwin", "x86-64-v5"])
 def test_an_unknown_target_lists_the_known(name):
     with pytest.raises(PluginError, match="choose from native"):
         target_named(name)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("del compiler.cpu_target.target_context._internal_codegen", "_internal_codegen"),
+        ("compiler.SIGNATURE = 'void ()'", "made bundle as"),
+    ],
+)
+def test_a_change_in_numba_stops_the_build(change, message, tmp_path):
+    script = (
+        "import pathlib; from cnndsl_plugins.numba_backend import compiler\n"
+        f"{change}; compiler.compile_kernels(pathlib.Path(), 'float32', ['bundle'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode and message in done.stderr.decode()
+    assert not list(tmp_path.glob("*.bc"))

@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any, get_type_hints
+from unittest.mock import patch
 
 import llvmlite.binding as llvm
 import numba
@@ -25,7 +26,9 @@ from cnndsl_plugins.numba_backend.kernel_modules import (
 from cnndsl_plugins.numba_backend.kernels.tracing import KERNELS, OPTIONS, numba_type
 from cnndsl_plugins.numba_backend.machine import TRIPLE
 
-# The runtime's two ways in, as plain C functions. Kernels call one another by Numba's convention.
+# Kernels call one another by Numba's convention: slots for a result and an error come first.
+SIGNATURE = "i32 (ptr, ptr, ptr, i64, i64, i64, i64)"
+# The runtime's two ways in, as plain C functions:
 #     void cnndsl_run(Job *job, const uint64_t *arrays, int64_t images, void *board);
 #     void cnndsl_work(void *board, int64_t thread, int64_t patience, int64_t unused);
 ENTRY_POINTS = ("run", "work")
@@ -63,18 +66,31 @@ def _write_module(compiled: Any, folder: Path, name: str) -> None:
 
 
 def _only_optimise_for_the_target() -> None:
-    """Numba would also make machine code for the host, which may lack the target's instructions."""
-    context, machine = cpu_target.target_context, target_machine()
-    codegen = context._internal_codegen = AOTCPUCodegen("cnndsl")
-    codegen._tm, codegen._target_data = machine, machine.target_data
-    codegen._data_layout = str(machine.target_data)
-    llvm.get_process_triple = lambda: TRIPLE
+    """Numba would also make machine code for the host, which may lack the target's instructions.
+
+    It has no public way to cross-compile. `patch.multiple` fails if one of these names has gone.
+    """
+    codegen, machine = AOTCPUCodegen("cnndsl"), target_machine()
 
     def get_executable(library: Any, *_: Any) -> Any:
         library.finalize()
         return bytearray().clear  # never called, but Numba knows a function by such a built-in
 
-    context.get_executable = get_executable
+    context, data = cpu_target.target_context, machine.target_data
+    patch.multiple(codegen, _tm=machine, _target_data=data, _data_layout=str(data)).start()
+    patch.multiple(context, _internal_codegen=codegen, get_executable=get_executable).start()
+    patch.multiple(llvm, get_process_triple=lambda: TRIPLE).start()
+
+
+def _require_conventions(compiled: Any, name: str) -> None:
+    """A change in Numba must stop the build, since the kernels would crash or give nonsense."""
+    function = compiled.library.get_function(compiled.fndesc.mangled_name)
+    module = function.module
+    imported = [it.name for it in module.functions if it.is_declaration]
+    imported = [it for it in imported if not it.startswith("llvm.")]
+    found = str(function.global_value_type), module.triple, imported
+    if found != (expected := (SIGNATURE, TRIPLE, [])):
+        sys.exit(f"Numba {numba.__version__} made {name} as {found}, in place of {expected}")
 
 
 def compile_kernels(folder: Path, precision: str, modules: list[str]) -> None:
@@ -92,6 +108,7 @@ def compile_kernels(folder: Path, precision: str, modules: list[str]) -> None:
         *parameters, _ = get_type_hints(KERNELS[name]).values()
         signature = tuple(map(numba_type, parameters))
         compiled = numba.njit(signature, **OPTIONS)(KERNELS[name]).overloads[signature]
+        _require_conventions(compiled, name)
         (_write_module if modules else _write_object)(compiled, folder, name)
 
 

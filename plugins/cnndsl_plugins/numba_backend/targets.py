@@ -60,7 +60,7 @@ def target_named(text: str) -> Target:
     """One of TARGETS. A triple may have its vendor, or leave out its last parts."""
     parts = [each for each in text.lower().split("-") if each not in ("unknown", "pc")]
     for name, target in TARGETS.items():
-        if parts and name.split("-")[: len(parts)] == parts:
+        if parts and parts != ["x86"] and name.split("-")[: len(parts)] == parts:  # x86 is 32-bit
             return target
     raise PluginError(f"there is no target `{text}`", f"choose from {', '.join(TARGETS)}")
 
