@@ -13,14 +13,14 @@ _TAKEN = ("pthread", "sem", "timer", "epoll", "memfd", "thrd", "tss", "mtx", "cn
 
 
 def prefix_of(path: Path) -> str:
-    prefix = path.stem.removeprefix("lib")
+    prefix = re.sub("^lib(?!rar)", "", path.stem)  # but library.so is not `rary`
     if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", prefix) or prefix in _TAKEN:
         better = re.sub("[^A-Za-z0-9]+", "_", prefix).strip("_")
         better = better if better[:1].isalpha() and better not in _TAKEN else "net"
         problem = "the C library has such names" if prefix in _TAKEN else "C does not allow them"
         raise Error(
             f"{path.name} would give `{prefix}_create` and `{prefix.upper()}_OK`, but {problem}",
-            f"name the file {'lib' * path.stem.startswith('lib')}{better}{path.suffix}",
+            f"name the file {path.stem.removesuffix(prefix)}{better}{path.suffix}",
         )
     return prefix
 
