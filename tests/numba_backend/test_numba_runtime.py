@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from numba_cases import error_of, lively
 
+import cnndsl
 from cnndsl_plugins.numba_backend.kernel_cache import cache_file
 from cnndsl_plugins.numba_backend.runtime.library import kernel_addresses
 
@@ -156,6 +158,12 @@ for tail in ("relu", "reduce max axis=0"):
         except KeyboardInterrupt:
             pass
 """
+
+
+def test_a_handler_that_a_host_program_set_from_c_is_left_alone(monkeypatch):
+    monkeypatch.setattr(signal, "getsignal", lambda number: None)
+    monkeypatch.delattr(signal, "signal")
+    assert cnndsl.parse("input 1 | embedding 2 3")(np.ones((1, 1))).shape == (1, 1, 3)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGALRM")

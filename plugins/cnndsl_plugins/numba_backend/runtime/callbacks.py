@@ -83,7 +83,9 @@ class Callbacks:
 @contextmanager
 def _ctrl_c_held_back() -> Iterator[None]:
     """It would be raised as a callback starts, and be lost with that op's result."""
-    if threading.current_thread() is not threading.main_thread():
+    # A handler that a host program set from C is None here, and could not be put back.
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is None:
         yield
         return
     pressed: list[int] = []
