@@ -46,10 +46,7 @@ def volume(seed):
         (n, f"conv 3 n={m} pad=1 | maxpool {pick(['2', '1x2x2'])} | relu | conv 2 n=3"),
         (pick([1, n]), f"{pool} {size} stride={stride} pad=same | instancenorm | flatten"),
         (n, "upsample 2 mode=bilinear | pad 2 mode=reflect | crop 1 | resize 5x17x8"),
-        (
-            n,
-            f"concat {{ id, conv {k} n={m} pad=same }} | concat axis={seed % 3} {{ id, tanh }}",
-        ),
+        (n, f"concat {{ id, conv {k} n={m} pad=same }} | concat axis={seed % 3} {{ id, tanh }}"),
     ]
     channels, body = bodies[seed % len(bodies)]
     size = f"{pick([5, 8, 13])}x{pick([7, 12, 14])}x{pick([6, 10, 17])}"

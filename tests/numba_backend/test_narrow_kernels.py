@@ -73,16 +73,33 @@ def test_a_sample_has_the_same_bits_in_any_batch_on_any_threads(source, precisio
         np.testing.assert_array_equal(results[-1], results[0])
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("seed", range(7))
-def test_nan_in_bfloat16_reaches_its_own_sample_and_no_other(seed):
+def test_nan_reaches_its_own_sample_and_no_other(seed, precision):
     model, _ = lively(narrow_path(seed)[0])
     x = np.random.default_rng(0).standard_normal((3, *model.input_shape), np.float32)
-    executable = model.compile(narrowed(model.trace().program(), model.weights, "bfloat16", [x]))
+    executable = model.compile(narrowed(model.trace().program(), model.weights, precision, [x]))
     (clean,) = executable(x)
     x[1] = np.nan
     (result,) = executable(x)
     assert np.isnan(result[1]).any()
     np.testing.assert_array_equal(result[::2], clean[::2])
+
+
+@pytest.mark.parametrize("place", [0, 25_000, -1])
+@pytest.mark.parametrize("batch", [1, 21])
+def test_one_nan_in_any_input_reaches_every_output_of_int8(place, batch):
+    model = cnndsl.parse(
+        "input 3 as a\ninput 131x129x3 as b\n@b | quantize | avgpool global | flatten as c\n"
+        "add { @a | quantize, @c } as d\noutputs { @c, @d }",
+        threads=2,
+    )
+    a, b = (np.ones((batch, *shape), np.float32) for shape in model.input_shapes.values())
+    b[batch // 2].flat[place] = np.nan
+    for output in model(a, b):
+        assert np.isnan(output).tolist() == [[at == batch // 2] * 3 for at in range(batch)]
+    assert np.isnan(model(a * np.nan, np.ones_like(b))[1]).all()
+    assert np.isfinite(model(a, np.full_like(b, np.inf))).all()  # which takes the largest code
 
 
 def test_a_plan_names_only_the_kernels_of_its_own_precision():

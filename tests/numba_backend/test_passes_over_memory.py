@@ -58,7 +58,7 @@ def test_moved_maps_need_no_numpy(source):
 
 @pytest.mark.parametrize("size", ["7x7", "8x9", "15x6", "3x3"])
 @pytest.mark.parametrize("channels", [3, 40])
-def test_a_pool_over_odd_sides_notes_its_winners(size, channels):
+def test_a_pool_over_odd_sides_notes_its_argmax(size, channels):
     source = f"input {size}x{channels} | conv 3 n=36 pad=1 | maxpool 2 | batchnorm | gelu"
     assert "max pool gradient" not in compare(source, batch=5)
 
@@ -120,6 +120,36 @@ def test_pieces_suit_other_windows_and_ranks(source, monkeypatch):
         monkeypatch.setattr(winograd_filters, name, value)
     used = compare(source, batch=3)
     assert any("winograd" in each for each in used) and "transform_filters" not in used
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "muon"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "input 8x8x5 | conv 3 n=128 pad=1 | tanh | conv 3 n=128 stride=2 | tanh | conv 1 n=20",
+        "input 40x7 dims=1 | conv 5 n=64 stride=2 | tanh | convtranspose 2 n=64 | dense 32",
+        "shared block a { conv 3 n=32 pad=1 | tanh }\ninput 4x5x6x32 | a | a",
+    ],
+)
+def test_filters_that_train_in_packed_order_come_back_in_their_own(source, optimizer, threads):
+    fast, reference = lively(f"{source} | tanh | dense 3", threads=threads)
+    x, y = random_floats((6, *fast.input_shape)), np.arange(6) % 3
+    before = dict(fast.weights)
+    for model in (fast, reference):
+        model.fit(x, y, epochs=2, batch_size=3, optimizer=optimizer, lr=1e-3, ema=0.5)
+    for name, start in before.items():
+        change = reference.weights[name] - start
+        assert np.linalg.norm(fast.weights[name] - start - change) < 0.02 * np.linalg.norm(change)
+
+
+def test_a_step_of_training_moves_packed_filters_only_for_the_input_gradient():
+    model = cnndsl.parse("input 8x8x32 | conv 1 n=32 bias=false", threads=1)
+    traced = model.trace()
+    (weight,), (out,) = traced.weights.values(), traced.outputs
+    for_x, for_weight = ops.backpropagate(out, out, [traced.input, weight])
+    program = ops.Program([traced.input], [for_x], {weight.op.key: weight - for_weight})
+    assert steps_of(model.compile(program), 4).count("gather") == 1
 
 
 @pytest.mark.parametrize("channels", [7, 24, 100])

@@ -20,6 +20,14 @@ QEMU_ARM = ("qemu-aarch64-static", "-L", f"/usr/{ARM}")
 WRAPPED = ("posix_memalign", "calloc", "free", "pthread_create", "pthread_join")
 
 
+def samples(model, count):
+    random, counts = np.random.default_rng(count), index_counts(model.network)
+    return [
+        random.integers(counts.get(name, 256), size=(count, *shape)).astype(np.float32)
+        for name, shape in model.input_shapes.items()
+    ]
+
+
 class Driver:
     """driver.c, linked with the model."""
 
@@ -38,13 +46,6 @@ class Driver:
             [f"{ARM}-gcc" if target == ARM else "cc", *flags, "-o", self.program], check=True
         )
 
-    def samples(self, count):
-        random, counts = np.random.default_rng(count), index_counts(self.model.network)
-        return [
-            random.integers(counts.get(name, 256), size=(count, *shape)).astype(np.float32)
-            for name, shape in self.model.input_shapes.items()
-        ]
-
     def run(self, batches, threads=1, under=(), env=None):
         sizes = [str(len(each[0])) for each in batches]
         return subprocess.run(
@@ -56,7 +57,7 @@ class Driver:
 
     def error(self, reference, sizes, threads=1, under=()):
         """The largest, as a share of an output's largest value."""
-        batches = [self.samples(each) for each in sizes]
+        batches = [samples(self.model, each) for each in sizes]
         done = self.run(batches, threads, under)
         assert done.returncode == 0, done.stderr.decode()
         found, errors = np.frombuffer(done.stdout, np.float32), []

@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from driving import samples
 
 import cnndsl
-from cnndsl.network.trace import index_counts
 
 SCRIPT = """
 import fs from "node:fs";
@@ -36,14 +36,6 @@ def in_node(library, body, given=None):
 def compiled(model, path, **settings):
     path.with_name("package.json").write_text('{"type": "module"}')
     return model.compile_library(path, **settings)
-
-
-def samples(model, count):
-    random, counts = np.random.default_rng(count), index_counts(model.network)
-    return [
-        random.integers(counts.get(name, 256), size=(count, *shape)).astype(np.float32)
-        for name, shape in model.input_shapes.items()
-    ]
 
 
 def outputs_in_node(library, inputs):

@@ -9,14 +9,16 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import ARM, QEMU_ARM, Driver
+from driving import ARM, QEMU_ARM, Driver, samples
 
 import cnndsl
 from cnndsl_plugins.numba_backend import machine
 from cnndsl_plugins.numba_backend.standalone import linker
+from cnndsl_plugins.numba_backend.standalone.header import prefix_of
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and a C compiler"
@@ -71,7 +73,9 @@ def test_so_does_a_shared_library_for_a_portable_level(shared):
 
 
 def test_creating_gives_all_back_if_memory_or_a_thread_is_refused(guarded):
-    runs = [guarded.run([guarded.samples(1)], 3, env={"FAIL_AT": str(n)}) for n in range(1, 6)]
+    runs = [
+        guarded.run([samples(guarded.model, 1)], 3, env={"FAIL_AT": str(n)}) for n in range(1, 6)
+    ]
     assert [each.returncode for each in runs] == [10, 10, 10, 10, 0]
 
 
@@ -81,9 +85,16 @@ def test_by_default_it_starts_no_more_threads_than_it_has_cores(guarded):
     assert [guarded.run([], n, pinned, first_thread).returncode for n in (0, 2)] == [0, 10]
 
 
-def test_for_this_processor_it_holds_the_plan_that_python_runs(tmp_path):
-    model = cnndsl.parse("input 9x9x256 | conv 1 n=256 | relu | conv 1 n=256", threads=1)
-    assert Driver(model, tmp_path / "net.o").error(model, [1, 8]) == 0
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+def test_for_this_processor_it_holds_the_plan_that_python_runs(tmp_path, precision):
+    """These layers are deep enough for paired products, where the processor gains from them."""
+    source = "input 12x12x256 | conv 1 n=256 | relu | conv 3 n=256 pad=1"
+    model = cnndsl.parse(source, threads=2, precision=precision.replace("int8", "float32"))
+    if precision == "int8":
+        model = model.quantize(samples(model, 2)[0], tolerance=np.inf)
+    steps = model.compile(model.program()).plan_for(1).steps
+    assert any("paired" in each.title for each in steps) == bool(machine.PAIRED_ROWS)
+    assert Driver(model, tmp_path / "net.o", batch=8).error(model, [1, 8], threads=2) == 0
 
 
 def test_the_zeros_for_padding_take_no_room_and_any_rank_comes_out(tmp_path):
@@ -115,7 +126,7 @@ def test_handles_run_at_once_in_threads_of_their_own(shared):
     library.net_create.restype = ctypes.c_void_p
 
     def run(count):
-        handle, (x,) = ctypes.c_void_p(library.net_create(2)), shared.samples(count)
+        handle, (x,) = ctypes.c_void_p(library.net_create(2)), samples(shared.model, count)
         y = np.empty((count, 10), np.float32)
         tables = [ctypes.byref(ctypes.c_void_p(each.ctypes.data)) for each in (x, y)]
         assert not any(library.net_run(handle, count, *tables) for _ in range(20))
@@ -153,7 +164,7 @@ def test_several_inputs_and_outputs_and_a_wrong_index(tmp_path):
     driver = Driver(cnndsl.parse(BRANCHED, threads=2), tmp_path / "net.o")
     assert driver.error(reference_for(driver.model), BATCHES, threads=2) < 1e-5
     for count in (1, 300):
-        batch = driver.samples(count)
+        batch = samples(driver.model, count)
         batch[0][-1, 3] = 11
         assert driver.run([batch], threads=2).returncode == 2
     header = driver.library.files[1].read_text()
@@ -169,8 +180,11 @@ def test_narrow_precisions_give_what_python_gives(fashion, examples, tmp_path, p
         model = cnndsl.load(examples / "fashion/fashion.cnn", precision=precision)
     driver = Driver(model, tmp_path / "net.o")
     assert driver.library.precision == model.precision
-    assert ("NaN" in driver.library.files[1].read_text()) == (precision == "int8")
     assert driver.error(model, BATCHES, threads=2) < 1e-5
+    (x,) = samples(driver.model, 3)
+    x[1, 5, 5] = np.nan
+    found = np.frombuffer(driver.run([[x]]).stdout, np.float32).reshape(3, -1)
+    assert np.isnan(found).all(axis=1).tolist() == [False, True, False]
 
 
 @needs()
@@ -231,10 +245,16 @@ def test_the_command_replaces_its_own_header_only(cli, tmp_path):
     assert (header.read_text(), code.read_bytes()) == ("/* mine */", before)
 
 
+@pytest.mark.parametrize(("name", "prefix"), [("libnet.so", "net"), ("library.so", "library")])
+def test_the_prefix_is_the_name_less_lib(name, prefix):
+    assert prefix_of(Path(name)) == prefix
+
+
 @pytest.mark.parametrize(
     ("name", "target", "message"),
     [
         ("libmy-net.so", "native", "name the file libmy_net.so"),
+        ("library-2.so", "native", "name the file library_2.so"),
         ("3d.o", "native", "C does not allow"),
         ("lib.so", "native", "name the file libnet.so"),
         ("libsem.so", "native", "the C library has"),

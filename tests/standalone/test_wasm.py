@@ -11,7 +11,8 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from browsers import PHONE
-from in_node import compiled, error_in_node, in_node, outputs_in_node, samples
+from driving import samples
+from in_node import compiled, error_in_node, in_node, outputs_in_node
 from PIL import Image, ImageOps
 
 import cnndsl
@@ -75,8 +76,8 @@ def test_narrow_precisions_are_nearer_their_reference_than_float32_is(tmp_path, 
     (found,) = outputs_in_node(library, [x])
     wanted = cnndsl.parse(source, model.weights, "numpy", precision=model.options.precision)(x)
     assert np.linalg.norm(found - wanted.ravel()) < 0.6 * np.linalg.norm(exact(x) - wanted)
-    said = in_node(library, "net.run(Array(243).fill(NaN)); return net.precision")
-    assert ("holds NaN" if precision == "int8" else "bfloat16") in said
+    said = in_node(library, "return [net.precision, net.run(Array(243).fill(NaN)).every(isNaN)]")
+    assert said == [precision, True]
 
 
 def test_it_describes_itself_and_class_names_stay_text(branched):

@@ -8,7 +8,7 @@ import numpy as np
 
 from cnndsl import StepTiming
 from cnndsl.cores import usable_cores
-from cnndsl.ops import Array, Program
+from cnndsl.ops import Array, Program, Weight
 from cnndsl_plugins.numba_backend import memory, profiling
 from cnndsl_plugins.numba_backend.lowering.analysis import analyse
 from cnndsl_plugins.numba_backend.lowering.batching import Batching, BatchingRule
@@ -17,7 +17,7 @@ from cnndsl_plugins.numba_backend.lowering.program import lower
 from cnndsl_plugins.numba_backend.passes.pipeline import run_passes
 from cnndsl_plugins.numba_backend.plan import Plan
 from cnndsl_plugins.numba_backend.runtime.instance import Instance
-from cnndsl_plugins.numba_backend.runtime.turns import Turns
+from cnndsl_plugins.numba_backend.runtime.thread_pool import Turns
 
 SMALL_ARENA = 4 << 20  # bytes; any number of callers may have one this small, with no waiting
 
@@ -39,8 +39,14 @@ class NativeExecutable:
         self._rule = BatchingRule(self.program, self._threads)
         self._counted = next((i for i, each in enumerate(program.inputs) if each.batched), None)
         self._state: dict[str, Array] = {}
+        self._orders = {
+            each.op.key: order
+            for each, order in self._facts.packed.items()
+            if isinstance(each.op, Weight)
+        }
         for name, tensor in program.updates.items():
             values = np.asarray(weights[name], tensor.dtype)
+            values = self._orders[name].pack(values) if name in self._orders else values
             cells = self._constants.pool.placed(values)
             self._state[name] = memory.as_array(cells, values.shape, values.dtype)
         self._plans: dict[tuple[int, int], Plan] = {}
@@ -89,7 +95,10 @@ class NativeExecutable:
         return self._plans[key]
 
     def state(self) -> dict[str, Array]:
-        return {name: values.copy() for name, values in self._state.items()}
+        return {
+            name: (self._orders[name].unpack(values) if name in self._orders else values).copy()
+            for name, values in self._state.items()
+        }
 
     def profile(self, *inputs: Array) -> Sequence[StepTiming]:
         self(*inputs)  # which checks them

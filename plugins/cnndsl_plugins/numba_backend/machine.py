@@ -40,3 +40,7 @@ def vectors_in(floats: int) -> int:
 def whole_vectors(floats: int) -> int:
     """`floats`, rounded up to fill its last vector."""
     return vectors_in(floats) * LANES
+
+
+def whole_lines(floats: int) -> int:
+    return -(-floats // LINE) * LINE

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cnndsl.ops import Array, Shape
-from cnndsl_plugins.numba_backend.machine import LANES, LINE
+from cnndsl_plugins.numba_backend.machine import LANES, LINE, whole_lines
 
 HUGE_PAGE = 2**19  # floats
 SLAB = 4 * HUGE_PAGE
@@ -43,7 +43,7 @@ class Pool:
         self._kept: list[Array] = []
 
     def allocate(self, floats: int) -> Array:
-        length = -(-(floats + LANES) // LINE) * LINE
+        length = whole_lines(floats + LANES)
         if length > len(self._left):
             # Slabs grow with the pool, since each ends in a huge page that is partly wasted.
             self._left = allocate(max(length, SLAB << min(len(self._kept), 3)), HUGE_PAGE)

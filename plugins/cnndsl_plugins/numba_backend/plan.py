@@ -100,9 +100,7 @@ class Plan:
     steps: tuple[StepInfo, ...]
     segments: tuple[Segment, ...]
     records: bytes
-    relocations: (
-        Array  # rows of (the hole's cell in the records, segment, values to a cell, offset)
-    )
+    relocations: Array  # rows of (the hole's cell, segment, values to a cell, offset)
     entry: int  # where the Workspace lies in the records
 
     @property

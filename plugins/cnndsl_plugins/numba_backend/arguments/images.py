@@ -185,9 +185,7 @@ class Winograd(Sweep):
     warm: int = 0  # cells of `x` that other cores wrote, to fetch all at once
     x_ahead: int = 0
     y_ahead: int = 0
-    on_the_fly: int = (
-        0  # the filters are plain, as (vector, input channel, tap), for `multiply_on_the_fly`
-    )
+    on_the_fly: int = 0  # the filters are untransformed, as (vector, input channel, tap)
     # With this, the filters are plain too, and each piece of their depth is transformed in turn.
     transform_filters: Records = ()
     depth_block: int = 0

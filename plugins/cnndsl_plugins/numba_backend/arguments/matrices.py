@@ -1,8 +1,8 @@
-"""Arguments of the kernels that multiply two activations, attend, and look rows up."""
+"""Arguments of the kernels that multiply two activations, attend, look rows up and find NaN."""
 
 from dataclasses import dataclass
 
-from cnndsl_plugins.numba_backend.arguments.fields import Address, Routine
+from cnndsl_plugins.numba_backend.arguments.fields import Address, Records, Routine
 from cnndsl_plugins.numba_backend.arguments.schedule import Callback
 from cnndsl_plugins.numba_backend.machine import LANES, TILE_VECTORS
 
@@ -86,3 +86,19 @@ class Lookup(Callback):
     values: Address
     stride: int
     refuse: Routine = None  # raises the error for a wrong index, given the Callback's `operands`
+
+
+@dataclass(kw_only=True)
+class Samples:
+    """One of the caller's arrays."""
+
+    address: Address
+    length: int  # of one sample
+
+
+@dataclass(kw_only=True)
+class NanCheck:
+    arrays: Records  # of Samples
+    count: int
+    flags: Address  # a vector for each (image, part of it): NaN if that part has one, and else 0
+    parts: int

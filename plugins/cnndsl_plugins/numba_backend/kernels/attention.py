@@ -8,11 +8,10 @@ from math import inf
 
 from cnndsl_plugins.numba_backend.arguments.matrices import KEY_BLOCK, PANEL, Heads
 from cnndsl_plugins.numba_backend.kernels.functions import VECTOR_FUNCTIONS
-from cnndsl_plugins.numba_backend.kernels.matmul import pack_columns, pack_rows, transposed
+from cnndsl_plugins.numba_backend.kernels.matmul import pack_columns, pack_rows
 from cnndsl_plugins.numba_backend.kernels.microkernel import multiply_block, new_block
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
-    choose,
     inlined,
     kernel,
     loop,
@@ -22,11 +21,13 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
 from cnndsl_plugins.numba_backend.kernels.vector import (
     Pointer,
     ceil_divide,
+    larger,
     load,
     share,
     splat,
     store,
     store_some,
+    transposed,
 )
 from cnndsl_plugins.numba_backend.machine import LANES
 
@@ -68,8 +69,7 @@ def _fold_in(scores: int, keys: int, sums: int, size: int, state: int) -> None:
     earlier, column = load(state), Pointer(scores)
     largest = Variable(earlier)
     for key in loop(keys):
-        score = load(column + key * PANEL)
-        largest.value = choose(score > largest.value, score, largest.value)
+        largest.value = larger(load(column + key * PANEL), largest.value)
     shrink = exp(earlier - largest.value)
     total = Variable(load(state + PANEL) * shrink)
     for key in loop(keys):

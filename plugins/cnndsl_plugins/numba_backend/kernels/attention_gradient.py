@@ -11,13 +11,7 @@ from cnndsl_plugins.numba_backend.kernels.attention import (
     unpack_columns,
 )
 from cnndsl_plugins.numba_backend.kernels.matmul import pack_columns
-from cnndsl_plugins.numba_backend.kernels.tracing import (
-    Variable,
-    inlined,
-    kernel,
-    loop,
-    traced,
-)
+from cnndsl_plugins.numba_backend.kernels.tracing import Variable, inlined, kernel, loop, traced
 from cnndsl_plugins.numba_backend.kernels.vector import (
     ceil_divide,
     load,

@@ -13,10 +13,7 @@ from cnndsl_plugins.numba_backend.kernels.tracing import (
     raw,
     traced,
 )
-from cnndsl_plugins.numba_backend.kernels.vector import (
-    call_code,
-    pointer,
-)
+from cnndsl_plugins.numba_backend.kernels.vector import call_code, pointer
 from cnndsl_plugins.numba_backend.machine import IS_X86, TRIPLE
 
 

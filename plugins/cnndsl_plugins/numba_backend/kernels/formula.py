@@ -206,39 +206,22 @@ def formula(p: Formula, task: int, tasks: int, images: int, scratch: int) -> Non
                     continue
                 if instruction.once and not fresh:
                     continue
-                target, source = (
-                    operand_at(instruction.operands, 0),
-                    operand_at(instruction.operands, 1),
-                )
-                into, origin = (
-                    _start(target, scratch, row, column),
-                    _start(source, scratch, row, column),
-                )
+                target = operand_at(instruction.operands, 0)
+                source = operand_at(instruction.operands, 1)
+                into = _start(target, scratch, row, column)
+                origin = _start(source, scratch, row, column)
                 if action <= LOAD_SCALARS and target.step == 0:
                     store(into, splat(read(origin)))
                 elif action <= LOAD_SCALARS:
-                    _load(
-                        instruction,
-                        source,
-                        into,
-                        row,
-                        p.block_rows if instruction.once else rows,
-                        column,
-                        vectors,
-                    )
+                    loaded = p.block_rows if instruction.once else rows
+                    _load(instruction, source, into, row, loaded, column, vectors)
                 elif action == CONVERT:
                     _convert(instruction, into, origin, rows, vectors)
                 elif action == COUNT_IMAGES:
                     store(into, splat(images))
                 elif action == REDUCE_COLUMNS:
-                    _reduce_columns(
-                        p,
-                        origin,
-                        _start(target, scratch, group, column),
-                        rows,
-                        vectors,
-                        source.moving,
-                    )
+                    totals = _start(target, scratch, group, column)
+                    _reduce_columns(p, origin, totals, rows, vectors, source.moving)
                 else:
                     for r in range(rows):
                         line = origin + r * vectors * LANES

@@ -12,12 +12,7 @@ from cnndsl_plugins.numba_backend.kernels.elements import (
     is_nan,
     to_floats,
 )
-from cnndsl_plugins.numba_backend.kernels.tracing import (
-    VECTOR,
-    Vector,
-    choose,
-    llvm_call,
-)
+from cnndsl_plugins.numba_backend.kernels.tracing import VECTOR, Vector, choose, llvm_call
 from cnndsl_plugins.numba_backend.kernels.vector import clip, maximum, multiply_add
 from cnndsl_plugins.numba_backend.machine import HAS_FMA, LANES
 

@@ -5,7 +5,6 @@ from typing import Any
 from cnndsl_plugins.numba_backend.arguments.images import Gather
 from cnndsl_plugins.numba_backend.arguments.precisions import PRECISIONS, Precision
 from cnndsl_plugins.numba_backend.kernels.elements import Format
-from cnndsl_plugins.numba_backend.kernels.matmul import transposed
 from cnndsl_plugins.numba_backend.kernels.tracing import (
     Variable,
     Vector,
@@ -25,6 +24,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     share,
     store,
     store_some,
+    transposed,
 )
 from cnndsl_plugins.numba_backend.machine import LANES
 

@@ -2,38 +2,18 @@
 
 from math import inf
 
-from llvmlite import ir
-
 from cnndsl_plugins.numba_backend.arguments.matrices import DEPTH_BLOCK, PANEL, StackedProduct
 from cnndsl_plugins.numba_backend.kernels.microkernel import multiply_block, new_block
-from cnndsl_plugins.numba_backend.kernels.tracing import (
-    INTEGERS,
-    Value,
-    Vector,
-    builder,
-    choose,
-    inlined,
-    kernel,
-    traced,
+from cnndsl_plugins.numba_backend.kernels.tracing import choose, inlined, kernel, traced
+from cnndsl_plugins.numba_backend.kernels.vector import (
+    ceil_divide,
+    entry,
+    load,
+    share,
+    store,
+    transposed,
 )
-from cnndsl_plugins.numba_backend.kernels.vector import ceil_divide, entry, load, share, store
 from cnndsl_plugins.numba_backend.machine import LANES, TILE_VECTORS
-
-
-def transposed(square: list[Vector]) -> list[Vector]:
-    """LANES vectors with rows and lanes swapped: each round deals two halves out in turn."""
-    half = LANES // 2
-    deals = [
-        ir.Constant(INTEGERS, [start + lane // 2 + lane % 2 * LANES for lane in range(LANES)])
-        for start in (0, half)
-    ]
-    for _ in range(half.bit_length()):
-        square = [
-            Value(builder().shuffle_vector(first.raw, second.raw, deal))
-            for first, second in zip(square[:half], square[half:], strict=True)
-            for deal in deals
-        ]
-    return square
 
 
 @traced
@@ -70,11 +50,8 @@ def matmul(p: StackedProduct, task: int, tasks: int, images: int, scratch: int) 
     block.right = block.ahead = scratch
     block.right_step = PANEL
     for job in range(share(jobs, task, tasks), share(jobs, task + 1, tasks)):
-        matrix, part, panel = (
-            job // panels // p.row_parts,
-            job // panels % p.row_parts,
-            job % panels,
-        )
+        matrix, part = job // panels // p.row_parts, job // panels % p.row_parts
+        panel = job % panels
         image, start = matrix // p.stack, matrix % p.stack
         first, column = share(p.count, part, p.row_parts), share(vectors, panel, panels) * LANES
         right = p.right + image * p.right_image + entry(p.right_starts + start)

@@ -171,9 +171,8 @@ def define_multiply(
         for vectors, most_rows in shapes.items():
             with when(block.vectors == vectors):
                 bias = [Variable(0) for _ in range(vectors)]
-                for address in [block.bias, block.shifts][
-                    : 2 if stored and stored.is_integer else 1
-                ]:
+                is_integer = stored and stored.is_integer
+                for address in [block.bias, block.shifts] if is_integer else [block.bias]:
                     with when(address != 0):
                         for vector, each in enumerate(bias):
                             each.value += load(address + vector * LANES)

@@ -56,11 +56,8 @@ def _define_copy(precision: Precision) -> None:
                 _copy_piece(p, Pointer(source, reading), Pointer(target, writing), length)
 
     def copy(p: Copy, task: int, tasks: int, images: int, _scratch: int) -> None:
-        row_task, row_tasks, part = (
-            task // p.column_tasks,
-            tasks // p.column_tasks,
-            task % p.column_tasks,
-        )
+        row_task, part = task // p.column_tasks, task % p.column_tasks
+        row_tasks = tasks // p.column_tasks
         height, length, piece = p.lines, p.length, p.piece
         pieces = ceil_divide(length, piece)
         start = share(pieces, part, p.column_tasks) * piece

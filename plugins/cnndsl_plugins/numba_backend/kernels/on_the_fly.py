@@ -12,7 +12,7 @@ import numpy as np
 from cnndsl_plugins.numba_backend.arguments.images import ON_THE_FLY_TILES, OnTheFlyBlock
 from cnndsl_plugins.numba_backend.kernels.microkernel import accumulate
 from cnndsl_plugins.numba_backend.kernels.tracing import INT, Variable, choose, kernel, loop, traced
-from cnndsl_plugins.numba_backend.kernels.transforms import dot, times
+from cnndsl_plugins.numba_backend.kernels.transforms import times, weighted_sum
 from cnndsl_plugins.numba_backend.kernels.vector import Pointer, ceil_divide, load, prefetch, store
 from cnndsl_plugins.numba_backend.machine import LANES, LINE
 from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME
@@ -29,13 +29,8 @@ def _row_of_points(
     block: OnTheFlyBlock, i: int, first_tile: Any, ahead: Any, ahead_step: Any
 ) -> None:
     sums = [[[Variable(0)] for _ in range(ON_THE_FLY_TILES)] for _ in range(SIDE)]
-    depth, inputs, point_step, vector_step = (
-        block.depth,
-        block.inputs,
-        block.input_step,
-        block.vector_step,
-    )
-    filters = Pointer(block.filters)
+    depth, inputs, filters = block.depth, block.inputs, Pointer(block.filters)
+    point_step, vector_step = block.input_step, block.vector_step
     for vector in loop(ceil_divide(depth, LANES)):
         start = inputs + first_tile * LANES + vector * vector_step
         points = [Pointer(start + (i * SIDE + j) * point_step) for j in range(SIDE)]
@@ -48,7 +43,7 @@ def _row_of_points(
                 [load(filters + k * FILTER + (a * TAPS + b) * LANES) for a in range(TAPS)]
                 for b in range(TAPS)
             ]
-            weights = times(MATRIX, [dot(MATRIX[i], column) for column in taps])
+            weights = times(MATRIX, [weighted_sum(MATRIX[i], column) for column in taps])
             for point, weight, totals in zip(points, weights, sums, strict=True):
                 accumulate(
                     totals,

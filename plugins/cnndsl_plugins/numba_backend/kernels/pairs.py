@@ -127,7 +127,7 @@ def _write_term(terms: Pointer, element: Element, row: Iterable[Vector]) -> None
     _write(terms, from_bits(0 - bits(term)) if element.is_integer else 0 - term)
 
 
-def _larger(a: Vector, b: Vector) -> Vector:
+def _larger_size(a: Vector, b: Vector) -> Vector:
     """Of sizes, by their bits, among which NaN is the largest."""
     return from_bits(llvm_call(f"llvm.smax.v{LANES}i32", INTEGERS, bits(a).raw, bits(b).raw))
 
@@ -149,13 +149,14 @@ def _pack_rows(block: Block, precision: Precision) -> None:
 
     def packed(row: Any) -> Iterator[Vector]:
         target = Pointer(block.packed + row * block.packed_step)
-        factor = LARGEST_PAIRED[element] / _larger(splat(read(terms + 2 * row + 1)), splat(1e-34))
+        largest = _larger_size(splat(read(terms + 2 * row + 1)), splat(1e-34))
+        factor = LARGEST_PAIRED[element] / largest
         for k, places in weighed(row):
             if element.is_integer:
                 low, high = (bits(multiply_add(each, factor, ROUNDER)) for each in places)
-            lanes = (
-                from_bits(low & 0xFFFF | high << 16) if element.is_integer else places[0] * factor
-            )
+                lanes = from_bits(low & 0xFFFF | high << 16)
+            else:
+                lanes = places[0] * factor
             store(target + k, lanes)
             yield lanes
 
@@ -163,9 +164,9 @@ def _pack_rows(block: Block, precision: Precision) -> None:
         largest, later = Variable(0), place(row + 3)
         for k, places in weighed(row):
             sizes = (from_bits(bits(each) & 2**31 - 1) for each in places)
-            largest.value = _larger(reduce(_larger, sizes), largest.value)
+            largest.value = _larger_size(reduce(_larger_size, sizes), largest.value)
             prefetch(later(k))
-        _write(terms + 2 * row + 1, across_lanes(_larger, largest.value))
+        _write(terms + 2 * row + 1, across_lanes(_larger_size, largest.value))
     for row in loop(block.count):
         _write_term(terms + 2 * row, element, packed(row))
 
@@ -187,10 +188,8 @@ def _define(precision: Precision) -> None:
         prepare(block)
 
     kernel(pair_rows, precision.kernel("pair_rows"))
-    tile, stored = (
-        partial(_tile, precision.paired, is_packed),
-        precision.stored if is_packed else None,
-    )
+    tile = partial(_tile, precision.paired, is_packed)
+    stored = precision.stored if is_packed else None
     define_multiply(precision.kernel("multiply_paired"), tile, PAIRED_ROWS, stored)
 
 

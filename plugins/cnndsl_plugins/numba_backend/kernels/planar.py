@@ -27,12 +27,8 @@ from cnndsl_plugins.numba_backend.machine import LANES
 
 
 def _tile(p: Planar, x: Any, out: Any, first: Any, count: int) -> None:
-    pixels, filters, offsets, step = (
-        Pointer(x),
-        Pointer(p.filters + first),
-        Pointer(p.offsets),
-        p.channels,
-    )
+    pixels, filters, offsets = map(Pointer, (x, p.filters + first, p.offsets))
+    step = p.channels
     sums = [
         [Variable(read(p.bias + first + row)) for _ in range(PLANE_VECTORS)] for row in range(count)
     ]

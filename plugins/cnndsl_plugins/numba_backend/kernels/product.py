@@ -29,11 +29,11 @@ def _unpool(p: Product, block: Block, k: int, scratch: int) -> None:
     for pool in range(block.depth // 4):
         for vector in range(block.vectors):
             at = pools + pool * p.right_step + vector * LANES
-            grad, winner = load(at), load(at - p.right + p.argmax)
+            grad, chosen = load(at), load(at - p.right + p.argmax)
             for corner in range(4):
                 store(
                     scratch + (4 * pool + corner) * width + vector * LANES,
-                    if_equal(winner, corner, grad),
+                    if_equal(chosen, corner, grad),
                 )
     block.right = block.ahead = scratch
     block.right_step = width

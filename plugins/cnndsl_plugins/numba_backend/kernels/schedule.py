@@ -26,11 +26,7 @@ from cnndsl_plugins.numba_backend.kernels.control import (
     pause,
     set_float_mode,
 )
-from cnndsl_plugins.numba_backend.kernels.tracing import (
-    inlined,
-    kernel,
-    traced,
-)
+from cnndsl_plugins.numba_backend.kernels.tracing import inlined, kernel, traced
 from cnndsl_plugins.numba_backend.kernels.vector import (
     address_of,
     blank,
@@ -71,14 +67,8 @@ def _take_tasks(board: int, thread: int, owner: int) -> None:
         seen = atomic_add(ticket, ONE_TASK)
         if seen // ONE_TASK < seen % ONE_TASK:
             scratch = posted.scratch + thread * posted.scratch_size
-            call_kernel(
-                posted.kernel,
-                posted.arguments,
-                abs(posted.mirror - seen // ONE_TASK),
-                posted.tasks,
-                posted.images,
-                scratch,
-            )
+            task = abs(posted.mirror - seen // ONE_TASK)
+            call_kernel(posted.kernel, posted.arguments, task, posted.tasks, posted.images, scratch)
             count += 1
             seen += ONE_TASK
     if count:
@@ -87,7 +77,7 @@ def _take_tasks(board: int, thread: int, owner: int) -> None:
 
 @kernel
 def work(start: Mailbox, thread: int, patience: int, _a: int, _b: int) -> None:
-    """A helper thread's loop. It returns, so as to sleep, after `patience` idle spins."""
+    """A worker thread's loop. It returns, so as to sleep, after `patience` idle spins."""
     board = _board_address(start)
     ticket, threads = _mailbox(board, thread), atomic_get(board)
     idle = 0
@@ -120,10 +110,8 @@ def share_out(step: Step, board: int, images: int, scratch: int, scratch_size: i
         posted.scratch = scratch
         posted.scratch_size = scratch_size
         # Rounded up, so that the caller has a task even when there are fewer than threads.
-        first, end = (
-            ceil_divide(step.tasks * thread, threads),
-            ceil_divide(step.tasks * (thread + 1), threads),
-        )
+        first = ceil_divide(step.tasks * thread, threads)
+        end = ceil_divide(step.tasks * (thread + 1), threads)
         posted.mirror = first + end - 1 if step.backwards else 0
         atomic_set(_mailbox(board, thread), first * ONE_TASK + end)
     expected = atomic_get(board + POSTED) + step.tasks
@@ -193,14 +181,8 @@ def run(job: Job, arrays_pointer: int, images: int, board_pointer: int, _: int) 
     if job.workspace_count == 1:
         for chunk in range(chunks):
             first = share(images, chunk, chunks)
-            call_kernel(
-                job.run_steps,
-                _job_address(job),
-                0,
-                first,
-                share(images, chunk + 1, chunks) - first,
-                board,
-            )
+            count = share(images, chunk + 1, chunks) - first
+            call_kernel(job.run_steps, _job_address(job), 0, first, count, board)
     else:
         step = new_step()
         step.kernel = job.run_chunk

@@ -5,18 +5,12 @@ from operator import add
 
 from cnndsl_plugins.numba_backend.arguments.matrices import Rows
 from cnndsl_plugins.numba_backend.kernels.functions import VECTOR_FUNCTIONS
-from cnndsl_plugins.numba_backend.kernels.tracing import (
-    Variable,
-    Vector,
-    choose,
-    kernel,
-    loop,
-    traced,
-)
+from cnndsl_plugins.numba_backend.kernels.tracing import Variable, choose, kernel, loop, traced
 from cnndsl_plugins.numba_backend.kernels.vector import (
     Pointer,
     across_lanes,
     first_lanes,
+    larger,
     load,
     share,
     store,
@@ -26,19 +20,14 @@ from cnndsl_plugins.numba_backend.machine import LANES
 exp = VECTOR_FUNCTIONS["exp"]
 
 
-def _larger(a: Vector, b: Vector) -> Vector:
-    """It may drop a NaN, which reaches every channel by way of the sum."""
-    return choose(a > b, a, b)
-
-
 @traced
 def _softmax_row(source: int, target: int, channels: int) -> None:
     x, y, vectors = Pointer(source), Pointer(target), (channels - 1) // LANES
     last = choose(first_lanes(channels - vectors * LANES), load(x + vectors * LANES), -inf)
     running = Variable(last)
     for i in loop(vectors):
-        running.value = _larger(load(x + i * LANES), running.value)
-    largest = across_lanes(_larger, running.value)
+        running.value = larger(load(x + i * LANES), running.value)
+    largest = across_lanes(larger, running.value)
     running.value = exp(last - largest)
     store(y + vectors * LANES, running.value)
     for i in loop(vectors):

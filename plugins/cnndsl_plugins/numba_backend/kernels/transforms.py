@@ -54,7 +54,7 @@ new_patch = blank(Patch)
 transform_patch = caller(Patch)
 
 
-def dot(coefficients: Array, values: list[Vector]) -> Vector:
+def weighted_sum(coefficients: Array, values: list[Vector]) -> Vector:
     """Skips zeros, and starts from a term with coefficient 1 so that the rest are fused."""
     terms = sorted(
         ((float(c), value) for c, value in zip(coefficients, values, strict=True) if abs(c) > 1e-9),
@@ -78,18 +78,18 @@ def _mirrored(matrix: Array) -> list[int]:
 def times(matrix: Array, values: list[Vector]) -> list[Vector]:
     """matrix @ values. Mirrored points share their even and odd terms, which halves the work."""
     if matrix.shape[0] >= matrix.shape[1]:  # a row per point
-        results = [dot(row, values) for row in matrix]
+        results = [weighted_sum(row, values) for row in matrix]
         for i in _mirrored(matrix):
             even, odd = (matrix[i] + matrix[i + 1]) / 2, (matrix[i] - matrix[i + 1]) / 2
             scale = float(odd[np.abs(odd) > 1e-9][-1])
-            evens, odds = dot(even, values), dot(odd / scale, values)
+            evens, odds = weighted_sum(even, values), weighted_sum(odd / scale, values)
             results[i : i + 2] = multiply_add(odds, scale, evens), multiply_add(odds, -scale, evens)
         return results
     paired, values = matrix.copy(), list(values)
     for i in _mirrored(matrix.T):
         values[i], values[i + 1] = values[i] + values[i + 1], values[i] - values[i + 1]
         paired[:, i : i + 2] = matrix[:, i : i + 2] @ np.array([[0.5, 0.5], [0.5, -0.5]])
-    return [dot(row, values) for row in paired]
+    return [weighted_sum(row, values) for row in paired]
 
 
 def _both_ways(matrices: Matrices, patch: list[list[Vector]]) -> Iterator[tuple[Pair, Vector]]:

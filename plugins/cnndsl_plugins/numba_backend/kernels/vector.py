@@ -127,9 +127,7 @@ def load_each(address: int, table: int) -> Vector:
     """A lane for each of a table's next entries, and 0 where one is negative."""
     offsets = Value(builder().load(pointer(table, INTEGERS), align=4))
     places = builder().gep(pointer(address, FLOAT), [offsets.raw], source_etype=FLOAT)
-    places.type = ir.VectorType(
-        places.type, LANES
-    )  # llvmlite does not know that this gives a vector
+    places.type = ir.VectorType(places.type, LANES)  # which llvmlite does not work out
     options, first = (INT32(4), (offsets >= 0).raw, raw(0, VECTOR)), entry(table)
     in_line = Value(ir.Constant(INTEGERS, list(range(LANES)))) + as_lane(first)
     is_apart = (offsets >= 0) & (offsets != in_line)
@@ -163,17 +161,18 @@ def multiply_add(a: Vector, b: Vector, c: Vector) -> Vector:
 @traced
 def maximum(a: Vector, b: Vector) -> Vector:
     """NaN if either is, as in NumPy."""
-    return choose(is_nan(a), a, _larger(a, b))
+    return choose(is_nan(a), a, larger(a, b))
 
 
 def largest_of(values: Sequence[Vector], stored: Element) -> Vector:
     """Of an even number of values. NaN if any is, which integers need not look out for."""
-    largest = reduce(_larger, values)
+    largest = reduce(larger, values)
     has_nan = reduce(or_, map(is_nan, values[::2], values[1::2]))
     return largest if stored.is_integer else choose(has_nan, nan, largest)
 
 
-def _larger(a: Vector, b: Vector) -> Vector:
+def larger(a: Vector, b: Vector) -> Vector:
+    """Quicker than `maximum`, but it may drop a NaN."""
     return choose(a > b, a, b)
 
 
@@ -184,6 +183,22 @@ def across_lanes(combine: Callable[[Vector, Vector], Vector], x: Vector, step: i
         partners = ir.Constant(INTEGERS, [lane ^ distance for lane in range(LANES)])
         x = combine(x, Value(builder().shuffle_vector(x.raw, x.raw, partners)))
     return x
+
+
+def transposed(square: list[Vector]) -> list[Vector]:
+    """LANES vectors with rows and lanes swapped: each round deals two halves out in turn."""
+    half = LANES // 2
+    deals = [
+        ir.Constant(INTEGERS, [start + lane // 2 + lane % 2 * LANES for lane in range(LANES)])
+        for start in (0, half)
+    ]
+    for _ in range(half.bit_length()):
+        square = [
+            Value(builder().shuffle_vector(first.raw, second.raw, deal))
+            for first, second in zip(square[:half], square[half:], strict=True)
+            for deal in deals
+        ]
+    return square
 
 
 def first_equal(values: Sequence[Vector], largest: Vector) -> Vector:

@@ -39,7 +39,7 @@ from cnndsl_plugins.numba_backend.machine import LANES
 
 @traced
 def _route(p: Windows, image: int, window: int, low: int, high: int) -> None:
-    """Give one window's gradient to its winner, if that lies between these offsets."""
+    """Give one window's gradient to its argmax, if that lies between these offsets."""
     down, row_taps, column_taps = window // p.across, p.row_taps, p.column_taps
     rows = Pointer(p.rows + down * row_taps)
     columns = Pointer(p.columns + (window - down * p.across) * column_taps)
@@ -87,7 +87,7 @@ def max_pool_gradient(p: Windows, task: int, tasks: int, images: int, _scratch: 
 
 @kernel
 def unpool(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> None:
-    """The gradient of a 2x2 pool whose argmax were noted. An odd last row or column gets zeros."""
+    """The gradient of a 2x2 pool whose argmax was noted. An odd last row or column gets zeros."""
     width, lines = p.vectors * LANES, images * p.down
     for line in range(share(lines, task, tasks), share(lines, task + 1, tasks)):
         image, row = line // p.down, line % p.down
@@ -96,9 +96,9 @@ def unpool(p: Windows, task: int, tasks: int, images: int, _scratch: int) -> Non
             for pixel in range(line * p.across, (line + 1) * p.across):
                 grads, argmax = p.y + pixel * p.y_stride, p.argmax + pixel * width
                 for channel in range(0, width, LANES):
-                    grad, winner = load(grads + channel), load(argmax + channel)
-                    store(out + channel, if_equal(winner, 2 * down, grad))
-                    store(out + width + channel, if_equal(winner, 2 * down + 1, grad))
+                    grad, chosen = load(grads + channel), load(argmax + channel)
+                    store(out + channel, if_equal(chosen, 2 * down, grad))
+                    store(out + width + channel, if_equal(chosen, 2 * down + 1, grad))
                 out += 2 * width
             pixels = p.x_width % 2
             if down and row + 1 == p.down:
@@ -113,16 +113,10 @@ def _define_depthwise(taps: int, stride: int) -> None:
 
     @traced
     def piece_of_line(p: Windows, line: int, piece: int, sums: int) -> None:
-        image, width, zeros, first = (
-            line // p.down,
-            p.vectors * LANES,
-            p.zeros,
-            piece * WINDOW_PIXELS,
-        )
-        x, rows = (
-            p.x + image * p.x_pixels * p.x_stride,
-            p.rows + (line - image * p.down) * p.row_taps,
-        )
+        image, first = line // p.down, piece * WINDOW_PIXELS
+        width, zeros = p.vectors * LANES, p.zeros
+        x = p.x + image * p.x_pixels * p.x_stride
+        rows = p.rows + (line - image * p.down) * p.row_taps
         y = p.y + (line * p.across + first) * p.y_stride
         outputs = [
             Pointer(choose(first + i < p.across, y + i * p.y_stride, zeros))

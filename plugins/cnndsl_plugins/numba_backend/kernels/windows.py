@@ -52,6 +52,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
     ceil_divide,
     clip,
     entry,
+    larger,
     largest_of,
     load,
     multiply_add,
@@ -137,7 +138,7 @@ def _rows_in_lanes(line: _Line, piece: Any, sources: list[Any], channel: Any) ->
     A row of padding reads some real one, with weights of zero.
     """
     p, element, (taps, stride, _) = line.p, line.stored, astuple(line.slide)
-    real_row, size = reduce(lambda a, b: choose(a > b, a, b), [*line.rows, 0]), line.codes.bits
+    real_row, size = reduce(larger, [*line.rows, 0]), line.codes.bits
     groups = [line.rows[i : i + element.per_lane] for i in range(0, taps, element.per_lane)]
     weights = {}
     for (i, rows), j in product(enumerate(groups), range(taps)):
@@ -213,12 +214,12 @@ def _blend(line: _Line, total: Vector, value: Vector, _: Any, row: Any, column: 
     return multiply_add(value * read(p.column_shares + column), read(p.row_shares + row), total)
 
 
-def _larger(line: _Line, total: Vector, value: Vector, *_: Any) -> Vector:
+def _maximum(line: _Line, total: Vector, value: Vector, *_: Any) -> Vector:
     return largest_of([value, total], line.stored)
 
 
 _filtered = _tap_by_tap(lambda p, channel: load(p.bias + channel), _filter)
-_pooled = _tap_by_tap(lambda *_: splat(-inf), _larger)
+_pooled = _tap_by_tap(lambda *_: splat(-inf), _maximum)
 for _each in PRECISIONS.values():
     _define(_each, "resample", _tap_by_tap(lambda *_: splat(0), _blend), _Slide())
     for _slide in ((1, 1), *SEGMENTS):

@@ -34,7 +34,7 @@ from cnndsl_plugins.numba_backend.kernels.vector import (
 )
 from cnndsl_plugins.numba_backend.machine import LANES
 
-new_on_the_fly_block, multiply_on_the_fly_block = blank(OnTheFlyBlock), caller(OnTheFlyBlock)
+new_on_the_fly, multiply_on_the_fly_block = blank(OnTheFlyBlock), caller(OnTheFlyBlock)
 filter_transform_at = list_of(FilterTransform)
 
 
@@ -115,7 +115,7 @@ def transform_outputs(
 
 @inlined
 def _multiply_on_the_fly(p: Winograd, count: int, panel: int, inputs: int, products: int) -> None:
-    block = new_on_the_fly_block()
+    block = new_on_the_fly()
     block.inputs = inputs
     block.input_step = p.input_step
     block.vector_step = p.vector_step
@@ -178,13 +178,9 @@ def winograd(p: Winograd, task: int, tasks: int, images: int, scratch: int) -> N
                 if p.transform_filters:
                     filters = spare + block.right_step
                     plain = filter_transform_at(p.transform_filters, 0)
-                    transform_piece(
-                        plain,
-                        panel,
-                        k * block.right_step * p.per_lane,
-                        block.depth * p.panel_vectors * p.per_lane,
-                        filters * p.per_lane,
-                    )
+                    start = k * block.right_step * p.per_lane
+                    vectors = block.depth * p.panel_vectors * p.per_lane
+                    transform_piece(plain, panel, start, vectors, filters * p.per_lane)
                 for point in range(points):
                     _at_point(p, block, point, scratch, spare)
                     block.scales = p.scales + 2 * (panel * points + point) * block.right_step

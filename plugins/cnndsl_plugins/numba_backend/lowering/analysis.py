@@ -8,7 +8,8 @@ from cnndsl.passes import FixedValues, as_affine
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.formula_groups import find_groups, find_inlined
-from cnndsl_plugins.numba_backend.lowering.movement import find_homes
+from cnndsl_plugins.numba_backend.lowering.movement import find_concat_slices
+from cnndsl_plugins.numba_backend.lowering.packed_state import find_packed
 from cnndsl_plugins.numba_backend.passes.storage import Storages
 
 Consumers = dict[Tensor, list[Tensor]]
@@ -40,7 +41,8 @@ def analyse(program: Program, fixed: FixedValues) -> Facts:
         edges=consumers,
         standardized=standardized,
         inlined=inlined,
-        homes=find_homes(program),
+        concat_slices=find_concat_slices(program),
+        packed=find_packed(program, consumers),
         weight_floats=program.weight_count,
         storages=narrow,
         rounds=bool(narrow),
@@ -76,11 +78,8 @@ def _with_early_updates(
     last_read: dict[Tensor, int] = {}  # where the last one that needs it is
     for tensor in order:
         is_over_batch = any(each.batched for each in (tensor, *tensor.inputs))
-        ready[tensor] = (
-            place[tensor]
-            if is_over_batch
-            else max(map(ready.__getitem__, tensor.inputs), default=0)
-        )
+        latest = max((ready[each] for each in tensor.inputs), default=0)
+        ready[tensor] = place[tensor] if is_over_batch else latest
     for tensor in reversed(order):
         readers = consumers[tensor]
         last_read[tensor] = max(
@@ -88,11 +87,7 @@ def _with_early_updates(
         )
     due: dict[int, list[Tensor]] = defaultdict(list)
     for weight in order:
-        if (
-            isinstance(weight.op, ops.Weight)
-            and last_read[weight]
-            and weight.op.key in program.updates
-        ):
-            update = program.updates[weight.op.key]
+        update = program.updates.get(weight.op.key) if isinstance(weight.op, ops.Weight) else None
+        if update and last_read[weight]:
             due[max(ready[update], last_read[weight])].append(update)
     return ops.in_order(each for at, tensor in enumerate(order) for each in (tensor, *due[at]))

@@ -1,4 +1,4 @@
-"""Writes chains of maps as instructions for the formula kernel."""
+"""Writes chains of elementwise ops as instructions for the formula kernel."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,18 +11,13 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.ops import Shape, Tensor
 from cnndsl_plugins.numba_backend.arguments.compiled_formulas import CompiledFormula
-from cnndsl_plugins.numba_backend.arguments.formulas import (
-    Action,
-    Formula,
-    Instruction,
-    Operand,
-)
+from cnndsl_plugins.numba_backend.arguments.formulas import Action, Formula, Instruction, Operand
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.addresses import Region, region_of, start_of
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.compiled_formulas import find_compiled
+from cnndsl_plugins.numba_backend.lowering.elementwise import Outside, action_for
 from cnndsl_plugins.numba_backend.lowering.layout import View
-from cnndsl_plugins.numba_backend.lowering.maps import Outside, action_for
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
 from cnndsl_plugins.numba_backend.machine import LANES, vectors_in
 
@@ -94,12 +89,8 @@ class Assembler:
             )
         if is_whole:  # a value for each value
             return self.read(view if view.batched else replace(view, stride=space.stride))
-        if (
-            space.batched
-            and not view.batched
-            and view.channels == tensor.channels == space.channels
-        ):
-            # A value for each channel.
+        is_per_channel = not view.batched and view.channels == tensor.channels == space.channels
+        if space.batched and is_per_channel:
             channels = self.in_memory(replace(view, stride=0))
             if self.block_rows == 1:
                 return channels
@@ -113,17 +104,12 @@ class Assembler:
             )
         spread = builder.temporary(shape)  # any other broadcast is written out first
         sizes = tuple(abs(size) for size in shape)
-        gather_into(
-            builder,
-            view.address,
-            view.image,
-            np.broadcast_to(view.offsets(tensor.shape), sizes),
-            spread,
-        )
+        offsets = np.broadcast_to(view.offsets(tensor.shape), sizes)
+        gather_into(builder, view.address, view.image, offsets, spread)
         return self.read(spread if spread.batched else replace(spread, stride=space.stride))
 
     def compute(self, *wanted: Tensor, written: Sequence[Tensor] = ()) -> list[Operand]:
-        """Emit the code for the `wanted` operands, and for the maps that are `written` out."""
+        """Emit the code for the `wanted` operands, and for the tensors that are `written` out."""
         results = [*written, *wanted]
         outside = Outside(self.builder.facts.inlined, written)
         order = ops.in_order(results, stop=outside)

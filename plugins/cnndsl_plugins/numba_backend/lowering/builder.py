@@ -15,7 +15,7 @@ from cnndsl_plugins.numba_backend.lowering.arena import Buffers
 from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool, encoded
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.gathering import in_strips
-from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View, is_thin
+from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View, is_consecutive, is_thin
 from cnndsl_plugins.numba_backend.lowering.placement import Placement
 from cnndsl_plugins.numba_backend.lowering.steps import Steps
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, whole_vectors
@@ -76,11 +76,7 @@ class Builder:
         return packed(self.buffers.new(-(-values // storage.per_lane)), storage.per_lane)
 
     def temporary(
-        self,
-        shape: Shape,
-        dense: bool = False,
-        dtype: np.dtype = FLOAT32,
-        storage: Storage = WIDE,
+        self, shape: Shape, dense: bool = False, dtype: np.dtype = FLOAT32, storage: Storage = WIDE
     ) -> View:
         """Any kernel can read a dense tensor, but only `copy` and `gather` can write one."""
         view = View.of(shape, dense=dense)
@@ -98,7 +94,7 @@ class Builder:
         if view := self.placement.get(tensor):
             return view
         storage = self.storage(tensor) if narrow else WIDE
-        whole, start = self.facts.homes.get(tensor, (None, 0))
+        whole, start = self.facts.concat_slices.get(tensor, (None, 0))
         if whole and self.storage(whole) == storage:
             view = self.output(whole, narrow=True).channels_from(start, tensor.channels)
         view = view or self.temporary(tensor.shape, dtype=tensor.dtype, storage=storage)
@@ -149,7 +145,11 @@ class Builder:
         origin = tensor.inputs[0] if moved else tensor
         source = self.view(origin)
         positions = np.arange(1, source.channels + 1, dtype=np.int32).reshape(origin.shape)
+        if order := self.facts.packed.get(origin):
+            positions = order.unpack(positions)
         table = arrange(moved.evaluate(positions) if moved else positions) - 1
+        if order and storage == WIDE and is_consecutive(table):
+            return source.address
         target = self.buffer(-(-whole_vectors(table.size) // storage.per_lane))
         if table.size:  # a phase of a transposed convolution may have no taps
             self.gather(source.address, table, packed(target, storage.per_lane), storage=storage)

@@ -1,6 +1,6 @@
 """Decides what each formula computes, so that training makes few passes over memory.
 
-A map is inlined where computing it again costs less than storing it. Formulas that read the same
+An op is inlined where computing it again costs less than storing it. Formulas that read the same
 large tensor, such as batchnorm's two sums or Adam's three updates, then share one pass.
 """
 
@@ -10,8 +10,8 @@ from collections.abc import Container, Hashable, Mapping, Sequence
 from cnndsl import ops
 from cnndsl.ops import Tensor
 from cnndsl.passes import multiply_add
-from cnndsl_plugins.numba_backend.lowering.maps import is_map, operands_of
-from cnndsl_plugins.numba_backend.lowering.reductions import reach_of
+from cnndsl_plugins.numba_backend.lowering.elementwise import is_elementwise, operands_of
+from cnndsl_plugins.numba_backend.lowering.reductions import reduced_axes
 from cnndsl_plugins.numba_backend.passes.fused_ops import Stored, within
 
 CHEAP = (ops.add, ops.subtract, ops.multiply, multiply_add, ops.where, within)
@@ -25,15 +25,15 @@ def find_inlined(
     """The elementwise results that never reach memory: each formula that reads one computes it."""
     candidates = [
         tensor
-        for tensor in filter(is_map, tensors)
+        for tensor in filter(is_elementwise, tensors)
         if all(
-            (is_map(each) and each.shape == tensor.shape)
+            (is_elementwise(each) and each.shape == tensor.shape)
             or isinstance(each.op, Stored)
-            or reach_of(each)
+            or reduced_axes(each)
             for each in consumers[tensor]
         )
     ]
-    # What a cheap map would take to redo: its instructions, and the large tensors that they read.
+    # What a cheap op would take to redo: its instructions, and the large tensors that they read.
     work: dict[Tensor, set[Tensor]] = {}
     reads: dict[Tensor, set[Tensor]] = {}
     for tensor in candidates:
@@ -62,8 +62,10 @@ def find_groups(order: Sequence[Tensor], inlined: Container[Tensor]) -> dict[Ten
     waiting, groups = set(order), dict[Tensor, list[Tensor]]()
 
     def can_join(tensor: Tensor, group: list[Tensor]) -> bool:
-        kinds = {(each.op, reach) for each in (*group, tensor) if (reach := reach_of(each))}
-        is_ready = all(is_map(it) if it in group else it not in waiting for it in reads[tensor])
+        kinds = {(each.op, axes) for each in (*group, tensor) if (axes := reduced_axes(each))}
+        is_ready = all(
+            is_elementwise(it) if it in group else it not in waiting for it in reads[tensor]
+        )
         is_new = tensor in waiting and tensor not in group
         return is_new and is_ready and len(kinds) <= 1 and len(group) < MOST_TOGETHER
 
@@ -84,6 +86,6 @@ def find_groups(order: Sequence[Tensor], inlined: Container[Tensor]) -> dict[Ten
 
 def _space(tensor: Tensor) -> Hashable:
     """The shape that its formula goes over, if it has one that others can share."""
-    if reach_of(tensor) and tensor.inputs[0].batched:
+    if reduced_axes(tensor) and tensor.inputs[0].batched:
         return tensor.inputs[0].shape
-    return tensor.shape if is_map(tensor) else None
+    return tensor.shape if is_elementwise(tensor) else None

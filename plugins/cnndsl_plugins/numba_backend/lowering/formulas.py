@@ -1,4 +1,4 @@
-"""Plans maps, and roundings to a narrow type, as formulas."""
+"""Plans elementwise ops, and roundings to a narrow type, as formulas."""
 
 from dataclasses import replace
 
@@ -7,12 +7,10 @@ from cnndsl_plugins.numba_backend.arguments.precisions import WIDE
 from cnndsl_plugins.numba_backend.lowering.addresses import offset_of, region_of
 from cnndsl_plugins.numba_backend.lowering.assembler import Assembler, as_rows
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.passes.fused_ops import (
-    Stored,
-)
+from cnndsl_plugins.numba_backend.passes.fused_ops import Stored
 
 
-def lower_maps(builder: Builder, *tensors: Tensor) -> None:
+def lower_elementwise(builder: Builder, *tensors: Tensor) -> None:
     code = Assembler(builder, as_rows(builder.output(tensors[0])))
     result, *others = code.compute(*tensors, written=tensors)
     if not others and not result.local and offset_of(result.address) == 0:

@@ -51,6 +51,27 @@ class View:
         return offsets.reshape(shape)
 
 
+@dataclass(frozen=True)
+class PanelOrder:
+    """Filters of (out, in, taps…) that lie as (panel, tap, in, column), as kernels read them."""
+
+    panels: int
+    width: int
+    inputs: int
+
+    def pack(self, filters: Array) -> Array:
+        split = filters.reshape(self.panels, self.width, self.inputs, -1)
+        return split.swapaxes(1, 3).reshape(filters.shape)
+
+    def unpack(self, packed: Array) -> Array:
+        split = packed.reshape(self.panels, -1, self.inputs, self.width)
+        return split.swapaxes(1, 3).reshape(packed.shape)
+
+
+def is_consecutive(offsets: Array) -> bool:
+    return np.array_equal(offsets.ravel(), np.arange(offsets.size, dtype=offsets.dtype))
+
+
 def is_thin(tensor: Tensor) -> bool:
     """Whether it is a map that would be mostly padding, with a whole vector for each pixel."""
     return tensor.batched and tensor.dims > 0 and 2 * tensor.channels <= LANES

@@ -10,7 +10,7 @@ from cnndsl.ops import Array, Tensor
 from cnndsl_plugins.numba_backend.arguments.matrices import DEPTH_BLOCK, PANEL, StackedProduct
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
-from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.layout import View, is_consecutive
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import tile_cycles
 from cnndsl_plugins.numba_backend.machine import vectors_in, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved
@@ -51,19 +51,13 @@ def _before_moving(builder: Builder, x: Tensor) -> Matrices | None:
     return Matrices(source, starts, rows, columns) if is_regular and offsets.min() >= 0 else None
 
 
-def _is_run(offsets: Array) -> bool:
-    return np.array_equal(offsets, np.arange(len(offsets)))
-
-
 def lower_matmul(builder: Builder, tensor: Tensor, op: ops.MatMul) -> None:
     a, b = tensor.inputs
-    left, right = (
-        _before_moving(builder, a) or _in_own_place(builder, a),
-        _before_moving(builder, b),
-    )
-    if not (right and (_is_run(right.columns) or _is_run(right.rows))):
+    left = _before_moving(builder, a) or _in_own_place(builder, a)
+    right = _before_moving(builder, b)
+    if not (right and (is_consecutive(right.columns) or is_consecutive(right.rows))):
         right = _in_own_place(builder, b)
-    table, is_transposed = builder.constants.table, not _is_run(right.columns)
+    table, is_transposed = builder.constants.table, not is_consecutive(right.columns)
     (*stack, count, columns), depth = tensor.shape[tensor.batched :], a.shape[-1]
     out = result = builder.output(tensor)
     if not tensor.batched:  # its rows lie end to end, but the kernel writes whole vectors

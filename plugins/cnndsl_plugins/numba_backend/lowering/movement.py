@@ -65,25 +65,20 @@ def joins_natively(tensor: Tensor, op: ops.Concat) -> bool:
     return tensor.batched and op.axis in (1, len(tensor.shape) - 1)
 
 
-def find_homes(program: Program) -> dict[Tensor, tuple[Tensor, int]]:
+def find_concat_slices(program: Program) -> dict[Tensor, tuple[Tensor, int]]:
     """The tensors that can be written straight into their slice of a concat."""
-    homes: dict[Tensor, tuple[Tensor, int]] = {}
+    concat_slices: dict[Tensor, tuple[Tensor, int]] = {}
     for tensor in reversed(program.tensors):
-        if (
-            isinstance(tensor.op, ops.Concat)
-            and tensor.batched
-            and tensor.dtype == ops.FLOAT32
-            and tensor.op.axis == len(tensor.shape) - 1
-        ):
-            whole, base = homes.get(tensor, (tensor, 0))
-            for part, end in zip(
-                tensor.inputs, accumulate(each.channels for each in tensor.inputs), strict=True
-            ):
+        joins_channels = tensor.op == ops.Concat(len(tensor.shape) - 1)
+        if joins_channels and tensor.batched and tensor.dtype == ops.FLOAT32:
+            whole, base = concat_slices.get(tensor, (tensor, 0))
+            ends = accumulate(each.channels for each in tensor.inputs)
+            for part, end in zip(tensor.inputs, ends, strict=True):
                 start = end - part.channels
                 # Kernels write whole vectors, which must not spill into the next part.
                 if start % LANES == 0 and (end % LANES == 0 or end == tensor.channels):
-                    homes.setdefault(part, (whole, base + start))
-    return homes
+                    concat_slices.setdefault(part, (whole, base + start))
+    return concat_slices
 
 
 def lower_concat(builder: Builder, tensor: Tensor, op: ops.Concat) -> None:

@@ -1,23 +1,26 @@
 """Lowers a whole Program: its inputs, each op in turn, its outputs and its updates."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from cnndsl import ops
 from cnndsl.ops import Program, Tensor
+from cnndsl_plugins.numba_backend.arguments.matrices import NanCheck, Samples
 from cnndsl_plugins.numba_backend.lowering.addresses import Space, region_of, start_of
 from cnndsl_plugins.numba_backend.lowering.arena import lifetimes
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool
+from cnndsl_plugins.numba_backend.lowering.elementwise import is_elementwise
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.fallback import add_fallback
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View
 from cnndsl_plugins.numba_backend.lowering.linking import link
-from cnndsl_plugins.numba_backend.lowering.maps import is_map
 from cnndsl_plugins.numba_backend.lowering.matmul import only_feeds_products
 from cnndsl_plugins.numba_backend.lowering.reductions import lower_together
 from cnndsl_plugins.numba_backend.lowering.rules import lower_op
 from cnndsl_plugins.numba_backend.lowering.sliding.row_fusion import find_chains, lower_chain
+from cnndsl_plugins.numba_backend.machine import LANES
 from cnndsl_plugins.numba_backend.passes.fused_ops import Moved, Unpooled
 from cnndsl_plugins.numba_backend.plan import Plan
 
@@ -33,15 +36,41 @@ def lower(
         for index, tensor in enumerate((*program.inputs, *program.outputs))
     ]
     _place_what_is_given(builder, program, arrays, state)
+    inputs, outputs = arrays[: len(program.inputs)], arrays[len(program.inputs) :]
+    check = _find_nan(builder, _samples(program.inputs, inputs))
     _lower_ops(builder, program)
     builder.steps.begin("output")
-    for tensor, array in zip(program.outputs, arrays[len(program.inputs) :], strict=True):
+    for tensor, array in zip(program.outputs, outputs, strict=True):
         _copy(builder, tensor, builder.found(tensor), array)
+    if check and (filled := _samples(program.outputs, outputs)):
+        builder.add(
+            "fill_nan@int8", replace(check, arrays=filled, count=len(filled)), 1, "NaN check"
+        )
     builder.steps.begin("update")
     _apply_updates(builder, program, state)
     builder.placement.drop_deferred()
     builder.steps.alternate(threads)
     return link(builder, program)
+
+
+def _samples(tensors: Sequence[Tensor], arrays: list[View]) -> list[Samples]:
+    return [
+        Samples(address=array.address, length=array.image)
+        for tensor, array in zip(tensors, arrays, strict=True)
+        if tensor.batched and tensor.dtype == ops.FLOAT32
+    ]
+
+
+def _find_nan(builder: Builder, inputs: list[Samples]) -> NanCheck | None:
+    """It comes first, so that it also brings the inputs into the cache."""
+    if not (inputs and any(it.precision == "int8" for it in builder.facts.storages.values())):
+        return None
+    parts = builder.tasks(builder.capacity * sum(it.length for it in inputs) / 4, builder.threads)
+    flags = builder.buffer(builder.capacity * parts * LANES)
+    check = NanCheck(arrays=inputs, count=len(inputs), flags=flags, parts=parts)
+    builder.steps.begin("input")
+    builder.add("find_nan@int8", check, parts, "NaN check")
+    return check
 
 
 def _place_what_is_given(
@@ -94,7 +123,7 @@ def _apply_updates(builder: Builder, program: Program, state: dict[str, int]) ->
     values = {name: builder.view(tensor) for name, tensor in program.updates.items()}
     for name, tensor in program.updates.items():
         view = values[name]
-        if not is_map(tensor) or region_of(view.address)[0] != Space.BUFFER:
+        if not is_elementwise(tensor) or region_of(view.address)[0] != Space.BUFFER:
             values[name] = builder.temporary(tensor.shape, dtype=tensor.dtype)
             _copy(builder, tensor, view, values[name])  # it may be an old value
     alive = lifetimes(builder.steps.records) if values else {}

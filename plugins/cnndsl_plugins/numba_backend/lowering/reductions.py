@@ -8,7 +8,7 @@ from cnndsl.ops import Tensor
 from cnndsl_plugins.numba_backend.arguments.formulas import FUNCTIONS, Action, Operand
 from cnndsl_plugins.numba_backend.lowering.assembler import Assembler
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.lowering.formulas import lower_maps
+from cnndsl_plugins.numba_backend.lowering.formulas import lower_elementwise
 from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.machine import whole_vectors
 
@@ -17,40 +17,42 @@ EVEN_SUM = 512  # rows, where the parts must be the same for any batch and any t
 
 
 @dataclass(frozen=True)
-class Reach:
+class ReducedAxes:
     images: bool
     pixels: bool
     channels: bool
 
 
-def reach_of(tensor: Tensor) -> Reach | None:
+def reduced_axes(tensor: Tensor) -> ReducedAxes | None:
     """What a Sum or Max brings together, or None if the kernel cannot."""
     if not isinstance(tensor.op, ops.Sum | ops.Max) or tensor.dtype != ops.FLOAT32:
         return None
     (x,) = tensor.inputs
     if not x.batched:
-        return Reach(False, False, True) if prod(tensor.shape) == 1 else None
+        return ReducedAxes(False, False, True) if prod(tensor.shape) == 1 else None
     before, after = View.of(x.shape), View.of(tensor.shape)
     pixels, channels = prod(tensor.shape[1:-1]), tensor.shape[-1]
     if len(x.shape) < 2 or pixels not in (1, before.pixels) or (pixels > 1 and not after.batched):
         return None
     over_pixels = pixels < before.pixels or not after.batched
-    return Reach(not after.batched, over_pixels, channels < before.channels or not over_pixels)
+    return ReducedAxes(
+        not after.batched, over_pixels, channels < before.channels or not over_pixels
+    )
 
 
 def lower_together(builder: Builder, *tensors: Tensor) -> None:
-    """Maps of one shape, and reductions of one kind from that shape, in one pass over memory."""
-    maps = [each for each in tensors if not reach_of(each)]
-    if not (reductions := [each for each in tensors if each not in maps]):
-        return lower_maps(builder, *maps)
-    reach, largest = reach_of(reductions[0]), isinstance(reductions[0].op, ops.Max)
-    assert reach
+    """Elementwise ops of one shape, and like reductions from that shape, in one pass."""
+    written = [each for each in tensors if not reduced_axes(each)]
+    if not (reductions := [each for each in tensors if each not in written]):
+        return lower_elementwise(builder, *written)
+    axes, largest = reduced_axes(reductions[0]), isinstance(reductions[0].op, ops.Max)
+    assert axes
     inputs, outs = [each.inputs[0] for each in reductions], list(map(builder.output, reductions))
     code = Assembler(builder, View.of(inputs[0].shape))
-    sources = [_in_a_register(code, each) for each in code.compute(*inputs, written=maps)]
+    sources = [_in_a_register(code, each) for each in code.compute(*inputs, written=written)]
 
-    if reach.pixels:
-        per_image, channels = not reach.images, code.space.channels
+    if axes.pixels:
+        per_image, channels = not axes.images, code.space.channels
         segments, width = builder.capacity if per_image else 1, whole_vectors(channels)
         groups = max(
             -(-builder.tasks(code.cycles(), code.rows) // segments),
@@ -60,7 +62,7 @@ def lower_together(builder: Builder, *tensors: Tensor) -> None:
             groups = -(-code.space.pixels // EVEN_SUM)
         for count in (groups, 1) if groups > 1 else (1,):
             totals = outs
-            if count > 1 or reach.channels:
+            if count > 1 or axes.channels:
                 buffers = (builder.buffer(segments * count * width) for _ in outs)
                 totals = [View(each, count, channels, width, per_image) for each in buffers]
             for total, source in zip(totals, sources, strict=True):
@@ -68,7 +70,7 @@ def lower_together(builder: Builder, *tensors: Tensor) -> None:
             code.finish("reduce", count, per_image, largest)
             code = Assembler(builder, totals[0])
             sources = list(map(code.read, totals))
-    if reach.channels:
+    if axes.channels:
         for out, source in zip(outs, sources, strict=True):
             code.emit(Action.REDUCE_ROWS, replace(code.in_memory(out), moving=0), source)
         code.finish("reduce", largest=largest)

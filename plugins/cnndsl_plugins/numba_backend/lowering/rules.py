@@ -9,11 +9,11 @@ from cnndsl.passes import Pattern, matches
 from cnndsl_plugins.numba_backend.lowering import lookup, movement
 from cnndsl_plugins.numba_backend.lowering.attention import lower_attention, lower_softmax
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.elementwise import is_elementwise
 from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
 from cnndsl_plugins.numba_backend.lowering.formulas import lower_stored
-from cnndsl_plugins.numba_backend.lowering.maps import is_map
 from cnndsl_plugins.numba_backend.lowering.matmul import lower_matmul
-from cnndsl_plugins.numba_backend.lowering.reductions import lower_together, reach_of
+from cnndsl_plugins.numba_backend.lowering.reductions import lower_together, reduced_axes
 from cnndsl_plugins.numba_backend.lowering.sliding import windows
 from cnndsl_plugins.numba_backend.lowering.sliding.convolution import lower_convolution
 from cnndsl_plugins.numba_backend.lowering.sliding.filter_gradient import lower_filter_gradient
@@ -44,7 +44,7 @@ LOWERINGS = (
     Lowering(
         Op,
         lambda builder, tensor, _: lower_together(builder, tensor),
-        lambda tensor, _: is_map(tensor) or reach_of(tensor),
+        lambda tensor, _: is_elementwise(tensor) or reduced_axes(tensor),
     ),
     Lowering(
         ops.EmbeddingGradient,

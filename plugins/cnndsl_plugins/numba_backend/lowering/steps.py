@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cnndsl_plugins.numba_backend.arguments.schedule import Bundle, Step
-from cnndsl_plugins.numba_backend.machine import LINE
+from cnndsl_plugins.numba_backend.machine import whole_lines
 from cnndsl_plugins.numba_backend.plan import Fallback, StepInfo
 
 
@@ -31,7 +31,7 @@ class Steps:
     ) -> None:
         self.records.append(Step(kernel=kernel, arguments=[arguments], tasks=tasks))
         self.infos.append(StepInfo(title, self._layers[0], tuple(self._layers[1:]), macs, tasks))
-        self.scratch = max(self.scratch, -(-scratch // LINE) * LINE)
+        self.scratch = max(self.scratch, whole_lines(scratch))
 
     def bundle(self, independent: Sequence[int], tasks: int) -> None:
         """Make one last step of the steps at these places, none of which anything has read yet."""

@@ -23,8 +23,7 @@ from cnndsl_plugins.numba_backend.passes.moving_average import (
     moving_average,
     moving_average_gradient,
 )
-from cnndsl_plugins.numba_backend.passes.partial_sums import partial_sum_as_product
-from cnndsl_plugins.numba_backend.passes.statistics import about_an_estimate
+from cnndsl_plugins.numba_backend.passes.reductions import about_an_estimate, partial_sum_as_product
 
 LARGE_WINDOW = 256  # pixels
 

@@ -37,5 +37,5 @@ def _load(precision: str) -> dict[str, int]:
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         addresses[name] = engine.get_function_address(files[f"{name}.symbol"].decode())
-        engine.detach()  # never freed: a helper thread may be in this code when Python exits
+        engine.detach()  # never freed: a worker thread may be in this code when Python exits
     return addresses

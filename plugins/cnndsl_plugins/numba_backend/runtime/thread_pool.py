@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import cache
+from itertools import count
 from queue import SimpleQueue
 from typing import Any
 
@@ -58,13 +59,13 @@ class ThreadPool:
         self._alarms.append(SimpleQueue())
         arguments = (len(self._alarms), self._alarms[-1], entry_point("work"))
         try:
-            threading.Thread(target=self._help, args=arguments, name="cnndsl", daemon=True).start()
+            threading.Thread(target=self._work, args=arguments, name="cnndsl", daemon=True).start()
         except RuntimeError:
             self._alarms.pop()
             message = f"the system would not start {self.threads} threads"
             raise LimitError(message, "ask for fewer with `--threads` or `threads=`") from None
 
-    def _help(self, thread: int, alarm: SimpleQueue[None], work: Callable[..., None]) -> None:
+    def _work(self, thread: int, alarm: SimpleQueue[None], work: Callable[..., None]) -> None:
         while True:
             alarm.get()
             work(self._board, *map(ctypes.c_int64, (thread, PATIENCE, 0)))
@@ -81,3 +82,23 @@ def _shared_pool(threads: int) -> ThreadPool:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=pool.reset)  # a child has none of its parent's threads
     return pool
+
+
+class Turns:
+    """Lets as many callers run at once as there are cores. More would only need more arenas.
+
+    It uses plain locks, since Ctrl-C can lose a Semaphore's permit, and new ones after a fork.
+    """
+
+    def __init__(self) -> None:
+        self._locks: dict[int, list[threading.Lock]] = {}
+        self._waiting = count()
+
+    def next(self) -> threading.Lock:
+        locks = self._locks.get(os.getpid()) or self._locks.setdefault(
+            os.getpid(), [threading.Lock() for _ in range(usable_cores())]
+        )
+        for lock in locks:
+            if not lock.locked():
+                return lock
+        return locks[next(self._waiting) % len(locks)]

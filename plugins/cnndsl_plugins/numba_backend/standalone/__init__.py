@@ -5,9 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-NOTICE = (
-    "Written by `cnndsl compile`, which will replace it."  # after a file's first `/* ` or `// `
-)
+# It follows a file's first `/* ` or `// `.
+NOTICE = "Written by `cnndsl compile`, which will replace it."
 
 
 def is_ours(path: Path) -> bool:

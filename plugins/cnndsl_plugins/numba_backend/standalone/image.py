@@ -13,11 +13,7 @@ from cnndsl_plugins.numba_backend.arguments.handle import (
     ZEROS,
 )
 from cnndsl_plugins.numba_backend.arguments.matrices import Lookup
-from cnndsl_plugins.numba_backend.machine import LANES, LINE
-
-
-def _whole_lines(cells: int) -> int:
-    return -(-cells // LINE) * LINE
+from cnndsl_plugins.numba_backend.machine import LANES, LINE, whole_lines
 
 
 def is_blank(cells: Array) -> bool:
@@ -42,7 +38,7 @@ class Image:
         """The cell at which they start. Plans share their constants, and so does the image."""
         if id(values) not in self._starts:
             self._starts[id(values)], self.parts[self.cells] = self.cells, values
-            self.cells += _whole_lines(-(-values.nbytes // 4))
+            self.cells += whole_lines(-(-values.nbytes // 4))
         return self._starts[id(values)]
 
     def add_plan(self, added: plan.Plan) -> dict[str, int]:
@@ -53,8 +49,8 @@ class Image:
 
     def _lay_out(self, added: plan.Plan) -> dict[str, int]:
         records = np.frombuffer(added.records, np.int32).copy()
-        arenas = [_whole_lines(it.size + LANES) for it in added.segments if type(it) is plan.Arena]
-        *arena_starts, scratch_start = np.cumsum([_whole_lines(len(records)), *arenas]).tolist()
+        arenas = [whole_lines(it.size + LANES) for it in added.segments if type(it) is plan.Arena]
+        *arena_starts, scratch_start = np.cumsum([whole_lines(len(records)), *arenas]).tolist()
         places, scratch = [], 0  # for each segment, a base and a start
         for segment in added.segments:
             match segment:

@@ -52,8 +52,6 @@ def inputs_of(model: Model) -> Iterator[Port]:
         else:
             pixels = " `cnndsl run` gives pixels as 0 to 255." * (len(shape) == 3)
             notes.append(f"The weights record no range for its values.{pixels}")
-        if model.precision == "int8":
-            notes.append("They must not be NaN, which int8 has no code for.")
         if model.network.nodes[name].standardizes or stored.mean or stored.std:
             notes.append("Do not normalise them: the library applies the mean and deviation.")
         if len(shape) == 3 and not count:

@@ -49,12 +49,11 @@ def write_object(
     tables = [np.array([*map(astuple, each)], layout(handle.Choice)) for each in (alone, together)]
     choices = [image.add(each) for each in tables]
     size = 4 * (image.cells + LINE)
+    advice = "use `--batch-size 1`, or quantise the weights"
     if (loaded := size + 4 * image.zeros) > limits.LIBRARY_BYTES:
         message = f"the library would take {loaded / 1e9:.1f} GB, and the limit is 2 GB"
-        raise LimitError(message, "use `--batch-size 1`, or quantise the weights")
-    require_memory(
-        4 * size, "writing this library", "use `--batch-size 1`, or quantise the weights"
-    )
+        raise LimitError(message, advice)
+    require_memory(4 * size, "writing this library", advice)
     head, fixed, per_thread = _cells_needed([*alone, *together], len(image.kernels))
     if IS_WASM and (needed := loaded + 4 * (fixed + per_thread)) > 2**32:
         message = f"the module would run in {needed / 1e9:.1f} GB, and WebAssembly has only 4 GiB"

@@ -9,7 +9,7 @@ from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.sliding import direct, windows, winograd
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, padded_view, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Phase, padded_view, phases_of
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import takes_narrow_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.planar import PlanarConvolution
@@ -23,7 +23,9 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, Unpooled,
 
 def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None:
     kept = [size - size % side for size, side in zip_longest(op.size, op.pool, fillvalue=1)]
-    all_runs = [runs(slide, kept[axis], op.transposed) for axis, slide in enumerate(op.window)]
+    all_phases = [
+        phases_of(slide, kept[axis], op.transposed) for axis, slide in enumerate(op.window)
+    ]
     if any(
         isinstance(each.op, Unpooled) and each.inputs[0] is tensor
         for each in builder.facts.consumers(tensor)
@@ -38,18 +40,18 @@ def lower_convolution(builder: Builder, tensor: Tensor, op: Convolution) -> None
         builder.copy(builder.view(unrounded), builder.output(tensor, narrow=True))
     elif op.is_depthwise(tensor.inputs[1].shape):
         windows.lower_depthwise(builder, tensor, op)
-    elif direct.stamps_once(builder, tensor, op):
-        direct.lower_stamp(builder, tensor, op)
-    elif planar := _planar(builder, tensor, op, [each[0] for each in all_runs], storage):
+    elif direct.is_transposed_dense(builder, tensor, op):
+        direct.lower_transposed_dense(builder, tensor, op)
+    elif planar := _planar(builder, tensor, op, [each[0] for each in all_phases], storage):
         planar.lower(builder)
     else:
         products = []  # each follows the steps that bring its operands
-        for sub in _sub_convolutions(builder, tensor, op, all_runs, storage):
-            method = best_method(builder, sub.band, sub.runs, sub.filters, storage, op.pool)
+        for sub in _sub_convolutions(builder, tensor, op, all_phases, storage):
+            method = best_method(builder, sub.band, sub.phases, sub.filters, storage, op.pool)
             if method.tiling:
                 winograd.lower_winograd(builder, sub, method.tiling, method.on_the_fly)
             else:
-                padded = padded_view(builder, sub.x, all_runs, storage)
+                padded = padded_view(builder, sub.x, all_phases, storage)
                 direct.lower_direct(builder, sub, padded, sub.key, sub.pack)
             products.append(len(builder.steps.records) - 1)
         if len(products) > 1 and builder.threads > 1:
@@ -75,7 +77,11 @@ def _operand_storage(builder: Builder, tensor: Tensor, op: Convolution) -> Stora
 
 
 def _sub_convolutions(
-    builder: Builder, tensor: Tensor, op: Convolution, all_runs: list[list[Run]], storage: Storage
+    builder: Builder,
+    tensor: Tensor,
+    op: Convolution,
+    all_phases: list[list[Phase]],
+    storage: Storage,
 ) -> Iterator[SubConvolution]:
     x, filters, bias, *addends = tensor.inputs
     out, size = builder.output(tensor, narrow=True), size_of(tensor.shape, len(op.window))
@@ -94,28 +100,20 @@ def _sub_convolutions(
         if addend:
             epilogue = replace(epilogue, **addend.storage.fields("addend"))
         part = out.channels_from(start, len(band.outputs))
-        for phase in product(*all_runs):
+        step = addend.stride if addend else 0
+        for axes in product(*all_phases):
             yield SubConvolution(
-                x,
-                filters,
-                band,
-                phase,
-                part,
-                size,
-                epilogue,
-                addend.stride if addend else 0,
-                op.pool,
-                storage,
+                x, filters, band, axes, part, size, epilogue, step, op.pool, storage
             )
 
 
 def _planar(
-    builder: Builder, tensor: Tensor, op: Convolution, phase: list[Run], storage: Storage
+    builder: Builder, tensor: Tensor, op: Convolution, phases: list[Phase], storage: Storage
 ) -> PlanarConvolution | None:
     """The convolution with pixels across the lanes, if that is possible and quicker."""
     x, filters, _, *addends = tensor.inputs
     has_phases = op.transposed and op.window.stride != (1, 1)
-    if builder.facts.rounds or len(phase) > 2 or op.pool not in ((), (2, 2)):
+    if builder.facts.rounds or len(phases) > 2 or op.pool not in ((), (2, 2)):
         return None
     if op.groups > 1 or has_phases or addends or builder.placement.get(tensor):
         return None
@@ -126,7 +124,7 @@ def _planar(
         and not (each.op.transposed or any(each.op.window.pad))
         for each in builder.facts.consumers(tensor)
     )
-    candidate = PlanarConvolution(tensor, op, *phase)
+    candidate = PlanarConvolution(tensor, op, *phases)
     (band,) = bands(tensor.channels, x.channels, 1)
-    usual = best_method(builder, band, phase, filters, storage).cycles
+    usual = best_method(builder, band, phases, filters, storage).cycles
     return candidate if builder.capacity * candidate.cycles(is_read_as_planes) < usual else None

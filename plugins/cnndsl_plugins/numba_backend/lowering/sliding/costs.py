@@ -15,7 +15,7 @@ from cnndsl_plugins.numba_backend.arguments.precisions import (
     Storage,
 )
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Phase
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.machine import (
@@ -90,7 +90,7 @@ class Method:
 def best_method(
     builder: Builder,
     band: Band,
-    runs: Sequence[Run],
+    phases: Sequence[Phase],
     filters: Tensor,
     storage: Storage,
     pool: Sides = (),
@@ -98,12 +98,14 @@ def best_method(
 ) -> Method:
     """Where results are rounded, it is the same for every batch, and for a strip of rows."""
     batches = (1, 8) if builder.facts.rounds else (builder.capacity,)
-    methods = [_methods(builder, images, band, runs, filters, storage, pool) for images in batches]
+    methods = [
+        _methods(builder, images, band, phases, filters, storage, pool) for images in batches
+    ]
     if builder.facts.rounds and prod(filters.shape[1:]) <= SHALLOW:
         return methods[0][0]
 
     if is_gradient:  # the direct one is always float32
-        methods[0][0] = _methods(builder, batches[0], band, runs, filters, WIDE, pool)[0]
+        methods[0][0] = _methods(builder, batches[0], band, phases, filters, WIDE, pool)[0]
 
     def cost(same: Sequence[Method]) -> float:
         """Winograd's filters take more memory, which a small gain does not pay for."""
@@ -118,13 +120,13 @@ def _methods(
     builder: Builder,
     images: int,
     band: Band,
-    runs: Sequence[Run],
+    phases: Sequence[Phase],
     filters: Tensor,
     storage: Storage,
     pool: Sides,
 ) -> list[Method]:
     """Winograd multiplies less, but transforms its data and has larger filters to fetch."""
-    channels, area = len(band.inputs), prod(len(run.taps) for run in runs)
+    channels, area = len(band.inputs), prod(len(phase.taps) for phase in phases)
     changing = not builder.constants.is_fixed(filters)
     is_learned = changing or _come_from_weights(filters)
 
@@ -135,7 +137,7 @@ def _methods(
         fetching = cells / rate if footprint > CORE_CACHE else 0
         return max(arithmetic, fetching) + min(arithmetic, fetching) / 8
 
-    pixels = images * prod(len(run.targets) for run in runs)
+    pixels = images * prod(len(phase.targets) for phase in phases)
     plain = -(-channels * area // storage.per_lane)
     # A tile one vector wide needs a load for every multiply-add.
     cycles = tile_cycles(pixels, plain, max(band.vectors, 1.2))
@@ -145,7 +147,7 @@ def _methods(
     depth = -(-channels // storage.kernels.points.per_lane)
     filter_vectors = depth * band.vectors
     for scheme in SCHEMES if is_learned else ():
-        if any(scheme.outputs % side for side in pool) or not (tiling := Tiling.of(scheme, runs)):
+        if any(scheme.outputs % side for side in pool) or not (tiling := Tiling.of(scheme, phases)):
             continue
         tiles, groups = images * tiling.count, tiling.groups
         if storage != WIDE and not (scheme.survives_rounding and 1 < channels <= DEEPEST / groups):

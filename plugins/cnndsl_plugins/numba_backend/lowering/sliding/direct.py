@@ -17,7 +17,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.costs import (
     tile_cycles,
     worth_fetching,
 )
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, phases_of
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes, filter_steps, packed_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.lowering.sliding.pairs import is_worth_pairing, pair_filters
@@ -45,7 +45,7 @@ def lower_direct(
         corners = by_pool(corners, sub.pool)
         pixels = np.arange(prod(sub.size)).repeat(sub.epilogue.pool)
     else:
-        pixels = np.ravel_multi_index(np.ix_(*(run.targets for run in sub.runs)), sub.size)
+        pixels = np.ravel_multi_index(np.ix_(*(phase.targets for phase in sub.phases)), sub.size)
     pixels = np.add.outer(np.arange(builder.capacity) * sub.out.pixels, pixels)
 
     depth, count = len(lanes.offsets), corners.size
@@ -102,7 +102,7 @@ def lower_direct(
         warm=worth_fetching(cells, column_tasks),
     )
     if band.panels == 1 and sub.storage == WIDE and depth == depth_block == len(band.inputs):
-        tile = TILE_ROWS[band.vectors] * padded.steps[-1] * sub.runs[-1].stride
+        tile = TILE_ROWS[band.vectors] * padded.steps[-1] * sub.phases[-1].stride
         arguments.ahead_step = min(tile // depth, LANES) * builder.is_large(cells)
     key = key, lanes.members.tobytes() if sub.storage != WIDE else None
 
@@ -145,32 +145,23 @@ def _even_pieces(length: int, most: int) -> int:
     return -(-length // -(-length // most)) if length else 1
 
 
-def stamps_once(builder: Builder, tensor: Tensor, op: Convolution) -> bool:
+def is_transposed_dense(builder: Builder, tensor: Tensor, op: Convolution) -> bool:
     """Whether one pixel fills a whole image, as in the input gradient of a dense layer."""
     x, _, bias, *addends = tensor.inputs
-    plain = (
-        op.transposed
-        and op.groups == 1
-        and op.storage == WIDE
-        and not addends
-        and tensor not in builder.facts.homes
-    )
+    is_plain = op.transposed and op.groups == 1 and op.storage == WIDE and not addends
     fills = prod(size_of(x.shape)) == 1 and op.window.size == op.size and not any(op.window.pad)
-    return (
-        plain
-        and fills
-        and builder.constants.is_fixed(bias)
-        and not builder.constants.value(bias).any()
-    )
+    if not (is_plain and fills) or tensor in builder.facts.concat_slices:
+        return False
+    return builder.constants.is_fixed(bias) and not builder.constants.value(bias).any()
 
 
-def lower_stamp(builder: Builder, tensor: Tensor, op: Convolution) -> None:
+def lower_transposed_dense(builder: Builder, tensor: Tensor, op: Convolution) -> None:
     """One matrix product, with a column for each channel of each output pixel."""
     x, filters, _ = tensor.inputs
     image = builder.output(tensor)
     out = replace(image, pixels=1, channels=image.image, stride=image.image)
     band = Band(range(out.channels), range(x.channels), out.channels)
-    (point,) = runs(Slide(1), 1)
+    (point,) = phases_of(Slide(1), 1)
 
     def pack(values: Array) -> Array:
         taps = values.reshape(len(values), x.channels, -1)
@@ -179,5 +170,5 @@ def lower_stamp(builder: Builder, tensor: Tensor, op: Convolution) -> None:
 
     size = size_of(x.shape)
     sub = SubConvolution(x, filters, band, (point,) * len(size), out, size, epilogue_of(op))
-    source = padded_view(builder, x, [[run] for run in sub.runs])
-    lower_direct(builder, sub, source, "stamp", pack)
+    source = padded_view(builder, x, [[phase] for phase in sub.phases])
+    lower_direct(builder, sub, source, "transposed dense", pack)

@@ -9,10 +9,10 @@ from cnndsl.ops import Array, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue, Product
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
-from cnndsl_plugins.numba_backend.lowering.layout import View
+from cnndsl_plugins.numba_backend.lowering.layout import View, is_consecutive
 from cnndsl_plugins.numba_backend.lowering.sliding import windows
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import best_method, tile_cycles
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, runs
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import by_pool, padded_view, phases_of
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import bands
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
@@ -31,14 +31,14 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
     if op.groups > 1 and shape[:2] == (op.groups, 1):
         return windows.lower_depthwise_gradient(builder, tensor, op)
     size = size_of(grad.shape, len(op.window))
-    phase = tuple(runs(slide, length)[0] for slide, length in zip(op.window, size, strict=True))
+    axes = tuple(phases_of(slide, length)[0] for slide, length in zip(op.window, size, strict=True))
     numbered = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
     storage = Storage("bfloat16") if op.precision == "bfloat16" else WIDE
     for band in bands(grad.channels, x.channels, op.groups):
-        tiling = best_method(builder, band, phase, tensor, storage, is_gradient=True).tiling
+        tiling = best_method(builder, band, axes, tensor, storage, is_gradient=True).tiling
         is_deep = min(len(band.inputs), len(band.outputs)) >= WORTH_PAIRING
         if storage != WIDE and is_deep and prod(op.window.size) == 1:
-            tiling = Tiling(UNTRANSFORMED, phase)
+            tiling = Tiling(UNTRANSFORMED, axes)
         # Where nothing else needs the unpooled gradient, it never reaches memory.
         is_pooled = (
             isinstance(grad.op, Unpooled) and not tiling and len(builder.facts.consumers(grad)) == 1
@@ -50,28 +50,21 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
             epilogue.argmax = builder.placement.argmax(grad.inputs[0], band.outputs.start)
         else:
             grads = builder.view(grad)
-        sub = SubConvolution(
-            x,
-            tensor,
-            band,
-            phase,
-            grads.channels_from(band.outputs.start, len(band.outputs)),
-            size,
-            epilogue,
-        )
+        grads = grads.channels_from(band.outputs.start, len(band.outputs))
+        sub = SubConvolution(x, tensor, band, axes, grads, size, epilogue)
         if tiling:
             parts = lower_winograd_gradient(builder, replace(sub, storage=storage), tiling)
             numbers = tiling.pack(band, numbered)
         else:
             parts, numbers = _lower_direct(builder, sub), sub.pack(numbered)
-        target = builder.output(tensor).address + band.outputs.start * prod(shape[1:])
-        builder.gather(
-            parts.address,
-            _unpacking(numbers),
-            target,
-            parts=parts.pixels,
-            part_step=parts.stride,
-        )
+        table = _unpacking(numbers)
+        if order := builder.facts.packed.get(tensor):
+            table = order.pack(table)
+        if order and parts.pixels == 1 and is_consecutive(table):
+            builder.placement.put(tensor, View.of(tensor.shape, parts.address))
+        else:
+            target = builder.output(tensor).address + band.outputs.start * prod(shape[1:])
+            builder.gather(parts.address, table, target, parts=parts.pixels, part_step=parts.stride)
     return None
 
 
@@ -87,16 +80,13 @@ def _unpacking(numbers: Array) -> Array:
 def _lower_direct(builder: Builder, sub: SubConvolution) -> View:
     """Gives packed filters, as a pixel for each part of the sum."""
     band, table = sub.band, builder.constants.table
-    padded = padded_view(builder, sub.x, [[run] for run in sub.runs])
+    padded = padded_view(builder, sub.x, [[phase] for phase in sub.phases])
     corners, taps = sub.offsets(padded, builder.capacity)
     floats = band.panels * taps.size * band.width
     tasks = builder.tasks(tile_cycles(taps.size, corners.size, band.vectors), corners.size)
     # Small filters are summed in parts, so that each thread reads only its own images.
-    parts = (
-        min(tasks, builder.threads)
-        if floats <= min(CORE_CACHE, corners.size * len(band.outputs))
-        else 1
-    )
+    is_small = floats <= min(CORE_CACHE, corners.size * len(band.outputs))
+    parts = min(tasks, builder.threads) if is_small else 1
     row_tasks = max(tasks if parts == 1 else 1, -(-floats // CORE_CACHE))
     sums = View(builder.buffer(parts * floats), parts, floats, floats, batched=False)
     arguments = Product(

@@ -15,7 +15,7 @@ from cnndsl_plugins.numba_backend.passes.fused_ops import size_of
 
 
 @dataclass(frozen=True)
-class Run:
+class Phase:
     """Along one axis: outputs that all use the same taps, at the same distances."""
 
     targets: Array  # each output's position
@@ -34,12 +34,12 @@ class Run:
         return self.starts[:, None] + self.distances
 
 
-def runs(slide: Slide, outputs: int, transposed: bool = False) -> list[Run]:
-    """A convolution is one run. A transposed one is a run for each phase of its stride."""
+def phases_of(slide: Slide, outputs: int, transposed: bool = False) -> list[Phase]:
+    """A convolution has one. A transposed one has as many as its stride."""
     if not transposed:
         targets = np.arange(outputs)
         starts = targets * slide.stride - slide.before
-        return [Run(targets, starts, np.arange(slide.size), slide.stride, slide.dilation)]
+        return [Phase(targets, starts, np.arange(slide.size), slide.stride, slide.dilation)]
     dilation = slide.dilation // gcd(slide.stride, slide.dilation)
     found = []
     for phase in range(min(slide.stride, outputs)):
@@ -47,7 +47,7 @@ def runs(slide: Slide, outputs: int, transposed: bool = False) -> list[Run]:
         taps = np.flatnonzero(reached % slide.stride == 0)[::-1]
         targets = np.arange(phase, outputs, slide.stride)
         first = reached[taps[0]] // slide.stride if len(taps) else 0
-        found.append(Run(targets, first + np.arange(len(targets)), taps, 1, dilation))
+        found.append(Phase(targets, first + np.arange(len(targets)), taps, 1, dilation))
     return found
 
 
@@ -83,11 +83,11 @@ def unbordered(builder: Builder, x: Tensor) -> PaddedView:
 
 
 def padded_view(
-    builder: Builder, x: Tensor, all_runs: Sequence[Sequence[Run]], storage: Storage = WIDE
+    builder: Builder, x: Tensor, all_phases: Sequence[Sequence[Phase]], storage: Storage = WIDE
 ) -> PaddedView:
-    """`x` with all the border that each axis's runs read."""
-    inner = size_of(x.shape, len(all_runs))
-    before, after = zip(*map(_overhang, all_runs, inner), strict=True)
+    """`x` with all the border that each axis's phases read."""
+    inner = size_of(x.shape, len(all_phases))
+    before, after = zip(*map(_overhang, all_phases, inner), strict=True)
     key = (x, before, after, storage)
     if padded := builder.placement.padded(key):
         return padded
@@ -119,8 +119,8 @@ def padded_view(
     return builder.placement.put_padded(key, PaddedView.of(view, size, before))
 
 
-def _overhang(axis_runs: Sequence[Run], length: int) -> Pair:
-    reading = [run for run in axis_runs if len(run.taps)]
-    first = min([0, *(run.starts[0] for run in reading)])
-    last = max([length - 1, *(run.starts[-1] + run.distances[-1] for run in reading)])
+def _overhang(axis_phases: Sequence[Phase], length: int) -> Pair:
+    reading = [phase for phase in axis_phases if len(phase.taps)]
+    first = min([0, *(phase.starts[0] for phase in reading)])
+    last = max([length - 1, *(phase.starts[-1] + phase.distances[-1] for phase in reading)])
     return -int(first), int(last) - length + 1

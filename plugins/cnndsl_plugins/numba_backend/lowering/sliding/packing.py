@@ -56,11 +56,8 @@ def bands(outputs: int, inputs: int, groups: int) -> Iterator[Band]:
     start = 0
     while start < outputs:
         group_end = (start // group_outputs + 1) * group_outputs
-        end = (
-            outputs
-            if group_end == outputs
-            else min(max(group_end // LANES * LANES, start + LANES), outputs)
-        )
+        aligned = max(group_end // LANES * LANES, start + LANES)
+        end = outputs if group_end == outputs else min(aligned, outputs)
         first, last = start // group_outputs, (end - 1) // group_outputs
         yield Band(
             range(start, end), range(first * group_inputs, (last + 1) * group_inputs), group_outputs

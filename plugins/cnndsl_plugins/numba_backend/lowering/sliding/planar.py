@@ -11,14 +11,14 @@ from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, is_thin
 from cnndsl_plugins.numba_backend.lowering.movement import gather_into
 from cnndsl_plugins.numba_backend.lowering.sliding.costs import GATHER_CYCLES, tile_cycles
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run, unbordered
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Phase, unbordered
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import epilogue_of
 from cnndsl_plugins.numba_backend.machine import LANES, whole_vectors
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, size_of
 
 
 @dataclass(frozen=True)
-class Phases:
+class Planes:
     """One axis of the input, dealt into planes so that adjacent outputs read adjacent values."""
 
     positions: Array  # (plane, place in it): the input position held there
@@ -26,20 +26,20 @@ class Phases:
     shifts: Array  # and how far ahead of its output's place
 
     @staticmethod
-    def of(run: Run, pool: bool) -> "Phases":
+    def of(phase: Phase, pool: bool) -> "Planes":
         corners = 2 if pool else 1
-        stride = run.stride if len(run.starts) > 1 else 1
+        stride = phase.stride if len(phase.starts) > 1 else 1
         step = stride * corners
-        shifts, phases = np.divmod(np.add.outer(np.arange(corners) * stride, run.distances), step)
+        shifts, phases = np.divmod(np.add.outer(np.arange(corners) * stride, phase.distances), step)
         used, planes = np.unique(phases, return_inverse=True)
-        places = np.arange(len(run.starts) // corners + shifts.max()) * step
-        return Phases(run.starts[0] + np.add.outer(used, places), planes, shifts)
+        places = np.arange(len(phase.starts) // corners + shifts.max()) * step
+        return Planes(phase.starts[0] + np.add.outer(used, places), planes, shifts)
 
 
 class PlanarConvolution:
-    def __init__(self, tensor: Tensor, op: Convolution, rows: Run, columns: Run) -> None:
+    def __init__(self, tensor: Tensor, op: Convolution, rows: Phase, columns: Phase) -> None:
         self.tensor, self.op, self.taps = tensor, op, (rows.taps, columns.taps)
-        self.rows, self.columns = (Phases.of(run, bool(op.pool)) for run in (rows, columns))
+        self.rows, self.columns = (Planes.of(phase, bool(op.pool)) for phase in (rows, columns))
         self.depth = len(rows.taps) * len(columns.taps) * tensor.inputs[0].channels
         self.stretch = LANES if op.pool else PLANE_VECTORS * LANES
         # Outputs keep the input planes' width; the few at the end of each line are never read.
@@ -66,7 +66,7 @@ class PlanarConvolution:
         table = source.offsets(
             rows.positions[:, None, :, None], columns.positions[:, None, :], x.channels
         )
-        x_image = -(-(table.size + self.stretch) // LANES) * LANES
+        x_image = whole_vectors(table.size + self.stretch)
         dealt = builder.buffer(builder.capacity * x_image)
         table = np.pad(
             np.moveaxis(table, -1, 0).ravel(), (0, x_image - table.size), constant_values=-1

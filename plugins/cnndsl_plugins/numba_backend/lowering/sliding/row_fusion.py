@@ -49,38 +49,24 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
         return consumers[0] if is_private and consumers[0] not in builder.facts.inlined else None
 
     def is_plain(tensor: Tensor) -> bool:
-        op = tensor.op
+        op, is_fixed = tensor.op, builder.constants.is_fixed
         is_forward = isinstance(op, Convolution) and not op.transposed and not op.pool
-        return (
-            is_forward
-            and tensor.is_image
-            and all(map(builder.constants.is_fixed, tensor.inputs[1:3]))
-        )
+        return is_forward and tensor.is_image and all(map(is_fixed, tensor.inputs[1:3]))
 
     def slides(tensor: Tensor | None) -> bool:
+        if tensor and isinstance(tensor.op, ops.MaxPool):
+            return always_sees_a_pixel(tensor, tensor.op)
         if tensor and is_plain(tensor):
             return tensor.inputs[1].shape[:2] == (tensor.inputs[0].channels, 1)
-        op = tensor.op if tensor else None
-        return (
-            tensor is not None and isinstance(op, ops.MaxPool) and always_sees_a_pixel(tensor, op)
-        )
+        return False
 
-    for first in program.tensors:
-        if (
-            first in taken
-            or not is_plain(first)
-            or len(first.inputs) > 3
-            or not first.inputs[0].is_image
-        ):
+    for first in filter(is_plain, program.tensors):
+        x, filters, _, *addends = first.inputs
+        if first in taken or addends or not x.is_image or prod(filters.shape[1:]) > SHALLOW:
             continue
-        middle = only_consumer(first)
         # Narrow layers are so soon over that the waits between them count, even on small maps.
         least = CORE_CACHE // (2 if builder.storage(first).per_lane == 1 else 8)
-        if (
-            not middle
-            or prod(first.inputs[1].shape[1:]) > SHALLOW
-            or View.of(first.shape).image < least
-        ):
+        if View.of(first.shape).image < least or not (middle := only_consumer(first)):
             continue
         if not slides(middle) or middle.height < FEWEST_ROWS * builder.threads:
             continue
@@ -90,10 +76,8 @@ def find_chains(program: Program, builder: Builder) -> list[Chain]:
         if last and is_pointwise and not slides(only_consumer(last)):
             reading.append(last)
         chain = Chain(first, reading)
-        if (
-            sum(prod(each.inputs[1].shape) for each in chain.tensors if is_plain(each))
-            < CORE_CACHE // 2
-        ):
+        weights = sum(prod(each.inputs[1].shape) for each in chain.tensors if is_plain(each))
+        if weights < CORE_CACHE // 2:
             chains.append(chain)
             taken.update(chain.tensors)
     return chains
@@ -194,13 +178,9 @@ class _Section:
                 for each in tensor.inputs[1:]
             ]
             x = Tensor(op, (x, *others), shape)
-            is_last = tensor is self.chain.reading[-1]
-            self.part.placement.put(
-                x,
-                _rows_of(self.builder.output(tensor, True), tensor, rows, image)
-                if is_last
-                else target,
-            )
+            if tensor is self.chain.reading[-1]:
+                target = _rows_of(self.builder.output(tensor, narrow=True), tensor, rows, image)
+            self.part.placement.put(x, target)
             self.lower_op(self.part, x)
 
 
@@ -219,8 +199,7 @@ def lower_chain(
             section.ends.append(len(section.part.steps.records))
     records = [
         Section(
-            steps=section.part.steps.records,
-            ends=builder.constants.table(np.array(section.ends)),
+            steps=section.part.steps.records, ends=builder.constants.table(np.array(section.ends))
         )
         for section in sections
     ]
@@ -229,11 +208,5 @@ def lower_chain(
     )
     macs = sum(each.op.macs(each) for each in chain.tensors)
     scratch = max(section.part.steps.scratch for section in sections)
-    builder.add(
-        "fused_rows",
-        FusedRows(sections=records),
-        builder.threads,
-        "row fusion: " + ", ".join(titles),
-        macs,
-        scratch,
-    )
+    title = "row fusion: " + ", ".join(titles)
+    builder.add("fused_rows", FusedRows(sections=records), builder.threads, title, macs, scratch)

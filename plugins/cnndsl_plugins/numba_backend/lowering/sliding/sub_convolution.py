@@ -8,7 +8,7 @@ from cnndsl.ops import Array, LeakyRelu, Sides, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import Epilogue
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Storage
 from cnndsl_plugins.numba_backend.lowering.layout import PaddedView, View
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Phase
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.passes.fused_ops import Convolution, activation_name
 
@@ -37,7 +37,7 @@ class SubConvolution:
     x: Tensor
     filters: Tensor
     band: Band
-    runs: tuple[Run, ...]  # one for each axis
+    phases: tuple[Phase, ...]  # one for each axis
     out: View
     size: Sides  # of the whole output
     epilogue: Epilogue = field(default_factory=Epilogue)
@@ -47,19 +47,19 @@ class SubConvolution:
 
     @property
     def key(self) -> Hashable:
-        return self.band, *(tuple(run.taps) for run in self.runs)
+        return self.band, *(tuple(phase.taps) for phase in self.phases)
 
     @property
     def macs(self) -> int:
-        windows = prod(len(run.starts) * len(run.taps) for run in self.runs)
+        windows = prod(len(phase.starts) * len(phase.taps) for phase in self.phases)
         return windows * len(self.band.inputs) * len(self.band.outputs)
 
     def offsets(self, padded: PaddedView, images: int) -> tuple[Array, Array]:
         """Where each output's window starts, and where each of its values lies from there."""
         return (
-            padded.corners([run.starts for run in self.runs], images),
-            padded.taps([run.distances for run in self.runs], self.band.inputs),
+            padded.corners([phase.starts for phase in self.phases], images),
+            padded.taps([phase.distances for phase in self.phases], self.band.inputs),
         )
 
     def pack(self, filters: Array) -> Array:
-        return self.band.pack(filters, [run.taps for run in self.runs])
+        return self.band.pack(filters, [phase.taps for phase in self.phases])

@@ -11,7 +11,7 @@ from math import gcd, prod
 import numpy as np
 
 from cnndsl.ops import Array
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Run
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import Phase
 from cnndsl_plugins.numba_backend.lowering.sliding.packing import Band
 from cnndsl_plugins.numba_backend.toom_cook import UNTRANSFORMED, Scheme
 
@@ -28,56 +28,56 @@ def _members(things: Array, size: int, gap: int) -> Array:
     return np.where(places < len(things), things.take(places, mode="clip"), -1)
 
 
-def _is_exact(run: Run, scheme: Scheme) -> bool:
+def _is_exact(phase: Phase, scheme: Scheme) -> bool:
     """Whether the window is just what the scheme was made for."""
-    is_spaced = run.stride == scheme.stride and (run.stride == 1 or run.dilation == 1)
-    return len(run.taps) == scheme.taps and is_spaced
+    is_spaced = phase.stride == scheme.stride and (phase.stride == 1 or phase.dilation == 1)
+    return len(phase.taps) == scheme.taps and is_spaced
 
 
 class AxisTiling:
     """A tile's outputs and a group's taps must step over the input by the same distance."""
 
-    def __init__(self, run: Run, scheme: Scheme) -> None:
-        self.run, self.scheme = run, scheme
-        common = gcd(run.stride, run.dilation)
-        self.output_gap = run.dilation // common
-        self.tap_gap = max(run.stride // common // scheme.stride, 1)
-        self.firsts = _firsts(len(run.targets), scheme.outputs, self.output_gap)
-        self.taps = _members(run.taps, scheme.taps, self.tap_gap)  # (group, tap)
+    def __init__(self, phase: Phase, scheme: Scheme) -> None:
+        self.phase, self.scheme = phase, scheme
+        common = gcd(phase.stride, phase.dilation)
+        self.output_gap = phase.dilation // common
+        self.tap_gap = max(phase.stride // common // scheme.stride, 1)
+        self.firsts = _firsts(len(phase.targets), scheme.outputs, self.output_gap)
+        self.taps = _members(phase.taps, scheme.taps, self.tap_gap)  # (group, tap)
 
     def inputs(self) -> Array:
         """The position of each (tile, group, pixel of the patch)."""
-        run, scheme = self.run, self.scheme
-        groups = run.distances[_firsts(len(run.taps), scheme.taps, self.tap_gap)]
-        patch = np.arange(scheme.side) * self.tap_gap * run.dilation
-        return np.add.outer(run.starts[self.firsts], np.add.outer(groups, patch))
+        phase, scheme = self.phase, self.scheme
+        groups = phase.distances[_firsts(len(phase.taps), scheme.taps, self.tap_gap)]
+        patch = np.arange(scheme.side) * self.tap_gap * phase.dilation
+        return np.add.outer(phase.starts[self.firsts], np.add.outer(groups, patch))
 
     def outputs(self) -> Array:
         """The position of each (tile, output)."""
-        return _members(self.run.targets, self.scheme.outputs, self.output_gap)
+        return _members(self.phase.targets, self.scheme.outputs, self.output_gap)
 
 
 class Tiling:
-    def __init__(self, scheme: Scheme, runs: Sequence[Run]) -> None:
-        schemes = [UNTRANSFORMED] * (len(runs) - scheme.axes) + [scheme] * scheme.axes
-        self.scheme, self.axes = scheme, list(map(AxisTiling, runs, schemes))
+    def __init__(self, scheme: Scheme, phases: Sequence[Phase]) -> None:
+        schemes = [UNTRANSFORMED] * (len(phases) - scheme.axes) + [scheme] * scheme.axes
+        self.scheme, self.axes = scheme, list(map(AxisTiling, phases, schemes))
         self.count = prod(len(axis.firsts) for axis in self.axes)  # of tiles in one image
         self.groups = prod(len(axis.taps) for axis in self.axes)
         # A volume's tiles go through its slices first, so each shares groups with the one before.
         self.slices, self.shared = 1, 0
-        if len(runs) == 3:
-            self.slices = len(runs[0].targets)
-            self.shared = max(self.groups - runs[0].stride, 0) if runs[0].dilation == 1 else 0
+        if len(phases) == 3:
+            self.slices = len(phases[0].targets)
+            self.shared = max(self.groups - phases[0].stride, 0) if phases[0].dilation == 1 else 0
 
     @staticmethod
-    def of(scheme: Scheme, runs: Sequence[Run]) -> "Tiling | None":
+    def of(scheme: Scheme, phases: Sequence[Phase]) -> "Tiling | None":
         """None unless the scheme suits: a line takes any window, and a plane only its own."""
-        if len(runs) == 2 and len(runs[0].targets) == len(runs[0].taps) == 1:
-            suits = scheme.axes == 1 and len(runs[1].taps) > 1
+        if len(phases) == 2 and len(phases[0].targets) == len(phases[0].taps) == 1:
+            suits = scheme.axes == 1 and len(phases[1].taps) > 1
         else:
-            is_exact = scheme.axes == 2 and all(_is_exact(run, scheme) for run in runs[-2:])
-            suits = is_exact and len(runs[0].taps) > 0
-        return Tiling(scheme, runs) if suits else None
+            is_exact = scheme.axes == 2 and all(_is_exact(phase, scheme) for phase in phases[-2:])
+            suits = is_exact and len(phases[0].taps) > 0
+        return Tiling(scheme, phases) if suits else None
 
     def patches(self, block: int) -> tuple[Array, int]:
         """Each tile's first patch in the scratch, and the most that any block of tiles has.

@@ -13,18 +13,15 @@ from cnndsl_plugins.numba_backend.arguments.images import (
     WINDOW_PIXELS,
     window_kernel,
 )
-from cnndsl_plugins.numba_backend.lowering.sliding.geometry import runs
-from cnndsl_plugins.numba_backend.passes.fused_ops import (
-    over_lines,
-    size_of,
-)
+from cnndsl_plugins.numba_backend.lowering.sliding.geometry import phases_of
+from cnndsl_plugins.numba_backend.passes.fused_ops import over_lines, size_of
 
 
 def sources_of(window: Window, out: Tensor, transposed: bool = False) -> list[Array]:
     """For each axis, the input position under each (output, tap). Padding lies outside."""
     require_tables(window, out)
     sides = zip(over_lines(window), size_of(out.shape), strict=True)
-    return [(_stamped if transposed else _covered)(slide, length) for slide, length in sides]
+    return [(_transposed if transposed else _covered)(slide, length) for slide, length in sides]
 
 
 def require_tables(window: Window, out: Tensor) -> None:
@@ -39,10 +36,10 @@ def _covered(slide: Slide, length: int) -> Array:
     return sliding_window_view(line, slide.extent)[:: slide.stride, :: slide.dilation]
 
 
-def _stamped(slide: Slide, length: int) -> Array:
+def _transposed(slide: Slide, length: int) -> Array:
     table = np.full((length, slide.size), -1)
-    for run in runs(slide, length, transposed=True):
-        table[run.targets[:, None], run.taps] = run.sources
+    for phase in phases_of(slide, length, transposed=True):
+        table[phase.targets[:, None], phase.taps] = phase.sources
     return table
 
 

@@ -7,11 +7,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.ops import Array, Tensor
-from cnndsl_plugins.numba_backend.arguments.images import (
-    WINDOW_PIXELS,
-    Windows,
-    window_kernel,
-)
+from cnndsl_plugins.numba_backend.arguments.images import WINDOW_PIXELS, Windows, window_kernel
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Precision, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View

@@ -6,10 +6,7 @@ from math import prod
 import numpy as np
 
 from cnndsl.ops import Array
-from cnndsl_plugins.numba_backend.arguments.images import (
-    ON_THE_FLY_TILES,
-    Winograd,
-)
+from cnndsl_plugins.numba_backend.arguments.images import ON_THE_FLY_TILES, Winograd
 from cnndsl_plugins.numba_backend.arguments.precisions import BFLOAT16, WIDE
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.layout import View
@@ -22,11 +19,11 @@ from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, p
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.lowering.sliding.winograd_filters import (
-    apart,
     depth_of,
     filter_step,
     keep_filters_plain,
     lanes_of,
+    odd_lines,
     transform_filters,
 )
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, TILE_ROWS, whole_vectors
@@ -45,19 +42,12 @@ def lower_winograd(builder: Builder, sub: SubConvolution, tiling: Tiling, on_the
     # Filters that fit the cache share it with the block. Others are fetched anew for each block,
     # which takes a longer block to pay for.
     room = CORE_CACHE * 3 // 4 - filter_floats
-    most = (
-        room // tile_floats
-        if room >= 2 * tile_rows * tile_floats
-        else max(CORE_CACHE * 2 // 3 // tile_floats, 36)
-    )
+    filters_fit = room >= 2 * tile_rows * tile_floats
+    most = room // tile_floats if filters_fit else max(CORE_CACHE * 2 // 3 // tile_floats, 36)
     most = min(most, 48) // tile_rows * tile_rows
     blocks, column_tasks = -(-tiles // most), 1
-    if (
-        builder.tasks(
-            points * tile_cycles(tiles, depth_of(sub, tiling), band.vectors), tiles * band.panels
-        )
-        > 1
-    ):
+    cycles = points * tile_cycles(tiles, depth_of(sub, tiling), band.vectors)
+    if builder.tasks(cycles, tiles * band.panels) > 1:
         # Threads that split the columns each fetch fewer filters, but transform every tile.
         if (
             tiles < most * builder.threads
@@ -107,7 +97,7 @@ def arguments_for(builder: Builder, sub: SubConvolution, tiling: Tiling, block: 
     band, table, x = sub.band, builder.constants.table, _input(builder, sub)
     kernels, per_lane = sub.storage.kernels, sub.storage.kernels.points.per_lane
     scheme, groups, shared = tiling.scheme, tiling.groups, tiling.shared
-    size = size_of(sub.x.shape, len(sub.runs))
+    size = size_of(sub.x.shape, len(sub.phases))
     inputs = [axis.inputs() for axis in tiling.axes]
     rows, columns = line_table(inputs[:-1], size[:-1], size[-1]), pixel_table(inputs[-1], size[-1])
     outputs = [axis.outputs() for axis in tiling.axes]
@@ -120,9 +110,9 @@ def arguments_for(builder: Builder, sub: SubConvolution, tiling: Tiling, block: 
 
     # How many pixels further on the next tile reads and writes.
     y_step = scheme.outputs * tiling.axes[-1].output_gap
-    x_step = y_step * sub.runs[-1].stride
+    x_step = y_step * sub.phases[-1].stride
     if tiling.slices > 1:
-        x_step, y_step = prod(size[1:]) * sub.runs[0].stride, prod(sub.size[1:])
+        x_step, y_step = prod(size[1:]) * sub.phases[0].stride, prod(sub.size[1:])
 
     def for_each_group(positions: Array) -> int:
         return table(np.broadcast_to(positions, (len(positions), groups, positions.shape[2])))
@@ -167,10 +157,10 @@ def arguments_for(builder: Builder, sub: SubConvolution, tiling: Tiling, block: 
         filter_step=filter_step(sub, tiling),
         panel_vectors=band.panel_vectors,
         block=block,
-        input_step=apart(patches * group_step // per_lane) * per_lane,
+        input_step=odd_lines(patches * group_step // per_lane) * per_lane,
         per_lane=per_lane,
         in_order=builder.facts.rounds,
-        output_step=apart(block * band.width),
+        output_step=odd_lines(block * band.width),
         input_rows=table(firsts * group_step),
         output_rows=table(np.arange(block) * band.width),
         channel_offsets=table(lanes_of(sub, tiling).offsets),

@@ -5,10 +5,7 @@ from functools import reduce
 import numpy as np
 
 from cnndsl.ops import Array
-from cnndsl_plugins.numba_backend.arguments.images import (
-    FilterTransform,
-    Winograd,
-)
+from cnndsl_plugins.numba_backend.arguments.images import FilterTransform, Winograd
 from cnndsl_plugins.numba_backend.arguments.precisions import MOST_POINT, integer_gains
 from cnndsl_plugins.numba_backend.lowering import addresses
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
@@ -17,7 +14,7 @@ from cnndsl_plugins.numba_backend.lowering.sliding.lanes import Lanes
 from cnndsl_plugins.numba_backend.lowering.sliding.pairs import scaled_filters
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
-from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, whole_vectors
+from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, LINE, whole_lines, whole_vectors
 from cnndsl_plugins.numba_backend.toom_cook import ON_THE_FLY_SCHEME
 
 # In floats of transformed filters: too many to keep, and as many as are then made at a time.
@@ -25,9 +22,9 @@ SPILLED, PIECE = 16 * CORE_CACHE, CORE_CACHE * 9 // 32
 FEW_BLOCKS = 4
 
 
-def apart(floats: int) -> int:
+def odd_lines(floats: int) -> int:
     """An odd number of cache lines, so that the points do not all fall in the same cache sets."""
-    return (-(-floats // LINE) | 1) * LINE
+    return whole_lines(floats) | LINE
 
 
 def lanes_of(sub: SubConvolution, tiling: Tiling) -> Lanes:
@@ -42,7 +39,7 @@ def depth_of(sub: SubConvolution, tiling: Tiling) -> int:
 
 
 def filter_step(sub: SubConvolution, tiling: Tiling) -> int:
-    return apart(depth_of(sub, tiling) * sub.band.width)
+    return odd_lines(depth_of(sub, tiling) * sub.band.width)
 
 
 def transform_filters(
@@ -66,7 +63,7 @@ def transform_filters(
         packed = builder.arranged(sub.filters, key, pack)
         if floats > SPILLED and blocks <= FEW_BLOCKS:
             arguments.depth_block = PIECE // (scheme.points * band.width)
-            arguments.filter_step = apart(arguments.depth_block * band.width)
+            arguments.filter_step = odd_lines(arguments.depth_block * band.width)
             arguments.transform_filters = [
                 _filter_transform(builder, sub, tiling, packed, arguments)
             ]

@@ -10,7 +10,7 @@ from cnndsl_plugins.numba_backend.lowering.layout import View
 from cnndsl_plugins.numba_backend.lowering.sliding.sub_convolution import SubConvolution
 from cnndsl_plugins.numba_backend.lowering.sliding.tiling import Tiling
 from cnndsl_plugins.numba_backend.lowering.sliding.winograd import arguments_for
-from cnndsl_plugins.numba_backend.lowering.sliding.winograd_filters import apart
+from cnndsl_plugins.numba_backend.lowering.sliding.winograd_filters import odd_lines
 from cnndsl_plugins.numba_backend.machine import CORE_CACHE, LANES, vectors_in
 
 DEPTH = 64  # lanes of tiles that are summed in registers between two transforms into taps
@@ -44,8 +44,8 @@ def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tilin
         "column_tasks": column_tasks,
         "group_step": LANES * per_lane,
         "vector_step": vector_step,
-        "input_step": apart(vectors_in(channels) * patches * LANES) * per_lane,
-        "output_step": apart(length * band.width) * per_lane,
+        "input_step": odd_lines(vectors_in(channels) * patches * LANES) * per_lane,
+        "output_step": odd_lines(length * band.width) * per_lane,
         "input_rows": in_lanes(starts * LANES),
         "output_rows": in_lanes(np.arange(length) * band.width),
         "channel_offsets": table(
@@ -59,7 +59,7 @@ def lower_winograd_gradient(builder: Builder, sub: SubConvolution, tiling: Tilin
         lane_offsets=table(starts * LANES * per_lane),
         row_block=ROWS,
         product_rows=table(np.arange(ROWS) * band.width),
-        product_step=apart(ROWS * band.width),
+        product_step=odd_lines(ROWS * band.width),
         tap_rows=table(taps * scheme.taps),
         tap_columns=table(taps),
         transform_taps=scheme.routine("filter_gradient"),

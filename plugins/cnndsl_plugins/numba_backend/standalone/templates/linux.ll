@@ -79,28 +79,28 @@ define i32 @system.give_way(ptr, ptr, ptr, i64, i64, i64, i64) #0 {
 
 ; The handle's `system` is a list of these, from number 1, which ends at one with no handle.
 ; A semaphore to sleep on, the handle, the thread's number, its pthread_t, and the board to work at.
-%Helper = type { [4 x i64], ptr, i64, i64, ptr }
-{% macro helper(member) -%}
-getelementptr %Helper, ptr %helper, i32 0, i32 {{ ("handle", "number", "thread", "board").index(member) + 1 }}
+%Worker = type { [4 x i64], ptr, i64, i64, ptr }
+{% macro worker(member) -%}
+getelementptr %Worker, ptr %worker, i32 0, i32 {{ ("handle", "number", "thread", "board").index(member) + 1 }}
 {%- endmacro %}
-{% macro each_helper() %}
+{% macro each_worker() %}
   %list.field = {{ field("system") }}
   %list = load ptr, ptr %list.field
   br label %look
 look:
   %number = phi i64 [ 1, %start ], [ %next, %continue ]
   %next = add i64 %number, 1
-  %helper = getelementptr %Helper, ptr %list, i64 %number
+  %worker = getelementptr %Worker, ptr %list, i64 %number
 {% endmacro %}
 
-define ptr @help(ptr %helper) #0 {
+define ptr @serve(ptr %worker) #0 {
   %slot = alloca ptr
-  %number.field = {{ helper("number") }}
+  %number.field = {{ worker("number") }}
   %number = load i64, ptr %number.field
-  %board.field = {{ helper("board") }}
+  %board.field = {{ worker("board") }}
   br label %sleep
 sleep:
-  %error = call i32 @sem_wait(ptr %helper)
+  %error = call i32 @sem_wait(ptr %worker)
   %was_signalled = icmp ne i32 %error, 0
   br i1 %was_signalled, label %sleep, label %look
 look:
@@ -122,19 +122,19 @@ define i1 @system.start(ptr %handle, i64 %threads) #0 {
   %has_none = icmp eq ptr %new, null
   br i1 %has_none, label %fail, label %start
 start:
-{{ each_helper() }}
+{{ each_worker() }}
   %is_done = icmp eq i64 %number, %threads
   br i1 %is_done, label %done, label %create
 create:
-  call i32 @sem_init(ptr %helper, i32 0, i32 0)
-  %number.field = {{ helper("number") }}
+  call i32 @sem_init(ptr %worker, i32 0, i32 0)
+  %number.field = {{ worker("number") }}
   store i64 %number, ptr %number.field
-  %thread.field = {{ helper("thread") }}
-  %error = call i32 @pthread_create(ptr %thread.field, ptr null, ptr @help, ptr %helper)
+  %thread.field = {{ worker("thread") }}
+  %error = call i32 @pthread_create(ptr %thread.field, ptr null, ptr @serve, ptr %worker)
   %has_failed = icmp ne i32 %error, 0
   br i1 %has_failed, label %undo, label %continue
 continue:
-  %handle.field = {{ helper("handle") }}
+  %handle.field = {{ worker("handle") }}
   store ptr %handle, ptr %handle.field
   br label %look
 done:
@@ -154,18 +154,18 @@ define void @system.wake(ptr %handle) #0 {
   br i1 %is_alone, label %done, label %start
 start:
   %threads = load i64, ptr %board
-{{ each_helper() }}
+{{ each_worker() }}
   %is_done = icmp eq i64 %number, %threads
   br i1 %is_done, label %done, label %tell
 tell:
-  %board.field = {{ helper("board") }}
+  %board.field = {{ worker("board") }}
   store atomic ptr %board, ptr %board.field seq_cst, align 8
-  call i32 @sem_getvalue(ptr %helper, ptr %waiting.slot)
+  call i32 @sem_getvalue(ptr %worker, ptr %waiting.slot)
   %waiting = load i32, ptr %waiting.slot
   %is_rung = icmp sgt i32 %waiting, 0
   br i1 %is_rung, label %continue, label %ring
 ring:
-  call i32 @sem_post(ptr %helper)
+  call i32 @sem_post(ptr %worker)
   br label %continue
 continue:
   br label %look
@@ -175,16 +175,16 @@ done:
 
 define void @system.stop(ptr %handle) #0 {
 start:
-{{ each_helper() }}
-  %handle.field = {{ helper("handle") }}
+{{ each_worker() }}
+  %handle.field = {{ worker("handle") }}
   %its_handle = load ptr, ptr %handle.field
   %is_done = icmp eq ptr %its_handle, null
   br i1 %is_done, label %done, label %continue
 continue:
-  %board.field = {{ helper("board") }}
+  %board.field = {{ worker("board") }}
   store atomic ptr null, ptr %board.field seq_cst, align 8
-  call i32 @sem_post(ptr %helper)
-  %thread.field = {{ helper("thread") }}
+  call i32 @sem_post(ptr %worker)
+  %thread.field = {{ worker("thread") }}
   %thread = load i64, ptr %thread.field
   call i32 @pthread_join(i64 %thread, ptr null)
   br label %look

@@ -76,12 +76,8 @@ class Network {
     const outputTable = this.#table + 4 * inputs.length;
     for (let first = 0; first < batch; first += this.#chunk) {
       const count = Math.min(this.#chunk, batch - first);
-      this.inputs.forEach(({ name, size }, at) => {
-        const values = inputs[at].subarray(first * size, (first + count) * size);
-        if (this.precision === "int8" && values.includes(NaN)) {
-          throw new RangeError(`"${name}" holds NaN, which int8 would turn into a number`);
-        }
-        this.#arrays[at].set(values);
+      this.inputs.forEach(({ size }, at) => {
+        this.#arrays[at].set(inputs[at].subarray(first * size, (first + count) * size));
       });
       if (this.#exports.net_run(this.#handle, count, this.#table, outputTable) === BAD_INDEX) {
         throw new RangeError("an embedding has no such index");

@@ -1,4 +1,4 @@
-"""The maps: elementwise ops that a formula has an instruction for."""
+"""The elementwise ops that a formula has an instruction for."""
 
 from collections.abc import Container
 
@@ -27,7 +27,7 @@ def action_for(op: ops.Op) -> int | None:
     return FUNCTIONS.index(name) if name in FUNCTIONS else None
 
 
-def is_map(tensor: Tensor) -> bool:
+def is_elementwise(tensor: Tensor) -> bool:
     return action_for(tensor.op) is not None and is_float32(tensor)
 
 
