@@ -94,7 +94,7 @@ def test_for_this_processor_it_holds_the_plan_that_python_runs(tmp_path, precisi
         model = model.quantize(samples(model, 2)[0], tolerance=np.inf)
     steps = model.compile(model.program()).plan_for(1).steps
     assert any("paired" in each.title for each in steps) == bool(machine.PAIRED_ROWS)
-    assert Driver(model, tmp_path / "net.o", batch=8).error(model, [1, 8], threads=2) == 0
+    assert Driver(model, tmp_path / "net.o", batch_size=8).error(model, [1, 8], threads=2) == 0
 
 
 def test_the_zeros_for_padding_take_no_room_and_any_rank_comes_out(tmp_path):
