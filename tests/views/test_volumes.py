@@ -15,7 +15,7 @@ import cnndsl
 from cnndsl.views.drawing import scene_of
 from cnndsl.views.drawing.look import Look
 from cnndsl.views.drawing.scene import Path
-from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.volumes.solids import Solid
 
 COLUMN, PAGE = 8.5 / 2.54 * 72, 17 / 2.54 * 72
 INCEPTION = """input 28x28x192

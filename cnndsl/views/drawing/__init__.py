@@ -13,8 +13,8 @@ from cnndsl.errors import Error
 from cnndsl.files import PathLike, write_bytes, write_text
 from cnndsl.network.network import Network
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.dot import as_dot
 from cnndsl.views.drawing.graph import graph_scene
+from cnndsl.views.drawing.graph.dot import as_dot
 from cnndsl.views.drawing.hiding import is_hidden, reshapes, without
 from cnndsl.views.drawing.legend import add_legend
 from cnndsl.views.drawing.look import PLAIN, UNITS, Look

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
-from dataclasses import replace
 from functools import partial
 from itertools import dropwhile
 
 from cnndsl import limits
 from cnndsl.network.network import Frame, Network
-from cnndsl.views.drawing.boxes import Box, Group, last_consumers
-from cnndsl.views.drawing.captions import shape_caption
+from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.folding import Folder
 
 _FEW_LAYERS = 24  # up to here, even a block of one box keeps its frame
@@ -92,46 +90,3 @@ def with_outputs(boxes: list[Box], network: Network) -> list[Box]:
         for number, name in enumerate(network.outputs, 1)
         for title in ["output" if len(network.outputs) == 1 else f"output {number}"]
     ]
-
-
-# Shapes and titles are boxes that the flow runs through, so that no edge can cross them.
-def with_shapes(boxes: list[Box], apart: bool) -> tuple[list[Box], dict[Box, str]]:
-    """Copies of the boxes, and their shapes. If `apart`, a box of its shape follows each."""
-    last = last_consumers(boxes)
-    ends: dict[Box, Box] = {}
-    result, shapes = [], {}
-    for box, following in zip(boxes, [*boxes[1:], None], strict=True):
-        copy = ends[box] = replace(box, inputs=[ends[source] for source in box.inputs])
-        result.append(copy)
-        if box.role == "title":
-            continue
-        # A shape stands outside the groups that end with its box.
-        groups = tuple(group for group in box.groups if following and group in following.groups)
-        caption = shape_caption(box.shape)
-        around = groups if apart else box.groups
-        if box.first_shape not in (None, box.shape) and any(it.times > 1 for it in around):
-            caption = f"{shape_caption(box.first_shape or ())} … {caption}"
-        if not apart:
-            shapes[copy] = caption
-        elif box.role == "shape":
-            copy.title = caption
-        elif box in last:
-            ends[box] = Box([], box.shape, [copy], groups, caption, role="shape")
-            result.append(ends[box])
-    return result, shapes
-
-
-def with_headers(boxes: list[Box]) -> tuple[list[Box], dict[Group, Box]]:
-    """Start each group with its title."""
-    headers: dict[Group, Box] = {}
-    result = []
-    for box in boxes:
-        for level, group in enumerate(box.groups, 1):
-            if group not in headers:
-                place = box.inputs[:1], box.groups[:level], group.title or "repeat"
-                headers[group] = Box([], box.shape, *place, times=group.times, role="title")
-                result.append(headers[group])
-            header = headers[group]
-            box.inputs = [header if each is header.inputs[0] else each for each in box.inputs]
-        result.append(box)
-    return result, headers

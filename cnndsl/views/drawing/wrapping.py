@@ -1,74 +1,67 @@
-"""Where to break a long network into columns or rows."""
+"""Where to break a long network into columns or rows, as TeX breaks a paragraph into lines.
 
-from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+A step is the boxes that must stay together: one card of a graph, or one column of solids.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from math import inf
-from typing import Any
 
-from cnndsl.views.drawing.boxes import Box, Group, last_consumers
+from cnndsl.views.drawing.boxes import Box, Group
 
-LONGEST_RUN = 200  # boxes; Graphviz slows down on more
-_MOST_CROSSING = 8
-# The cost of a break, in lengths of a line: for each open group, and each edge past the first.
-_GROUP_COST, _EDGE_COST = 0.22, 0.35
-_DEAREST_BREAK = 0.9
+Steps = Sequence[Sequence[Box]]
+
+# What a break costs, where an empty line costs 1: for each group that it cuts, and for each edge
+# past the first.
+_GROUP_COST, _EDGE_COST = 0.3, 0.45
 
 
 def wrapped(
-    boxes: Sequence[Box], reached: Sequence[float], lines: int, longest: float = inf
-) -> list[list[Box]]:
-    """Up to `lines` runs of about one length. `reached` is how far along each box ends.
+    steps: Steps,
+    penalties: Sequence[float],
+    length: Callable[[int, int], float],
+    ideal: float,
+    longest: float,
+) -> list[slice]:
+    """Lines of about the `ideal` length, broken between blocks and where few edges cross.
 
-    A short network is left whole rather than torn, unless runs must be no longer than `longest`.
+    `penalties` adds to the cost of a line that starts at each step, and `length(start, stop)`
+    measures a line. One is over the `longest` only if it cannot be broken.
     """
-    costs = _break_costs(boxes)
-    starts = [0]
-    for left in range(lines, 1, -1):
-        origin = reached[starts[-1] - 1] if starts[-1] else 0
-        length = (reached[-1] - origin) / left
-        least = max(length / 2, reached[-1] - origin - longest * (left - 1))
-        near = range(
-            max(bisect_left(reached, origin + least), starts[-1]) + 1,
-            min(bisect_left(reached, origin + min(length * 1.5, longest)) + 1, len(boxes) - 1),
-        )
-        choices = [
-            (costs[index] + abs((reached[index - 1] - origin) / length - 1), index)
-            for index in near
-            if costs[index] < inf
-        ]
-        must = len(boxes) > LONGEST_RUN or reached[-1] - origin > longest
-        if choices and (must or min(choices)[0] < _DEAREST_BREAK):
-            starts.append(min(choices)[1])
-    ends = [*starts[1:], len(boxes)]
-    return [list(boxes[start:end]) for start, end in zip(starts, ends, strict=True)]
-
-
-def _break_costs(boxes: Sequence[Box]) -> list[float]:
-    """The cost of a break before each box."""
-    place = {box: index for index, box in enumerate(boxes)}
     groups: dict[Group, tuple[int, int]] = {}
-    for box, index in place.items():
-        groups |= {it: (groups.get(it, (index,))[0], index) for it in box.groups}
-    edges = {box: (place[box], last) for box, last in last_consumers(boxes).items()}
-    # A shape or an output's mark stays with its box, and a title with what it names.
-    ties = {
-        box: (place[source], place[box])
-        for box in boxes
-        for source in box.inputs
-        if source.role == "title" or box.role == "shape" or box not in edges
-    }
+    for index, step in enumerate(steps):
+        groups |= {it: (groups.get(it, (index,))[0], index) for box in step for it in box.groups}
+    cuts = zip(penalties, crossings(groups.values(), steps), edge_crossings(steps), strict=False)
+    costs = [own + _GROUP_COST * torn + _EDGE_COST * max(edges - 1, 0) for own, torn, edges in cuts]
 
-    def crossing(spans: Mapping[Any, tuple[int, int]]) -> list[int]:
-        changes = [0] * (len(boxes) + 1)
-        for first, last in spans.values():
-            changes[first + 1] += 1
-            changes[last + 1] -= 1
-        return list(accumulate(changes))
+    best = {
+        0: (0.0, 0)
+    }  # the cost of the steps before each break, and where their last line starts
+    for stop in (at for at in range(1, len(steps) + 1) if at == len(steps) or costs[at] < inf):
+        choices: list[tuple[float, int]] = []
+        for start in reversed(best):
+            if (own := length(start, stop)) > longest and choices:
+                break
+            choices.append((best[start][0] + costs[start] + (1 - own / ideal) ** 2, start))
+        best[stop] = min(choices)
+    lines, stop = [], len(steps)
+    while stop:
+        lines.append(slice(best[stop][1], stop))
+        stop = best[stop][1]
+    return lines[::-1]
 
-    return [
-        inf
-        if tied or not 0 < cut <= _MOST_CROSSING
-        else _GROUP_COST * min(torn, 2) + _EDGE_COST * (cut - 1)
-        for tied, torn, cut in zip(crossing(ties), crossing(groups), crossing(edges), strict=True)
-    ]
+
+def edge_crossings(steps: Steps) -> list[int]:
+    """For a break before each step, and after the last: how many outputs are still to be read."""
+    place = {box: index for index, step in enumerate(steps) for box in step}
+    spans = {source: (place[source], place[box]) for box in place for source in box.inputs}
+    return crossings(spans.values(), steps)
+
+
+def crossings(spans: Iterable[tuple[int, int]], steps: Steps) -> list[int]:
+    """How many spans, each from a first step to a last, would be cut by each break."""
+    changes = [0] * (len(steps) + 1)
+    for first, last in spans:
+        changes[first + 1] += 1
+        changes[last + 1] -= 1
+    return list(accumulate(changes))

@@ -1,23 +1,19 @@
-"""The graph in Graphviz's language: for users as a `.dot` file, and for Graphviz to lay out."""
+"""Has Graphviz place the cards of one column, and route the edges between them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from html import escape
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 import graphviz
 
-from cnndsl.views.drawing.boxes import Box, Group
-from cnndsl.views.drawing.captions import operands, shape_caption
-from cnndsl.views.drawing.cards import Card
+from cnndsl.views.drawing.boxes import Box, Group, last_consumers
+from cnndsl.views.drawing.captions import shape_caption
 from cnndsl.views.drawing.layout_engine import run_dot
-from cnndsl.views.drawing.look import FRAME, Look
 from cnndsl.views.drawing.scene import Direction, Path
-from cnndsl.views.drawing.text import FORMULA, Text
 
-_RANK_DIRECTIONS = {"down": "TB", "right": "LR"}
+RANK_DIRECTIONS = {"down": "TB", "right": "LR"}
 
 
 @dataclass(eq=False)
@@ -36,52 +32,50 @@ class Layout:
     routes: dict[Link, Path]  # in the order of the links
 
 
-def as_dot(boxes: Sequence[Box], direction: Direction, look: Look) -> str:
-    """Names go only into escaped HTML labels, so none can be taken for DOT."""
-    font = {"sans": "Helvetica", "serif": "Times-Roman", "mono": "Courier"}[look.font]
-    graph = graphviz.Digraph(
-        graph_attr={"rankdir": _RANK_DIRECTIONS[direction], "fontname": font},
-        node_attr={"shape": "plain", "fontname": font},
-        edge_attr={"fontname": font, "fontsize": "8", "arrowsize": "0.6"},
-    )
-    ids = {box: f"n{index}" for index, box in enumerate(boxes)}
+# Shapes and titles are boxes that the flow runs through, so that no edge can cross them.
+def with_shapes(boxes: list[Box], apart: bool) -> tuple[list[Box], dict[Box, str]]:
+    """Copies of the boxes, and their shapes. If `apart`, a box of its shape follows each."""
+    last = last_consumers(boxes)
+    ends: dict[Box, Box] = {}
+    result, shapes = [], {}
+    for box, following in zip(boxes, [*boxes[1:], None], strict=True):
+        copy = ends[box] = replace(box, inputs=[ends[source] for source in box.inputs])
+        result.append(copy)
+        if box.role == "title":
+            continue
+        # A shape stands outside the groups that end with its box.
+        groups = tuple(group for group in box.groups if following and group in following.groups)
+        caption = shape_caption(box.shape)
+        around = groups if apart else box.groups
+        if box.first_shape not in (None, box.shape) and any(it.times > 1 for it in around):
+            caption = f"{shape_caption(box.first_shape or ())} … {caption}"
+        if not apart:
+            shapes[copy] = caption
+        elif box.role == "shape":
+            copy.title = caption
+        elif box in last:
+            ends[box] = Box([], box.shape, [copy], groups, caption, role="shape")
+            result.append(ends[box])
+    return result, shapes
 
-    def cluster(group: Group) -> dict[str, str]:
-        label = f"<{_html(group.title or 'repeat')}{f' <b>×{group.times}</b>' * (group.times > 1)}>"
-        return {"label": label, "labeljust": "l", "fontsize": "9", "color": FRAME}
 
-    def node(box: Box) -> dict[str, str]:
-        return {"shape": "point"} if box.role == "shape" else {"label": _table(Card(box, look))}
-
-    _nest(graph, boxes, ids, node, cluster, {})
+def with_headers(boxes: list[Box]) -> tuple[list[Box], dict[Group, Box]]:
+    """Start each group with its title."""
+    headers: dict[Group, Box] = {}
+    result = []
     for box in boxes:
-        for number, source in enumerate(box.inputs, 1):
-            order = {"headlabel": str(number)} if operands(box.main) else {}
-            graph.edge(ids[source], ids[box], f" {shape_caption(source.shape)}", **order)
-    return str(graph.source)
+        for level, group in enumerate(box.groups, 1):
+            if group not in headers:
+                place = box.inputs[:1], box.groups[:level], group.title or "repeat"
+                headers[group] = Box([], box.shape, *place, times=group.times, role="title")
+                result.append(headers[group])
+            header = headers[group]
+            box.inputs = [header if each is header.inputs[0] else each for each in box.inputs]
+        result.append(box)
+    return result, headers
 
 
-def _html(text: str) -> str:
-    # Graphviz reads backslash escapes, such as \N for the node's id, even in HTML labels.
-    return escape(text).replace(FORMULA, "$").replace("\\", "\\\\")
-
-
-def _table(card: Card) -> str:
-    rows = [
-        (cell.fill, "<br/>".join(_font(line) for line in cell.lines))
-        for strip in card.strips
-        for cell in strip
-    ]
-    rows += [(FRAME, _font(card.times))] if card.times else []
-    cells = "".join(f'<tr><td bgcolor="{fill}">{text}</td></tr>' for fill, text in rows)
-    return f'<<table border="0" cellborder="1" cellspacing="0" color="{FRAME}">{cells}</table>>'
-
-
-def _font(line: Text) -> str:
-    return f'<font point-size="{line.size}">{_html(line.text)}</font>'
-
-
-def _nest(
+def add_nested(
     graph: graphviz.Digraph,
     boxes: Sequence[Box],
     ids: Mapping[Box, str],
@@ -98,13 +92,13 @@ def _nest(
             continue
         name = clusters.setdefault(groups[0], f"cluster{len(clusters)}")
         with graph.subgraph(name=name, graph_attr=cluster(groups[0])) as inner:
-            _nest(inner, list(run), ids, node, cluster, clusters, level + 1)
+            add_nested(inner, list(run), ids, node, cluster, clusters, level + 1)
 
 
-def holding_in_place(
+def title_anchors(
     titles: Mapping[Group, Box], column: list[Box], entries: Mapping[Box, Box]
 ) -> Iterator[Link]:
-    """Unseen edges, which keep each title after what its frame reads and before all in it."""
+    """Invisible edges, which keep each title after what its frame reads and before all in it."""
     for group, title in titles.items():
         for box in (it for it in (*titles.values(), *column) if group in it.groups):
             inside = any(group in it.groups and it not in entries for it in box.inputs)
@@ -126,7 +120,7 @@ def lay_out(
     """
     spacing = {"ranksep": "0.125", "nodesep": "0.08" if compact else "0.17", "newrank": "true"}
     graph = graphviz.Digraph(
-        graph_attr={"rankdir": _RANK_DIRECTIONS[direction], **spacing},
+        graph_attr={"rankdir": RANK_DIRECTIONS[direction], **spacing},
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
         edge_attr={"arrowhead": "none"},
     )
@@ -143,7 +137,7 @@ def lay_out(
         return {"width": width, "height": height, "group": "main" if box in on_line else ""}
 
     clusters: dict[Group, str] = {}
-    _nest(
+    add_nested(
         graph, list(sizes), ids, node, lambda group: {"margin": "4" if compact else "7"}, clusters
     )
     for rank, boxes in zip(("source", "sink"), ends, strict=True):

@@ -12,10 +12,10 @@ from cnndsl import ops
 from cnndsl.analysis import layer_facts
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.captions import does
-from cnndsl.views.drawing.labels import sign_of
 from cnndsl.views.drawing.look import Look, shaded
 from cnndsl.views.drawing.scene import Picture, Scene, polygon, rectangle
 from cnndsl.views.drawing.text import INK, MUTED, Text, lines_size
+from cnndsl.views.drawing.volumes.labels import sign_of
 
 _TALLEST = {1: 80, 2: 80, 3: 50}  # by the number of spatial axes
 # How a step along the image's width shows on the page; with pictures the face is turned further.

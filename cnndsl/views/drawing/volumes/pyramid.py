@@ -5,9 +5,9 @@ from itertools import product
 from math import inf, log2
 
 from cnndsl.views.drawing.boxes import Box, scale_step
-from cnndsl.views.drawing.lanes import grids
-from cnndsl.views.drawing.rows import Row, Stair, columns_of
-from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.volumes.lanes import grids
+from cnndsl.views.drawing.volumes.rows import Row, Stair, columns_of
+from cnndsl.views.drawing.volumes.solids import Solid
 
 # How far back from its tail an edge's head may lie, to make room: going down, and going up.
 _SETBACKS = [

@@ -6,16 +6,15 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.lanes import Cell, Grid
-from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.volumes.lanes import Cell, Grid
+from cnndsl.views.drawing.volumes.solids import Solid
+from cnndsl.views.drawing.wrapping import edge_crossings, wrapped
 
 TRACK = 3.5  # between lines that run side by side
 MARGIN = 7  # at each end of a row, for the line that carries on in the next
 _GAP, _GUTTER = 3, 13  # between columns; and where lines change lanes between them
 _MOST_STRETCH = 1.45
-# The cost of a break, in rows: for each group that it cuts, for each line past the first, and
-# before a join, whose lines would meet in the margin.
-_GROUP_COST, _LINE_COST, _JOIN_COST = 0.3, 0.45, 1
+_JOIN_COST = 1  # in rows, of a break before a join, whose lines would meet in the margin
 
 
 @dataclass(eq=False)
@@ -85,43 +84,22 @@ def columns_of(grid: Grid, solids: Mapping[Box, Solid]) -> list[Column]:
 
 
 def wrap(columns: list[Column], room: float) -> list[Row]:
-    """Few rows of about one length, broken between blocks and where few lines cross."""
-    crossing = [len({it for cell in column.cells for it in cell.inputs}) for column in columns]
-    margins = [*(MARGIN + TRACK * (count - 1) if count else 0 for count in crossing), 0]
+    """As few rows as can be, each stretched towards the width of `room`."""
+    steps = [[cell.box for cell in column.cells if not cell.passing] for column in columns]
+    margins = [MARGIN + TRACK * (count - 1) if count else 0 for count in edge_crossings(steps)]
     ends = [0, *accumulate(column.gutter + column.width for column in columns)]
-    groups = [
-        {group for cell in column.cells if not cell.passing for group in cell.box.groups}
-        for column in columns
-    ]
 
-    def length(start: int, end: int) -> float:
-        return ends[end] - ends[start] - columns[start].gutter + margins[start] + margins[end]
+    def length(start: int, stop: int) -> float:
+        return ends[stop] - ends[start] - columns[start].gutter + margins[start] + margins[stop]
 
-    best = [(0.0, 0)]  # the cost of the columns before each, and where their last row starts
-    for end in range(1, len(columns) + 1):
-        choices: list[tuple[float, int]] = []
-        for start in reversed(range(end)):
-            if length(start, end) > room and choices:
-                break
-            cut = len(groups[start] & groups[start - 1]) if start else 0
-            cost = _GROUP_COST * cut + _LINE_COST * max(crossing[start] - 1, 0)
-            cost += _JOIN_COST * any(cell.inputs[1:] for cell in columns[start].cells)
-            choices.append(
-                (best[start][0] + cost + 1 + (1 - length(start, end) / room) ** 2, start)
-            )
-        best.append(min(choices))
-    spans, end = [], len(columns)
-    while end:
-        spans.append((best[end][1], end))
-        end = best[end][1]
-
-    rows = []
-    for start, end in reversed(spans):
-        rows.append(row := Row(columns[start:end]))
+    penalties = [1 + _JOIN_COST * any(cell.inputs[1:] for cell in it.cells) for it in columns]
+    lines, rows = wrapped(steps, penalties, length, room, room), []
+    for line in lines:
+        rows.append(row := Row(columns[line]))
         row.place(0)
-        spare = max(room - length(start, end), 0)
-        row.stretch(min(1 + spare / row.columns[-1].right, _MOST_STRETCH if spans[1:] else 1.15))
-        row.place(margins[start])
+        spare = max(room - length(line.start, line.stop), 0)
+        row.stretch(min(1 + spare / row.columns[-1].right, _MOST_STRETCH if lines[1:] else 1.15))
+        row.place(margins[line.start])
     return rows
 
 

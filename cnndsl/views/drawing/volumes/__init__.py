@@ -7,19 +7,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
-from cnndsl.views.drawing.arrows import Arrows, uprights
 from cnndsl.views.drawing.boxes import Box, Group, last_consumers
-from cnndsl.views.drawing.brackets import brackets_of, groups_in
 from cnndsl.views.drawing.captions import layer_label, operands
-from cnndsl.views.drawing.labels import Density, box_label, bracketed_groups, padding
-from cnndsl.views.drawing.lanes import grids
 from cnndsl.views.drawing.look import Look
-from cnndsl.views.drawing.pyramid import pyramid
-from cnndsl.views.drawing.rows import Row, columns_of, turn_over_tops, wrap
 from cnndsl.views.drawing.scene import Scene
-from cnndsl.views.drawing.solids import Solid
-from cnndsl.views.drawing.stacking import Skyline
 from cnndsl.views.drawing.text import reworded
+from cnndsl.views.drawing.volumes.arrows import Arrows, uprights
+from cnndsl.views.drawing.volumes.brackets import brackets_of, groups_in
+from cnndsl.views.drawing.volumes.labels import Density, box_label, bracketed_groups, padding
+from cnndsl.views.drawing.volumes.lanes import grids
+from cnndsl.views.drawing.volumes.pyramid import pyramid
+from cnndsl.views.drawing.volumes.rows import Row, columns_of, turn_over_tops, wrap
+from cnndsl.views.drawing.volumes.solids import Solid
+from cnndsl.views.drawing.volumes.stacking import Skyline
 
 _SCREEN_WIDTH = 800  # of a figure with no given width
 _COLUMN = 300  # a narrower figure is always compact

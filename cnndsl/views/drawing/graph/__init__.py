@@ -12,15 +12,23 @@ from cnndsl import limits
 from cnndsl.errors import LimitError
 from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers, ranks
 from cnndsl.views.drawing.captions import operands
-from cnndsl.views.drawing.cards import Card
-from cnndsl.views.drawing.dot import Layout, Link, holding_in_place, lay_out
+from cnndsl.views.drawing.graph.cards import Card
+from cnndsl.views.drawing.graph.layout import (
+    Layout,
+    Link,
+    lay_out,
+    title_anchors,
+    with_headers,
+    with_shapes,
+)
 from cnndsl.views.drawing.look import BLOCK, FRAME, INSIDE_FRAME, PLAIN, SHARED_FRAME, Look
-from cnndsl.views.drawing.outline import with_headers, with_shapes
 from cnndsl.views.drawing.scene import KEY_SIZE, Direction, Scene, rectangle, rounded
 from cnndsl.views.drawing.text import MUTED
-from cnndsl.views.drawing.wrapping import LONGEST_RUN, wrapped
+from cnndsl.views.drawing.wrapping import crossings, edge_crossings, wrapped
 
 _PAGE_LENGTH = 800  # with no width given, up to here nothing is wrapped
+_LONGEST_COLUMN = 200  # boxes; Graphviz slows down on more
+_MOST_CROSSING = 8  # edges, from one column to the next
 _LANE = 6  # between the lines that join one column to the next
 _FRAME_FILLS = (INSIDE_FRAME, "#ffffff")
 _CARD_WIDTHS = (None, 230, 195, 170, 150, 130, 112, 95, 75, 55)  # roomy, then ever more compact
@@ -108,10 +116,26 @@ class _Graph:
 
     def _columns(self, count: int, longest: float = inf) -> list[list[Box]]:
         """Parallel branches are cut at one height, so they stay side by side."""
-        in_turn = sorted(self.boxes, key=self.reached.__getitem__)
-        runs = wrapped(in_turn, sorted(self.reached.values()), count, longest)
-        place = {box: index for index, box in enumerate(self.boxes)}
-        return [sorted(run, key=place.__getitem__) for run in runs]
+        if count == 1:
+            return [self.boxes]
+        boxes = sorted(self.boxes, key=self.reached.__getitem__)
+        steps, ends = [[box] for box in boxes], [0, *sorted(self.reached.values())]
+        place = {box: index for index, box in enumerate(boxes)}
+        # A shape or an output's mark stays with its box, and a title with what it names.
+        ties = [
+            (place[source], place[box])
+            for box in boxes
+            for source in box.inputs
+            if source.role == "title" or box.role == "shape" or not self.graph.succ[box]
+        ]
+        cuts = zip(crossings(ties, steps), edge_crossings(steps), strict=True)
+        penalties = [inf if tied or edges > _MOST_CROSSING else 0 for tied, edges in cuts]
+        ideal = self.length / count
+        if len(boxes) > _LONGEST_COLUMN:
+            longest = min(longest, 1.5 * ideal)
+        lines = wrapped(steps, penalties, lambda a, b: ends[b] - ends[a], ideal, longest)
+        order = {box: index for index, box in enumerate(self.boxes)}
+        return [sorted(boxes[line], key=order.__getitem__) for line in lines]
 
     def like_a_page(self) -> list[list[Box]]:
         if self.length <= _PAGE_LENGTH:
@@ -122,7 +146,7 @@ class _Graph:
         breadth = 70 + abreast * 90 if self.direction == "down" else 45 + abreast * 40
         # Graphviz's time is cubic in the edges that one box sends down a column.
         widest_fork = max(degree for _, degree in self.graph.out_degree())
-        run = LONGEST_RUN if widest_fork < 20 else LONGEST_RUN // 4
+        run = _LONGEST_COLUMN if widest_fork < 20 else _LONGEST_COLUMN // 4
         return self._columns(max(round(sqrt(self.length / breadth)), ceil(len(self.boxes) / run)))
 
     def fitting(self) -> Iterator[tuple[float, Scene]]:
@@ -162,7 +186,7 @@ class _Graph:
             main = next((it for it in reversed(exits) if it in straight), None)
             links += [Link(entries.get(box, box), exits[box], box is main) for box in exits]
             titles = self._continued(column)
-            links += holding_in_place(titles, column, entries)
+            links += title_anchors(titles, column, entries)
             sizes = dict.fromkeys((*entries.values(), *exits.values()), 1 + 1j)
             sizes |= {box: self.cards[box].size for box in (*titles.values(), *column)}
             ends = list(entries.values()), list(exits.values())

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from cnndsl.views.drawing.boxes import Group
-from cnndsl.views.drawing.labels import fitted, group_title
 from cnndsl.views.drawing.look import SHARED_FRAME, Look
-from cnndsl.views.drawing.rows import Row
 from cnndsl.views.drawing.scene import Scene, polygon
 from cnndsl.views.drawing.text import MUTED, Text, lines_size
+from cnndsl.views.drawing.volumes.labels import fitted, group_title
+from cnndsl.views.drawing.volumes.rows import Row
 
 _TICK = 3
 _GAP = 19  # the widest between two columns

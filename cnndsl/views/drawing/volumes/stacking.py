@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from math import inf
 
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.brackets import Bracket
-from cnndsl.views.drawing.lanes import Cell
-from cnndsl.views.drawing.pyramid import gathers
-from cnndsl.views.drawing.rows import TRACK, Row, Stair
-from cnndsl.views.drawing.solids import Solid
+from cnndsl.views.drawing.volumes.brackets import Bracket
+from cnndsl.views.drawing.volumes.lanes import Cell
+from cnndsl.views.drawing.volumes.pyramid import gathers
+from cnndsl.views.drawing.volumes.rows import TRACK, Row, Stair
+from cnndsl.views.drawing.volumes.solids import Solid
 
 _GAP = 4
 _SHAFT = 9  # of an arrow between rows, before and after its bend

@@ -9,14 +9,14 @@ from math import inf
 from operator import or_
 
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.brackets import Upright
-from cnndsl.views.drawing.lanes import Cell
-from cnndsl.views.drawing.pyramid import gathers
-from cnndsl.views.drawing.rows import MARGIN, TRACK, Column, Row
 from cnndsl.views.drawing.scene import Path, Scene, rounded
-from cnndsl.views.drawing.solids import Solid
-from cnndsl.views.drawing.stacking import Skyline
 from cnndsl.views.drawing.text import MUTED
+from cnndsl.views.drawing.volumes.brackets import Upright
+from cnndsl.views.drawing.volumes.lanes import Cell
+from cnndsl.views.drawing.volumes.pyramid import gathers
+from cnndsl.views.drawing.volumes.rows import MARGIN, TRACK, Column, Row
+from cnndsl.views.drawing.volumes.solids import Solid
+from cnndsl.views.drawing.volumes.stacking import Skyline
 
 _SKIP_COLOR = "#0072b2"
 _RADIUS, _SLANT = 7, 4
