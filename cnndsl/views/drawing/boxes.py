@@ -57,12 +57,6 @@ def box_graph(boxes: Sequence[Box]) -> networkx.MultiDiGraph[Box]:
     return graph
 
 
-def ranks(graph: networkx.MultiDiGraph[Box]) -> dict[Box, int]:
-    """The length of the longest path to each box."""
-    generations = networkx.topological_generations(graph)
-    return {box: rank for rank, boxes in enumerate(generations) for box in boxes}
-
-
 def last_consumers(boxes: Sequence[Box]) -> dict[Box, int]:
     """For each box that is read, the last place in `boxes` that reads it."""
     return {source: index for index, box in enumerate(boxes) for source in box.inputs}

@@ -13,7 +13,7 @@ from cnndsl.views.drawing.hiding import is_hidden
 _MOST_MINOR_LAYERS = 3  # in one box
 
 
-class Folder:
+class Folding:
     """Walks the layers in running order, by the frames that they share, and makes `boxes`.
 
     `opens(frame, level)` says whether a block is open. Loops are unrolled above the level
@@ -85,8 +85,8 @@ class Folder:
         """A closed block, cut after each layer that is read from outside, so edges stay true."""
         pieces: list[dict[str, Node]] = []
         for node in reversed(nodes):
-            readers = self.graph.succ[node.name].keys()
-            if not pieces or node.name in self.outputs or not readers <= pieces[-1].keys():
+            consumers = self.graph.succ[node.name].keys()
+            if not pieces or node.name in self.outputs or not consumers <= pieces[-1].keys():
                 pieces.append({})
             pieces[-1][node.name] = node
         return [list(reversed(piece.values())) for piece in reversed(pieces)]

@@ -8,7 +8,7 @@ from itertools import dropwhile
 from cnndsl import limits
 from cnndsl.network.network import Frame, Network
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.folding import Folder
+from cnndsl.views.drawing.folding import Folding
 
 _FEW_LAYERS = 24  # up to here, even a block of one box keeps its frame
 
@@ -20,9 +20,9 @@ def outlines(
 
     A figure that is `to_scale` shows every pass of a loop that halves or doubles the image.
     """
-    folder = partial(Folder, network, to_scale=to_scale, hidden=hidden)
+    fold = partial(Folding, network, to_scale=to_scale, hidden=hidden)
     if depth is not None:
-        yield folder(lambda frame, level: level < depth, depth).boxes
+        yield fold(lambda frame, level: level < depth, depth).boxes
         return
     # A `network` stage is a published part, whose blocks are not what the figure is about.
     borrowed = {
@@ -50,23 +50,23 @@ def outlines(
     ]
     seen, tidy = set(), len(network.nodes) > _FEW_LAYERS
     for opens, framed in choices:
-        boxes = folder(opens, tidy=tidy, framed=framed).boxes
+        boxes = fold(opens, tidy=tidy, framed=framed).boxes
         # To lose a block's name only to show other closed blocks is no gain.
         is_half_open = not framed and any(box.block for box in boxes)
-        if is_half_open and _learning(boxes) <= _learning(folder(own_above(0), tidy=tidy).boxes):
+        if is_half_open and _weighted(boxes) <= _weighted(fold(own_above(0), tidy=tidy).boxes):
             continue
         if (looks := tuple((box.title, len(box.groups)) for box in boxes)) not in seen:
             seen.add(looks)
             yield boxes
 
 
-def _learning(boxes: list[Box]) -> int:
+def _weighted(boxes: list[Box]) -> int:
     """How many of them show a layer with weights."""
     return sum(bool(box.main and box.main.weights) for box in boxes)
 
 
 def every_layer(network: Network) -> list[Box]:
-    return Folder(network, lambda frame, level: True, unrolled=len(network.nodes), tidy=True).boxes
+    return Folding(network, lambda frame, level: True, unrolled=len(network.nodes), tidy=True).boxes
 
 
 def _one_call_of_each_block(network: Network) -> set[int]:

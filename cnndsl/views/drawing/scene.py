@@ -17,6 +17,7 @@ KEY_SIZE = 14 + 8j  # of a mark in the legend
 _SCREEN_MARGIN = 8
 _ARROW_LENGTH = 5
 
+Direction = Literal["down", "right"]
 # One point draws a line to it; three draw a Bézier curve.
 Segment = tuple[complex, ...]
 
@@ -143,6 +144,3 @@ class Scene:
         if self.width:
             margin = complex((self.width - size.real) / 2, MARGIN)
         return corner - margin, size + 2 * margin
-
-
-Direction = Literal["down", "right"]

@@ -34,9 +34,8 @@ def wrapped(
     cuts = zip(penalties, crossings(groups.values(), steps), edge_crossings(steps), strict=False)
     costs = [own + _GROUP_COST * torn + _EDGE_COST * max(edges - 1, 0) for own, torn, edges in cuts]
 
-    best = {
-        0: (0.0, 0)
-    }  # the cost of the steps before each break, and where their last line starts
+    # For each break: the cost of the steps before it, and where their last line starts.
+    best = {0: (0.0, 0)}
     for stop in (at for at in range(1, len(steps) + 1) if at == len(steps) or costs[at] < inf):
         choices: list[tuple[float, int]] = []
         for start in reversed(best):

@@ -10,7 +10,7 @@ import networkx
 
 from cnndsl import limits
 from cnndsl.errors import LimitError
-from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers, ranks
+from cnndsl.views.drawing.boxes import Box, Group, box_graph, last_consumers
 from cnndsl.views.drawing.captions import operands
 from cnndsl.views.drawing.graph.cards import Card
 from cnndsl.views.drawing.graph.layout import (
@@ -64,7 +64,7 @@ def _best_fit(boxes: list[Box], direction: Direction, look: Look) -> Scene | Non
     fitting = [
         ((scene.is_tangled, cost * (_COMPACT_COST if widest else 1)), scene)
         for widest in _CARD_WIDTHS[:: 1 if len(boxes) <= _MOST_ON_A_SHEET else 3]
-        for cost, scene in _Graph(boxes, direction, look, widest).fitting()
+        for cost, scene in _Graph(boxes, direction, look, widest).fitting_layouts()
     ]
     return min(fitting, key=lambda each: each[0])[1] if fitting else None
 
@@ -81,7 +81,8 @@ class _Graph:
         boxes, shapes = with_shapes(boxes, apart=not self.compact)
         self.boxes, self.headers = with_headers(boxes)
         self.graph = box_graph(self.boxes)
-        rank = ranks(self.graph)
+        generations = networkx.topological_generations(self.graph)
+        rank = {box: index for index, each in enumerate(generations) for box in each}
         self.abreast = Counter(rank.values())
         self.cards = {}
         for box in self.boxes:
@@ -149,7 +150,7 @@ class _Graph:
         run = _LONGEST_COLUMN if widest_fork < 20 else _LONGEST_COLUMN // 4
         return self._columns(max(round(sqrt(self.length / breadth)), ceil(len(self.boxes) / run)))
 
-    def fitting(self) -> Iterator[tuple[float, Scene]]:
+    def fitting_layouts(self) -> Iterator[tuple[float, Scene]]:
         """Each layout that fits the page, with a cost for its height and its breaks."""
         page = complex(self.look.room, self.look.height)
         longest, tried = self._length(page), []

@@ -12,12 +12,12 @@ from cnndsl.views.drawing.captions import layer_label, operands
 from cnndsl.views.drawing.look import Look
 from cnndsl.views.drawing.scene import Scene
 from cnndsl.views.drawing.text import reworded
-from cnndsl.views.drawing.volumes.arrows import Arrows, uprights
+from cnndsl.views.drawing.volumes.arrows import Arrows, verticals
 from cnndsl.views.drawing.volumes.brackets import brackets_of, groups_in
 from cnndsl.views.drawing.volumes.labels import Density, box_label, bracketed_groups, padding
 from cnndsl.views.drawing.volumes.lanes import grids
 from cnndsl.views.drawing.volumes.pyramid import pyramid
-from cnndsl.views.drawing.volumes.rows import Row, columns_of, turn_over_tops, wrap
+from cnndsl.views.drawing.volumes.rows import Row, columns_of, route_skips_on_top, wrap
 from cnndsl.views.drawing.volumes.solids import Solid
 from cnndsl.views.drawing.volumes.stacking import Skyline
 
@@ -101,7 +101,7 @@ def _solids(boxes: list[Box], look: Look, scale: float, density: Density) -> Sol
 def _name_operands(rows: list[Row], solids: Solids) -> None:
     """Call the branches of a difference or a quotient by where they come from."""
     cells = [(at, it) for at, row in enumerate(rows) for each in row.columns for it in each.cells]
-    homes = {cell.box: (at, cell) for at, cell in cells if not cell.passing}
+    homes = {cell.box: (at, cell) for at, cell in cells if not cell.is_dummy}
     for box, (row, cell) in homes.items():
         if counted := operands(box.main):
             lanes = {source.box: (row, source.lane) for source in cell.inputs}
@@ -117,15 +117,15 @@ def _painted(rows: list[Row], solids: Solids, look: Look) -> Scene:
     skyline = Skyline()
     _name_operands(rows, solids)
     for row in rows:
-        turn_over_tops(row, solids)
+        route_skips_on_top(row, solids)
         after -= Counter(own := groups_in(row, bracketed).keys())
-        brackets = list(brackets_of(row, bracketed, uprights(row), before, after, look))
+        brackets = list(brackets_of(row, bracketed, verticals(row), before, after, look))
         before |= own
         skyline.add(row, brackets, solids)
         for bracket in brackets:
             bracket.paint(scene, skyline.ys[bracket])
         for column in row.columns:
-            for cell in (cell for cell in column.cells if not cell.passing):
+            for cell in (cell for cell in column.cells if not cell.is_dummy):
                 solids[cell.box].center = complex(column.x, skyline.ys[cell])
                 solids[cell.box].paint(scene)
     Arrows(rows, solids, skyline).paint(scene)

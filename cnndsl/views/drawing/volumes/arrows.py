@@ -11,9 +11,9 @@ from operator import or_
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.scene import Path, Scene, rounded
 from cnndsl.views.drawing.text import MUTED
-from cnndsl.views.drawing.volumes.brackets import Upright
+from cnndsl.views.drawing.volumes.brackets import Vertical
 from cnndsl.views.drawing.volumes.lanes import Cell
-from cnndsl.views.drawing.volumes.pyramid import gathers
+from cnndsl.views.drawing.volumes.pyramid import is_multiscale
 from cnndsl.views.drawing.volumes.rows import MARGIN, TRACK, Column, Row
 from cnndsl.views.drawing.volumes.solids import Solid
 from cnndsl.views.drawing.volumes.stacking import Skyline
@@ -23,12 +23,12 @@ _RADIUS, _SLANT = 7, 4
 _LONGEST_WINDOW = 70  # rays that reach farther would be taken for one line
 
 
-def uprights(row: Row) -> list[Upright]:
+def verticals(row: Row) -> list[Vertical]:
     """Where lines run up or down in a row."""
-    found: list[Upright] = []
+    found: list[Vertical] = []
     for column in row.columns:
         for cell in column.cells:
-            if not cell.passing:
+            if not cell.is_dummy:
                 found += [(column.x, -inf, cell.lane)] * (cell.box in row.tops)
                 found += [(column.x, cell.lane, inf)] * (cell.box in row.feet)
             for source in cell.inputs:
@@ -52,26 +52,26 @@ class Arrows:
 
     def paint(self, scene: Scene) -> None:
         drawn: set[Cell] = set()
-        edges = [(it, cell) for cell in self.homes if not cell.passing for it in cell.inputs]
+        links = [(it, cell) for cell in self.homes if not cell.is_dummy for it in cell.inputs]
         shortcuts = _shortcuts(list(self.solids))
-        skips = {(it, cell) for it, cell in edges if (it.box, cell.box) in shortcuts}
-        for source, cell in sorted(edges, key=lambda edge: edge not in skips):
+        skips = {(it, cell) for it, cell in links if (it.box, cell.box) in shortcuts}
+        for source, cell in sorted(links, key=lambda link: link not in skips):
             chain = [cell, source]
-            while chain[-1].passing and chain[-1] not in drawn:
+            while chain[-1].is_dummy and chain[-1] not in drawn:
                 drawn.add(chain[-1])
                 chain += chain[-1].inputs
             self._paint_edge(scene, chain[::-1], _SKIP_COLOR if (source, cell) in skips else MUTED)
         if skips:
             scene.keys["skip connection"] = Path(4j, [(14 + 4j,)], stroke=_SKIP_COLOR, arrow=True)
-        for stair in (stair for row in self.rows for stair in row.stairs):
-            tail, head = self.solids[stair.tail], self.solids[stair.head]
-            if gathers(stair.head):
+        for edge in (edge for row in self.rows for edge in row.edges):
+            tail, head = self.solids[edge.tail], self.solids[edge.head]
+            if is_multiscale(edge.head):
                 ends = tail.outlet, head.inlet
-                corners = [complex(stair.end.left - 7, each.imag) for each in ends]
+                corners = [complex(edge.end.left - 7, each.imag) for each in ends]
             else:
                 down = tail.center.imag < head.center.imag
                 ends = (tail.foot, head.top) if down else (tail.top, head.foot)
-                corners = [complex(each.real, self.skyline.tracks[stair]) for each in ends]
+                corners = [complex(each.real, self.skyline.tracks[edge]) for each in ends]
             scene.arrow(rounded(_corners([ends[0], *corners, ends[1]]), _RADIUS))
 
     def _paint_edge(self, scene: Scene, chain: list[Cell], color: str) -> None:
@@ -81,14 +81,14 @@ class Arrows:
         for before, after in pairwise(chain):
             points += [*self._bends(before, after), self._end(after, before, head.inlet)]
         points = _corners(points)
-        near = len(chain) == len(points) == 2 and not first.passing and self.sideways[first] == 1
+        near = len(chain) == len(points) == 2 and not first.is_dummy and self.sideways[first] == 1
         near &= abs(points[-1] - points[0]) < _LONGEST_WINDOW
         if not (near and head.paint_window(scene, tail)):
             scene.arrow(replace(rounded(points, _RADIUS), stroke=color))
 
     def _end(self, cell: Cell, other: Cell, side: complex) -> complex:
         """Where the link with `other` meets `cell`: at its `side`, unless it comes from above."""
-        if cell.passing:
+        if cell.is_dummy:
             return complex(self.homes[cell][1].x, self.skyline.ys[cell])
         return self.solids[cell.box].top if self.homes[cell] == self.homes[other] else side
 

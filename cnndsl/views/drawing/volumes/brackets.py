@@ -16,7 +16,7 @@ _TICK = 3
 _GAP = 19  # the widest between two columns
 
 # A line that runs up or down: its x, and its first and last lane.
-Upright = tuple[float, float, float]
+Vertical = tuple[float, float, float]
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ def groups_in(row: Row, bracketed: Collection[Group]) -> dict[Group, list[tuple[
     """For each member of a group: its column, its lane, and how many groups lie inside."""
     members = defaultdict(list)
     for index, column in enumerate(row.columns):
-        for cell in (cell for cell in column.cells if not cell.passing):
+        for cell in (cell for cell in column.cells if not cell.is_dummy):
             for inner, group in enumerate(
                 reversed([it for it in cell.box.groups if it in bracketed])
             ):
@@ -56,7 +56,7 @@ def groups_in(row: Row, bracketed: Collection[Group]) -> dict[Group, list[tuple[
 def brackets_of(
     row: Row,
     bracketed: Collection[Group],
-    uprights: Sequence[Upright],
+    verticals: Sequence[Vertical],
     before: Collection[Group],
     after: Collection[Group],
     look: Look,
@@ -67,7 +67,7 @@ def brackets_of(
         lane = max(lanes) + 1 - 1 / (max(depths) + 2)
         left, right = row.columns[min(indices)].left, row.columns[max(indices)].right
         title = group_title(group, look, group in before)
-        cuts = sorted(x for x, top, foot in uprights if top < lane < foot)
+        cuts = sorted(x for x, top, foot in verticals if top < lane < foot)
         # A title keeps to its bracket, unless a word would have to be broken there.
         word = lines_size([it for line in title for it in line.wrapped(0)]).real
         for low, high in ((left, right), (row.columns[0].left, row.columns[-1].right)):

@@ -1,4 +1,7 @@
-"""The volumes style's grid: a column for each step, and parallel branches in lanes side by side."""
+"""The volumes style's grid: a column for each step, and parallel branches in lanes side by side.
+
+It is a layered (Sugiyama) drawing, in which Graphviz orders each column.
+"""
 
 from __future__ import annotations
 
@@ -8,17 +11,17 @@ from functools import lru_cache
 
 from cnndsl import limits
 from cnndsl.errors import LimitError
-from cnndsl.views.drawing.boxes import Box
+from cnndsl.views.drawing.boxes import Box, box_graph
 from cnndsl.views.drawing.layout_engine import run_dot
 
 
 @dataclass(eq=False)
 class Cell:
-    """A box, or a place where its output passes through a column on the way to a later one."""
+    """A box; or a dummy, which carries its output through a column on the way to a later one."""
 
     box: Box
     inputs: list[Cell] = field(default_factory=list)
-    passing: bool = False
+    is_dummy: bool = False
     lane: int = 0  # the longest path has lane 0, and those above it are negative
 
 
@@ -36,7 +39,7 @@ def grids(row_of: Mapping[Box, int]) -> list[Grid]:
         for source in dict.fromkeys(it for it in box.inputs if row_of[it] == row_of[box]):
             line = lines[source]
             for rank in range(ranks[source] + len(line), ranks[box]):
-                line.append(Cell(source, [line[-1]], passing=True))
+                line.append(Cell(source, [line[-1]], is_dummy=True))
                 grid[rank].append(line[-1])
                 _require_few(len(grid[rank]))
             cell.inputs.append(line[ranks[box] - ranks[source] - 1])
@@ -60,18 +63,15 @@ def _ranks(boxes: Sequence[Box], row_of: Mapping[Box, int]) -> dict[Box, int]:
         own[row_of[box]] = own.get(row_of[box], -1) + 1
     ranks = {box: reached[box][row_of[box]] for box in boxes}
     # An input that joins late starts late, and so does the chain that only it feeds.
-    readers: dict[Box, list[Box]] = {box: [] for box in boxes}
-    for box in boxes:
-        for source in box.inputs:
-            readers[source].append(box)
+    consumers = box_graph(boxes).succ
     alone: dict[Box, bool] = {}
     for box in boxes:
         alone[box] = not box.inputs[1:] and all(
-            alone[it] and readers[it] == [box] for it in box.inputs
+            alone[it] and len(consumers[it]) == 1 for it in box.inputs
         )
     for box in reversed(boxes):
-        if alone[box] and {row_of[reader] for reader in readers[box]} == {row_of[box]}:
-            ranks[box] = min(ranks[reader] for reader in readers[box]) - 1
+        if alone[box] and {row_of[consumer] for consumer in consumers[box]} == {row_of[box]}:
+            ranks[box] = min(ranks[consumer] for consumer in consumers[box]) - 1
     return ranks
 
 
@@ -88,7 +88,7 @@ def _choose_lanes(grid: Grid) -> None:
         for cell in column:
             nodes[cell] = nodes[cell.inputs[0]] if plain else len(nodes)
             lengths[cell] = (
-                max(map(lengths.__getitem__, inputs[cell]), default=0) + 1 - cell.passing
+                max(map(lengths.__getitem__, inputs[cell]), default=0) + 1 - cell.is_dummy
             )
             links += [] if plain else [(source, cell) for source in inputs[cell]]
     _require_few(len(links) // 4)
@@ -101,8 +101,8 @@ def _choose_lanes(grid: Grid) -> None:
         choices = main[-1].inputs
     straight = set(main)
     text = [f"{node};" for node in dict.fromkeys(nodes.values())]
-    for tail, head in sorted(links, key=lambda link: not link[1].passing):  # skips on top
-        weight = (16 if tail.passing else 4) if head.passing else 1  # long edges stay straight
+    for tail, head in sorted(links, key=lambda link: not link[1].is_dummy):  # skips on top
+        weight = (16 if tail.is_dummy else 4) if head.is_dummy else 1  # long edges stay straight
         weight = 1000 if {tail, head} <= straight else weight
         text.append(f"{nodes[tail]} -> {nodes[head]} [weight={weight}];")
     places = _places("".join(text))

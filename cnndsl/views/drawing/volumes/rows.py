@@ -38,7 +38,7 @@ class Column:
         return self.left - self.gutter / 2 - 1
 
 
-class Stair(NamedTuple):
+class RowEdge(NamedTuple):
     """An edge from one row to another, and the columns of its ends."""
 
     tail: Box
@@ -51,7 +51,7 @@ class Stair(NamedTuple):
 class Row:
     columns: list[Column]
     # In a pyramid: the edges between this row and those above, and the boxes where any such ends.
-    stairs: list[Stair] = field(default_factory=list)
+    edges: list[RowEdge] = field(default_factory=list)
     tops: set[Box] = field(default_factory=set)
     feet: set[Box] = field(default_factory=set)
     sides: set[Box] = field(default_factory=set)
@@ -77,7 +77,7 @@ class Row:
 def columns_of(grid: Grid, solids: Mapping[Box, Solid]) -> list[Column]:
     columns = []
     for cells in grid:
-        width = max((solids[cell.box].width for cell in cells if not cell.passing), default=0)
+        width = max((solids[cell.box].width for cell in cells if not cell.is_dummy), default=0)
         turns = any(source.lane != cell.lane for cell in cells for source in cell.inputs)
         columns.append(Column(cells, width, _GUTTER if turns else _GAP))
     return columns
@@ -85,7 +85,7 @@ def columns_of(grid: Grid, solids: Mapping[Box, Solid]) -> list[Column]:
 
 def wrap(columns: list[Column], room: float) -> list[Row]:
     """As few rows as can be, each stretched towards the width of `room`."""
-    steps = [[cell.box for cell in column.cells if not cell.passing] for column in columns]
+    steps = [[cell.box for cell in column.cells if not cell.is_dummy] for column in columns]
     margins = [MARGIN + TRACK * (count - 1) if count else 0 for count in edge_crossings(steps)]
     ends = [0, *accumulate(column.gutter + column.width for column in columns)]
 
@@ -103,7 +103,7 @@ def wrap(columns: list[Column], room: float) -> list[Row]:
     return rows
 
 
-def turn_over_tops(row: Row, solids: Mapping[Box, Solid]) -> None:
+def route_skips_on_top(row: Row, solids: Mapping[Box, Solid]) -> None:
     """Let a lone skip leave and land on top of its solids, where they are free."""
     used = set(row.tops)
     for before, column in zip(row.columns, row.columns[1:], strict=False):
@@ -116,9 +116,9 @@ def turn_over_tops(row: Row, solids: Mapping[Box, Solid]) -> None:
         if low is tail:  # what each pass of a loop reads forks where the loop's bracket starts
             entered = {it for cell in column.cells for it in cell.box.groups} - {*tail.box.groups}
             blocked |= bool(solids[low.box].sign) or any(group.times > 1 for group in entered)
-        if low.passing or low.box in used or blocked:
+        if low.is_dummy or low.box in used or blocked:
             continue
         used.add(low.box)
-        corner = Cell(tail.box, [tail], passing=True, lane=high.lane)
+        corner = Cell(tail.box, [tail], is_dummy=True, lane=high.lane)
         head.inputs[head.inputs.index(tail)] = corner
         home.cells = sorted([*home.cells, corner], key=lambda cell: cell.lane)

@@ -7,8 +7,8 @@ from math import inf
 from cnndsl.views.drawing.boxes import Box
 from cnndsl.views.drawing.volumes.brackets import Bracket
 from cnndsl.views.drawing.volumes.lanes import Cell
-from cnndsl.views.drawing.volumes.pyramid import gathers
-from cnndsl.views.drawing.volumes.rows import TRACK, Row, Stair
+from cnndsl.views.drawing.volumes.pyramid import is_multiscale
+from cnndsl.views.drawing.volumes.rows import TRACK, Row, RowEdge
 from cnndsl.views.drawing.volumes.solids import Solid
 
 _GAP = 4
@@ -24,7 +24,7 @@ class Skyline:
 
     def __init__(self) -> None:
         self.ys: dict[Item, float] = {}
-        self.tracks: dict[Stair | Row, float] = {}  # the y of a line that runs between two rows
+        self.tracks: dict[RowEdge | Row, float] = {}  # the y of a line that runs between two rows
         self._feet: list[Extent] = []
 
     def add(self, row: Row, brackets: Sequence[Bracket], solids: Mapping[Box, Solid]) -> None:
@@ -41,12 +41,12 @@ class Skyline:
                     extents.append((before.x, column.x, y, y + _GAP))
         if row.returning:
             self.tracks[row] = self._lowest(-inf, inf) + _GAP
-            clear = TRACK * (len(row.returning) - 1) + _SHAFT * row.columns[0].cells[0].passing
+            clear = TRACK * (len(row.returning) - 1) + _SHAFT * row.columns[0].cells[0].is_dummy
             self._feet = [(-inf, inf, 0, self.tracks[row] + clear)]
-        for stair in (it for it in row.stairs if not gathers(it.head)):
-            left, right = sorted((stair.start.x, stair.end.x))
-            self.tracks[stair] = self._lowest(left, right) + _SHAFT
-            self._feet.append((left, right, 0, self.tracks[stair] + _SHAFT - _GAP))
+        for edge in (it for it in row.edges if not is_multiscale(it.head)):
+            left, right = sorted((edge.start.x, edge.end.x))
+            self.tracks[edge] = self._lowest(left, right) + _SHAFT
+            self._feet.append((left, right, 0, self.tracks[edge] + _SHAFT - _GAP))
         shift = max(self._lowest(left, right) - top for left, right, top, _ in extents) + _GAP
         self._feet += [(left, right, 0, foot + shift) for left, right, _, foot in extents]
         self.ys |= {item: y + shift for item, y in ys.items()}
@@ -58,7 +58,7 @@ class Skyline:
 
 def _reach(cell: Cell, solids: Mapping[Box, Solid]) -> tuple[float, float]:
     return (
-        (_HEADROOM, _HEADROOM) if cell.passing else (solids[cell.box].rise, solids[cell.box].drop)
+        (_HEADROOM, _HEADROOM) if cell.is_dummy else (solids[cell.box].rise, solids[cell.box].drop)
     )
 
 
