@@ -104,20 +104,15 @@ class Summary:
 
     def _repr_html_(self) -> str:
         header, rows = self._cells()
+        sides = ["right" if title in _NUMERIC else "left" for title in header]
 
         def line(cells: tuple[str, ...], tag: str) -> str:
-            sides = ("right" if title in _NUMERIC else "left" for title in header)
-            return "<tr>{}</tr>".format(
-                "".join(
-                    f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
-                    for cell, side in zip(cells, sides, strict=True)
-                )
-            )
+            cell = f'<{tag} style="text-align:{{}}">{{}}</{tag}>'
+            return f"<tr>{''.join(map(cell.format, sides, map(escape, cells)))}</tr>"
 
-        body = "\n".join(line(row, "td") for row in rows)
+        head, body = line(header, "th"), "\n".join(line(row, "td") for row in rows)
         footer = "<br>".join(map(escape, self._footer()))
-        table = f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
-        return f"{table}<p>{footer}</p>"
+        return f"<table><thead>{head}</thead><tbody>{body}</tbody></table><p>{footer}</p>"
 
     def _cells(self) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
         several = len(self.inputs) > 1

@@ -31,7 +31,7 @@ class Number(str):
 
 
 class Caption(str):
-    """A cell in which LaTeX sets `$…$` as maths."""
+    """A cell in which LaTeX and Markdown set `$…$` as maths."""
 
 
 def text_table(header: Cells, rows: Sequence[Cells], right: Container[int]) -> str:
@@ -42,7 +42,7 @@ def text_table(header: Cells, rows: Sequence[Cells], right: Container[int]) -> s
 
 
 def markdown_table(header: Cells, rows: Sequence[Cells], right: Container[int]) -> str:
-    cells = _padded([header, *rows], right, lambda cell: _MARKUP.sub(r"\\\g<0>", printable(cell)))
+    cells = _padded([header, *rows], right, _as_markdown)
     rule = ["-" * (len(title) - 1) + "-:"[at in right] for at, title in enumerate(cells[0])]
     return "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
 
@@ -88,6 +88,20 @@ def inert(text: str) -> str:
     """A leading quote stops a spreadsheet from taking a name for a formula."""
     risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if risky and not is_number(text) else text
+
+
+def _as_markdown(cell: str) -> str:
+    parts = tex.split_formulas(cell) if isinstance(cell, Caption) else [printable(cell)]
+    return "".join(
+        f"${_as_markdown_maths(part)}$" if at % 2 else _MARKUP.sub(r"\\\g<0>", part)
+        for at, part in enumerate(parts)
+    )
+
+
+def _as_markdown_maths(formula: str) -> str:
+    """TeX ignores spaces, and they keep a reader with no maths from finding a tag or a link."""
+    formula = formula.replace(r"\|", r"\Vert ").replace("|", r"\vert ")  # a bar would end the cell
+    return _MARKUP.sub(lambda it: "\\" if it[0] == "\\" else f" {it[0]} ", formula).strip()
 
 
 def _as_tex(cell: str) -> str:

@@ -3,7 +3,9 @@
 import logging
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from cnndsl.language.diagnostics import printable
 
@@ -65,26 +67,20 @@ def caption(text: str) -> str:
     return joined(split_formulas(text))
 
 
-def joined(parts: list[str]) -> str:
+def joined(parts: Sequence[str]) -> str:
     return "".join(f"${part}$" if at % 2 else escape(part) for at, part in enumerate(parts))
 
 
-def split_formulas(text: str) -> list[str]:
+@lru_cache(maxsize=1024)  # a figure is laid out several times, and must warn once
+def split_formulas(text: str) -> Sequence[str]:
     """Text and formulas in turn. With a formula that cannot be set, all of it is text."""
     text = printable(text.translate(_STRING_ESCAPES))
     parts = _FORMULA.split(text)
-    for formula in parts[1::2]:
-        if fault := _fault(formula):
-            if text not in _reported:
-                _reported.add(text)
-                logging.getLogger("cnndsl").warning(
-                    "the caption `%s` is shown as typed, since %s", text, fault
-                )
-            return [text]
+    if fault := next(filter(None, map(_fault, parts[1::2])), None):
+        message = "the caption `%s` is shown as typed, since %s"
+        logging.getLogger("cnndsl").warning(message, text, fault)
+        return [text]
     return [part if at % 2 else part.replace(r"\$", "$") for at, part in enumerate(parts)]
-
-
-_reported: set[str] = set()  # a figure is laid out several times
 
 
 def _fault(formula: str) -> str | None:

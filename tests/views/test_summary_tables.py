@@ -90,6 +90,14 @@ def test_any_text_stays_text_in_markdown(pieces):
     assert cells == ["name", "size", printable(text).strip(), "1"]
 
 
+def test_markdown_keeps_a_captions_formula_and_it_holds_no_markup():
+    network = r'relu caption="*Gate* $\\theta_i$" | relu caption="$|x| <b> [a](b)$"'
+    gate, other = cnndsl.parse(network).summary().table("markdown", ["caption"]).splitlines()[3:5]
+    assert gate.strip("| ") == r"\*Gate\* $\theta_i$"
+    _, cell = rendered_cells(f"| caption |\n| --- |\n{other}")
+    assert cell.replace(" ", "") == r"$\vertx\vert<b>[a](b)$"
+
+
 def test_markdown_ends_in_the_totals():
     cells = rendered_cells(cnndsl.load("zoo:lenet5").summary().table("markdown"))
     assert cells[-6:] == ["total", "", "", "61,706", "416,520", ""]
