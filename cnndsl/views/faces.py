@@ -10,7 +10,7 @@ from cnndsl.errors import Error
 from cnndsl.ops import Array, is_feature_map
 from cnndsl.prediction import is_untrained
 from cnndsl.runtime.runner import Runner
-from cnndsl.views.explain.samples import Given, read_sample
+from cnndsl.views.sample import Given, levels, photo, read_sample
 
 _SIDE = 160  # pixels; a face is at most about an inch
 _CLIPPED = 0.5  # per cent at each end of a map's range, so that one outlier does not dim the rest
@@ -42,23 +42,18 @@ def face_pictures(runner: Runner, given: Given) -> dict[str, Image.Image]:
             pictures[node.name] = Image.fromarray(_envelope(plain if node.inputs else sample[:, 0]))
             continue
         if node.inputs:
-            pixels = colormaps["viridis"](_levels(plain, _CLIPPED), bytes=True)[..., :3]
-        elif sample.shape[-1] in (3, 4):
-            pixels = _levels(sample[..., 2::-1] if orders[node.name] == "bgr" else sample[..., :3])
+            shades = levels(plain, np.percentile(plain, [_CLIPPED, 100 - _CLIPPED]))
+            picture = Image.fromarray(colormaps["viridis"](shades, bytes=True))
         else:
-            pixels = _levels(plain)
-        pictures[node.name] = Image.fromarray(pixels).convert("RGB")
+            given = sample[..., :3] if sample.shape[-1] in (3, 4) else plain[..., None]
+            picture = photo(given, (given.min(), given.max()), orders[node.name])
+        pictures[node.name] = picture.convert("RGB")
         pictures[node.name].thumbnail((_SIDE, _SIDE))
     return pictures
-
-
-def _levels(values: Array, clipped: float = 0) -> Array:
-    low, high = np.percentile(values.astype(np.float64), [clipped, 100 - clipped])
-    return np.asarray(((values - low) / (high - low or 1)).clip(0, 1) * 255 + 0.5, np.uint8)
 
 
 def _envelope(signal: Array) -> Array:
     """The least and the most of each stretch, so that a long signal keeps its peaks."""
     if len(signal) > _SIDE:
         signal = np.ravel([(it.min(), it.max()) for it in np.array_split(signal, _SIDE // 2)])
-    return _levels(signal)[:, None]
+    return levels(signal, (signal.min(), signal.max()))[:, None]

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from cnndsl.data.formats import reversed_colours
 from cnndsl.files import PathLike
 from cnndsl.ops import Array
 from cnndsl.plugging.task import Task
 from cnndsl.training.progress import Preview
 from cnndsl.views.plots import new_figure, shortened
+from cnndsl.views.sample import photo
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,8 +37,8 @@ def plot_batch(batch: Preview, path: PathLike) -> None:
         for at in range(count):
             for place, (x, stored) in enumerate(zip(batch.xs, batch.inputs, strict=True)):
                 axes = next(grid)
-                sample = reversed_colours(x[at]) if stored.fitting.order == "bgr" else x[at]
-                picture = _shown(axes, sample, stored.value_range or (x.min(), x.max()))
+                ends = stored.value_range or (x.min(), x.max())
+                picture = _shown(axes, x[at], ends, stored.fitting.order)
                 if not place:
                     axes.set_title("\n".join(filter(None, (it[at] for it in titles))), size=9)
                 if picture and not place:
@@ -52,16 +52,16 @@ def plot_batch(batch: Preview, path: PathLike) -> None:
             unused.set_axis_off()
 
 
-def _shown(axes: Axes, sample: Array, ends: Sequence[float]) -> Image.Image | None:
+def _shown(
+    axes: Axes, sample: Array, ends: Sequence[float], order: str | None = None
+) -> Image.Image | None:
     """A vector or a signal as lines; an image, or the middle slice of a volume, as a picture."""
     axes.set(xticks=[], yticks=[])
     if sample.ndim < 3 or min(sample.shape[-3:-1]) == 1:
         axes.plot(sample.reshape(-1, sample.shape[-1]) if sample.ndim > 1 else sample, lw=0.7)
         return None
     plane = sample[len(sample) // 2] if sample.ndim == 4 else sample
-    levels = (plane - ends[0]) / (ends[1] - ends[0] or 1) * 255
-    colours = levels[..., [0, 1, 2] if plane.shape[-1] > 2 else [0, 0, 0]]
-    picture = Image.fromarray(colours.clip(0, 255).round().astype(np.uint8))
+    picture = photo(plane, ends, order).convert("RGB")
     axes.imshow(picture)
     return picture
 

@@ -170,6 +170,21 @@ def test_a_click_on_a_box_lights_it_up_and_finds_its_candidate(read, tmp_path):
     assert not page.all("#enlarge .field")
 
 
+@one_browser
+def test_a_detector_with_a_column_for_each_candidate_is_no_signal(read, tmp_path):
+    text = "input 4x4x6 | reshape 16x6 | transpose [1,0]"
+    model = trained(cnndsl.parse(text, backend="numpy"), task="ultralytics", classes=("cat", "dog"))
+    x = np.zeros((1, 4, 4, 6), np.float32)
+    x[0, 1, 2], x[0, 3, 1] = (1, 1, 2, 2, 0, 0.9), (3, 3, 2, 2, 0.7, 0)
+    model.explain(tmp_path / "page.html", x)
+    page = read(tmp_path / "page.html", at="transpose1")
+    assert page.text("#output-caption") == "Output, candidate 6, dog"
+    assert "L" not in page.attribute("#output-map .line", "d")
+    page.click("#found [value='1']")
+    assert page.text("#output-caption") == "Output, candidate 13, cat"
+    assert page.value == np.float32(0.7)
+
+
 def test_labels_that_are_nan_are_refused(tmp_path):
     model = cnndsl.parse("input 2 | log | dense 2 | sigmoid", backend="numpy")
     with pytest.raises(cnndsl.Error, match="NaN"):

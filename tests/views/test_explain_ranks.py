@@ -129,7 +129,7 @@ def test_a_click_on_a_plot_or_a_strip_picks_that_position(explore):
 
 
 @one_browser
-def test_a_long_signal_shows_a_stated_stretch(explore, tmp_path):
+def test_a_long_signal_shows_a_stated_segment(explore, tmp_path):
     text = "input 2000000x1 dims=1 | conv 5 n=2 stride=4 | relu | avgpool 500 | dense 2"
     page, _, values = explore(text, at=1_500_000)
     assert (tmp_path / "page.html").stat().st_size < 500_000

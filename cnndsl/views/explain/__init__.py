@@ -24,10 +24,10 @@ from cnndsl.views.drawing.svg import as_svg
 from cnndsl.views.explain.classes import top_classes
 from cnndsl.views.explain.layers import describe_layers, run_layers
 from cnndsl.views.explain.listing import Listing
-from cnndsl.views.explain.overlay import describe_overlay
-from cnndsl.views.explain.samples import Given, describe_input, read_sample
-from cnndsl.views.explain.selection import choose_parts
+from cnndsl.views.explain.pictures import describe_input, describe_overlay
+from cnndsl.views.explain.selection import choose_crops
 from cnndsl.views.explain.store import Store
+from cnndsl.views.sample import Given, read_sample
 
 _SCRIPTS = (
     *("numbers", "cells", "maps", "plots", "inputs", "tables", "formula", "arithmetic"),
@@ -38,7 +38,7 @@ _SCRIPTS = (
 def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = None) -> None:
     """Write the page for the first sample of `data`; with none, for the built-in sample.
 
-    `at` is the middle of the stretch that is shown of a long signal or a deep volume.
+    `at` is the middle of the segment that is shown of a long signal or a deep volume.
     """
     network = runner.network
     check_page_name(path)
@@ -47,24 +47,24 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
             f"{network.source.name} has {len(network.nodes):,} layers, "
             f"and a page holds {limits.EXPLAINED_LAYERS:,}"
         )
-    parts = choose_parts(network, at)
+    crops = choose_crops(network, at)
     sample = read_sample(runner, data)
     store, listing = Store(), Listing(network)
     orders = [each.fitting.order for each in runner.metadata.inputs]
     given = zip(network.inputs.items(), sample.batches, sample.files, orders, strict=True)
-    decoder, (values, wholes) = Decoder(runner), run_layers(runner, sample.batches, parts)
-    classes = top_classes(runner, decoder, sample, values, parts, store)
+    decoder, (values, wholes) = Decoder(runner), run_layers(runner, sample.batches, crops)
+    classes = top_classes(runner, decoder, sample, values, crops, store)
     overlay = describe_overlay(runner, decoder.tasks, sample)
-    found = [row["label"] for row in overlay["rows"]] if overlay else []
+    found = overlay["rows"] if overlay else []
     layers = describe_layers(
-        runner, sample.batches, values, wholes, parts, decoder.tasks, classes, found, listing, store
+        runner, sample.batches, values, wholes, crops, decoder.tasks, classes, found, listing, store
     )
     content = {
         "layers": layers,
         "classes": classes.top if classes else [],
         "overlay": overlay,
         "inputs": [
-            describe_input(node, batch[0], file, order, parts[name], store)
+            describe_input(node, batch[0], file, order, crops[name], store)
             | {"layer": list(network.nodes).index(name)}
             for (name, node), batch, file, order in given
         ],

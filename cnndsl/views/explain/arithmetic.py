@@ -16,7 +16,7 @@ _LARGEST_PRODUCTS = 8
 
 
 def dense_input(node: Node) -> Tensor | None:
-    """The flat input that each unit weighs the whole of, so that a stretch is not enough."""
+    """The flat input that each unit weighs the whole of, so that a segment is not enough."""
     out, _ = _without_bias(node.program.outputs[0])
     is_product = isinstance(out.op, ops.Linear) and len(out.shape) == 2
     is_dense = len(node.inputs) == 1 and is_product and _reads_input(out, flat=True)
@@ -31,8 +31,8 @@ def describe_arithmetic(
     kept: Mapping[str, Array],
     store: Store,
 ) -> Json | None:
-    """`wholes` has each dense layer's input, `ranked` this layer's channels from the liveliest
-    down, and `kept` the channels that the page holds of each layer."""
+    """`wholes` has each dense layer's input, `ranked` this layer's channels from the most
+    active down, and `kept` the channels that the page holds of each layer."""
     if len(node.inputs) != 1:
         return None
     out, bias = _without_bias(node.program.outputs[0])
@@ -52,11 +52,6 @@ def describe_arithmetic(
     return found | {"bias": None if bias is None else store.add(_value(bias, runner)[outputs])}
 
 
-def _is_fixed(tensor: Tensor) -> bool:
-    """Whether it is the same for every sample, as weights are."""
-    return not any(isinstance(each.op, ops.Input) for each in ops.in_order([tensor]))
-
-
 def _value(tensor: Tensor, runner: Runner, node: Node | None = None, *inputs: Array) -> Array:
     program = ops.Program(node.program.inputs if node else [], [tensor])
     return program.evaluate([each[None] for each in inputs], runner.weights)[0]
@@ -67,11 +62,11 @@ def _reads_input(out: Tensor, flat: bool = False) -> bool:
     x = out.inputs[0] if out.inputs else None
     if flat and x and isinstance(x.op, ops.Flatten | ops.Reshape):
         x = x.inputs[0]
-    return bool(x and isinstance(x.op, ops.Input) and all(map(_is_fixed, out.inputs[1:])))
+    return bool(x and isinstance(x.op, ops.Input) and not any(it.batched for it in out.inputs[1:]))
 
 
 def _without_bias(out: Tensor) -> tuple[Tensor, Tensor | None]:
-    if out.op == ops.add and out.inputs[1].shape == (out.channels,) and _is_fixed(out.inputs[1]):
+    if out.op == ops.add and out.inputs[1].shape == (out.channels,):
         return out.inputs[0], out.inputs[1]
     return out, None
 
@@ -108,7 +103,7 @@ def _filters(
         read = inputs[inputs // depth == group]
         planes = store.add(grouped[group, index, read % depth])
         filters.append({"channel": output, "reads": read.tolist(), "weights": planes})
-    kind = "stamp" if transposed else "convolution"
+    kind = "transposed" if transposed else "convolution"
     return _window(kind, op.window) | {"depth": depth, "filters": filters}
 
 

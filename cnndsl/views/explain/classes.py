@@ -15,9 +15,9 @@ from cnndsl.plugging.output import scores_behind
 from cnndsl.runtime.decoding import Decoder, refuse_nan
 from cnndsl.runtime.runner import Runner
 from cnndsl.views.explain.names import class_name
-from cnndsl.views.explain.samples import Sample
-from cnndsl.views.explain.selection import Part
+from cnndsl.views.explain.selection import Crop
 from cnndsl.views.explain.store import Json, Store
+from cnndsl.views.sample import Sample
 
 _TOP = 5  # labels, as the decoder gives of classes
 
@@ -50,7 +50,7 @@ def top_classes(
     decoder: Decoder,
     sample: Sample,
     values: Mapping[str, Array],
-    parts: Mapping[str, Part],
+    crops: Mapping[str, Crop],
     store: Store,
 ) -> Classes | None:
     network, tasks = runner.network, decoder.tasks
@@ -80,7 +80,7 @@ def top_classes(
     def packed(layer: str, heat: Array) -> Json:
         return {
             "layer": list(network.nodes).index(layer),
-            "map": store.add(parts[layer].of_array(heat)),
+            "map": store.add(crops[layer].of_array(heat)),
             "most": float(np.max(heat, where=np.isfinite(heat), initial=0)),
         }
 

@@ -14,7 +14,7 @@ from cnndsl import ops
 from cnndsl.network.network import Node
 from cnndsl.ops import Array, Program, Tensor
 from cnndsl.views.explain.arithmetic import dense_input
-from cnndsl.views.explain.selection import Part
+from cnndsl.views.explain.selection import Crop
 from cnndsl.views.explain.store import Json, Store
 
 _MOST_STORED = 2**14  # values of a weight, a mean or a table of taps
@@ -26,11 +26,11 @@ def describe_formula(
     node: Node,
     inputs: Sequence[Array],
     weights: Mapping[str, Array],
-    part: Part,
+    crop: Crop,
     channels: Array,
     store: Store,
 ) -> list[Json]:
-    """The steps, each after its inputs. The page holds `part` and `channels` of the last one.
+    """The steps, each after its inputs. The page holds `crop` and `channels` of the last one.
 
     `inputs` are those of the layer's inputs that are known whole. The steps of a dense layer
     only lead to its flattened input.
@@ -58,7 +58,7 @@ def describe_formula(
             packed = store.add(values[channels] if is_cut else values)
             return step | {"values": packed, "mixes": tensor.batched}
         if isinstance(op, ops.Resampling):
-            return _resampling(op, tensor, part.stretch if tensor is result else None, store)
+            return _resampling(op, tensor, crop.segment if tensor is result else None, store)
         if isinstance(op, _MOVES):
             return {"op": op.name.lower()} | asdict(op)
         return {"op": "apply", "name": op.name.lower()}
@@ -100,11 +100,11 @@ def _name(tensor: Tensor, values: Array, arguments: Mapping[str, Any]) -> str:
     return " = ".join(names)
 
 
-def _resampling(op: ops.Resampling, tensor: Tensor, stretch: range | None, store: Store) -> Json:
+def _resampling(op: ops.Resampling, tensor: Tensor, segment: range | None, store: Store) -> Json:
     """For each axis, the positions that each output blends and their shares, from `start` on."""
     axes = []
     for axis, (length, count) in enumerate(zip(tensor.inputs[0].size, tensor.size, strict=True)):
-        held = stretch if stretch and not axis else range(count)
+        held = segment if segment and not axis else range(count)
         if len(held) > _MOST_STORED:
             return {"op": "unknown"}
         positions, shares = op.taps_at(axis, length, np.array(held))

@@ -21,9 +21,14 @@ from cnndsl.views.explain.arithmetic import dense_input, describe_arithmetic
 from cnndsl.views.explain.classes import Classes
 from cnndsl.views.explain.formula import describe_formula
 from cnndsl.views.explain.listing import Listing
-from cnndsl.views.explain.names import candidate_layers, channel_names, same_channels
+from cnndsl.views.explain.names import (
+    candidate_columns,
+    candidate_rows,
+    channel_names,
+    same_channels,
+)
 from cnndsl.views.explain.selection import (
-    Part,
+    Crop,
     as_volume,
     channel_count,
     channel_counts,
@@ -37,34 +42,37 @@ def describe_layers(
     batches: Sequence[Array],
     values: Mapping[str, Array],
     wholes: Mapping[str, Array],
-    parts: Mapping[str, Part],
+    crops: Mapping[str, Crop],
     tasks: Mapping[str, Task],
     classes: Classes | None,
-    found: Sequence[str],
+    found: Sequence[Json],
     listing: Listing,
     store: Store,
 ) -> list[Json]:
-    """`found` names the classes of any boxes or mask. Their channels are kept, as the top ones'."""
+    """The channels of the top `classes` are always kept, and those of any boxes or mask `found`."""
     network = runner.network
     numbers = {name: index for index, name in enumerate(network.nodes)}
     scoring = list(same_channels(network, classes.output)) if classes else []
-    names, candidates = channel_names(runner, tasks), set(candidate_layers(network, tasks))
+    names, rows = channel_names(runner, tasks), set(candidate_rows(network, tasks))
+    columns = candidate_columns({name: it for name, it in tasks.items() if name not in rows})
     top = {
-        len(labels): [at for it in found for at, label in enumerate(labels) if label == it]
+        len(labels): [labels.index(it["label"]) for it in found if it["label"] in labels]
         for labels in filter(None, map(names.get, tasks))
     }
+    for table in map(values.__getitem__, columns):
+        top[table.shape[-1]] = [abs(table - it["share"]).min(axis=0).argmin() for it in found]
     if classes:
         top[values[classes.output].size] = [each["unit"] for each in classes.top]
-    ranked, counts = channel_ranks(network, values, top), channel_counts(network, parts)
+    ranked, counts = channel_ranks(network, values, top), channel_counts(network, crops)
     kept = {name: np.sort(ranked[name][: counts[name]]) for name in ranked}
-    fields = _fields(network, parts, store)
+    fields = _fields(network, crops, store)
 
     def maps(node: Node, held: Array) -> tuple[int, int]:
         return store.add(held.reshape(-1, channel_count(node)).T[kept[node.name]])
 
     def working(node: Node) -> Json:
         """A window's or a dense layer's arithmetic, or else the steps of its formula."""
-        name, part = node.name, parts[node.name]
+        name, crop = node.name, crops[node.name]
         arithmetic = describe_arithmetic(runner, node, wholes, ranked[name], kept, store)
         entry: Json = {"arithmetic": arithmetic}
         if not node.inputs:
@@ -72,10 +80,10 @@ def describe_layers(
             node = _as_run(node, runner.metadata.standardizations[at])
             if not computed(node):
                 return entry
-            entry["given"] = maps(node, part.of_array(batches[at][0]))
+            entry["given"] = maps(node, crop.of_array(batches[at][0]))
         if not arithmetic or dense_input(node):
-            inputs = [values[it][None] for it in node.inputs if parts[it].held == parts[it].size]
-            entry["steps"] = describe_formula(node, inputs, runner.weights, part, kept[name], store)
+            inputs = [values[it][None] for it in node.inputs if crops[it].held == crops[it].size]
+            entry["steps"] = describe_formula(node, inputs, runner.weights, crop, kept[name], store)
         return entry
 
     return [
@@ -85,10 +93,11 @@ def describe_layers(
             "doc": _doc(node),
             "shapeText": shape_caption(node.shape),
             "dims": node.dims,
-            "isCandidates": name in candidates,
-            "size": as_volume(parts[name].size),
-            "start": as_volume(parts[name].start, fill=0),
-            "held": as_volume(parts[name].held),
+            "isCandidates": name in rows,
+            "rowNames": columns.get(name),
+            "size": as_volume(crops[name].size),
+            "start": as_volume(crops[name].start, fill=0),
+            "held": as_volume(crops[name].held),
             "inputs": [numbers[each] for each in node.inputs],
             "params": node.params,
             "shares": printable(node.shares) if node.shares and node.weights else None,
@@ -128,14 +137,14 @@ def _doc(node: Node) -> str:
 
 
 def run_layers(
-    runner: Runner, batches: Sequence[Array], parts: Mapping[str, Part]
+    runner: Runner, batches: Sequence[Array], crops: Mapping[str, Crop]
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The held part of every layer, and the whole of each that a dense layer reads.
+    """The crop of every layer, and the whole of each that a dense layer reads.
 
-    The Program cuts the parts out, so that a long signal's layers need not all exist at once.
+    The Program cuts the crops out, so that a long signal's layers need not all exist at once.
     """
     traced = runner.trace()
-    held = {name: parts[name].of_tensor(each) for name, each in traced.activations.items()}
+    held = {name: crops[name].of_tensor(each) for name, each in traced.activations.items()}
     read = [node.inputs[0] for node in runner.network if dense_input(node)]
     wholes = {name: traced.activations[name] for name in read}
     tensors = list(dict.fromkeys([*held.values(), *wholes.values()]))
@@ -145,7 +154,7 @@ def run_layers(
     return first, second
 
 
-def _fields(network: Network, parts: Mapping[str, Part], store: Store) -> list[dict[str, Json]]:
+def _fields(network: Network, crops: Mapping[str, Crop], store: Store) -> list[dict[str, Json]]:
     """For each input and layer that it reaches: the field, and what lies behind each held cell."""
     sizes = receptive_fields(network)
     fields: list[dict[str, Json]] = [{} for _ in network.inputs]
@@ -153,7 +162,7 @@ def _fields(network: Network, parts: Mapping[str, Part], store: Store) -> list[d
         for name, extents in cell_extents(network, input).items():
             ends = [np.stack([each.first, each.last], axis=1) for each in extents]
             if ends and len(ends[0]) > 1:
-                ends[0] = parts[name].of_array(ends[0])
+                ends[0] = crops[name].of_array(ends[0])
             ends = [np.zeros((1, 2))] * (3 - len(ends)) + ends
             # A cell that sees only padding has its first position at infinity.
             packed = [store.add(np.nan_to_num(it, posinf=0, neginf=-1), "<i4") for it in ends]

@@ -32,14 +32,14 @@ def channel_names(runner: Runner, tasks: Mapping[str, Task]) -> dict[str, Sequen
         classes, count = task.classes, channel_count(network.nodes[output])
         if task.takes_boxes:
             labels = [*_SIDES, *map(class_name, classes)]
-            names |= dict.fromkeys(candidate_layers(network, {output: task}), labels)
+            names |= dict.fromkeys(candidate_rows(network, {output: task}), labels)
         elif len(classes) in (count, max(count, 2)):  # One score is that of the second class.
             labels = list(map(class_name, classes[-count:]))
             names |= dict.fromkeys(same_channels(network, output), labels)
     return names
 
 
-def candidate_layers(network: Network, tasks: Mapping[str, Task]) -> Iterator[str]:
+def candidate_rows(network: Network, tasks: Mapping[str, Task]) -> Iterator[str]:
     """The outputs that have a row for each candidate box, and any heads that they join."""
     for output, task in tasks.items():
         node = network.nodes[output]
@@ -49,6 +49,15 @@ def candidate_layers(network: Network, tasks: Mapping[str, Task]) -> Iterator[st
                 yield from (
                     it for it in node.inputs if network.nodes[it].shape[1:] == node.shape[1:]
                 )
+
+
+def candidate_columns(tasks: Mapping[str, Task]) -> dict[str, list[str]]:
+    """The outputs that have a column for each candidate box, and what each of their rows holds."""
+    return {
+        output: ["box"] * len(_SIDES) + list(map(class_name, task.classes))
+        for output, task in tasks.items()
+        if task.takes_boxes and task.output.shape[:-1] == (len(_SIDES) + len(task.classes),)
+    }
 
 
 def class_name(label: str) -> str:

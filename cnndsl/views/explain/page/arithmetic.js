@@ -12,7 +12,7 @@ const fitsOnPage = ({ dims, arithmetic }) =>
 
 /** What each depth tap of a volume's window reads, as in "slice 4". Other ranks have one tap. */
 function sliceNames({ dims, sources, arithmetic }, cell) {
-  const nothing = arithmetic.kind === "stamp" ? "no slice" : "padding";
+  const nothing = arithmetic.kind === "transposed" ? "no slice" : "padding";
   return taps(arithmetic, 0, cell[0]).map((at) =>
     dims < 3 ? "" : isPadding(sources[0], 0, at) ? nothing : `slice ${at}`,
   );
@@ -38,7 +38,7 @@ function convolution(layer, { channel, plane, cell }, value) {
   });
 
   const shown = parts.find((part) => part.read === plane);
-  const blank = () => (kind === "stamp" ? "·" : "0");
+  const blank = () => (kind === "transposed" ? "·" : "0");
   const names = sliceNames(layer, cell);
   const planeName = (read) => depth > 1 && (layer.sources[0].names[read] ?? `channel ${read}`);
   const layout = layer.dims === 1 ? "in-one-column" : "";
@@ -75,7 +75,7 @@ function convolution(layer, { channel, plane, cell }, value) {
 }
 
 /** The map of a first-layer filter that the page does not hold, from the image, which it does. */
-function workOut(layer, channel) {
+function computeMap(layer, channel) {
   const { arithmetic, size, sources } = layer;
   const slot = arithmetic.filters.findIndex((filter) => filter.channel === channel);
   const { reads, weights } = arithmetic.filters[slot];
@@ -94,7 +94,7 @@ function workOut(layer, channel) {
         sums[cell] += weight * input[row * sources[0].size[2] + column];
     });
   });
-  layer.workedOut = { [channel]: sums };
+  layer.computed = { [channel]: sums };
 }
 
 function pool(layer, { channel, cell }, value) {
@@ -175,7 +175,7 @@ function dense(layer, { channel }) {
   return { tables: [equation(tables)], terms: sumOf(terms), reads };
 }
 
-const ARITHMETIC = { convolution, stamp: convolution, max: pool, average: pool, dense };
+const ARITHMETIC = { convolution, transposed: convolution, max: pool, average: pool, dense };
 
 /** Returns what to mark on the layer's inputs. */
 function showArithmetic(layer, picked) {

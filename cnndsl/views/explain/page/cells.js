@@ -14,8 +14,10 @@ const AXES = [0, 1, 2];
 const AXIS_NAMES = { 0: [], 1: ["position"], 2: ["row", "column"], 3: ["slice", "row", "column"] };
 
 /** The axes that a layer really has, each as [number, name]. */
-const namedAxes = ({ dims, isCandidates }) =>
-  AXIS_NAMES[dims].map((name, index) => [3 - dims + index, isCandidates ? "candidate" : name]);
+function namedAxes({ dims, isCandidates, rowNames }) {
+  const names = isCandidates ? ["candidate"] : rowNames ? ["row"] : AXIS_NAMES[dims];
+  return names.map((name, index) => [3 - dims + index, name]);
+}
 const cellCount = (sides) => sides[0] * sides[1] * sides[2];
 const isOneCell = (layer) => cellCount(layer.size) === 1;
 const isSignal = (layer) => layer.dims === 1 && !isOneCell(layer);
@@ -31,7 +33,7 @@ const rescale = (at, axis, from, to) => Math.floor(((at + 0.5) / from.size[axis]
 /** One channel of a layer, in reading order; null if the page does not hold it. */
 function featureMap(layer, channel) {
   const [slot, cells] = [layer.channels.indexOf(channel), cellCount(layer.held)];
-  if (slot < 0) return layer.workedOut?.[channel] ?? null;
+  if (slot < 0) return layer.computed?.[channel] ?? null;
   return stored(layer.maps).subarray(slot * cells, (slot + 1) * cells);
 }
 
@@ -61,10 +63,10 @@ const flatIndex = ({ source, cell, channel }) =>
   ravel([...cell, channel], [...source.size, source.channelCount]);
 
 /** As in "channel 2: blue" and "unit 9: Ankle boot". */
-const channelName = (layer, channel) =>
-  [`${isOneCell(layer) ? "unit" : "channel"} ${channel}`, layer.names[channel] ?? []]
-    .flat()
-    .join(": ");
+function channelName(layer, channel) {
+  const noun = layer.rowNames ? "candidate" : isOneCell(layer) ? "unit" : "channel";
+  return [`${noun} ${channel}`, layer.names[channel] ?? []].flat().join(": ");
+}
 
 /** As in "row 3, column 4, channel 2". */
 const placeName = ({ source, cell, channel }) =>
@@ -79,7 +81,7 @@ const placeName = ({ source, cell, channel }) =>
 function span({ kind, slides }, axis, first, last = first) {
   const { size, stride, dilation, before } = slides[axis];
   const reach = (size - 1) * dilation;
-  if (kind !== "stamp") return [first * stride - before, last * stride - before + reach];
+  if (kind !== "transposed") return [first * stride - before, last * stride - before + reach];
   return [Math.ceil((first + before - reach) / stride), Math.floor((last + before) / stride)];
 }
 
@@ -87,7 +89,7 @@ function span({ kind, slides }, axis, first, last = first) {
 function taps({ kind, slides }, axis, position) {
   const { size, stride, dilation, before } = slides[axis];
   return range(size).map((tap) => {
-    if (kind !== "stamp") return position * stride - before + tap * dilation;
+    if (kind !== "transposed") return position * stride - before + tap * dilation;
     const source = (position + before - tap * dilation) / stride;
     return Number.isInteger(source) ? source : null;
   });
@@ -124,7 +126,7 @@ function windowValues(layer, channel, cell) {
 }
 
 /** As in "slices 3 to 9 of 64"; empty if the page holds the whole layer. */
-function stretchNote(layer) {
+function segmentNote(layer) {
   const [axis, name] = namedAxes(layer)[0] ?? [0];
   if (layer.held[axis] === layer.size[axis]) return "";
   const [first, last] = [layer.start[axis], lastHeld(layer, axis)].map(whole);

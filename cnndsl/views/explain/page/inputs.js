@@ -128,9 +128,9 @@ function prepareInputs() {
     [slider.min, slider.max] = [input.start[0], lastHeld(input, 0)];
     slider.value = input.start[0] + (input.held[0] >> 1);
     slider.parentNode.hidden = !isVolume(input);
-    const stretch =
-      stretchNote(input) &&
-      `The network ran on the whole input; the page holds ${stretchNote(input)}.`;
-    partOf(index, "input-note").textContent = sentences(stretch, note);
+    const segment =
+      segmentNote(input) &&
+      `The network ran on the whole input; the page holds ${segmentNote(input)}.`;
+    partOf(index, "input-note").textContent = sentences(segment, note);
   });
 }

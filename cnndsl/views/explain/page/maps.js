@@ -128,7 +128,7 @@ function windowMarks({ arithmetic }, source, [, row, column]) {
   const origin = source.start[2];
   const marks = (mark) =>
     taps(arithmetic, 1, row).flatMap((y) => taps(arithmetic, 2, column).flatMap((x) => mark(y, x)));
-  if (arithmetic.kind === "stamp") {
+  if (arithmetic.kind === "transposed") {
     const isRead = (y, x) => !isPadding(source, 1, y) && !isPadding(source, 2, x);
     return marks((y, x) => (isRead(y, x) ? outline(y, x - origin, 1, 1) : []));
   }
@@ -156,7 +156,7 @@ function drawWindow(svg, layer, { plane, cell, view, slice, winner }) {
   const overlay = [...windowMarks(layer, source, cell), ...(winner ? ring(source, winner) : [])];
   const [[top, bottom, below], [left, right, beyond]] = [1, 2].map((axis) => {
     const { before, after } = arithmetic.slides[axis];
-    return arithmetic.kind === "stamp" ? [0, 0, 0] : [before, after, overhang(layer, axis)];
+    return arithmetic.kind === "transposed" ? [0, 0, 0] : [before, after, overhang(layer, axis)];
   });
   if (isSignal(source)) {
     const ends = [-left, source.size[2] - 1 + right];

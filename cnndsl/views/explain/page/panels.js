@@ -4,7 +4,8 @@ function showOutput(layer) {
   const { channel, cell, view } = picked;
   drawCells(byId("output-map"), layer, [{ channel, cell }], view);
   const slice = isVolume(layer) && `slice ${cell[0]}`;
-  byId("output-caption").textContent = joined("Output", slice, channelName(layer, channel));
+  const names = [slice, channelName(layer, channel), layer.rowNames?.[cell[2]]];
+  byId("output-caption").textContent = joined("Output", ...names);
 }
 
 /** The input under the window, or a map for each input and channel that the value `reads`. */
@@ -41,7 +42,7 @@ function showSources(layer, { reads = [], winner }) {
 
 function sizeRule({ kind, slides }) {
   const padding = slides.every((it) => it.before === it.after) ? "2×padding" : "both paddings";
-  if (kind === "stamp") return `Size = (input − 1) × stride − ${padding} + window`;
+  if (kind === "transposed") return `Size = (input − 1) × stride − ${padding} + window`;
   return `Size = ${slides[2].ceil ? "ceil" : "floor"}((input + ${padding} − window) / stride) + 1`;
 }
 
@@ -63,7 +64,7 @@ function showFacts(layer) {
       layer.shares ? `shared with ${layer.shares}` : layer.params && whole(layer.params),
     ],
     ["Multiply-adds", layer.macs && whole(layer.macs)],
-    ["On this page", joined(keptNote(layer), stretchNote(layer))],
+    ["On this page", joined(keptNote(layer), segmentNote(layer))],
   ];
   byId("facts").replaceChildren(
     ...facts
@@ -83,14 +84,14 @@ function showFacts(layer) {
   byId("stepper").hidden = isOneCell(layer) && layer.channels.length === 1;
   byId("window-note").textContent = sentences(
     hasWindow(layer) && windowNote(layer),
-    layer.isCandidates &&
+    (layer.isCandidates || layer.rowNames) &&
       "Each candidate is a box. The answer drops those of low score, and the lesser of any overlap.",
   );
 }
 
 function windowNote(layer) {
   const { kind, slides, countPad } = layer.arithmetic;
-  if (kind === "stamp")
+  if (kind === "transposed")
     return "Each input cell stamps the filter onto the output. The marked ones reach the picked cell.";
   const moves = namedAxes(layer)
     .filter(([axis]) => layer.size[axis] > 1)
@@ -130,7 +131,9 @@ function showTiles(layer) {
   const which = isCommon ? `input channel ${picked.plane}` : "one input channel of each";
   byId("tiles-caption").textContent = filters.length
     ? `Filters${plane ? ` (${which})` : ""} and maps`
-    : "Feature maps";
+    : layer.rowNames
+      ? "Candidates"
+      : "Feature maps";
   byId("tiles").replaceChildren(
     ...(isOneCell(layer) ? [] : [...channels]).map((value) => {
       const filter = filters.find((each) => each.channel === value);

@@ -25,7 +25,7 @@ function pickLayer(index, keepsSource = false) {
       ? middleOf(layer)[axis]
       : nearestHeld(layer, axis, rescale(at, axis, before, layer)),
   );
-  Object.assign(picked, tellingPlace(layer, picked.channel, cell), { view: null });
+  Object.assign(picked, informativePlace(layer, picked.channel, cell), { view: null });
   showFacts(layer);
   showUnits(layer);
   pickChannel(picked.channel);
@@ -48,7 +48,7 @@ const planesOf = (layer, channel) =>
   layer.arithmetic?.filters?.find((filter) => filter.channel === channel).reads ?? [channel];
 
 /** A cell and an input channel that show the operation: `near`, unless it is mostly blank. */
-function tellingPlace(layer, channel, near) {
+function informativePlace(layer, channel, near) {
   const values = featureMap(layer, channel);
   const loudest = values.reduce(
     (top, v, at) => (Math.abs(v) > Math.abs(values[top]) ? at : top),
@@ -76,7 +76,7 @@ function pickChannel(channel) {
   const layer = current();
   const planes = planesOf(layer, channel);
   picked.channel = channel;
-  if (!featureMap(layer, channel)) workOut(layer, channel);
+  if (!featureMap(layer, channel)) computeMap(layer, channel);
   byId("plane").hidden = planes.length < 2;
   const option = (value) => element("option", { value }, channelName(layer.sources[0], value));
   byId("plane").replaceChildren(...(planes.length < 2 ? [] : planes.map(option)));
@@ -100,12 +100,15 @@ function pickBox(index) {
 /** In a layer of candidates, go to the score that a box came from, if the page holds it. */
 function pickCandidate(row) {
   const layer = current();
-  if (!row || !layer.isCandidates) return;
-  const channel = layer.channels.findLast((each) => layer.names[each] === row.label);
-  const at = featureMap(layer, channel)?.findIndex((score) => Math.abs(score - row.share) < 1e-6);
-  if (!(at >= 0)) return;
-  picked.cell = cellAt(layer, at);
-  pickChannel(channel);
+  const isScore = (channel) => (score, at) =>
+    Math.abs(score - row.share) < 1e-6 &&
+    (layer.rowNames?.[cellAt(layer, at)[2]] ?? layer.names[channel]) === row.label;
+  for (const channel of row?.box && (layer.isCandidates || layer.rowNames) ? layer.channels : []) {
+    const at = featureMap(layer, channel).findIndex(isScore(channel));
+    if (at < 0) continue;
+    picked.cell = cellAt(layer, at);
+    return pickChannel(channel);
+  }
 }
 
 function pickPlane(plane) {

@@ -31,7 +31,8 @@ function drawSignal(svg, layer, channel, overlay, [first, last]) {
   const [from, to] = [first, last].map((at) => nearestHeld(layer, 2, at));
   const values = featureMap(layer, channel).subarray(from - origin, to - origin + 1);
   const dotted = values.length <= MOST_DOTTED;
-  const { parts, low, high } = plot([values], from - origin, dotted, layer.isCandidates);
+  const isFromSignal = inputs.some((each, at) => layer.fields[at] && layers[each.layer].dims === 1);
+  const { parts, low, high } = plot([values], from - origin, dotted, !isFromSignal);
   const [before, after] = [from === 0 ? -first : 0, to === length - 1 ? last - to : 0];
   const padding = [
     box("padding", 0, from - origin - before, 1, before),
