@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cnndsl.data.arrays import Shape, shape_text
+from cnndsl.data.arrays import Shape, require_sample_size, shape_text
 from cnndsl.data.cache import CachedFiles, Progress, read_each
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.fitting import Fitting
@@ -48,6 +48,8 @@ def _for_sounds(
     # The longest, so that no sound is cut.
     length = max(round(it.shape[0] * rate / (it.sample_rate or rate)) for it in sounds.values())
     channels = max(it.shape[-1] for it in sounds.values())
+    if not shape:
+        require_sample_size((length, channels), f"the longest sound beside {paths[0]}")
     return shape or (length, channels), replace(fitting, sample_rate=rate)
 
 

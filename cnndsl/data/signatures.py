@@ -25,6 +25,8 @@ _UNREAD = (
     ("a PDF document", rb"%PDF-", ".pdf", _TO_PICTURE),
     ("a DICOM file", rb".{128}DICM", ".dcm .dicom", "convert it to NIfTI or a 16-bit PNG"),
     ("an MP3 or AAC sound", rb"ID3[\2-\4]|....ftypM4A", ".mp3 .m4a .aac", "convert it to WAV"),
+    ("a sound in another format", None, ".aif .aiff .au .caf .oga .opus .wma", "convert it to WAV"),
+    ("a scan in another format", None, ".nrrd .mha .mhd .mgz", "convert it to NIfTI"),
     ("an MP4 or QuickTime video", rb"....ftyp(?!avi[fs])", ".mp4 .m4v .mov", _TO_FRAMES),
     ("a video", rb"RIFF....AVI |\x1aE\xdf\xa3", ".avi .mkv .webm .wmv .mpg .mpeg", _TO_FRAMES),
     ("an archive", None, ".zip .tar .tgz .tar.gz .7z .rar", "unpack it, and give the folder"),

@@ -13,6 +13,7 @@ from cnndsl import limits
 from cnndsl.data.arrays import Array, Shape, refuse_nan, require_sample_size, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import SOFTWARE, Header, Note
+from cnndsl.data.signatures import refuse_unread_format
 from cnndsl.data.unpacking import decoding, raw_file
 from cnndsl.errors import DataError, LimitError, import_extra
 from cnndsl.files import PathLike, writing
@@ -22,6 +23,7 @@ soxr = import_extra("soxr", "audio", "reading sound")
 
 _FILTER_REACH = 512  # samples at the lower rate, more than the resampler looks ahead
 _UNKNOWN_LENGTH = 0x7FFF0000  # A program that writes to a pipe claims at least this many bytes.
+_SAVE = "save it again, as `ffmpeg -i FILE new.wav` does"
 
 
 def read_header(path: PathLike) -> Header:
@@ -78,15 +80,35 @@ def _opened(path: PathLike) -> Iterator[Any]:
     with decoding(path), raw_file(path) as file:
         try:
             with soundfile.SoundFile(file.fileno(), closefd=False) as sound:
-                # libsndfile reads what is left of a cut WAV file, and says so only in its log.
-                cut = re.search(r"^data : (\d+) \(should be \d+\)", sound.extra_info, re.M)
-                if cut and int(cut[1]) < _UNKNOWN_LENGTH:
-                    raise EOFError(f"its header promises {int(cut[1]):,} bytes of sound")
-                if not sound.frames:
-                    raise DataError(f"{path} holds no sound")
+                _require_usable(sound, path)
                 yield sound
+                _require_whole(sound.extra_info)  # A gap shows only once it is reached.
         except soundfile.LibsndfileError as error:
-            raise DataError(f"{path} is damaged or not a sound: {error.error_string}") from error
+            refuse_unread_format(path)
+            raise DataError(
+                f"{path} is damaged or not a sound that can be read: {error.error_string}", _SAVE
+            ) from error
+
+
+def _require_usable(sound: Any, path: PathLike) -> None:
+    _require_whole(sound.extra_info)
+    if not sound.frames:
+        raise DataError(f"{path} holds no sound")
+    if sound.frames == 2**63 - 1:
+        raise DataError(f"{path} does not state its length, as when written to a pipe", _SAVE)
+    if sound.subtype.startswith("MPEG"):  # Its length is only an estimate.
+        raise DataError(f"{path} holds an MP3 sound, which cnndsl does not read", _SAVE)
+    if (rate := sound.samplerate) > limits.SAMPLE_RATE:
+        raise LimitError(f"{path} is at {rate:,} Hz, past the limit of {limits.SAMPLE_RATE:,} Hz")
+
+
+def _require_whole(log: str) -> None:
+    """libsndfile reads what is left of a damaged file, and says so only in its log."""
+    cut = re.search(r"(?m)^(?:data|riff|  Riff size) : (\d+) \(should be (\d+)\)", log)
+    if cut and int(cut[2]) < int(cut[1]) and not _UNKNOWN_LENGTH <= int(cut[1]) < 2**32:
+        raise EOFError(f"its header promises {int(cut[1]):,} bytes of sound")
+    if re.search(r"(?m)^Ogg ?: (Junk after|Skipped|Warning, libogg reports a hole)", log):
+        raise EOFError("its Ogg stream has a gap, breaks off, or is followed by another")
 
 
 def _start(sound: Any, length: int, rate: int, path: PathLike) -> Array:

@@ -31,6 +31,7 @@ NAME_THE_AXES = 'name its axes, as `tifffile.imwrite(…, metadata={"axes": "ZCY
 # tifffile's readers of these dialects open other files, or walk every page before any check.
 _AS_PLAIN: dict[str, Any] = {f"is_{it}": False for it in ("lsm", "ndpi", "mmstack", "ndtiff")}
 _DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PIXTIFF)
+_FOR_PILLOW = (*range(1, 9), *_DEFLATE, COMPRESSION.PACKBITS, COMPRESSION.LZMA, COMPRESSION.ZSTD)
 _TRUSTED_BYTES = 1 << 28
 
 _reading = threading.local()
@@ -76,7 +77,8 @@ class Stack:
         page = self.page
         if self.axes not in ("YX", "YXS", "SYX") or page.sampleformat != 1:
             return False
-        if page.offset != page.parent.pages.first.offset:  # Pillow would read the thumbnail.
+        is_first = page.offset == page.parent.pages.first.offset  # and not after a thumbnail
+        if not (is_first and page.compression in _FOR_PILLOW):
             return False
         if page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel == 1:
             bits = (page.bitspersample, page.parent.byteorder)
