@@ -17,7 +17,7 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.data.labels import as_targets, require_finite
 from cnndsl.data.parts import PART_NAMES, chosen_part, stand_in_notes
 from cnndsl.data.placement import Placement
-from cnndsl.data.ranges import ends_of
+from cnndsl.data.scale_check import ends_of
 from cnndsl.data.targets import Targets
 from cnndsl.errors import DataError, listed
 

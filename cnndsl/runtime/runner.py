@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import as_batch
-from cnndsl.data.ranges import ScaleCheck
+from cnndsl.data.scale_check import ScaleCheck
 from cnndsl.errors import DataError, Error, LimitError, listed
 from cnndsl.files import Ledger
 from cnndsl.memory import peak_bytes, require_memory

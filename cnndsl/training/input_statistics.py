@@ -7,7 +7,7 @@ import numpy as np
 
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.formats import size_of
-from cnndsl.data.ranges import Extremes, ScaleCheck, ends_of
+from cnndsl.data.scale_check import Extremes, ScaleCheck, ends_of
 from cnndsl.data.targets import kept_rows
 from cnndsl.errors import SCALING_ADVICE, WeightsError
 from cnndsl.network.network import Network, Node

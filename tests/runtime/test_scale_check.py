@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import cnndsl
-from cnndsl.data.ranges import Extremes, ScaleCheck
+from cnndsl.data.scale_check import Extremes, ScaleCheck
 from cnndsl.errors import DataError
 
 TEXT = "input 8x8x1 | dense 2"
