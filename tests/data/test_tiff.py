@@ -192,3 +192,62 @@ def test_compressed_rgba_needs_no_extra(tmp_path, monkeypatch):
     pixels = noise(6, 8, 4)
     Image.fromarray(pixels).save(tmp_path / "a.tif", compression="tiff_lzw")
     np.testing.assert_array_equal(read(tmp_path / "a.tif", (6, 8, 4)), pixels)
+
+
+def test_a_png_that_is_named_as_a_tiff(tmp_path):
+    path = save_image(tmp_path / "a.tif", noise(6, 8), format="PNG")
+    assert np.array_equal(read(path)[..., 0], noise(6, 8))
+    assert np.array_equal(read_mask(path, (6, 8), Fitting()), noise(6, 8))
+    write_sample(tmp_path / "out.tif", noise(3, 4), path, is_mask=True)
+    assert tifffile.imread(tmp_path / "out.tif").shape == (6, 8)
+
+
+def test_gdals_mask_of_valid_pixels_is_no_second_image(save):
+    save(noise(6, 8, 3), photometric="rgb", metadata=None)
+    path = save(np.ones((6, 8), bool), photometric="mask", subfiletype=4, append=True)
+    assert np.array_equal(read(path), noise(6, 8, 3))
+
+
+def test_a_stack_of_jpeg_pages_is_rgb(save):
+    pytest.importorskip("imagecodecs")
+    pages = np.tile(np.uint8([200, 100, 50]), (5, 16, 16, 1))
+    path = save(pages, photometric="rgb", compression="jpeg")
+    np.testing.assert_allclose(read(path), pages, atol=2)
+
+
+def test_a_loop_of_pages_ends(save):
+    path = save(noise(120, 6, 8), metadata=None)
+    with tifffile.TiffFile(path) as file:
+        link, target = file.pages.next_page_offset, file.pages[110].offset
+    with path.open("rb+") as file:
+        file.seek(link)
+        file.write(np.uint32(target).tobytes())
+    with pytest.raises((LimitError, DataError), match=r"20,000 pages|circular"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("inside", "slices", "says"),
+    [
+        ('<UUID FileName="b.tif">urn:uuid:1</UUID>', 1, "names `b.tif`"),
+        ("", 10**9, "limit of 20,000 pages"),
+    ],
+)
+def test_ome_xml_opens_no_other_file_and_has_a_limit(save, inside, slices, says):
+    sizes = f'SizeX="8" SizeY="6" SizeZ="{slices}" SizeC="1" SizeT="1" DimensionOrder="XYZCT"'
+    xml = f"<OME><Image><Pixels {sizes}><TiffData>{inside}</TiffData></Pixels></Image></OME>"
+    with pytest.raises((LimitError, DataError), match=says):
+        read(save(noise(6, 8), description=xml, metadata=None))
+
+
+def test_a_strip_that_unpacks_past_its_pixels_is_refused(save):
+    path = save(noise(60, 8, 2), planarconfig="contig", compression="lzma", metadata=None)
+    with pytest.raises(DataError, match="unpacks to more than its pixels"):
+        read(retag(path, ImageLength=6, RowsPerStrip=6))
+
+
+def test_a_mask_that_claims_rgb_with_one_band(save):
+    path = retag(
+        save(STACK[..., 0], imagej=True, metadata={"axes": "ZYX"}), PhotometricInterpretation=2
+    )
+    assert np.array_equal(read_mask(path, (5, 6, 8), Fitting()), STACK[..., 0])

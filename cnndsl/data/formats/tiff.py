@@ -7,12 +7,13 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, imwrite
 
 from cnndsl.data.arrays import Array, Shape, shape_text
 from cnndsl.data.fitting import Fitting
-from cnndsl.data.formats import SOFTWARE, Header, Note, images
+from cnndsl.data.formats import SOFTWARE, Header, Note, images, size_of
 from cnndsl.data.formats.deep_images import LUMA
 from cnndsl.data.formats.image_masks import colour_labels
 from cnndsl.data.formats.tiff_layout import NAME_THE_AXES, Stack, opened
 from cnndsl.data.placement import restored
 from cnndsl.data.resizing import fitted, fitted_mask
+from cnndsl.data.signatures import is_picture
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, writing
 
@@ -20,8 +21,10 @@ _MOST_COLOURS = 4
 
 
 def read_header(path: PathLike) -> Header:
+    if is_picture(path):  # A PNG or a JPEG may have been renamed.
+        return images.read_header(path)
     with opened(path) as stack:
-        if stack.is_picture:
+        if stack.suits_pillow:
             return images.read_header(path)
         depth, height, width, bands = stack.shape
         if stack.has_unnamed_axes and min(depth, width) <= _MOST_COLOURS:
@@ -35,14 +38,16 @@ def read_header(path: PathLike) -> Header:
 
 
 def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
+    if is_picture(path):
+        return images.read(path, shape, fitting, note)
     with opened(path) as stack:
         if fitting.lossy_images:
-            if not stack.is_picture or stack.page.bitspersample == 12:
+            if not stack.suits_pillow or stack.page.bitspersample == 12:
                 note(logging.WARNING, images.AS_TRAINED)
             return images.read(path, shape, fitting, note)
         # Programs mark a fourth band as alpha whatever it holds, and Pillow would divide by it.
         is_weighted = stack.page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,)
-        if stack.is_picture and not (is_weighted and stack.page.samplesperpixel == shape[-1]):
+        if stack.suits_pillow and not (is_weighted and stack.page.samplesperpixel == shape[-1]):
             return images.read(path, shape, fitting, lambda *_: None)  # Other pages are thumbnails.
         if "Q" in stack.axes and stack.stored_shape == shape:  # an array, saved as it was
             return _scaled(stack.stored(), stack, path)
@@ -60,17 +65,18 @@ def read(path: PathLike, shape: Shape, fitting: Fitting, note: Note) -> Array:
             f"{'bands' if bands > 1 else 'band'}, but the network takes {shape_text(shape)}",
             f"to use them all, write `input {held}`, or another size with those channels",
         )
-    values = fitted(values, shape[:-1], fitting)
-    return values.clip(0, 255)  # Bicubic overshoots.
+    return fitted(values, shape[:-1], fitting).clip(0, 255)  # Bicubic overshoots.
 
 
 def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:
+    if is_picture(path):
+        return images.read_mask(path, size, fitting)
     with opened(path) as stack:
-        if len(size) == 2 and stack.is_picture:
+        if len(size) == 2 and stack.suits_pillow:
             return images.read_mask(path, size, fitting)
         labels = stack.levels()
     labels = labels[0] if len(labels) == 1 and len(size) == 2 else labels
-    if stack.page.photometric != PHOTOMETRIC.RGB or labels.dtype != np.uint8:
+    if not (stack.is_rgb and labels.dtype == np.uint8 and labels.shape[-1] >= 3):
         return fitted_mask(labels, size, fitting, path)
     colours = [fitted_mask(labels[..., [band]], size, fitting, path) for band in range(3)]
     return colour_labels(*colours)
@@ -78,7 +84,9 @@ def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:
 
 def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting) -> None:
     """As an ImageJ hyperstack, which Fiji and napari open with the right axes."""
-    if like:
+    if like and is_picture(like):
+        sample = restored(sample, size_of(like), fitting, path)
+    elif like:
         with opened(like) as stack:
             # An array that was saved as it is was not resized.
             if "Q" not in stack.axes or stack.stored_shape[:-1] != sample.shape[:-1]:
@@ -96,8 +104,7 @@ def _scaled(levels: Array, stack: Stack, path: PathLike) -> Array:
         raise images.no_fixed_range(path)
     # ImageJ's palette is only the way that it shows measured levels.
     is_measured = stack.is_imagej and page.photometric == PHOTOMETRIC.PALETTE
-    known = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
-    if page.photometric not in known and not is_measured:
+    if not (stack.is_grey or stack.is_rgb or is_measured):
         raise DataError(
             f"{path} is a stack or a deep image whose colours are neither grey nor RGB",
             "save it as one of those",
@@ -116,6 +123,6 @@ def _with_channels(values: Array, channels: int, stack: Stack, fitting: Fitting)
         if stack.page.extrasamples == (EXTRASAMPLE.UNASSALPHA,):
             colours = colours * opacity
         values = colours + fitting.background * (1 - opacity)
-    if (values.shape[-1], channels, stack.page.photometric) == (3, 1, PHOTOMETRIC.RGB):
+    if stack.is_rgb and (values.shape[-1], channels) == (3, 1):
         return values @ LUMA
     return values.repeat(channels, -1) if values.shape[-1] == 1 else values

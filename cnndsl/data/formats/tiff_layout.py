@@ -38,10 +38,11 @@ _reading = threading.local()
 
 
 class Stack:
-    """Every page but thumbnails, as one array. It is valid while its file is open."""
+    """Every page but thumbnails and GDAL's masks, as one array, while its file is open."""
 
     def __init__(self, file: TiffFile, path: PathLike) -> None:
-        self._series = [it for it in file.series if not it.keyframe.is_reduced] or file.series[:1]
+        full = [it for it in file.series if not (it.keyframe.is_reduced or it.keyframe.is_mask)]
+        self._series = full or file.series[:1]
         first, *others = self._series
         if others and (
             file.is_ome or any((it.shape, it.dtype) != (first.shape, first.dtype) for it in others)
@@ -72,7 +73,18 @@ class Stack:
         return self.page.extrasamples in ((EXTRASAMPLE.UNASSALPHA,), (EXTRASAMPLE.ASSOCALPHA,))
 
     @property
-    def is_picture(self) -> bool:
+    def is_grey(self) -> bool:
+        return self.page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+
+    @property
+    def is_rgb(self) -> bool:
+        """JPEG's decoder gives RGB for the YCbCr that it stores."""
+        stored = (self.page.photometric, self.page.compression, self.page.planarconfig)
+        is_jpeg = stored == (PHOTOMETRIC.YCBCR, COMPRESSION.JPEG, 1)
+        return is_jpeg or self.page.photometric == PHOTOMETRIC.RGB
+
+    @property
+    def suits_pillow(self) -> bool:
         """Whether it is one page of grey or colours, which Pillow reads with nothing lost."""
         page = self.page
         if self.axes not in ("YX", "YXS", "SYX") or page.sampleformat != 1:
@@ -83,8 +95,7 @@ class Stack:
         if page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel == 1:
             bits = (page.bitspersample, page.parent.byteorder)
             return page.bitspersample in (1, 2, 4, 8, 16) or bits == (12, "<")
-        is_grey = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-        has_bands = page.extrasamples or (is_grey and page.samplesperpixel > 1)
+        has_bands = page.extrasamples or (self.is_grey and page.samplesperpixel > 1)
         return page.bitspersample in (1, 2, 4, 8) and (self.has_alpha or not has_bands)
 
     @property
