@@ -130,8 +130,41 @@ def test_other_faults_are_named(tmp_path, volume, says):
 
 @pytest.mark.parametrize(("side", "error"), [(2000, LimitError), (800, DataError)])
 def test_a_huge_size_is_refused_from_the_header(tmp_path, side, error):
-    content = bytearray(save(tmp_path / "a.nii", VOLUME).read_bytes())
-    content[42:48] = np.int16([side] * 3).tobytes()
-    (tmp_path / "a.nii").write_bytes(content)
+    patched(save(tmp_path / "a.nii", VOLUME), 42, np.int16([side] * 3))
     with pytest.raises(error, match=f"{side}x{side}x{side}"):
         read(tmp_path / "a.nii", (4, 6, 8, 1))
+
+
+def patched(path, at, value):
+    content = bytearray(path.read_bytes())
+    content[at : at + value.nbytes] = value.tobytes()
+    path.write_bytes(content)
+    return path
+
+
+def test_the_offset_of_the_voxels_may_be_left_at_0_but_has_a_limit(tmp_path):
+    path = save(tmp_path / "a.nii", VOLUME)
+    assert np.array_equal(read(patched(path, 108, np.float32(0)))[..., 0], VOLUME)
+    with pytest.raises(LimitError, match="before its voxels"):
+        read(patched(path, 108, np.float32(2**30)))
+
+
+@pytest.mark.parametrize(("qform", "sform"), [(0, 0), (1, 0), (0, 2), (1, 4)])
+def test_a_result_has_the_geometry_of_its_scan(tmp_path, qform, sform):
+    affine = nibabel.affines.from_matvec(2 * nibabel.eulerangles.euler2mat(0.3, 1.2), [3, 4, 5])
+    scan = nibabel.Nifti1Image(VOLUME, None)
+    scan.set_qform(affine, qform)
+    scan.set_sform(nibabel.affines.from_matvec(affine[:3, :3]), sform)
+    scan.header["xyzt_units"] = 2 + 56  # millimetres, and a unit of time that does not exist
+    nibabel.save(scan, path := tmp_path / "a.nii")
+    write_sample(tmp_path / "out.nii", read(path), path)
+    scan, written = nibabel.load(path), nibabel.load(tmp_path / "out.nii")
+    assert np.array_equal(written.dataobj, VOLUME)
+    assert np.array_equal(written.affine, scan.affine)
+    assert np.array_equal(written.get_qform(), scan.get_qform())
+    assert written.header.get_xyzt_units() == ("mm", "unknown")
+
+
+def test_a_side_too_long_for_nifti_1_is_written(tmp_path):
+    write_sample(tmp_path / "out.nii", volume := noise(2, 40_000, 2, 1))
+    assert np.array_equal(read(tmp_path / "out.nii"), volume)

@@ -23,6 +23,10 @@ nibabel = import_extra("nibabel", "nifti", "reading NIfTI files")
 # Depth, height and width run towards the patient's head, back and left: axial slices, each as a
 # radiologist sees it.
 _ORIENTATION = nibabel.orientations.axcodes2ornt("SPL")
+_GEOMETRY = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z"),
+)
 _UNHEARD = logging.Logger("nibabel", logging.CRITICAL)  # What it cannot repair, it also raises.
 
 
@@ -63,11 +67,14 @@ def write(path: PathLike, sample: Array, like: PathLike | None, fitting: Fitting
         affine, header = np.diag([-1, -1, 1, 1]), None  # DICOM's order of axes, in 1 mm voxels
     back = nibabel.orientations.ornt_transform(_ORIENTATION, nibabel.io_orientation(affine))
     stored = nibabel.apply_orientation(sample, back)
-    result = nibabel.Nifti1Image(stored[..., 0] if stored.shape[3] == 1 else stored, affine)
+    needs_nifti2 = max(stored.shape) >= 2**15 or isinstance(header, nibabel.Nifti2Header)
+    kind = nibabel.Nifti2Image if needs_nifti2 else nibabel.Nifti1Image
+    result = kind(stored[..., 0] if stored.shape[3] == 1 else stored, None if header else affine)
     if header:  # Only its geometry: the scan's scaling and display range do not suit a result.
-        result.set_qform(*header.get_qform(coded=True))
-        result.set_sform(*header.get_sform(coded=True))
-        result.header.set_xyzt_units(header.get_xyzt_units()[0])
+        for name in _GEOMETRY:
+            result.header[name] = header[name]
+        result.header["pixdim"][:4] = header["pixdim"][:4]
+        result.header["xyzt_units"] = header["xyzt_units"] % 8  # without the unit of time
     result.header["descrip"] = SOFTWARE
     content = result.to_bytes()
     write_bytes(path, gzip.compress(content, 1) if suffix_of(path) == ".nii.gz" else content)
