@@ -26,9 +26,13 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def is_hidden(name: str) -> bool:
+    return name[0] == "." or name.lower() in _SYSTEM_NAMES
+
+
 def _entries(folder: PathLike) -> list[os.DirEntry[str]]:
     with reading(folder), os.scandir(folder) as listing:
-        shown = [it for it in listing if it.name[0] != "." and it.name.lower() not in _SYSTEM_NAMES]
+        shown = [it for it in listing if not is_hidden(it.name)]
     return sorted(shown, key=lambda entry: natural_order(entry.name))
 
 

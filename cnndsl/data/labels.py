@@ -36,7 +36,7 @@ def as_targets(y: ArrayLike, inputs: Shape, output: Shape | None, source: str) -
     return found.with_class_count(targets.shape[-1]) if is_one_hot else found
 
 
-def _parts(array: Array) -> Iterator[tuple[int, Array]]:
+def _chunks(array: Array) -> Iterator[tuple[int, Array]]:
     """A few samples at a time, and where they start: few enough to stay in the CPU's cache."""
     step = max(1, 2**17 // array[0].size)
     return ((start, array[start : start + step]) for start in range(0, len(array), step))
@@ -46,9 +46,9 @@ def require_finite(array: Array, source: str, role: str) -> None:
     if array.dtype.kind != "f":
         return
     largest = np.finfo(np.float32).max
-    for start, part in _parts(array):
-        if not (part.min() >= -largest and part.max() <= largest):
-            row = start + (abs(part) <= largest).reshape(len(part), -1).all(1).argmin()
+    for start, chunk in _chunks(array):
+        if not (chunk.min() >= -largest and chunk.max() <= largest):
+            row = start + (abs(chunk) <= largest).reshape(len(chunk), -1).all(1).argmin()
             raise DataError(f"{source} has NaN or infinity in the {role} of sample {row}")
 
 
@@ -69,7 +69,7 @@ def _labels(targets: Array, source: str, sizes: Sequence[Shape]) -> Array | None
         return np.array([class_name(str(name)) for name in names])
     if targets.dtype.kind not in "buif":
         raise DataError(f"the targets of {source} are {targets.dtype.name} values, not numbers")
-    if targets.dtype.kind == "f" and not all(_is_whole(part) for _, part in _parts(targets)):
+    if targets.dtype.kind == "f" and not all(_is_whole(chunk) for _, chunk in _chunks(targets)):
         return None
     if is_label(targets.shape[1:]):
         return targets
@@ -89,8 +89,8 @@ def numbered(labels: Array | list[str]) -> tuple[Array, tuple[str, ...]]:
         index = {name: at for at, name in enumerate(sorted(set(labels), key=natural_order))}
         return np.array([index[label] for label in labels]), tuple(index)
     distinct = np.unique(labels)
-    # Masks are large, so number them a part at a time and in the smallest type.
+    # Masks are large, so number them a chunk at a time and in the smallest type.
     places = np.empty(labels.shape, np.min_scalar_type(len(distinct)))
-    for start, part in _parts(labels):
-        places[start : start + len(part)] = np.searchsorted(distinct, part)
+    for start, chunk in _chunks(labels):
+        places[start : start + len(chunk)] = np.searchsorted(distinct, chunk)
     return places, tuple(str(int(label)) for label in distinct)

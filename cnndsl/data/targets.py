@@ -1,7 +1,7 @@
 """What one output of a network should give, for every sample of a data set."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -77,7 +77,7 @@ class Targets:
         if not has_words and places.keys().isdisjoint(self.names):
             numbered = {name: str(at) for at, name in enumerate(self.names)}
             places |= {name: places[at] for name, at in numbered.items() if at in places}
-        if unknown := [name for name in self.classes if name not in places]:
+        if unknown := _absent(self.classes, places):
             is_numbering = not (has_words or self.shape or self.names or unknown[0].isdecimal())
             fix = "`--classes FILE` names those" if is_numbering else "give the data those names"
             raise DataError(
@@ -103,10 +103,10 @@ class Targets:
             coding = {"values": numbers, **self.coding} if self.shape else self.coding
             found = self.with_classes(numbers)
             return replace(found, classes=tuple(names), names=tuple(names), coding=coding)
-        if unknown := [name for name in self.classes if name not in names]:
+        if unknown := _absent(self.classes, names):
             raise DataError(
                 f"{source} names {len(names):,} classes, but not all those of {self.source}: "
-                + listed([name for name in unknown if name not in numbers] or unknown),
+                + listed(_absent(unknown, numbers) or unknown),
                 "the first name is for the label 0, the second for 1, and so on",
             )
         return replace(self.with_classes(names), names=tuple(names))
@@ -157,6 +157,11 @@ class Targets:
         if self.lookup is not None:
             lookup = np.where(self.lookup < 0, -1, lookup[self.lookup])
         return replace(self, lookup=lookup, classes=classes)
+
+
+def _absent(names: Iterable[str], among: Iterable[str]) -> list[str]:
+    known = set(among)
+    return [name for name in names if name not in known]
 
 
 def kept_rows(rows: Array | None, indices: ArrayLike) -> Array:

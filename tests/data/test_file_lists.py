@@ -57,7 +57,7 @@ def test_a_column_for_each_label(tmp_path):
 
 def test_several_labels_keep_their_names_in_any_order(tmp_path):
     path = write(tmp_path, "train.csv", "id,rust,scab\n1,1,1\n2,0,0\n3,0,1")
-    model = cnndsl.parse("input 4x6x1\ndense 2")
+    model = cnndsl.parse("input 4x6x1\ndense 2", backend="numpy")
     model.fit(path, epochs=1)
     assert (model.metadata.task, model.metadata.classes) == ("labels", ("rust", "scab"))
     loss = model.evaluate(path).loss
@@ -141,3 +141,16 @@ def test_the_first_file_of_a_list_is_no_heading(tmp_path):
         save_image(tmp_path / f"{at}.png", noise(4, 4))
     (tmp_path / "list.csv").write_text("0.png,fox\n1.png,cat\n2.png,cat")
     assert label_names(load_dataset(tmp_path / "list.csv")) == ["fox", "cat", "cat"]
+
+
+def test_files_are_found_three_folders_down_but_not_in_hidden_ones(tmp_path):
+    for hidden in (".thumbnails", "@eaDir", "__MACOSX"):
+        save_image(tmp_path / hidden / "1.png", flat(0))
+    path = write(tmp_path, "a.csv", "file,label\n1.png,a\nc/2.png,b\nb/c/3.png,a", "a/b/c")
+    assert levels(load_dataset(path, SHAPE)) == [10, 11, 12]
+
+
+def test_a_folder_in_the_row_tells_files_of_one_name_apart(tmp_path):
+    write(tmp_path, "a.csv", "", "frames/a", level=20)
+    path = write(tmp_path, "a.csv", "file,label\nb/1.png,x\na/1.png,y", "frames/b")
+    assert levels(load_dataset(path, SHAPE)) == [10, 20]

@@ -1,7 +1,7 @@
 """A table of cells, and the numbers in them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,6 +49,10 @@ class Table:
         if column <= after:
             return [row.split(BETWEEN, column + 1)[column].strip() for row in self.rows]
         return [row.rsplit(BETWEEN, after + 1)[1].strip() for row in self.rows]
+
+    def cells(self, columns: Sequence[int]) -> Iterator[list[str]]:
+        """Those of each row. For many columns, this is quicker than the `text` of each."""
+        return ([row[at] for at in columns] for row in map(cells_of, self.rows))
 
     def heading(self, column: int) -> str:
         return self.header[column].casefold() if self.header else ""

@@ -11,7 +11,7 @@ from cnndsl.data.arrays import Shape, image_shape_of_row, shape_text
 from cnndsl.data.fitting import Fitting
 from cnndsl.data.folders import natural_order
 from cnndsl.data.tables import ID_NAMES, LABEL_NAMES, MISSING, Table, cells_of, is_number
-from cnndsl.data.tables.targets import YES_OR_NO
+from cnndsl.data.tables.targets import yes_or_no
 from cnndsl.errors import DataError, listed
 
 _NOTE_NAMES = ("remarks", "notes", "note", "comment", "comments", "file", "filename", "path")
@@ -132,7 +132,7 @@ def labels_beside(table: Table, column: int, fitting: Fitting, label: str | None
         return labels
     others = [at for at in table.columns if at != column and not is_id(table, at)]
     others = [at for at in others if table.heading(at) not in _NOTE_NAMES] or others
-    if others[1:] and not all(it.casefold() in YES_OR_NO for at in others for it in table.text(at)):
+    if others[1:] and yes_or_no(table, others) is None:
         raise which_label(table, others)
     return others
 

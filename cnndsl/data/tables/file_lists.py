@@ -1,12 +1,15 @@
 """Tables that name a file in each row, as `filename,label` does beside a folder of images."""
 
 import math
+import os
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cnndsl.data.arrays import Shape
-from cnndsl.data.folders import class_name
-from cnndsl.data.formats import is_sample_name, suffix_of
+from cnndsl.data.folders import class_name, is_hidden, stem_of
+from cnndsl.data.formats import is_sample_name
 from cnndsl.data.parts import part_called
 from cnndsl.data.tables import Table, cells_of, is_number
 from cnndsl.data.tables.columns import is_id
@@ -15,6 +18,7 @@ from cnndsl.data.unpacking import read_text
 from cnndsl.errors import DataError
 
 _MOST_COLUMNS = 512  # A wider table holds its samples itself.
+_MOST_LEVELS = 3  # of folders below the table that are searched
 
 
 def tables_in(folder: Path) -> dict[str, Path]:
@@ -96,37 +100,48 @@ def _named_files(table: Table, path: Path) -> tuple[int, list[list[Path]], list[
             columns += [at] * (len(set(table.text(at))) > len(table.rows) / 2)
     if not columns:
         return None
-    near = (it for depth in ("*", "*/*", "*/*/*") for it in path.parent.glob(depth))
-    beside = [it for it in near if is_sample_name(it.name) and it.name[0] != "."]
-    by_name: dict[str, list[Path]] = {}
+    beside = list(_samples_under(path.parent))
+    by_ending = defaultdict(list)  # by its name alone, and by its folder's name with that
     for file in beside:
-        for name in (file.name, file.name[: -len(suffix_of(file))]):
-            by_name.setdefault(class_name(name), []).append(file)
+        for name in map(class_name, (file.name, stem_of(file.name))):
+            by_ending[name,].append(file)
+            by_ending[class_name(file.parent.name), name].append(file)
     for at in columns:
-        matches = [_meant(cell, path, by_name) for cell in table.text(at)]
+        cells = table.text(at)
+        meant = {cell: _meant(cell, path, by_ending) for cell in set(cells)}
+        matches = [meant[cell] for cell in cells]
         if has_suffixes or 2 * sum(map(bool, matches)) > len(matches):
             return at, matches, beside
     return None
 
 
-def _meant(cell: str, table: Path, by_name: dict[str, list[Path]]) -> list[Path]:
+def _samples_under(folder: Path) -> Iterator[Path]:
+    for name, inside, files in os.walk(folder, followlinks=True):
+        home = Path(name)
+        is_deepest = len(home.parts) - len(folder.parts) == _MOST_LEVELS
+        inside[:] = [it for it in sorted(inside) if not (is_deepest or is_hidden(it))]
+        yield from (home / it for it in files if is_sample_name(it) and not is_hidden(it))
+
+
+def _meant(cell: str, table: Path, by_ending: Mapping[tuple[str, ...], list[Path]]) -> list[Path]:
     written = Path(class_name(cell).replace("\\", "/"))
     if written.parts[1:] and (table.parent / written).is_file():
         return [table.parent / written]
-    depth, tail = len(table.parent.parts), written.parts[:-1]
-    files = by_name.get(written.name, [])
-    files = [it for it in files if it.parts[len(it.parts) - 1 - len(tail) : -1] == tail]
+    files = by_ending.get(written.parts[-2:], [])
+    if above := written.parts[:-2]:
+        files = [it for it in files if it.parts[-2 - len(above) : -2] == above]
+    if not files[1:]:
+        return files
     # `train/1.png` and `test/1.png` are both there, and the table's name says which it is about.
-    part = part_called(table.stem) or "train"
-    ours = [it for it in files if part_called("/".join(it.parts[depth:-1])) == part]
-    return ours or files
+    part, depth = part_called(table.stem) or "train", len(table.parent.parts)
+    return [it for it in files if part_called("/".join(it.parts[depth:-1])) == part] or files
 
 
 def _are_class_folders(table: Table, homes: set[Path]) -> bool:
     """Whether the files lie in folders that are named after what a column says of them."""
-    names = {class_name(home.name) for home in homes}
+    names, first = {class_name(home.name) for home in homes}, cells_of(table.rows[0])
     return len(names) > 1 and any(
-        set(table.text(at)) == names
+        first[at] in names and set(table.text(at)) == names
         for at in table.columns
         if table.heading(at) not in ("usage", "split")
     )

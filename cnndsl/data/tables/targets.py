@@ -12,16 +12,15 @@ from cnndsl.data.arrays import Array
 from cnndsl.data.tables import BETWEEN, ID_NAMES, MISSING, Table, cells_of, is_number
 from cnndsl.errors import DataError
 
-YES_OR_NO = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
+_YES_OR_NO = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.I)
 
 
 def targets_of(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
     """Numbers, names, or a row of values for each sample; and notes on how they were read."""
     if columns[1:]:
-        answers = [[YES_OR_NO.get(it.casefold()) for it in table.text(at)] for at in columns]
-        is_ticks = not any(None in each for each in answers)
-        return np.array(answers).T if is_ticks else table.numbers(columns, np.float64), []
+        ticks = yes_or_no(table, columns)
+        return table.numbers(columns, np.float64) if ticks is None else ticks, []
     cells = table.text(column := columns[0])
     for row, cell in enumerate(cells):
         if cell.lower() in ("", "?", "nan", "#n/a", "n/a"):
@@ -52,6 +51,15 @@ def targets_of(table: Table, columns: Sequence[int]) -> tuple[Array, list[str]]:
         spelling[cell] = usual.setdefault(key, cell) if len(key) > 2 else cell
     notes = [f"the label `{it}` is taken as `{to}`" for it, to in spelling.items() if it != to]
     return np.array([spelling[unicodedata.normalize("NFC", it)] for it in cells], object), notes
+
+
+def yes_or_no(table: Table, columns: Sequence[int]) -> Array | None:
+    """The columns as 1 and 0, if every cell says yes or no."""
+    answers = (_YES_OR_NO[it.casefold()] for row in table.cells(columns) for it in row)
+    try:
+        return np.fromiter(answers, np.uint8).reshape(-1, len(columns))
+    except KeyError:
+        return None
 
 
 def require_samples(table: Table, x: Array) -> None:

@@ -29,8 +29,8 @@ def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
     """`names` are headings that the table is expected to have, which tell a header of numbers."""
     raw, separator = _lines(text, source)
     split = {at: _joined(line, separator, f"{source}, line {at}") for at, line in raw.items()}
-    comments = [at for at, line in raw.items() if _is_comment(line, split[at], separator)]
-    lines = sorted(split.keys() - comments)
+    comments = {at for at, line in raw.items() if _is_comment(line, split[at], separator)}
+    lines = [at for at in split if at not in comments]
     if not lines[1:] and not any(is_number(it) for at in lines for it in _filled(split[at])):
         raise DataError(f"{source} holds no rows of data")
     width = max(len(_filled(split[at])) for at in _sample(lines))
@@ -44,11 +44,11 @@ def parse_table(text: str, source: str, names: Collection[str] = ()) -> Table:
     first = min(row[: len(row) - len(row.lstrip())].count(BETWEEN) for row in rows)
     end = max(row.rstrip().count(BETWEEN) for row in rows) + 1
     table = Table(source, None, rows, lines[start:], list(range(first, end)), separator)
-    used = set(table.lines)
+    unused = comments.difference(lines[:1]).union(lines[:start])
     if head is not None:
         table = _headed(table, cells_of(split[lines[head]]), lines[head], raw[lines[head]])
-        used |= {lines[head]} if table.header else set()
-    if not (left := sorted(split.keys() - used)):
+        unused -= {lines[head]} if table.header else set()
+    if not (left := sorted(unused)):
         return table
     note = f"line {left[0]} (`{raw[left[0]].strip()[:40]}`) is left out as a title or comment"
     return table.noting(f"{note}, with {len(left) - 1:,} more" if left[1:] else note)
