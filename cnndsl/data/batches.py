@@ -15,6 +15,7 @@ from cnndsl.data.fitting import Fitting
 from cnndsl.data.formats import SampleReader, require_readers
 from cnndsl.data.inputs import Input, Labelled, Numbers, input_files
 from cnndsl.data.parallel import map_ahead, worker_count
+from cnndsl.data.unpacking import within_memory
 from cnndsl.errors import DataError, Error, listed
 
 _Part = list[str] | tuple[str, Array]  # a run of files, or an array and its name
@@ -137,7 +138,8 @@ class _Feed:
         return names, np.ascontiguousarray(samples[start:stop], np.float32), {}
 
     def _decode(self, paths: Sequence[str]) -> tuple[Array, dict[int, Error]]:
-        values = np.empty((len(paths), *self.reader.shape), np.float32)
+        with within_memory(f"a batch that starts with {paths[0]}"):
+            values = np.empty((len(paths), *self.reader.shape), np.float32)
         faults = {}
         for row, path in enumerate(paths):
             try:

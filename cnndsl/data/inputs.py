@@ -18,7 +18,7 @@ from cnndsl.data.formats import is_sample_name, read_header
 from cnndsl.data.frames import as_file, is_image
 from cnndsl.data.signatures import is_picture, refuse_unread_format
 from cnndsl.data.tables.samples import text_samples
-from cnndsl.data.unpacking import InMemory, read_text
+from cnndsl.data.unpacking import InMemory, read_text, within_memory
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, note_read, reading
 
@@ -44,7 +44,8 @@ class Numbers:
         """With `dims` of 1 or 3, an array is N signals or volumes of the shape that it has."""
         content = self.content
         if isinstance(content, str):
-            return text_samples(content, self.source, shape, fitting or Fitting(), self.label)
+            with within_memory(self.source):
+                return text_samples(content, self.source, shape, fitting or Fitting(), self.label)
         if isinstance(content, Path):
             key = self.key_for(input_name) or npz_test_key(content)
             content = read_npz(content, key)

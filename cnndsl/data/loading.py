@@ -18,6 +18,7 @@ from cnndsl.data.signatures import refuse_unread_format
 from cnndsl.data.tables.file_lists import tables_in
 from cnndsl.data.tables.parts import table_parts
 from cnndsl.data.tables.sets import from_table
+from cnndsl.data.unpacking import within_memory
 from cnndsl.errors import DataError, listed
 from cnndsl.files import PathLike, reading
 
@@ -41,7 +42,7 @@ def load_dataset(
     `progress` is told the files read and in all. With `boxes`, the labels are read as those.
     A network's `outputs`, and its input shapes if they are by label, choose a .npz file's arrays.
     """
-    with reading(path) as place:
+    with reading(path) as place, within_memory(path):
         if place.suffix.lower() == ".npz" and not place.is_dir():
             data = array_sets.from_npz(place, input_shape, outputs, part, boxes)
             return replace(data, path=place)
@@ -101,7 +102,7 @@ def parts_of(
     path: PathLike, inputs: Sequence[str] = (), label: str | None = None, boxes: bool = False
 ) -> set[str]:
     """Which of `train`, `validation` and `test` a path holds. `inputs` are the network's labels."""
-    with reading(path) as place:
+    with reading(path) as place, within_memory(path):
         if boxes and place.suffix.lower() != ".npz":
             from cnndsl.data.box_labels.sets import box_parts
 

@@ -41,14 +41,21 @@ def require_unpackable(size: int, source: str, limit: int | None = None) -> None
 
 
 @contextmanager
+def within_memory(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise LimitError(f"{path} is too large for the memory that is free") from error
+
+
+@contextmanager
 def decoding(path: PathLike, fault: str = "cut short or damaged") -> Iterator[None]:
     """Libraries raise every kind of exception on damaged bytes."""
     try:
-        yield
+        with within_memory(path):
+            yield
     except Error:
         raise
-    except MemoryError as error:
-        raise LimitError(f"{path} is too large for the memory that is free") from error
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
             raise FileError(f"cannot read {path}: {error.strerror}") from error
@@ -80,11 +87,11 @@ def read_text(path: PathLike) -> str:
             require_unpackable(stream.seek(limit + 1), str(path), limit)
             stream.rewind()
         content = read_at_most(stream, limit + 1)
-    require_unpackable(len(content), str(path), limit)
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(
-            f"{path} is not UTF-8 text, nor any other kind of data that is read",
-            "from a spreadsheet, save it as `CSV UTF-8`",
-        ) from error
+        require_unpackable(len(content), str(path), limit)
+        try:
+            return content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise DataError(
+                f"{path} is not UTF-8 text, nor any other kind of data that is read",
+                "from a spreadsheet, save it as `CSV UTF-8`",
+            ) from error

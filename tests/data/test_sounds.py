@@ -153,3 +153,35 @@ def test_a_result_is_written_unclipped_at_the_rate_that_was_heard(tmp_path):
         write_sample(path, tone(440))
     with pytest.raises(DataError, match="cannot hold a 2-D result"):
         write_sample(path, np.zeros((2, 2, 1)))
+
+
+@pytest.mark.parametrize("container", ["WAVEX", "RF64", "W64"])
+def test_other_kinds_of_wav_are_read_whole_or_not_at_all(tmp_path, container):
+    soundfile.write(path := tmp_path / "a.wav", tone(440), 8000, format=container)
+    np.testing.assert_allclose(read(path), tone(440), atol=2**-15)
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(DataError, match="its header promises"):
+        read(path)
+
+
+def test_ogg_files_that_were_joined_are_not_read_in_part(tmp_path):
+    first, second = (save(tmp_path / f"{it}.ogg", tone(it)).read_bytes() for it in (440, 880))
+    (tmp_path / "a.ogg").write_bytes(first + second)
+    with pytest.raises(DataError, match="followed by another"):
+        read(tmp_path / "a.ogg")
+
+
+def test_a_header_that_gives_no_length_or_too_high_a_rate(tmp_path):
+    content = bytearray(save(tmp_path / "a.flac", tone(440)).read_bytes())
+    content[22:26] = bytes(4)
+    (tmp_path / "a.flac").write_bytes(content)
+    with pytest.raises(DataError, match="does not state its length"):
+        read(tmp_path / "a.flac")
+    with pytest.raises(LimitError, match="1,000,000 Hz"):
+        read(save(tmp_path / "a.wav", tone(440), 2_000_000))
+
+
+def test_an_mp3_that_is_named_as_a_wav(tmp_path):
+    soundfile.write(tmp_path / "a.wav", tone(440), 8000, format="MP3")
+    with pytest.raises(DataError, match="an MP3 sound"):
+        read(tmp_path / "a.wav")

@@ -13,6 +13,7 @@ import numpy as np
 
 from cnndsl.data.arrays import Array, Shape
 from cnndsl.data.fitting import Fitting
+from cnndsl.data.unpacking import within_memory
 from cnndsl.errors import DataError
 from cnndsl.files import PathLike, as_path
 
@@ -56,10 +57,6 @@ class Format:
     spatial_axes: tuple[int, ...]
     has_masks: bool = True
     written: tuple[str, ...] = ()
-
-    @property
-    def is_visual(self) -> bool:
-        return 2 in self.spatial_axes
 
     @cached_property
     def reader(self) -> Reader:
@@ -122,7 +119,8 @@ def read_mask(path: PathLike, size: Shape, fitting: Fitting) -> Array:
         raise DataError(
             f"{path} is a mask, and a letterbox's border has no class", "use --fit crop"
         )
-    return format_of(path).reader.read_mask(path, size, fitting)
+    with within_memory(path):
+        return format_of(path).reader.read_mask(path, size, fitting)
 
 
 def reversed_colours(values: Array) -> Array:
@@ -144,10 +142,10 @@ class SampleReader:
             self._noted[level, change].add(os.fspath(path))
 
         kind = format_of(path)
-        sample = kind.reader.read(path, self.shape, self.fitting, note)
-        return (
-            reversed_colours(sample) if self.fitting.order == "bgr" and kind.is_visual else sample
-        )
+        with within_memory(path):
+            sample = kind.reader.read(path, self.shape, self.fitting, note)
+        is_bgr = self.fitting.order == "bgr" and 2 in kind.spatial_axes
+        return reversed_colours(sample) if is_bgr else sample
 
     def report(self) -> None:
         """Log one line for each kind of change, however many files it was made to."""
@@ -182,4 +180,5 @@ def write_sample(
     else:
         sample = values.astype(np.float32)
     like = like if like and is_sample_name(like) and format_of(like) is kind else None
-    kind.reader.write(path, sample, like, fitting or Fitting())
+    with within_memory(path):
+        kind.reader.write(path, sample, like, fitting or Fitting())

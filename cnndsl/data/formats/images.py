@@ -95,10 +95,7 @@ def read_header(path: PathLike) -> Header:
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Image.Image]:
     """Thumbnails take 100 microseconds each, so this makes few calls, above all to the system."""
-    with (
-        decoding(path),
-        raw_file(path) as file,
-    ):
+    with decoding(path), raw_file(path) as file:
         try:
             image = _image_in(file, path)
             if image.height * image.width > limits.IMAGE_PIXELS:
