@@ -1,13 +1,13 @@
 """A progress bar for a terminal or a notebook. It is gone once its work is done."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
 from cnndsl.language.diagnostics import printable
 
-_WIDTH, _SECONDS_PER_DRAWING = 24, 0.25
+_SECONDS_PER_DRAWING = 0.25
+_LAYOUT = "{desc} {bar:24} {n_fmt}/{total_fmt} {remaining}{postfix}"
 
 
 def in_notebook() -> bool:
@@ -18,54 +18,34 @@ def in_terminal() -> bool:
     return bool(sys.stderr and sys.stderr.isatty())
 
 
-def progress(total: int | None, title: str) -> AbstractContextManager[Callable[..., None]]:
-    """A bar, if someone is watching. Yields `advance(count, status="")`."""
-    if in_notebook():
-        return _in_one_line(total, printable(title))
-    if in_terminal():
-        return _with_rich(total, printable(title))
-    return nullcontext(lambda count, status="": None)
-
-
 @contextmanager
-def _in_one_line(total: int | None, title: str) -> Iterator[Callable[..., None]]:
-    """Rich would need ipywidgets there, and every notebook obeys a carriage return."""
-    done, longest, drawn_at = 0, 0, time.monotonic()
+def progress(total: int | None, title: str) -> Iterator[Callable[..., None]]:
+    """A bar, if someone is watching. Yields `advance(count, status="")`."""
+    if not (in_notebook() or in_terminal()):
+        yield lambda count, status="": None
+        return
+    from tqdm import tqdm
+    from tqdm.contrib import DummyTqdmFile
+
+    class AboveBar(DummyTqdmFile):
+        def write(self, x: str, nolock: bool = False) -> None:
+            super().write("" + x, nolock)  # Click sends bytes to any stream that takes them.
 
     def advance(count: int, status: str = "") -> None:
-        nonlocal done, longest, drawn_at
-        done += count
-        if time.monotonic() - drawn_at > _SECONDS_PER_DRAWING:
-            bar = ("━" * (_WIDTH * done // total)).ljust(_WIDTH, "╌") if total else ""
-            line = f"{title} {bar} {done:,}{f'/{total:,}' if total else ''} {status}"
-            longest, drawn_at = max(longest, len(line)), time.monotonic()
-            print(line.ljust(longest), end="\r", flush=True)
+        bar.set_postfix_str(status, refresh=False)
+        bar.update(count)
 
-    try:
-        yield advance
-    finally:
-        print(" " * longest, end="\r" * bool(longest))
-
-
-@contextmanager
-def _with_rich(total: int | None, title: str) -> Iterator[Callable[..., None]]:
-    from rich import progress as bars
-    from rich.console import Console
-    from rich.table import Column
-
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.MofNCompleteColumn(table_column=Column(no_wrap=True)),
-        bars.TimeRemainingColumn(table_column=Column(no_wrap=True)),
-        bars.TextColumn("{task.fields[status]}", markup=False),
+    bar = tqdm(
+        desc=printable(title),
+        total=total,
+        file=sys.stdout if in_notebook() else sys.stderr,  # A notebook shows standard error in red.
+        bar_format=_LAYOUT if total else "{desc} {n_fmt}{postfix}",
+        mininterval=_SECONDS_PER_DRAWING,
+        leave=False,
     )
-    with bars.Progress(
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=4,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
-        task = bar.add_task(title, total=total, status="")
-        yield lambda count, status="": bar.update(task, advance=count, status=status)
+    with bar, ExitStack() as above_the_bar:
+        if not in_notebook():
+            above_the_bar.enter_context(redirect_stderr(AboveBar(sys.stderr)))
+            if sys.stdout and sys.stdout.isatty():
+                above_the_bar.enter_context(redirect_stdout(AboveBar(sys.stdout)))
+        yield advance

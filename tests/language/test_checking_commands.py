@@ -80,7 +80,7 @@ def test_check_loads_no_heavy_library(examples):
         "matplotlib",
         "PIL",
         "jinja2",
-        "rich",
+        "tqdm",
     }
     assert not heavy & set(loaded)
 

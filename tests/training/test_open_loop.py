@@ -180,7 +180,7 @@ def test_progress_is_shown_only_to_someone_watching(capsys, monkeypatch):
     monkeypatch.setattr("cnndsl.views.bars._SECONDS_PER_DRAWING", -1)
     fitted(X, Y, batch_size=48)
     out, err = capsys.readouterr()
-    assert f"epoch 1/2 {'━' * 12}{'╌' * 12} 48/96 loss" in out
+    assert f"epoch 1/2 {'█' * 12:24} 48/96" in out
     assert "\repoch 2/2  loss" in out
     assert not err
 
