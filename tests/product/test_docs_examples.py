@@ -75,6 +75,10 @@ def runnable(page):
 
 @pytest.mark.parametrize("page", [page for page in MANUAL if runnable(page)])
 def test_the_examples_run(page, cli, variables, tmp_path, capsys):
+    if page == "docs/tutorial.md":  # A small network stands in for the one that is downloaded.
+        shutil.copy("model.cnn", "insects.cnn")
+        Image.open("cat.png").save("new.jpg")
+        assert cli("train", "insects.cnn", "photos").exit_code == 0
     for language, text in runnable(page):
         if language == "python":
             exec(text, variables)
@@ -84,6 +88,6 @@ def test_the_examples_run(page, cli, variables, tmp_path, capsys):
             run_commands(cli, text)
     printed = capsys.readouterr().out
     if page == "docs/tutorial.md":
-        assert printed == "8\n"
+        assert f"new.jpg: {printed.strip()} (" in cli("run", "insects.cnn", "new.jpg").stdout
     if page == "docs/python.md":
         assert all(f"# {line}\n" in PAGES[page] for line in printed.splitlines()[-2:])
