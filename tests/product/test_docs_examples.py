@@ -69,6 +69,7 @@ def runnable(page):
         for language, text in BLOCK.findall(PAGES[page])
         if not OUT_OF_REACH.search(text)
         and (not re.search("(import|from) torch", text) or find_spec("torch"))
+        and (not re.search(r"-o \w+\.so", text) or shutil.which("ld"))
         and (language == "python" or any(commands(text)) or re.match(r"# \w+\.cnn\n", text))
     ]
 
