@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from cnndsl.data.placement import Placement as Placement
     from cnndsl.data.targets import Targets as Targets
     from cnndsl.errors import Error as Error
+    from cnndsl.loading import from_torch as from_torch
+    from cnndsl.loading import load as load
+    from cnndsl.loading import parse as parse
     from cnndsl.model import Model as Model
-    from cnndsl.model import from_torch as from_torch
-    from cnndsl.model import load as load
-    from cnndsl.model import parse as parse
     from cnndsl.network.layer import TRAINING_ONLY as TRAINING_ONLY
     from cnndsl.network.layer import Between as Between
     from cnndsl.network.layer import Border as Border
@@ -60,7 +60,8 @@ _EXPORTS = {
     "errors": "Error",
     "plugging.formats": "Format",
     "plugging.hookspecs": "hookimpl",
-    "model": "Model from_torch load parse",
+    "model": "Model",
+    "loading": "from_torch load parse",
     "network.layer": "Between Border Branches Count Layer Margin Numbers Padding Positive "
     "Proportion Size TRAINING_ONLY layer layer_in",
     "network.network": "Frame Network Node",

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 from collections.abc import Iterable
+from numbers import Integral
 from types import ModuleType
 
 SCALING_ADVICE = (
@@ -79,6 +80,11 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     every = list(names)
     more = f" and {len(every) - most:,} more" if len(every) > most else ""
     return ", ".join(f"`{name}`" for name in every[:most]) + more
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise Error(f"`{name}` must be a whole number from {least} up, not {value!r:.60}")
 
 
 def import_extra(module: str, extra: str, job: str = "this") -> ModuleType:

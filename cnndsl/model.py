@@ -1,9 +1,7 @@
-"""The Python API: `load` and `parse` give a Model, which does everything else."""
+"""A Model: a network with its weights, and all that the Python API does with one."""
 
 from __future__ import annotations
 
-import logging
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import index
@@ -13,22 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cnndsl.errors import Error
+from cnndsl.errors import Error, require_whole
 from cnndsl.files import Ledger, PathLike, as_path, note_read, require_writable
-from cnndsl.frontend.build import build
 from cnndsl.frontend.input_shapes import GivenShapes
-from cnndsl.language.diagnostics import Source, read_source
-from cnndsl.language.overrides import defined_in, show_values, with_values
-from cnndsl.network.network import Network
+from cnndsl.language.diagnostics import Source
 from cnndsl.ops import Shape
 from cnndsl.plugging.backend import DEFAULT_BACKEND, Library, Options
-from cnndsl.plugging.named_weights import named_weights
 from cnndsl.plugging.registry import Registry, installed
+from cnndsl.runtime.pairing import WeightsArgument, network_and_weights
 from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Batches, Runner
-from cnndsl.runtime.trained_size import at_trained_size
-from cnndsl.weights import Weights, initial_weights, read_weights
-from cnndsl.zoo.published import PRETRAINED
+from cnndsl.weights import Weights, initial_weights
 
 if TYPE_CHECKING:
     import networkx
@@ -42,15 +35,12 @@ if TYPE_CHECKING:
     from cnndsl.views.drawing.text import Font
     from cnndsl.views.summary import Summary
 
-# A file or hub name, a mapping of name to array, None for the file beside the network if there
-# is one, or False for seeded initial values whatever lies beside it.
-WeightsArgument = PathLike | Mapping[str, ArrayLike] | bool | None
 # One shape, or for several inputs a shape by label.
 ShapeArgument = Sequence[int] | Mapping[str, Sequence[int]] | None
 
 
 class Model(Runner):
-    """A network with its weights. Methods import what they need, to keep start-up short."""
+    """Methods import what they need, to keep start-up short."""
 
     report: Report | None = None  # of the `quantize` that made it
 
@@ -147,8 +137,8 @@ class Model(Runner):
 
         if not isinstance(formulas, int | np.bool_ | None):
             raise Error(f"`formulas` must be True or False, not {formulas!r:.60}")
-        if depth is not None and (not isinstance(depth, int | np.integer) or depth < 0):
-            raise Error(f"`depth` must be a whole number from 0 up, not {depth!r:.60}")
+        if depth is not None:
+            require_whole("depth", depth, 0)
         with self.ledger.until_next().open():
             measured = None if data is None else measure(self, inputs_for(self, data))
         return summarize(self.network, formulas, depth, measured)
@@ -218,10 +208,8 @@ class Model(Runner):
             raise Error(f"the {self.backend.name} backend writes no library", "use the default one")
         if not isinstance(target, str):
             raise Error(f'`target` must be a name such as "x86-64-v3", not {target!r:.60}')
-        if not (
-            batch_size is None or (isinstance(batch_size, int | np.integer) and batch_size > 0)
-        ):
-            raise Error(f"`batch_size` must be a whole number from 1 up, not {batch_size!r:.60}")
+        if batch_size is not None:
+            require_whole("batch_size", batch_size, 1)
         with self.ledger.open():
             require_writable(as_path(path))
             return self.backend.compile_library(self, as_path(path), target, batch_size)
@@ -238,95 +226,6 @@ class Model(Runner):
         return to_svg(self.network)
 
 
-def load(
-    path: PathLike,
-    weights: WeightsArgument = None,
-    backend: str = DEFAULT_BACKEND,
-    threads: int | None = None,
-    *,
-    input_shape: ShapeArgument = None,
-    values: Mapping[str, Any] | None = None,
-    pretrained: bool = False,
-    seed: int = 0,
-    device: str = "cpu",
-    precision: str | None = None,
-    check_scale: bool = True,
-    registry: Registry | None = None,
-) -> Model:
-    """Read a `.cnn` file, with `model.safetensors` beside it unless other weights are given.
-
-    `values` overrides top-level `let`s, over those that are stored with the weights.
-    `pretrained` gives a zoo network its published weights, also as a `network` stage.
-    `check_scale=False` accepts data on another scale than the training data.
-    `precision` is "float32" or "bfloat16". By default, quantised weights run as int8.
-    """
-    options = Options(threads, device, check_scale, precision)
-    source = with_values(read_source(path), values)
-    weights = _or_pretrained(weights, pretrained)
-    return assemble(source, weights, backend, options, input_shape, seed, registry)
-
-
-def parse(
-    text: str,
-    weights: WeightsArgument = None,
-    backend: str = DEFAULT_BACKEND,
-    threads: int | None = None,
-    *,
-    input_shape: ShapeArgument = None,
-    values: Mapping[str, Any] | None = None,
-    pretrained: bool = False,
-    seed: int = 0,
-    device: str = "cpu",
-    precision: str | None = None,
-    check_scale: bool = True,
-    registry: Registry | None = None,
-) -> Model:
-    """Like `load`, from the text of a network."""
-    if not isinstance(text, str):
-        raise Error(f"`parse` takes a network's text, not {text!r:.60}", "`load` reads a file")
-    options = Options(threads, device, check_scale, precision)
-    source = with_values(Source("<text>", text), values)
-    weights = _or_pretrained(weights, pretrained)
-    return assemble(source, weights, backend, options, input_shape, seed, registry)
-
-
-def from_torch(
-    module: Any,
-    input_shape: ShapeArgument | Sequence[Sequence[int]],
-    backend: str = DEFAULT_BACKEND,
-    threads: int | None = None,
-    *,
-    preprocess: bool = False,
-    device: str = "cpu",
-    precision: str | None = None,
-    registry: Registry | None = None,
-) -> Model:
-    """A model that computes what a `torch.nn.Module` does. Its `source` is the network's text.
-
-    A shape is channels last, with no batch. With `preprocess`, a timm model takes images from 0
-    to 255, and scales them as it was trained.
-    """
-    registry = _checked(registry)
-    read = registry.formats.named("module").read_object
-    assert read
-    text, weights = read(module, input_shape, preprocess=preprocess)
-    return parse(
-        text, weights, backend, threads, device=device, precision=precision, registry=registry
-    )
-
-
-def _or_pretrained(weights: WeightsArgument, pretrained: bool) -> WeightsArgument:
-    if pretrained and weights is not None:
-        raise Error("give `weights` or `pretrained`, not both")
-    return PRETRAINED if pretrained else weights
-
-
-def weights_beside(source: Source) -> Path | None:
-    """The weights that are picked up by default."""
-    beside = Path(source.path).with_suffix(".safetensors") if source.path else None
-    return beside if beside and os.path.lexists(beside) else None
-
-
 def assemble(
     source: Source,
     weights: WeightsArgument = None,
@@ -338,9 +237,8 @@ def assemble(
     data_shape: Shape | None = None,
 ) -> Model:
     """Build a model. `data_shape` applies if nothing else gives an input shape."""
-    registry = _checked(registry)
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise Error(f"the seed must be a whole number from 0 up, not {seed!r}")
+    registry = checked_registry(registry)
+    require_whole("seed", seed, 0)
     with (ledger := Ledger()).open():
         network, found = network_and_weights(
             source, weights, _as_shape(input_shape), registry, data_shape
@@ -355,44 +253,7 @@ def assemble(
     return model
 
 
-def network_and_weights(
-    source: Source,
-    weights: WeightsArgument,
-    input_shape: GivenShapes | None,
-    registry: Registry,
-    data_shape: Shape | None = None,
-    keep_size: bool = True,
-) -> tuple[Network, Weights | None]:
-    """The network, and the weights that were named for it, not yet checked against it.
-
-    Without `keep_size`, as in fine-tuning, the file's input shape beats the one that was trained.
-    """
-    named = weights_beside(source) or False if weights is None or weights is True else weights
-    stored = None
-    if isinstance(named, Mapping):
-        stored = named if isinstance(named, Weights) else Weights(named)
-    elif named is not False and os.path.isfile(as_path(named)):  # noqa: PTH113
-        stored = read_weights(named)
-
-    default = (data_shape, "the data") if data_shape else None
-    if stored is not None and stored.metadata.input_shape:
-        default = (stored.metadata.input_shape, "the weights")
-    if stored is not None:
-        kept = defined_in(source, stored.metadata.values)
-        if kept := {name: value for name, value in kept.items() if name not in source.values}:
-            logging.getLogger("cnndsl").info("%s, from %s", show_values(kept), stored.origin)
-            source = with_values(source, kept)
-    if stored is not None and stored.metadata.task and keep_size:
-        network = at_trained_size(source, registry.layers, input_shape, stored)
-    else:
-        network = build(source, registry.layers, input_shape, default)
-
-    if isinstance(named, Mapping) or not named:
-        return network, stored
-    return network, named_weights(named, network, registry, stored)
-
-
-def _checked(registry: Registry | None) -> Registry:
+def checked_registry(registry: Registry | None) -> Registry:
     if not isinstance(registry, Registry | None):
         raise Error(f"`registry` must be a cnndsl.Registry, not {registry!r:.60}")
     return installed() if registry is None else registry

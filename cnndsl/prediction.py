@@ -14,13 +14,13 @@ from cnndsl.data.formats import SampleReader, size_of
 from cnndsl.data.frames import as_frames
 from cnndsl.data.inputs import Data, Input, find_inputs
 from cnndsl.data.placement import Placement
-from cnndsl.errors import DataError, Error, nearest
+from cnndsl.errors import DataError, Error, require_whole
 from cnndsl.ops import Array, Shape
 from cnndsl.plugging.task import Answer
-from cnndsl.runtime.copies import Run, over_copies, require_copies_agree
 from cnndsl.runtime.decoding import Decoder, Guess
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
+from cnndsl.runtime.tta import Run, over_copies, require_copies_agree
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -84,7 +84,7 @@ def predict(
 ) -> list[Prediction]:
     """A prediction for each image or sample in files, folders or memory, in order."""
     inputs = inputs_for(runner, paths)
-    if is_untrained(runner):
+    if runner.is_untrained:
         logging.getLogger("cnndsl").warning("the network is untrained, so it names no class")
     return list(
         Predictions(runner, inputs, top, confidence=confidence, full_size=full_size, tta=tta)
@@ -96,11 +96,6 @@ def inputs_for(runner: Runner, paths: Data | Mapping[str, Data]) -> list[Input]:
     if isinstance(paths, Mapping):
         return find_inputs({it: as_frames(paths[it], shapes.get(it, ())) for it in paths})
     return find_inputs(as_frames(paths, next(iter(shapes.values()))))
-
-
-def is_untrained(runner: Runner) -> bool:
-    """A network of fixed filters and pools has nothing to learn."""
-    return not runner.metadata.trained and bool(runner.network.weights)
 
 
 class Predictions:
@@ -127,14 +122,10 @@ class Predictions:
         scores: bool = True,
         tta: bool = False,
     ) -> None:
-        if not isinstance(top, int | np.integer) or top < 1:
-            raise Error(f"`top` must be a whole number from 1 up, not {top!r}")
+        require_whole("top", top, 1)
         network = runner.network
         for name in layers:
-            if name not in network.nodes:
-                guess = nearest(name, network.nodes)
-                advice = f"did you mean `{guess}`?" if guess else "`cnndsl summary` lists them"
-                raise Error(f"{network.source.name} has no layer `{name}`", advice)
+            runner.require_layer(name)
         names = list(dict.fromkeys(layers or network.outputs))
         self.decoder = Decoder(runner, top, confidence) if decode and not layers else None
         self._runner, self._on_fault, self._layers, self._scores = runner, on_fault, layers, scores
@@ -163,8 +154,7 @@ class Predictions:
             shape, fitting = own_shape or sizing.shape, sizing.fitting(bool(own_shape))
             is_plain = shape == sizing.shape and not sizing.is_tiled(shape)
             if is_plain and self._layers and not layers:
-                traced = runner.trace()
-                layers = runner.compile(traced.program([traced.activations[it] for it in names]))
+                layers = runner.compile_layers(names)
             for batch in batches:
                 for fault in batch.faults:
                     self._fault(fault)

@@ -17,15 +17,13 @@ from cnndsl.files import require_writable
 @options.json
 def command(request: ModelRequest, output: Path, overwrite: bool, as_json: bool) -> None:
     """Write a model as ONNX (.onnx), as PyTorch source (.py), or its weights (.safetensors)."""
-    from cnndsl.prediction import is_untrained
-
     writers = [each for each in request.registry.formats.values() if each.write_model]
     options.require_suffix(output, *(it for each in writers for it in each.suffixes))
     model = request.load()
     require_writable(output, overwrite=overwrite or output.suffix.lower() != ".safetensors")
     note_input(model.network)
     model.export(output)
-    if is_untrained(model):
+    if model.is_untrained:
         terminal.note("warning: the network is untrained, so its weights are initial values")
     terminal.note_written(output)
     if as_json:

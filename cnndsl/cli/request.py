@@ -72,9 +72,8 @@ class ModelRequest:
         )
 
     def load_trained(self) -> Model:
-        from cnndsl.prediction import is_untrained
-
-        if is_untrained(model := self.load()):
+        model = self.load()
+        if model.is_untrained:
             raise Error(
                 f"{self.path} has no trained weights",
                 "name them with --weights or --pretrained, or make them with `cnndsl train`",
@@ -126,9 +125,7 @@ def note_input(network: Network) -> None:
 
 
 def note_if_untrained(model: Model, seed: int) -> None:
-    from cnndsl.prediction import is_untrained
-
-    if is_untrained(model):
+    if model.is_untrained:
         parts = " and ".join(f"`{name}`" for name in model.metadata.pretrained)
         which = f"the weights outside {parts}" if parts else "the weights"
         terminal.note(f"untrained: {which} are random (seed {seed}); `cnndsl train` learns them")

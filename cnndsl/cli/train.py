@@ -17,7 +17,7 @@ from cnndsl.cli.train_setup import model_and_data
 from cnndsl.data.fitting import MODES, Fitting
 from cnndsl.errors import Error
 from cnndsl.files import note_read
-from cnndsl.model import weights_beside
+from cnndsl.runtime.pairing import weights_beside
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.choosing import require_known_loss, require_known_task
 from cnndsl.training.results import without_repeats

@@ -8,7 +8,7 @@ from cnndsl.cli.request import ModelRequest, note_input
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.inputs import data_shape, find_inputs
 from cnndsl.language.diagnostics import Source
-from cnndsl.model import network_and_weights, weights_beside
+from cnndsl.runtime.pairing import network_and_weights, weights_beside
 from cnndsl.runtime.runner import Runner
 from cnndsl.training.sources import Reader
 from cnndsl.weights import Weights, initial_weights, read_weights

@@ -91,8 +91,7 @@ class Tiling:
 
     @cached_property
     def _run(self) -> Executable:
-        traced = self.runner.trace()
-        return self.runner.compile(traced.program([traced.activations[it] for it in self.shapes]))
+        return self.runner.compile_layers(self.shapes)
 
 
 class AnySize:
@@ -146,10 +145,7 @@ class AnySize:
                     return Tiling(self._runner_of(tile), splits, self._scales, shapes)
         name = self._runner.network.source.name
         if unsplit is None:
-            raise DataError(
-                f"{name} cannot take an input of {show_shape(size)}",
-                _RESIZE,
-            )
+            raise DataError(f"{name} cannot take an input of {show_shape(size)}", _RESIZE)
         if self.is_large(size):
             logging.getLogger("cnndsl").info(
                 "what %s gives at one place depends on all of the input or on where it is, so an "

@@ -16,9 +16,8 @@ class Gradient:
     """Of one layer, as in inference. It is compiled once, for the weights that `runner` has now."""
 
     def __init__(self, runner: Runner, layer: str) -> None:
+        runner.require_layer(layer)
         network, traced = runner.network, runner.trace()
-        if layer not in network.nodes:
-            raise Error(f"{network.source.name} has no layer `{layer}`", "`summary` lists them")
         records = dict(zip(network.outputs, runner.metadata.outputs, strict=False))
         self.weights, self._layer, result = runner.weights, layer, traced.activations[layer]
         self._shape = result.shape[1:]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from cnndsl.data.arrays import as_batch
 from cnndsl.data.scale_check import ScaleCheck
-from cnndsl.errors import DataError, Error, LimitError, listed
+from cnndsl.errors import DataError, Error, LimitError, did_you_mean, listed
 from cnndsl.files import Ledger
 from cnndsl.memory import peak_bytes, require_memory
 from cnndsl.network.network import Network, Node
@@ -77,6 +77,11 @@ class Runner:
         return self._weights.metadata
 
     @property
+    def is_untrained(self) -> bool:
+        """False for a network of fixed filters and pools, which has nothing to learn."""
+        return not self.metadata.trained and bool(self.network.weights)
+
+    @property
     def precision(self) -> str:
         """What its convolutions and dense layers run in: float32, bfloat16 or int8."""
         return precision_for(self._weights, self.backend, self.options)
@@ -100,6 +105,16 @@ class Runner:
         return self.backend.compile(
             in_precision(program, weights, precision), weights, self.options
         )
+
+    def compile_layers(self, names: Iterable[str]) -> Executable:
+        """An executable that gives these layers' outputs."""
+        traced = self.trace()
+        return self.compile(traced.program([traced.activations[name] for name in names]))
+
+    def require_layer(self, name: str) -> None:
+        if name not in (nodes := self.network.nodes):
+            help = did_you_mean(str(name), nodes) or "`cnndsl summary` lists them"
+            raise Error(f"{self.network.source.name} has no layer `{name}`", help)
 
     def __call__(self, batch: Batches, *others: ArrayLike) -> Any:
         """Run on a batch for each input, channels last. Gives an array, or a tuple of several."""
@@ -149,9 +164,11 @@ class Runner:
             message = f"running {self.network.source.name} ran out of memory"
             raise LimitError(message, _USE_LESS) from None
 
+    def _names(self, every_layer: bool) -> Iterable[str]:
+        return self.network.nodes if every_layer else self.network.outputs
+
     def _shapes(self, every_layer: bool) -> list[Shape]:
-        nodes = self.network.nodes
-        return [nodes[name].shape for name in (nodes if every_layer else self.network.outputs)]
+        return [self.network.nodes[name].shape for name in self._names(every_layer)]
 
     def _prepare(self, batch: int, every_layer: bool) -> tuple[Executable, int]:
         # A backend may work on part of a batch at a time, but all of these exist at once.
@@ -162,9 +179,7 @@ class Runner:
             if every_layer in executables:
                 executable, _ = executables[every_layer]
             else:
-                traced = self.trace()
-                outputs = list(traced.activations.values()) if every_layer else None
-                executable = self.compile(traced.program(outputs))
+                executable = self.compile_layers(self._names(every_layer))
             executables[every_layer] = executable, batch
         return executable, batch
 

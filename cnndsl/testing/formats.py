@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cnndsl.errors import Error
-from cnndsl.model import parse
+from cnndsl.loading import parse
 from cnndsl.network.trace import trace
 from cnndsl.plugging.formats import Format
 from cnndsl.testing import samples

@@ -11,7 +11,7 @@ import numpy as np
 
 from cnndsl import ops
 from cnndsl.data.move import Move
-from cnndsl.model import parse
+from cnndsl.loading import parse
 from cnndsl.ops import BATCH, Array, Program
 from cnndsl.plugging.registry import Plugin, Registry, require_task
 from cnndsl.plugging.task import Task

@@ -6,9 +6,9 @@ from math import isnan
 from typing import Any
 
 from cnndsl.errors import Error
-from cnndsl.runtime.copies import require_copies_agree
 from cnndsl.runtime.runner import Runner
 from cnndsl.runtime.sizing import Sizing
+from cnndsl.runtime.tta import require_copies_agree
 from cnndsl.training.augmentation import movable_size
 from cnndsl.training.choosing import choose_tasks
 from cnndsl.training.full_size import FullSizeData, TiledScorer

@@ -11,8 +11,8 @@ from cnndsl.data.dataset import Dataset
 from cnndsl.data.move import Move
 from cnndsl.network.trace import trace
 from cnndsl.ops import Array, Program
-from cnndsl.runtime.copies import Run, over_copies
 from cnndsl.runtime.runner import Runner
+from cnndsl.runtime.tta import Run, over_copies
 from cnndsl.training.augmentation import moved_inputs
 from cnndsl.training.confusion import Confusion
 from cnndsl.training.input_statistics import check_rows

@@ -14,9 +14,9 @@ from cnndsl.files import PathLike
 from cnndsl.files.temporary import locked
 from cnndsl.network.network import Network
 from cnndsl.plugging.named_weights import named_weights
-from cnndsl.runtime.copies import require_copies_agree
 from cnndsl.runtime.precision import note_if_unused
 from cnndsl.runtime.runner import Runner
+from cnndsl.runtime.tta import require_copies_agree
 from cnndsl.training.batches import Streamed, stream_of
 from cnndsl.training.head_resizing import with_suited_heads
 from cnndsl.training.held_out import Parts, is_data

@@ -8,7 +8,6 @@ from PIL import Image
 
 from cnndsl.errors import Error
 from cnndsl.ops import Array, is_feature_map
-from cnndsl.prediction import is_untrained
 from cnndsl.runtime.runner import Runner
 from cnndsl.views.sample import Given, levels, photo, read_sample
 
@@ -25,7 +24,7 @@ def face_pictures(runner: Runner, given: Given) -> dict[str, Image.Image]:
     if not maps:
         raise Error("this network has no signal, image or volume to put a picture on")
     batches = read_sample(runner, given).batches
-    if is_untrained(runner):
+    if runner.is_untrained:
         logging.getLogger("cnndsl").warning(
             "the network is untrained, so its feature maps come from random weights"
         )

@@ -15,7 +15,6 @@ from cnndsl.analysis import costs
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import PathLike, write_text
 from cnndsl.language.diagnostics import printable
-from cnndsl.prediction import is_untrained
 from cnndsl.runtime.decoding import Decoder
 from cnndsl.runtime.runner import Runner
 from cnndsl.views.drawing.graph import graph_scene
@@ -69,7 +68,7 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
             for (name, node), batch, file, order in given
         ],
     }
-    if is_untrained(runner):
+    if runner.is_untrained:
         logging.getLogger("cnndsl").warning("the network is untrained, so the page names no class")
 
     folder = files(__package__) / "page"
@@ -84,7 +83,7 @@ def explain(runner: Runner, path: PathLike, data: Given = (), at: int | None = N
         params=costs.total(network, "params"),
         backend=runner.backend.name,
         precision=runner.precision,
-        untrained=is_untrained(runner),
+        untrained=runner.is_untrained,
         pretrained=runner.metadata.pretrained,
         diagram=Markup(as_svg(diagram)),
         diagram_width=round(diagram.frame()[1].real),
