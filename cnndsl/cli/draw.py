@@ -11,6 +11,7 @@ import click
 from cnndsl.cli import options, terminal
 from cnndsl.cli.help import Command
 from cnndsl.cli.request import ModelRequest, note_input, note_stored_values, shapes
+from cnndsl.files import require_writable
 
 if TYPE_CHECKING:
     from cnndsl.views.drawing import Depth, Style
@@ -87,6 +88,7 @@ def command(
         palette = dict(each.partition("=")[::2] for each in colors)
         look = chosen_look(width, font, legend, palette, hide)
         check_settings(output, style, depth, direction, look, bool(images))
+    require_writable(output)
     if images:
         from cnndsl.views.faces import face_pictures
 

@@ -11,7 +11,7 @@ import click
 from cnndsl import limits
 from cnndsl.cli import data_options, options, terminal
 from cnndsl.cli.help import Command
-from cnndsl.cli.request import ModelRequest, note_input
+from cnndsl.cli.request import ModelRequest, note_input, shapes
 from cnndsl.errors import Error
 from cnndsl.files import require_writable
 from cnndsl.runtime.runner import Runner
@@ -69,7 +69,7 @@ def command(
             terminal.note_written(plot)
     finally:
         if as_json:
-            terminal.show_report(**_as_json(result))
+            terminal.show_report(**shapes(model.network), **_as_json(result))
 
 
 def _require_one_classifier(model: Runner, given: Any) -> None:
@@ -104,7 +104,7 @@ def _as_json(result: Evaluation) -> dict[str, Any]:
         "mistakes": [asdict(each) for each in result.mistakes],
         "shifts": [{"shift": at, "accuracy": it} for at, it in enumerate(result.shifts)],
         "metrics": dict(result.metrics),
-        "outputs": {name: _as_json(each) for name, each in result.outputs.items()},
+        "by_output": {name: _as_json(each) for name, each in result.outputs.items()},
     }
 
 

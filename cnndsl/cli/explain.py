@@ -7,6 +7,7 @@ import click
 from cnndsl.cli import options, terminal
 from cnndsl.cli.help import Command
 from cnndsl.cli.request import ModelRequest, note_input, shapes
+from cnndsl.files import require_writable
 
 
 @click.command("explain", cls=Command)
@@ -34,6 +35,7 @@ def command(
 
     with options.wrong_call():
         check_page_name(output)
+    require_writable(output)
     model = request.load(data_shape(find_inputs(data[0])[0]) if data else None)
     note_input(model.network)
     model.explain(output, *data, at=at)

@@ -18,7 +18,7 @@ from cnndsl.errors import Error, nearest
 from cnndsl.files import Ledger
 
 # Each is the function `command` of the module with its name, which is imported only to run it.
-_JOBS = {
+GROUPS = {
     "Design a network": {
         "check": "Check syntax and shapes, and warn of likely mistakes.",
         "summary": "List each layer's shape, costs and receptive field.",
@@ -48,7 +48,7 @@ _JOBS = {
         "lsp": "Serve an editor, by the Language Server Protocol.",
     },
 }
-COMMANDS = [name for job in _JOBS.values() for name in job]
+COMMANDS = [name for group in GROUPS.values() for name in group]
 
 
 @cache
@@ -68,7 +68,7 @@ class Commands(click.Group):
         return COMMANDS
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        write_sections(formatter, {title: [*job.items()] for title, job in _JOBS.items()})
+        write_sections(formatter, {title: [*it.items()] for title, it in GROUPS.items()})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:

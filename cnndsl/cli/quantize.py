@@ -9,7 +9,7 @@ import click
 
 from cnndsl.cli import data_options, options, terminal
 from cnndsl.cli.help import Command
-from cnndsl.cli.request import ModelRequest, note_input
+from cnndsl.cli.request import ModelRequest, note_input, shapes
 from cnndsl.files import require_writable
 from cnndsl.quantizing import Report
 from cnndsl.quantizing.quantize import SAMPLES, TOLERANCE
@@ -65,7 +65,7 @@ def command(
         terminal.show("\n".join(_lines(small.report)))
     terminal.note_written(output)
     if as_json:
-        terminal.show_report(weights=str(output), **asdict(small.report))
+        terminal.show_report(**shapes(model.network), weights=str(output), **asdict(small.report))
 
 
 def _lines(report: Report) -> Iterator[str]:

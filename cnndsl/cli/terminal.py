@@ -40,7 +40,9 @@ def note(text: str) -> None:
 
 
 def show_json(value: Any) -> None:
-    show(json.dumps(value, indent=2))
+    """NaN and infinity, which JSON lacks, become null."""
+    strict = json.loads(json.dumps(value), parse_constant=lambda _: None)
+    show(json.dumps(strict, indent=2))
 
 
 def note_written(*paths: object, remark: str = "") -> None:

@@ -11,12 +11,13 @@ import click
 from cnndsl.cli import data_options, options, terminal, train_options
 from cnndsl.cli.help import Command, option_in
 from cnndsl.cli.options import FILE
-from cnndsl.cli.request import ModelRequest
+from cnndsl.cli.request import ModelRequest, shapes
 from cnndsl.cli.train_files import Destination, Reporter
 from cnndsl.cli.train_setup import model_and_data
 from cnndsl.data.fitting import MODES, Fitting
 from cnndsl.errors import Error
 from cnndsl.files import note_read
+from cnndsl.network.network import Network
 from cnndsl.runtime.pairing import weights_beside
 from cnndsl.training import Diverged, History, fit
 from cnndsl.training.choosing import require_known_loss, require_known_task
@@ -153,7 +154,7 @@ def command(
             terminal.note_written(plot)
     finally:
         if as_json:
-            _show_json(history, files.weights)
+            _show_json(history, files.weights, runner.network)
 
 
 def _run_name(history: Path) -> str:
@@ -169,9 +170,10 @@ def _was_given(name: str) -> bool:
     return origin is not click.core.ParameterSource.DEFAULT
 
 
-def _show_json(history: History, weights: Path) -> None:
+def _show_json(history: History, weights: Path, network: Network) -> None:
     test = history.test
     terminal.show_report(
+        **shapes(network),
         test_accuracy=test and test.accuracy,
         test_loss=test and test.loss,
         test_metrics=test and dict(test.metrics),

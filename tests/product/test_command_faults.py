@@ -5,7 +5,10 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import cnndsl
 
 CNNDSL = [sys.executable, "-B", "-c", "from cnndsl.cli.main import main; main()"]
 # As most people run it: buffered, so that a failed write is tried again at exit.
@@ -67,11 +70,11 @@ def test_a_missing_file_has_status_1_and_its_name_stays_text(cli, line):
 @pytest.mark.parametrize(
     "line", ["draw a.svg", "explain a.html", "export a.onnx", "run a.npy", "run a.csv"]
 )
-def test_a_folder_in_the_way_of_the_output_is_kept(cli, folder, line):
+def test_a_folder_in_the_way_of_the_output_is_named_before_the_work(cli, folder, line):
     command, name = line.split()
     (folder / name).mkdir()
     result = cli(command, "net.cnn", "-o", name)
-    assert result.exit_code == 1 and name in result.stderr
+    assert result.exit_code == 1 and result.stderr.startswith(f"error: cannot write {name}")
     assert sorted(each.name for each in folder.rglob("*")) == [name, "net.cnn"]
 
 
@@ -124,3 +127,12 @@ def test_ctrl_c_while_a_plugin_loads_has_status_130(folder):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert (result.returncode, result.stderr.strip()) == (130, "interrupted")
+
+
+def test_eval_refuses_to_plot_a_detector_before_it_reads_the_data(cli, folder):
+    (folder / "net.cnn").write_text("input 16x16x3 | conv 4 n=4 stride=4 | detect classes=1 { id }")
+    model = cnndsl.load("net.cnn", backend="numpy")
+    model.fit(np.zeros((2, 16, 16, 3), np.uint8), [[[2, 2, 9, 9, 0]]] * 2, epochs=1)
+    model.save("net.safetensors")
+    result = cli("eval", "net.cnn", "missing", "--plot", "a.png")
+    assert result.exit_code == 1 and "leave out --plot" in result.stderr

@@ -9,7 +9,8 @@ import click
 import numpy as np
 import pytest
 
-from cnndsl.cli.main import COMMANDS, main
+import cnndsl
+from cnndsl.cli.main import COMMANDS, GROUPS, main
 
 NUMPY = "--backend numpy"
 # A flag that means something else in one command, and so takes another kind of value there.
@@ -52,6 +53,51 @@ def test_help_fits_the_terminal_with_nothing_cut(name, columns):
     assert max(len(re.findall(r"(?m)^  \S", each)) for each in sections) <= 14
 
 
+def test_help_lists_each_command_whole_on_one_line_of_its_group():
+    text = help_of("", 80)
+    for title, commands in GROUPS.items():
+        section = text.partition(f"\n{title}:\n")[2].partition("\n\n")[0]
+        assert dict(line.split(None, 1) for line in section.splitlines()) == commands
+
+
+_BUILDING = "--input-shape --plugin"
+_RUNNING = f"{_BUILDING} --weights --seed --backend --threads --device"
+RELEASED = {
+    "run": f"{_RUNNING} --top --layer --label -o --output --json",
+    "check": f"{_BUILDING} --max-params --max-macs --strict --json",
+    "summary": f"{_BUILDING} --formulas --json",
+    "draw": f"{_BUILDING} -o --output --style --depth --direction",
+    "train": f"{_RUNNING} --test -o --output --overwrite --resume --epochs --batch-size "
+    "--optimizer --lr --schedule --momentum --weight-decay --loss --flip --shift --validation "
+    "--patience --freeze --freeze-until --fit --classes --label --cache-mb --plot --json",
+    "eval": f"{_RUNNING} --shift --label --cache-mb --plot --json",
+    "explain": f"{_RUNNING} -o --output",
+    "import": f"{_BUILDING} -o --output --overwrite",
+    "export": f"{_BUILDING} -o --output --weights --seed",
+    "fmt": "--check",
+    "diff": f"{_BUILDING} --json",
+    "lsp": "--stdio --plugin",
+    "bench": f"{_RUNNING} --batch-size --json",
+    "layers": "--markdown --plugin --json",
+    "plugins": "--plugin --json",
+    "new": "-o --output",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_the_flags_of_the_first_release_remain(name):
+    parameters = main.get_command(click.Context(main), name).params
+    assert set(RELEASED[name].split()) <= {flag for each in parameters for flag in each.opts}
+
+
+def test_json_has_null_where_a_number_is_not_finite(cli, files):
+    weights = cnndsl.read_weights("net.safetensors")
+    broken = {name: np.full_like(values, 1e30) for name, values in weights.items()}
+    cnndsl.load("net.cnn").with_weights(broken).save("huge.safetensors")
+    result = cli(*f"summary net.cnn data.npz --weights huge.safetensors {NUMPY} --json".split())
+    assert json.loads(result.stdout, parse_constant=pytest.fail)["layers"][-1]["std"] is None
+
+
 @pytest.fixture
 def files(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -87,7 +133,7 @@ def test_what_is_written_is_named_alike_in_json_and_for_people(cli, files, line)
     if not line.startswith("fmt"):
         said = " ".join(re.findall(r"(?m)^wrote .*", result.stderr))
         assert all(name in said for name in report["files"])
-    if line.split()[0] in ("draw", "run", "explain", "export", "compile"):
+    if line.split()[0] not in ("zoo", "import", "new", "fmt"):
         assert (report["inputs"], report["outputs"]) == ({"input": [6, 6, 1]}, {"dense1": [2]})
 
 

@@ -1,8 +1,11 @@
 import pickle
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
 
 import networkx
 import numpy as np
@@ -153,3 +156,10 @@ def test_an_argument_of_the_wrong_kind_is_an_error(name, tmp_path, monkeypatch):
         with pytest.raises(cnndsl.Error):
             function(wrong)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_type_checker_is_shown_the_names_that_are_exported():
+    text = Path(cnndsl.__file__).read_text(encoding="utf-8")
+    homes = {name: home for home, name in re.findall(r"from (\S+) import (\w+) as", text)}
+    assert sorted(homes) == sorted(cnndsl.__all__)
+    assert all(getattr(cnndsl, it) is getattr(import_module(homes[it]), it) for it in homes)

@@ -81,6 +81,20 @@ def test_a_mask_has_the_images_size_and_the_network_the_scale_of_training(cli, t
     assert cnndsl.load("net.cnn", input_shape=(16, 16, 3)).predict("photos")[0].size == (16, 16)
 
 
+def test_a_mask_is_printed_as_its_classes_and_not_as_scores(cli):
+    trained()
+    (line,) = cli("run", *NET, "data/images/0.png").stdout.splitlines()
+    assert line.startswith("data/images/0.png: ") and "mean" not in line
+
+
+def test_arrays_are_named_by_their_file_and_their_row(cli):
+    with_weights("input 4x4x3 | conv 1 n=3")
+    for name, count in (("a.npy", 2), ("a.npy[1].npy", 1), ("b + c.npy", 1)):
+        np.save(name, np.ones((count, 4, 4, 3)))
+    assert cli("run", *NET, *Path().glob("*.npy"), "-o", "out/").exit_code == 0
+    assert {it.stem for it in Path("out").iterdir()} == {"a-0", "a-1", "a.npy[1]", "b + c"}
+
+
 def test_one_file_holds_one_size(cli):
     trained()
     write_set("photos", [(20, 30), (24, 24)])

@@ -127,7 +127,7 @@ def test_each_output_is_reported_and_decoded(cli, tmp_path, monkeypatch):
 
     scores, boxes = cnndsl.load("net.cnn")(X)
     report = json.loads(cli("eval", *files, "--json").stdout)
-    kind, box = report["outputs"].values()
+    kind, box = report["by_output"].values()
     assert kind["accuracy"] == (scores.argmax(1) == Y).mean() > 0.9
     assert box["loss"] == pytest.approx(abs(boxes - BOX).mean(), rel=1e-4)
     assert box["loss"] < 0.3 * BOX.std()

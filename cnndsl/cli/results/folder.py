@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -72,7 +73,7 @@ class Folder:
     def __iter__(self) -> Iterator[Prediction]:
         taken = set()
         for each in self._predictions:
-            file = each.original or max(filter(each.source.startswith, self._stems), key=len)
+            file = each.original or self._array_file(each.source)
             row = each.source[len(file) :].partition(" + ")[0].strip("[]")  # of an array
             stem = self._stems[file] + (f"-{row}" if row else "")
             while stem.casefold() in taken:
@@ -81,6 +82,11 @@ class Folder:
             for name in self._names:
                 self._write(each, name, Path(stem + self._ending(name, file)))
             yield each
+
+    def _array_file(self, source: str) -> str:
+        """A source is a file's name, then perhaps `[row]`, and then ` + ` and other inputs."""
+        starts = (source[: it.start()] for it in re.finditer(r"\[| \+ |\Z", source))
+        return max(filter(self._stems.__contains__, starts), key=len)
 
     def _ending(self, name: str, file: str) -> str:
         label = f".{name}" if name and self._names[1:] else ""
