@@ -44,7 +44,7 @@ GROUPS = {
     },
     "Extend cnndsl": {
         "plugins": "List the installed plugins.",
-        "new": "Start a layer or backend plugin.",
+        "new": "Start a layer, task, backend or format plugin.",
         "lsp": "Serve an editor, by the Language Server Protocol.",
     },
 }
