@@ -93,11 +93,10 @@ class Model(Runner):
         """Saliency: how a class's score, by default each sample's highest, follows the input."""
         from cnndsl.runtime.gradient import Gradient
 
-        layer = layer or self.network.outputs[0]
-        kept = vars(self).setdefault("_gradients", {})
-        if layer not in kept or kept[layer].weights is not self.weights:
-            kept[layer] = Gradient(self, layer)
-        found = kept[layer](self.as_batches((batch, *others)), output)
+        name = layer or self.network.outputs[0]
+        self.require_layer(name)
+        gradient = self.cached((Gradient, name), lambda: Gradient(self, name))
+        found = gradient(self.as_batches((batch, *others)), output)
         return found if found[1:] else found[0]
 
     def fit(self, x: Any, y: Any = None, **settings: Any) -> History:

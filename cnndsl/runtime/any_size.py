@@ -2,11 +2,11 @@
 
 import gc
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from math import ceil, prod
 
@@ -85,7 +85,7 @@ class Tiling:
                     refuse_nan(values[own], sources)
                     labels[name][whole] = masks[name].probabilities(values[own]).argmax(-1)
         if len(self.tiles) > 1:  # What is done with a large result needs the memory more.
-            vars(self).pop("_run")
+            vars(self).pop("_run", None)
             gc.collect()
         return outputs, labels
 
@@ -98,7 +98,15 @@ class AnySize:
     """Raises unless the layers `names` are maps that grow with the input, on the same weights."""
 
     def __init__(self, runner: Runner, names: Sequence[str]) -> None:
-        self._runner, network = runner, runner.network
+        # A runner caches this, so a reference back would keep a dropped model's memory.
+        self._network = network = runner.network
+        self._runner_of = partial(
+            Runner,
+            weights=runner.weights,
+            registry=runner.registry,
+            backend=runner.backend.name,
+            options=runner.options,
+        )
         self._own = {name: network.nodes[name].shape for name in names}
         refusal = Error(
             f"{network.source.name} is not fully convolutional, so it takes only its own size",
@@ -119,8 +127,13 @@ class AnySize:
             if growth.pop() or min(growth) <= 0:
                 raise refusal
             self._scales[name] = tuple(map(Fraction, growth, self._strides))
-        maps = peak_bytes(runner.trace().program(), 1, weights=False)
-        self._most = TILE_BYTES / maps * prod(self._size)  # positions in a tile
+        self._bytes = peak_bytes(runner.trace().program(), 1, weights=False)
+        self._last: tuple[Hashable, Tiling] | None = None
+
+    @property
+    def _most(self) -> float:
+        """Positions in a tile."""
+        return TILE_BYTES / self._bytes * prod(self._size)
 
     def is_large(self, size: Shape) -> bool:
         return prod(size) > self._most
@@ -132,6 +145,13 @@ class AnySize:
         }
 
     def tiling(self, size: Shape) -> Tiling:
+        """Only the last is kept, since each holds packed weights and its feature maps."""
+        key, last = (size, self._most), self._last
+        if last is None or last[0] != key:
+            last = self._last = key, self._planned(size)
+        return last[1]
+
+    def _planned(self, size: Shape) -> Tiling:
         shapes, unsplit = self.shapes(size), None
         for network in self._networks(size) if min(map(min, shapes.values())) > 0 else ():
             unsplit = unsplit or network
@@ -143,7 +163,7 @@ class AnySize:
                 is_split = tile.input_shape != network.input_shape
                 if is_split and moves_with_input(tile, network, splits):
                     return Tiling(self._runner_of(tile), splits, self._scales, shapes)
-        name = self._runner.network.source.name
+        name = self._network.source.name
         if unsplit is None:
             raise DataError(f"{name} cannot take an input of {show_shape(size)}", _RESIZE)
         if self.is_large(size):
@@ -171,9 +191,5 @@ class AnySize:
         return tuple(length + (new - old) * scale for length, new, old, scale in sides)
 
     def _built(self, size: Shape) -> Network:
-        network = self._runner.network
+        network = self._network
         return build(network.source, network.layers, (*size, network.input_shape[-1]))
-
-    def _runner_of(self, network: Network) -> Runner:
-        runner = self._runner
-        return Runner(network, runner.weights, runner.registry, runner.backend.name, runner.options)

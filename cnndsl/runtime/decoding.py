@@ -35,8 +35,8 @@ class Decoder:
     def __init__(self, runner: Runner, top: int = 5, confidence: float | None = None) -> None:
         network, metadata = runner.network, runner.metadata
         self.tasks: dict[str, Task] = {}
-        trained = metadata.trained and network.weights
-        outputs = Output.all_of(network, metadata.value_range) if trained else []
+        self.outputs = runner.cached(Output, lambda: Output.all_of(network, metadata.value_range))
+        outputs = self.outputs if metadata.trained and network.weights else []
         for output, stored in zip(outputs, metadata.outputs, strict=False):
             if task := stored_task(runner.registry.tasks, output, stored):
                 self.tasks[output.name] = task

@@ -16,10 +16,9 @@ class Gradient:
     """Of one layer, as in inference. It is compiled once, for the weights that `runner` has now."""
 
     def __init__(self, runner: Runner, layer: str) -> None:
-        runner.require_layer(layer)
         network, traced = runner.network, runner.trace()
         records = dict(zip(network.outputs, runner.metadata.outputs, strict=False))
-        self.weights, self._layer, result = runner.weights, layer, traced.activations[layer]
+        self._layer, result = layer, traced.activations[layer]
         self._shape = result.shape[1:]
         classes = records.get(layer, runner.metadata).classes or ()
         self._classes = classes if len(classes) == self._shape[-1] else ()

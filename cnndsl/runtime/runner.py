@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,7 @@ from cnndsl.plugging.registry import Registry
 from cnndsl.runtime.precision import in_precision, precision_for
 from cnndsl.weights import Metadata, Weights
 
+T = TypeVar("T")
 Batches = ArrayLike | Mapping[str, ArrayLike]  # for the first input, or for all by label
 
 _USE_LESS = "use a smaller input, batch or network"
@@ -63,6 +64,13 @@ class Runner:
         self.learned_here: tuple[str, ...] = ()  # layers that `fit` took from initial values
         # By whether it gives every layer, with the largest batch that is known to fit in memory.
         self._executables: dict[bool, tuple[Executable, int]] = {}
+        self._cache: dict[Hashable, Any] = {}
+
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` derives from the network and the weights, kept until those change."""
+        if key not in (cache := self._cache):
+            cache[key] = make()
+        return cast(T, cache[key])
 
     @property
     def input_shape(self) -> Shape:
@@ -112,7 +120,7 @@ class Runner:
         return self.compile(traced.program([traced.activations[name] for name in names]))
 
     def require_layer(self, name: str) -> None:
-        if name not in (nodes := self.network.nodes):
+        if str(name) not in (nodes := self.network.nodes):
             help = did_you_mean(str(name), nodes) or "`cnndsl summary` lists them"
             raise Error(f"{self.network.source.name} has no layer `{name}`", help)
 

@@ -42,34 +42,35 @@ class Sizing:
             raise Error(f"`full_size` must be True, False or None, not {full_size!r:.60}")
         self._runner, self._names, metadata = runner, names, runner.metadata
         self.shape = next(iter(runner.input_shapes.values()))
+        self._largest_layer = runner.cached(
+            "largest layer", lambda: max(prod(node.shape) for node in runner.network)
+        )
         self._is_asked, self._is_noted = full_size is not None, False
-        self._tilings: dict[Shape, Tiling] = {}
         if full_size:
-            self.any_size = AnySize(runner, names)
+            self.any_size = self.any_size or AnySize(runner, names)  # which says why not
         elif full_size is None and runner.network.shape_origin != GIVEN:
             full_size = metadata.inputs[0].full_size or (when_unknown and not metadata.task)
         self.full_size = bool(full_size)
 
     @cached_property
     def any_size(self) -> AnySize | None:
-        with suppress(Error):
-            return AnySize(self._runner, self._names)
-        return None
+        def find() -> AnySize | None:
+            with suppress(Error):
+                return AnySize(self._runner, self._names)
+            return None
+
+        return self._runner.cached((AnySize, *self._names), find)
 
     def takes(self, shape: Shape) -> bool:
         return len(shape) == len(self.shape) and shape[-1] == self.shape[-1] and bool(self.any_size)
 
     def tiling(self, size: Shape) -> Tiling:
-        """Only the last is kept, since each holds packed weights and its feature maps."""
         assert self.any_size
-        if size not in self._tilings:
-            self._tilings = {size: self.any_size.tiling(size)}
-        return self._tilings[size]
+        return self.any_size.tiling(size)
 
     def is_tiled(self, shape: Shape) -> bool:
         """Most networks are far too small at their own size for it to be worth finding out."""
-        largest = max(prod(node.shape) for node in self._runner.network)
-        is_small = shape == self.shape and 16 * largest < any_size.TILE_BYTES
+        is_small = shape == self.shape and 16 * self._largest_layer < any_size.TILE_BYTES
         return not is_small and self.any_size is not None and self.any_size.is_large(shape[:-1])
 
     def fitting(self, is_full_size: bool) -> Fitting:
@@ -92,7 +93,7 @@ class Sizing:
             self.fitting(bool(own_shape)),
             *(it.fitting for it in runner.metadata.inputs[1:]),
         ]
-        largest = max(prod(node.shape) for node in runner.network) * prod(shape) // prod(self.shape)
+        largest = self._largest_layer * prod(shape) // prod(self.shape)
         size = max(1, min(_LARGEST_BATCH, _VALUES_PER_BATCH // max(largest, 1)))
         if self.is_tiled(shape):  # one by one, so that none is read ahead
             return [Batches([each], shapes, fittings, 1, as_read=True) for each in inputs]

@@ -95,7 +95,8 @@ def test_json_has_null_where_a_number_is_not_finite(cli, files):
     broken = {name: np.full_like(values, 1e30) for name, values in weights.items()}
     cnndsl.load("net.cnn").with_weights(broken).save("huge.safetensors")
     result = cli(*f"summary net.cnn data.npz --weights huge.safetensors {NUMPY} --json".split())
-    assert json.loads(result.stdout, parse_constant=pytest.fail)["layers"][-1]["std"] is None
+    *_, last = json.loads(result.stdout, parse_constant=pytest.fail)["layers"]
+    assert last["statistics"]["std"] is None
 
 
 @pytest.fixture

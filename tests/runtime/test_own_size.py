@@ -11,6 +11,7 @@ from PIL import Image
 import cnndsl
 from cnndsl.data.fitting import Fitting
 from cnndsl.runtime import any_size
+from cnndsl.runtime.runner import Runner
 
 NET = ("net.cnn", "--backend", "numpy")
 TEXT = "input 16x16x3 | concat { id, maxpool 2 | conv 3 n=2 pad=1 | upsample 2 } | conv 1 n=3"
@@ -88,11 +89,22 @@ def test_a_mask_is_printed_as_its_classes_and_not_as_scores(cli):
 
 
 def test_arrays_are_named_by_their_file_and_their_row(cli):
-    with_weights("input 4x4x3 | conv 1 n=3")
+    with_weights("input 4x4x3 std=1 | conv 1 n=3")
     for name, count in (("a.npy", 2), ("a.npy[1].npy", 1), ("b + c.npy", 1)):
         np.save(name, np.ones((count, 4, 4, 3)))
     assert cli("run", *NET, *Path().glob("*.npy"), "-o", "out/").exit_code == 0
     assert {it.stem for it in Path("out").iterdir()} == {"a-0", "a-1", "a.npy[1]", "b + c"}
+
+
+def test_frame_after_frame_is_compiled_once_and_follows_new_weights(monkeypatch):
+    model, frame = trained(), scene((45, 70))[0]
+    first = model.predict([frame])[0].outputs["conv2"]
+    with monkeypatch.context() as patch:
+        patch.delattr(Runner, "compile")
+        patch.delattr(cnndsl.Output, "all_of")
+        np.testing.assert_array_equal(model.predict([frame])[0].outputs["conv2"], first)
+    model.fit("data", epochs=1)
+    assert not np.array_equal(model.predict([frame])[0].outputs["conv2"], first)
 
 
 def test_one_file_holds_one_size(cli):

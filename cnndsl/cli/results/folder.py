@@ -40,17 +40,18 @@ class Folder:
         given: Sequence[str],
         overlay: bool,
     ) -> None:
-        self._predictions, self._model = predictions, model
-        self._tasks = predictions.decoder.tasks if predictions.decoder else {}
-        self._masks = predictions.decoder.masks if predictions.decoder else []
-        outputs = Output.all_of(model.network, model.metadata.value_range)
-        self._outputs = {it.name: it for it in outputs if predictions.decoder}
+        self._predictions = predictions
+        decoder = predictions.decoder
+        self._tasks = decoder.tasks if decoder else {}
+        self._masks = decoder.masks if decoder else []
+        self._outputs = {it.name: it for it in decoder.outputs} if decoder else {}
+        self._input_shape = next(iter(model.input_shapes.values()))
         self._drawn = [
             name
             for name, task in self._tasks.items()
             if type(task).draw is not Task.draw and (overlay or name not in self._masks)
         ]
-        if overlay and not (self._drawn and len(outputs[0].input_shape) == 3):
+        if overlay and not (self._drawn and len(self._input_shape) == 3):
             raise Error(
                 f"--overlay draws masks or boxes on images, and {model.network.source.name} gives "
                 "none",
@@ -115,7 +116,7 @@ class Folder:
             write_result(path, result, name, self._tasks.get(name), result.original)
 
     def _overlay(self, result: Prediction) -> Image.Image:
-        picture = result.picture(next(iter(self._model.input_shapes.values()))[-1])
+        picture = result.picture(self._input_shape[-1])
         for name in filter(result.answers.__contains__, self._drawn):
             picture = self._tasks[name].draw(picture, result.answers[name]) or picture
         return picture
