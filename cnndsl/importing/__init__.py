@@ -6,7 +6,7 @@ person would have written them, and `write_network` gives the `.cnn` text with i
 
 from cnndsl.frontend.input_shapes import GivenShapes, whole_shape
 from cnndsl.importing.axes import Order, Value, channels_first, inverse, permuted, unchanged
-from cnndsl.importing.simplifying import simplify
+from cnndsl.importing.rewrites import simplify
 from cnndsl.importing.stages import ModuleCall, Stage, Stages
 from cnndsl.importing.writing import write_network, write_source
 

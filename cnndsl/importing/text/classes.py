@@ -4,12 +4,20 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from cnndsl.importing.blocks import Blocks
-from cnndsl.importing.loops import with_repeats
-from cnndsl.importing.modules import ModuleStage
-from cnndsl.importing.nesting import Chain, Item, Line, every_chain, every_item, layers_in, nest
 from cnndsl.importing.stages import Stage
-from cnndsl.importing.variants import Template, families
+from cnndsl.importing.text.blocks import Blocks
+from cnndsl.importing.text.loops import with_repeats
+from cnndsl.importing.text.modules import ModuleStage
+from cnndsl.importing.text.nesting import (
+    Chain,
+    Item,
+    Line,
+    every_chain,
+    every_item,
+    layers_in,
+    nest,
+)
+from cnndsl.importing.text.variants import Template, families
 from cnndsl.language.parser import KEYWORDS
 
 _MOST_PARAMETERS = 10

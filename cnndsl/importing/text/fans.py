@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from itertools import groupby
 
-from cnndsl.importing.nesting import Chain, Item, every_item, outline
+from cnndsl.importing.text.nesting import Chain, Item, every_item, outline
 
 _FEWEST = 3
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from itertools import count
 from math import log2
 
-from cnndsl.importing.nesting import Line
 from cnndsl.importing.stages import Stage, Stages
+from cnndsl.importing.text.nesting import Line
 from cnndsl.language.parser import KEYWORDS
 
 

@@ -3,17 +3,17 @@
 from itertools import takewhile
 
 from cnndsl.frontend.input_shapes import probably_meant
-from cnndsl.importing import blocks
-from cnndsl.importing.classes import Classes
-from cnndsl.importing.fans import with_each
-from cnndsl.importing.labels import choose_labels
-from cnndsl.importing.loops import with_loops, with_repeats
-from cnndsl.importing.modules import gather_modules
-from cnndsl.importing.nesting import Chain, Item, Line, layers_in, nest
-from cnndsl.importing.parameters import is_positional
-from cnndsl.importing.sharing import Ties
-from cnndsl.importing.spelling import positional, spell, spell_stage
 from cnndsl.importing.stages import Stage, Stages
+from cnndsl.importing.text.blocks import Block, Blocks
+from cnndsl.importing.text.classes import Classes
+from cnndsl.importing.text.fans import with_each
+from cnndsl.importing.text.labels import choose_labels
+from cnndsl.importing.text.loops import with_loops, with_repeats
+from cnndsl.importing.text.modules import gather_modules
+from cnndsl.importing.text.nesting import Chain, Item, Line, layers_in, nest
+from cnndsl.importing.text.parameters import is_positional
+from cnndsl.importing.text.sharing import Ties
+from cnndsl.importing.text.spelling import positional, spell, spell_stage
 from cnndsl.language.diagnostics import Source
 from cnndsl.language.format import format_source
 from cnndsl.ops import show_shape
@@ -26,7 +26,7 @@ _CONTROL = ("repeat", "for", "each", "if")
 
 def write_text(stages: Stages, origin: str) -> tuple[str, list[Stage]]:
     """Also gives the stages in the order that the text runs them."""
-    ties, found = Ties(stages), blocks.Blocks(stages.layers)
+    ties, found = Ties(stages), Blocks(stages.layers)
     classes = Classes(gather_modules(stages), found)
     lines = nest(stages)
     for line in lines:
@@ -52,7 +52,7 @@ def write_text(stages: Stages, origin: str) -> tuple[str, list[Stage]]:
     return format_source(Source(origin, "\n\n".join([*parts, "\n".join(body)]))), layers
 
 
-def _shorten(stages: Stages, lines: list[Line], ties: Ties, found: blocks.Blocks) -> None:
+def _shorten(stages: Stages, lines: list[Line], ties: Ties, found: Blocks) -> None:
     """Bring in shared blocks, then other blocks and loops."""
     chains = [line.chain for line in lines]
     stages.notes += ties.notes
@@ -85,10 +85,10 @@ def _input(stage: Stage, label: str | None) -> str:
 
 
 class _Writer:
-    def __init__(self, made: dict[str, blocks.Block], labels: dict[Stage, str]) -> None:
+    def __init__(self, made: dict[str, Block], labels: dict[Stage, str]) -> None:
         self.made, self.labels = made, labels
 
-    def block(self, block: blocks.Block) -> str:
+    def block(self, block: Block) -> str:
         parameters = [n if d is None else f"{n}={d}" for n, d in block.parameters.items()]
         head = " ".join(["shared block" if block.shared else "block", block.name, *parameters, "{"])
         return "\n".join([head, *self.chain(block.body, None, 1), "}"])

@@ -9,10 +9,14 @@ from operator import add, mul
 import numpy as np
 
 from cnndsl.errors import Error
-from cnndsl.importing.affine import fold_affine
-from cnndsl.importing.attention import recognize_attention
-from cnndsl.importing.recognize import recognize_activation, recognize_layernorm, recognize_movement
-from cnndsl.importing.regrouping import regroup
+from cnndsl.importing.rewrites.affine import fold_affine
+from cnndsl.importing.rewrites.attention import recognize_attention
+from cnndsl.importing.rewrites.recognize import (
+    recognize_activation,
+    recognize_layernorm,
+    recognize_movement,
+)
+from cnndsl.importing.rewrites.regrouping import regroup
 from cnndsl.importing.stages import Stage, Stages, past_id
 from cnndsl.ops import Window
 

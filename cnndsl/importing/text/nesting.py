@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from cnndsl import limits
-from cnndsl.importing.spelling import spelled_arguments, spelled_defaults
 from cnndsl.importing.stages import Stage, Stages
+from cnndsl.importing.text.spelling import spelled_arguments, spelled_defaults
 from cnndsl.network.layer import Family
 
 # Well under the language's limit, since blocks and repeats nest as well.

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from cnndsl.importing.nesting import Chain, Item, Run, every_chain, every_item, layers_in
 from cnndsl.importing.stages import Stage, Stages
+from cnndsl.importing.text.nesting import Chain, Item, Run, every_chain, every_item, layers_in
 
 
 class Ties:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import groupby, product
 from typing import Protocol
 
-from cnndsl.importing.nesting import Chain, Item, every_item
-from cnndsl.importing.parameters import Column, Parameters
+from cnndsl.importing.text.nesting import Chain, Item, every_item
+from cnndsl.importing.text.parameters import Column, Parameters
 
 _MOST_OPTIONS = 3  # parts that one run may lack
 _SIDES = {1: "l", 2: "hw", 3: "dhw"}

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from cnndsl.importing.nesting import Chain, Item, every_item, outline
-from cnndsl.importing.variants import Known, Template
+from cnndsl.importing.text.nesting import Chain, Item, every_item, outline
+from cnndsl.importing.text.variants import Known, Template
 
 _LONGEST_PERIOD = 6
 _MOST_VARIABLES = 3

@@ -5,9 +5,17 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from cnndsl import ops
-from cnndsl.importing.nesting import Chain, Item, Run, every_chain, every_item, layers_in, outline
-from cnndsl.importing.spelling import spelled_defaults
-from cnndsl.importing.variants import Template
+from cnndsl.importing.text.nesting import (
+    Chain,
+    Item,
+    Run,
+    every_chain,
+    every_item,
+    layers_in,
+    outline,
+)
+from cnndsl.importing.text.spelling import spelled_defaults
+from cnndsl.importing.text.variants import Template
 from cnndsl.language.parser import KEYWORDS
 
 _MOST_PARAMETERS = 8
