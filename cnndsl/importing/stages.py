@@ -18,7 +18,16 @@ from cnndsl.network.layer import Layer
 from cnndsl.network.network import Node
 from cnndsl.ops import Array, Shape, show_shape, spatial_dims
 
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
+
+
+class Unsupported(Exception):
+    """Why an operator cannot be imported. The importer says which one, and where."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Unsupported(reason)
 
 
 @dataclass(frozen=True)
@@ -123,7 +132,7 @@ class Stages:
             raise LimitError(f"it has more than the limit of {limits.LAYERS:,} layers")
         for name, value in given.items():
             # A border of minus infinity is left for `simplify` to move into a pool.
-            if isinstance(value, float) and not abs(value) <= _LARGEST and name != "value":
+            if isinstance(value, float) and not abs(value) <= LARGEST and name != "value":
                 raise ShapeError(f"it gives `{kind}` a `{name}` that is not a finite float32")
         stage = Stage(self, kind, list(inputs), (), given, weights or {}, origin, len(self.inner))
         stage.within, node = self.within, stage.traced()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import cnndsl
-from cnndsl.importing import Stages, Value, simplify, write_network
+from cnndsl.importing import Stages, simplify, write_network
+from cnndsl.importing.operators.views import View
 
 RANDOM = np.random.default_rng(0).standard_normal
 
@@ -55,10 +56,10 @@ def test_equal_weights_are_shared_only_if_they_have_one_origin(origins, sets, st
     assert (len(model.weights), model.network.outputs) == (sets, ("head0", "head1"))
 
 
-def test_a_value_is_transposed_only_where_its_order_matters(stages):
-    x = Value.feature_map(stages.add_input("x", (4, 5, 6, 2)))
-    assert x.sizes == (2, 4, 5, 6)
-    assert written(stages, x.reshaped((240,)).stage)[0] == ["input 4x5x6x2", "flatten"]
+def test_a_view_is_transposed_only_where_its_order_matters(stages):
+    x = View.feature_map(stages.add_input("x", (4, 5, 6, 2)))
+    assert x.shape == (1, 2, 4, 5, 6)
+    assert written(stages, x.reshaped((1, 240)).arranged((1,)))[0] == ["input 4x5x6x2", "flatten"]
 
 
 def test_weights_that_do_not_fit_are_refused(stages):

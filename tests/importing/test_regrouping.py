@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import cnndsl
-from cnndsl.importing import Stages, Value, simplify, write_network
+from cnndsl.importing import Stages, simplify, write_network
+from cnndsl.importing.operators import movement
+from cnndsl.importing.operators.views import View
 
 LAYERS = cnndsl.Registry().layers
 RANDOM = np.random.default_rng(0).standard_normal
@@ -100,12 +102,11 @@ def test_labels_tell_the_stride():
     assert "@stride4 | abs" in text
 
 
-@pytest.mark.parametrize("kind", ["slice", "crop"])
-def test_transposes_cancel_across_a_cut(kind):
+def test_transposes_cancel_across_a_cut():
     def build(x):
-        turned = merge("transpose", x, order=[2, 0, 1])
-        cut = part(turned, 1, 3, 0) if kind == "slice" else merge(kind, turned, size=(1, 0, 1, 0))
-        return Value(merge("rescale", cut, factor=2.0), (0, 2, 3, 1)).in_order()
+        turned = View.feature_map(x).permuted((0, 3, 1, 2))
+        cut = movement.part(turned, 2, 1, 3).pointwise("rescale", factor=2.0)
+        return cut.permuted((0, 3, 1, 2)).arranged((1, 2, 3))
 
     assert text_of(build, (5, 6, 4)) == "slice 1 3 | rescale 2"
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-from cnndsl.importing import Stage, Value, channels_first
+from cnndsl.importing import Stage
+from cnndsl.importing.operators.views import View, channels_last
 from cnndsl.ops import Array, show_shape
 from cnndsl_plugins.darknet.config import Section
 from cnndsl_plugins.darknet.net import Net
@@ -154,10 +155,9 @@ def reorg(net: Net, section: Section) -> Stage:
     height, width, channels = x.shape
     if height % step or width % step or channels % step**2:
         raise section.error(f"does not divide {show_shape(x.shape)} evenly", "stride")
-    split = Value.feature_map(x).reshaped((channels // step**2 * height, step, width, step))
-    moved = Value(split.in_order(), (0, 2, 4, 1, 3))
-    joined = moved.reshaped((channels * step**2, height // step, width // step))
-    return joined.in_order(channels_first(4))
+    split = View.feature_map(x).reshaped((channels // step**2 * height, step, width, step))
+    shape = (1, channels * step**2, height // step, width // step)
+    return split.permuted((1, 3, 0, 2)).reshaped(shape).arranged(channels_last(4))
 
 
 def softmax(net: Net, section: Section) -> Stage:

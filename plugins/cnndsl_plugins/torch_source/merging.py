@@ -17,13 +17,7 @@ from cnndsl_plugins.torch_source.formulas import (
 )
 from cnndsl_plugins.torch_source.forward import argument_names, with_short_return
 from cnndsl_plugins.torch_source.names import GLOBALS, MODULE_ATTRIBUTES, Names
-from cnndsl_plugins.torch_source.templates import (
-    Line,
-    filled,
-    holes_in,
-    indented,
-    literal,
-)
+from cnndsl_plugins.torch_source.templates import Line, filled, holes_in, indented, literal
 from cnndsl_plugins.torch_source.unit import Unit
 
 

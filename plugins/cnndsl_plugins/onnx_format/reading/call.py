@@ -9,26 +9,12 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from cnndsl import limits
-from cnndsl.importing import (
-    Order,
-    Stage,
-    Stages,
-    Value,
-    channels_first,
-    inverse,
-    permuted,
-    unchanged,
-)
-from cnndsl.ops import Array, Shape, Sides, show_shape
+from cnndsl.importing import Stage, Stages, Unsupported, require
+from cnndsl.importing.operators.arithmetic import Constant
+from cnndsl.importing.operators.views import View, channels_last
+from cnndsl.ops import Array, Shape, Sides
 
-
-class Unsupported(Exception):
-    """Why a node cannot be imported."""
-
-
-def require(condition: object, reason: str) -> None:
-    if not condition:
-        raise Unsupported(reason)
+MIXES_SAMPLES = "it works across the samples of a batch"
 
 
 @dataclass(frozen=True)
@@ -38,8 +24,6 @@ class Context:
     stages: Stages
     opset: int
     fixed_batch: int | None
-    # The ranks at which a tensor is taken for a feature map: an image's, and those of the inputs.
-    map_ranks: frozenset[int]
     # The constants that change with a dynamic batch, as they are for one more sample.
     with_larger_batch: dict[str, Array]
     only_gathered: set[str]  # the tensors that nothing but a Gather picks from
@@ -50,14 +34,11 @@ class Context:
     def batch(self) -> int:
         return self.fixed_batch or 1
 
-    def usual_order(self, rank: int) -> Order:
-        return channels_first(rank) if rank in self.map_ranks else unchanged(rank)
-
 
 @dataclass
 class Call:
     node: NodeProto
-    inputs: Sequence[Value | Array | None]
+    inputs: Sequence[View | Array | None]
     context: Context
     is_last: bool  # only activations, which take any shape, lie between it and the outputs
 
@@ -88,24 +69,25 @@ class Call:
         return index < len(self.inputs) and self.inputs[index] is not None
 
     @property
-    def x(self) -> Value:
+    def x(self) -> View:
         """The first input."""
-        first = self.inputs[0]
-        if not isinstance(first, Value):
-            raise Unsupported("its first input is a constant")
-        return first
+        return self.view(0)
+
+    def view(self, index: int) -> View:
+        if not isinstance(found := self.inputs[index], View):
+            raise Unsupported(f"its input {index + 1} is a constant")
+        return found
+
+    @property
+    def shape(self) -> Shape:
+        """Of the first input, with the batch."""
+        return self.context.batch, *self.x.shape[1:]
 
     def feature_map(self) -> Stage:
         """The first input, whose channels ONNX has first."""
-        self.require_spatial()
-        return self.x.in_order(channels_first(self.x.rank))
-
-    def require_spatial(self) -> None:
         rank = self.x.rank
         require(3 <= rank <= 5, f"its input has {rank} axes, and signals to volumes have 3 to 5")
-
-    def is_map(self, x: Value) -> bool:
-        return x.rank in self.context.map_ranks
+        return self.x.arranged(channels_last(rank))
 
     def add(self, kind: str, /, *inputs: Stage, **arguments: Any) -> Stage:
         return self.context.stages.add(kind, *inputs, **arguments)
@@ -144,54 +126,20 @@ class Call:
         require(axis % rank, MIXES_SAMPLES)
         return axis % rank
 
-    def stage_axes(self, axes: Sequence[int], x: Value | None = None) -> int | list[int]:
-        """ONNX axes as the `axis` argument of a layer."""
-        x = x or self.x
-        found = sorted({x.order[self.axis(axis, x.rank)] - 1 for axis in axes})
-        if len(found) != 1:
-            return found
-        return -1 if found[0] == x.rank - 2 else found[0]
-
-    def apply(self, kind: str, x: Value | None = None, /, **arguments: Any) -> Value:
-        """A layer that leaves the axes in their order."""
-        x = x or self.x
-        return Value(self.add(kind, x.stage, **arguments), x.order)
-
-    def reshape(self, x: Value, sizes: Shape) -> Value:
+    def reshape(self, x: View, sizes: Sequence[int]) -> View:
         """`sizes` leaves out the batch."""
         require(sizes or self.is_last, "it leaves no axis but the batch")
-        sizes = sizes or (1,)  # one score for each sample, as `squeeze` leaves it
-        if sizes == x.sizes:
-            return x
-        if _lists_pixels(x, sizes):
-            rows = Value.of(x.stage).reshaped(sizes[::-1])
-            return Value(rows.stage, channels_first(3), x.reshaped_from or x)
-        y, order = x.reshaped(tuple(sizes)), self.context.usual_order(len(sizes) + 1)
-        return Value(y.in_order(order), order, y.reshaped_from)
-
-    def stretch(self, x: Value, shape: Shape) -> Value:
-        """Broadcast to `shape`, which includes the batch."""
-        require(len(shape) == x.rank and shape[0] == self.context.batch, MIXES_SAMPLES)
-        if shape[1:] == x.sizes:
-            return x
-        return self.apply("stretch", x, shape=list(permuted(shape, inverse(x.order))[1:]))
-
-    def aligned(self, values: Array, x: Value) -> Array:
-        """A constant that is broadcast against `x`, with the axes of x's stage."""
-        shape = (1,) * (x.rank - values.ndim) + values.shape
-        require(len(shape) == x.rank, "a constant has more axes than the input")
-        require(shape[0] == 1, "a constant differs between the samples of a batch")
-        fits = all(size in (1, full) for size, full in zip(shape[1:], x.sizes, strict=True))
-        require(fits, f"a constant of {show_shape(values.shape)} does not stretch to the input")
-        return np.asarray(values.reshape(shape).transpose(inverse(x.order))[0])
+        return x.reshaped(
+            (1, *(sizes or (1,)))
+        )  # one score for each sample, as `squeeze` leaves it
 
 
-def _lists_pixels(x: Value, sizes: Shape) -> bool:
-    """Whether a map's pixels go into one row for each channel, which needs no transpose."""
-    is_map = x.rank > 3 and x.order == channels_first(x.rank)
-    return is_map and len(sizes) == 2 and sizes[0] == x.sizes[0] and min(sizes) > 1
+def operand(values: Array, x: View) -> Constant:
+    """A constant that is broadcast against `x`. ONNX does not say which constants are learned."""
+    require(values.ndim <= x.rank, "a constant has more axes than the input")
+    is_shared = values.ndim < x.rank or len(values) == 1
+    require(is_shared, "a constant differs between the samples of a batch")
+    return Constant(values, "stored" if values.size > 1 else None)
 
 
-MIXES_SAMPLES = "it works across the samples of a batch"
-
-Translator = Callable[[Call], Value | list[Value]]
+Translator = Callable[[Call], View | list[View]]

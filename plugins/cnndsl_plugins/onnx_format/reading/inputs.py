@@ -1,4 +1,4 @@
-"""The model's inputs: their sizes, and whether their channels come first or last."""
+"""The sizes of the model's inputs, and whether its tensors have their channels first or last."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,20 +8,15 @@ from math import prod
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
 from cnndsl.errors import Error
-from cnndsl.importing import (
-    GivenShapes,
-    Order,
-    channels_first,
-    inverse,
-    permuted,
-    unchanged,
-    whole_shape,
-)
+from cnndsl.importing import GivenShapes, whole_shape
 from cnndsl.ops import Shape, show_shape
+from cnndsl_plugins.onnx_format.orders import Order, channels_first, inverse, permuted, unchanged
 from cnndsl_plugins.onnx_format.reading.operators import arithmetic, resampling, windows
 
 _CHANNEL_COUNTS = (1, 3, 4)
 _EXAMPLES = {1: (100,), 2: (1000, 1), 3: (224, 224, 3), 4: (64, 64, 64, 1)}
+_CHANNELS_FIRST = """BatchNormalization InstanceNormalization GroupNormalization LRN DepthToSpace
+    SpaceToDepth Crop Conv ConvTranspose MaxPool AveragePool GlobalMaxPool GlobalAveragePool"""
 _SPATIAL = {*windows.OPERATORS, *resampling.OPERATORS} - {"Gemm", "MatMul"}
 
 
@@ -140,3 +135,13 @@ def _is_channels_last(graph: GraphProto, name: str, shape: Shape) -> bool:
             return False
     few_last = shape[-1] in _CHANNEL_COUNTS and not 0 < shape[1] <= max(_CHANNEL_COUNTS)
     return len(shape) > 3 and few_last
+
+
+def order_after(node: NodeProto, before: list[Order], rank: int, reshapes: bool) -> Order:
+    """Where the channels of a node's output are taken to lie, from those of its inputs."""
+    if node.op_type in ("MatMul", "Gemm", "LayerNormalization"):
+        return unchanged(rank)
+    if node.op_type == "Transpose":
+        return permuted(before[0], tuple(node.attribute[0].ints))
+    starts_anew = reshapes or node.op_type in _CHANNELS_FIRST.split() or len(before[0]) != rank
+    return channels_first(rank) if starts_anew or channels_first(rank) in before else before[0]

@@ -11,22 +11,15 @@ from onnx import GraphProto, ModelProto, NodeProto, checker
 
 from cnndsl import Registry
 from cnndsl.errors import Error, ShapeError
-from cnndsl.importing import (
-    GivenShapes,
-    Stage,
-    Stages,
-    Value,
-    channels_first,
-    inverse,
-    permuted,
-    unchanged,
-)
+from cnndsl.importing import GivenShapes, Stage, Stages, Unsupported, require
+from cnndsl.importing.operators.views import View, channels_last
 from cnndsl.ops import Array, Shape, show_shape
+from cnndsl_plugins.onnx_format.orders import channels_first, inverse, unchanged
 from cnndsl_plugins.onnx_format.properties import Exported
-from cnndsl_plugins.onnx_format.reading.call import Call, Context, Unsupported, require
+from cnndsl_plugins.onnx_format.reading.call import Call, Context
 from cnndsl_plugins.onnx_format.reading.constants import FOLDED, MALFORMED, Constants
 from cnndsl_plugins.onnx_format.reading.file import STANDARD_DOMAINS, opset_of
-from cnndsl_plugins.onnx_format.reading.inputs import Input, find_inputs
+from cnndsl_plugins.onnx_format.reading.inputs import Input, find_inputs, order_after
 from cnndsl_plugins.onnx_format.reading.operators import OPERATORS
 from cnndsl_plugins.onnx_format.reading.shapes import (
     REJECTED,
@@ -67,23 +60,19 @@ class _Walk:
         self.constants = Constants(folder, opset)
         self.stages = Stages(_registry().layers)
         self.with_larger_batch: dict[str, Array] = {}
-        self.context = Context(
-            self.stages,
-            opset,
-            max(each.batch or 0 for each in inputs) or None,
-            frozenset(
-                {4, *(len(it.order) for it in inputs if len(it.sizes) == len(it.shape))} - {2}
-            ),
-            self.with_larger_batch,
-            only_gathered(model.graph),
-        )
+        batch = max(each.batch or 0 for each in inputs) or None
+        gathered = only_gathered(model.graph)
+        self.context = Context(self.stages, opset, batch, self.with_larger_batch, gathered)
+        self.orders = {each.name: each.order for each in inputs}
         # None marks the output of a node that was refused.
-        self.values: dict[str, Value | Array | None] = {}
+        self.values: dict[str, View | Array | None] = {}
         for each in inputs:
             stage = self.stages.add_input(each.name, each.shape)
-            if len(each.sizes) != len(each.shape):
-                stage = Value.of(stage).reshaped(each.sizes).stage
-            self.values[each.name] = Value(stage, each.order)
+            rank = len(each.shape) + 1
+            order = each.order if len(each.order) == rank else unchanged(rank)
+            self.values[each.name] = View.of(stage, inverse(order)[1:], rank).reshaped(
+                (1, *each.sizes)
+            )
             called = f"input {each.name!a:.60}" if len(inputs) > 1 else "input"
             self.stages.notes += filter(None, [each.note(called)])
         self.origins: dict[str, str] = {}  # the stored tensor that a constant was worked out from
@@ -109,7 +98,7 @@ class _Walk:
             except (Unsupported, ShapeError, *REJECTED, *MALFORMED) as error:
                 self._refuse(index, node, error)
 
-    def _results(self, node: NodeProto) -> list[Value | Array | None]:
+    def _results(self, node: NodeProto) -> list[View | Array | None]:
         kind = node.op_type
         require(node.domain in STANDARD_DOMAINS, f"the domain {node.domain!r:.60} is not supported")
         if kind == "Constant":
@@ -120,7 +109,7 @@ class _Walk:
         for name in names:
             require(name in self.values, f"no earlier node makes its input {name!r:.60}")
         inputs = [self.values[name] for name in names]
-        varies = any(isinstance(each, Value) for each in inputs)
+        varies = any(isinstance(each, View) for each in inputs)
         require(kind in OPERATORS or kind in ("Shape", "Size") or not varies, unknown)
         if any(each is None for each in inputs):
             return [self._stand_in(name) if varies else None for name in node.output]
@@ -130,7 +119,7 @@ class _Walk:
         deprecated = kind == "GroupNormalization" and 18 <= self.context.opset < 21
         if not (deprecated or any(each.HasField("t") for each in node.attribute)):
             checker.check_node(node, self.checking)
-        if kind in ("Shape", "Size") or (kind == "CastLike" and not isinstance(inputs[0], Value)):
+        if kind in ("Shape", "Size") or (kind == "CastLike" and not isinstance(inputs[0], View)):
             return self._fold(node, names)
         if not varies:
             require(kind in FOLDED, "all its inputs are constants")
@@ -140,24 +129,29 @@ class _Walk:
             return self._fold(node, names)
         padded = [self.values[name] if name else None for name in node.input]
         count = len(self.stages.inner)
-        results = OPERATORS[kind](
-            Call(node, padded, self.context, self.inner.isdisjoint(node.output))
-        )
-        constants = [name for name in names if not isinstance(self.values[name], Value)]
+        call = Call(node, padded, self.context, self.inner.isdisjoint(node.output))
+        results = OPERATORS[kind](call)
+        constants = [name for name in names if not isinstance(self.values[name], View)]
         for stage in (each for each in self.stages.inner[count:] if each.weights and constants):
             origin = self.origins.get(constants[0], constants[0])
             # One scale often serves several activations, which are no calls of a shared block.
             stage.origin = None if kind == "QuantizeLinear" else origin
             stage.filter_scale = self.scales.get(origin)
-        return list(results) if isinstance(results, list) else [results]
+        views = results if isinstance(results, list) else [results]
+        reshapes = kind == "Reshape" and views[0].shape != call.x.shape
+        before = [self.orders[name] for name in names if name in self.orders]
+        self.orders |= dict.fromkeys(
+            node.output, order_after(node, before, views[0].rank, reshapes)
+        )
+        return list(views)
 
-    def _fold(self, node: NodeProto, names: Iterable[str]) -> list[Value | Array | None]:
+    def _fold(self, node: NodeProto, names: Iterable[str]) -> list[View | Array | None]:
         def arrays(batch: int, overrides: dict[str, Array]) -> dict[str, Array]:
             found = {name: overrides.get(name, self.values[name]) for name in names}
-            # Only the shape of a Value is read here, so an array with no memory stands in for it.
+            # Only the shape of a View is read here, so an array with no memory stands in for it.
             return {
-                name: np.broadcast_to(np.float32(0), (batch, *each.sizes))
-                if isinstance(each, Value)
+                name: np.broadcast_to(np.float32(0), (batch, *each.shape[1:]))
+                if isinstance(each, View)
                 else np.asarray(each)
                 for name, each in found.items()
             }
@@ -171,7 +165,7 @@ class _Walk:
                 self.with_larger_batch |= {n: b for n, a, b in larger if not np.array_equal(a, b)}
         return list(results)
 
-    def _branch(self, node: NodeProto) -> list[Value | Array | None]:
+    def _branch(self, node: NodeProto) -> list[View | Array | None]:
         """An If on shapes, as PyTorch writes for `squeeze`, is the branch that it takes."""
         require(node.input[0] not in self.with_larger_batch, "it depends on the batch size")
         taken = "then_branch" if np.asarray(self.values[node.input[0]]).item() else "else_branch"
@@ -180,6 +174,8 @@ class _Walk:
         for outer, inner in zip(node.output, body.output, strict=True):
             if inner.name in self.with_larger_batch:
                 self.with_larger_batch[outer] = self.with_larger_batch[inner.name]
+            if inner.name in self.orders:
+                self.orders[outer] = self.orders[inner.name]
         return [self.values[each.name] for each in body.output]
 
     def _refuse(self, index: int, node: NodeProto, error: Exception) -> None:
@@ -191,13 +187,13 @@ class _Walk:
         self.refusals.append(f"node {index}, {kind} {name!r:.100}: {reason}")
         self.values |= {name: self._stand_in(name) for name in node.output}
 
-    def _stand_in(self, name: str) -> Value | None:
+    def _stand_in(self, name: str) -> View | None:
         """For a refused node's output, so that the nodes after it are checked as well."""
         if name not in self._inferred:
             return None
-        order = self.context.usual_order(len(self._inferred[name]))
-        shape = permuted(self._inferred[name], inverse(order))[1:]
-        return Value(Stage(self.stages, "input", [], shape), order)
+        _, channels, *sides = self._inferred[name]
+        self.orders[name] = channels_first(len(sides) + 2)
+        return View.feature_map(Stage(self.stages, "input", [], (*sides, channels)))
 
     @cached_property
     def _inferred(self) -> dict[str, Shape]:
@@ -207,14 +203,16 @@ class _Walk:
     def add_output(self, name: str, is_channels_first: bool | None) -> None:
         """Where the file does not say, a feature map is channels first unless it was transposed."""
         value = self.values.get(name)
-        if not isinstance(value, Value):
+        if not isinstance(value, View):
             raise Error(f"its output {name!r:.100} is not computed from its input")
-        if is_channels_first is None and value.rank in self.context.map_ranks:
-            is_channels_first = value.order != unchanged(value.rank)
+        # Feature maps have an image's rank, or that of a signal or volume among the inputs.
+        ranks = {4, *(len(it.order) for it in self.inputs if len(it.sizes) == len(it.shape))} - {2}
+        if is_channels_first is None and value.rank in ranks:
+            is_channels_first = self.orders[name] != unchanged(value.rank)
             if not is_channels_first:
                 self.stages.notes.append(
-                    f"The ONNX model gives its output of {show_shape(value.sizes)} channels last, "
-                    "as this network does."
+                    f"The ONNX model gives its output of {show_shape(value.shape[1:])} channels "
+                    "last, as this network does."
                 )
-        order = channels_first(value.rank) if is_channels_first else None
-        self.stages.add_output(str(name), value.in_order(order))
+        layout = channels_last(value.rank) if is_channels_first else unchanged(value.rank)[1:]
+        self.stages.add_output(str(name), value.arranged(layout))

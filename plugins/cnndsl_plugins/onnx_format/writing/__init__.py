@@ -10,8 +10,8 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, checker, helper
 from cnndsl import Model, ops
 from cnndsl.errors import Error, LimitError
 from cnndsl.files import write_bytes
-from cnndsl.importing import Order, permuted
 from cnndsl.ops import Array, Program, Tensor
+from cnndsl_plugins.onnx_format.orders import Order, permuted
 from cnndsl_plugins.onnx_format.properties import to_properties
 from cnndsl_plugins.onnx_format.writing.graph import Graph, outer_order
 from cnndsl_plugins.onnx_format.writing.rules import rule_for

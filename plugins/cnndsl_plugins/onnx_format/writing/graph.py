@@ -7,14 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
-from cnndsl.importing import (
-    Order,
-    channels_first,
-    inverse,
-    permuted,
-    unchanged,
-)
 from cnndsl.ops import Array, Input, Program, Quantize, Tensor, Weight, is_feature_map
+from cnndsl_plugins.onnx_format.orders import Order, channels_first, inverse, permuted, unchanged
 
 
 class Value(NamedTuple):

@@ -4,14 +4,8 @@ import numpy as np
 from onnx import TensorProto
 
 from cnndsl import ops
-from cnndsl.importing import (
-    Order,
-    channels_first,
-    inverse,
-    permuted,
-    unchanged,
-)
 from cnndsl.ops import Tensor
+from cnndsl_plugins.onnx_format.orders import Order, channels_first, inverse, permuted, unchanged
 from cnndsl_plugins.onnx_format.writing.graph import Graph, Value
 
 

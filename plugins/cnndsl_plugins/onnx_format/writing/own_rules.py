@@ -5,8 +5,8 @@ from typing import Any
 from onnx import IR_VERSION, checker
 
 from cnndsl.errors import PluginError
-from cnndsl.importing import unchanged
 from cnndsl.ops import Tensor
+from cnndsl_plugins.onnx_format.orders import unchanged
 from cnndsl_plugins.onnx_format.writing.graph import Graph, Value
 
 

@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 
 from cnndsl import ops
-from cnndsl.importing import (
-    permuted,
-    unchanged,
-)
 from cnndsl.ops import Tensor
+from cnndsl_plugins.onnx_format.orders import permuted, unchanged
 from cnndsl_plugins.onnx_format.writing import movement, windows
 from cnndsl_plugins.onnx_format.writing.graph import Graph, Value
 from cnndsl_plugins.onnx_format.writing.own_rules import own_rule

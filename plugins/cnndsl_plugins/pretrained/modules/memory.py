@@ -4,9 +4,11 @@ from collections import defaultdict
 from operator import getitem
 from typing import Any
 
-from cnndsl_plugins.pretrained.modules.call import Fixed, Unsupported
-from cnndsl_plugins.pretrained.modules.operators.movement import joined, part
-from cnndsl_plugins.pretrained.modules.views import View
+from cnndsl.importing import Unsupported
+from cnndsl.importing.operators.arithmetic import Constant
+from cnndsl.importing.operators.movement import joined, part
+from cnndsl.importing.operators.views import View
+from cnndsl_plugins.pretrained.modules.call import Fixed
 
 _STALE = "it reads a tensor that was changed in place through a view; write that with `torch.cat`"
 
@@ -43,6 +45,7 @@ class Memory:
             return written | self._written(node.args[0], value)
         if str(node.target) != "aten.slice.Tensor" or node.args[4:] not in ((), (1,)):
             return written
+        whole, value = (it.constant() if isinstance(it, Fixed) else it for it in (whole, value))
         axis, (start, stop) = node.args[1] % len(whole.shape), (*node.args[2:], None, None)[:2]
         length = whole.shape[axis]
         start, stop, _ = slice(start, stop).indices(length)
@@ -51,10 +54,10 @@ class Memory:
         return written | self._written(node.args[0], joined([*before, value, *after], axis))
 
 
-def _part(whole: View | Fixed, axis: int, start: int, stop: int) -> View | Fixed:
+def _part(whole: View | Constant, axis: int, start: int, stop: int) -> View | Constant:
     if isinstance(whole, View):
         return part(whole, axis, start, stop)
-    return Fixed(whole.tensor.narrow(axis, start, stop - start))
+    return Constant(whole.array.take(range(start, stop), axis))
 
 
 def _writes(node: Any) -> bool:

@@ -5,23 +5,21 @@ import textwrap
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 
 from cnndsl import Metadata, Registry, Weights
 from cnndsl.errors import Error
 from cnndsl.importing import Stage, Stages, simplify, write_network
+from cnndsl.importing.operators.views import View, channels_last
 from cnndsl.ops import Shape
 from cnndsl_plugins.pretrained.modules import checking, tracing
 from cnndsl_plugins.pretrained.modules.translating import Translation
-from cnndsl_plugins.pretrained.modules.views import View, channels_last
 
 
 @torch.inference_mode(False)  # type: ignore[untyped-decorator]
 def read_module(
-    module: Any,
-    input_shape: Any,
-    origin: str,
-    metadata: Metadata,
+    module: Any, input_shape: Any, origin: str, metadata: Metadata
 ) -> tuple[str, Weights]:
     """A `mean` and `std` in the metadata move into the text, where a reader sees them."""
     if not isinstance(module, torch.nn.Module):
@@ -48,13 +46,10 @@ def _translated(module: Any, shapes: dict[str, Shape], metadata: Metadata) -> St
     stages.keeps_parameters = True
     given = {"mean": metadata.mean, "std": metadata.std}
     scaling = {name: [round(it, 4) for it in values] for name, values in given.items() if values}
-    inputs = [
-        View.of(stages.add_input(name, shape, **scaling), channels_last(rank), rank)
-        for name, shape in shapes.items()
-        for rank in [len(shape) + 1]
-    ]
+    inputs = [View.feature_map(stages.add_input(*each, **scaling)) for each in shapes.items()]
     translation = Translation(stages)
-    results = translation.run(trace.graph, [*trace.constants, *inputs])
+    with np.errstate(all="ignore"):
+        results = translation.run(trace.graph, [*trace.constants, *inputs])
     checking.require_independent_samples(module, shapes)
     for number, (name, result) in enumerate(zip(trace.output_names, results, strict=True), 1):
         if result is not None:

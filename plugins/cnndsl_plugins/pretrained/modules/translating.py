@@ -11,12 +11,12 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cnndsl.errors import Error, ShapeError
-from cnndsl.importing import ModuleCall, Stages
-from cnndsl_plugins.pretrained.modules.call import Call, Fixed, Unsupported, require
+from cnndsl.importing import ModuleCall, Stages, Unsupported, require
+from cnndsl.importing.operators.arithmetic import stretched
+from cnndsl.importing.operators.views import View
+from cnndsl_plugins.pretrained.modules.call import Call, Fixed
 from cnndsl_plugins.pretrained.modules.memory import Memory
 from cnndsl_plugins.pretrained.modules.operators import OPERATORS
-from cnndsl_plugins.pretrained.modules.operators.arithmetic import stretched
-from cnndsl_plugins.pretrained.modules.views import View
 
 # These read nothing but the shape and type of a tensor that depends on the input.
 _BLANKS = ("zeros_like", "ones_like", "full_like", "empty_like", "_assert_tensor_metadata")
@@ -92,9 +92,10 @@ class Translation:
         if name not in OPERATORS:
             return self._decomposed(op, args, kwargs)
         parameters = op._schema.arguments
+        args, kwargs = tree_map_only(Fixed, Fixed.constant, (args, kwargs))
         given = dict(zip((each.name for each in parameters), args, strict=False)) | kwargs
         arguments = {each.name: given.get(each.name, each.default_value) for each in parameters}
-        result = OPERATORS[name](Call(name, arguments, shapes, self.stages))
+        result = OPERATORS[name](Call(name, arguments, shapes, results[0].dtype))
         found = [each.shape for each in (result if isinstance(result, list) else [result])]
         require(found == shapes[: len(found)], "the layer would give another shape")
         return result

@@ -1,6 +1,5 @@
 """For each ONNX operator that can be imported, the function that turns it into stages."""
 
-from cnndsl_plugins.onnx_format.reading.call import Translator
 from cnndsl_plugins.onnx_format.reading.operators import (
     arithmetic,
     movement,
@@ -10,7 +9,7 @@ from cnndsl_plugins.onnx_format.reading.operators import (
     windows,
 )
 
-OPERATORS: dict[str, Translator] = {
+OPERATORS = {
     name: translator
     for module in (windows, normalization, arithmetic, movement, resampling, quantization)
     for name, translator in module.OPERATORS.items()

@@ -6,42 +6,27 @@ from typing import Any, get_args
 
 import numpy as np
 
-from cnndsl.importing import (
-    Stage,
-    Value,
-    inverse,
-    permuted,
-)
+from cnndsl.importing import Stage, require
+from cnndsl.importing.operators.movement import padded
+from cnndsl.importing.operators.views import View
 from cnndsl.ops import Coordinates, Interpolate, Resampling, Rounding
-from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, require
+from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator
 
 PAD_MODES = {"constant": "zeros", "reflect": "reflect", "edge": "edge", "wrap": "wrap"}
 BLENDS = {"nearest": "nearest", "linear": "bilinear", "bilinear": "bilinear", "cubic": "bicubic"}
 
 
-def _map_for(call: Call, changed: set[int]) -> Value:
-    """The input in an order that has the `changed` axes as its spatial ones."""
-    call.require_spatial()
-    require(0 not in changed, MIXES_SAMPLES)
-    x, last = call.x, call.x.rank - 1
-    free = [axis for axis in (x.order.index(last), 1, *range(last, 1, -1)) if axis not in changed]
-    if not free or x.order[free[0]] == last:
-        return x
-    order = (*range(free[0]), last, *range(free[0], last))
-    return Value(x.in_order(order), order)
-
-
-def _per_axis(call: Call, values: list[Any], axes: list[int] | None, rest: Any) -> list[Any]:
+def _per_axis(values: list[Any], axes: list[int] | None, rest: Any) -> list[Any]:
     spread = list(rest)
-    for axis, value in zip(axes or range(call.x.rank), values, strict=True):
+    for axis, value in zip(axes or range(len(spread)), values, strict=True):
         spread[axis] = value
     return spread
 
 
-def pad(call: Call) -> Value:
+def pad(call: Call) -> View:
     pads, axes = call.option("pads", 1), call.option("axes", 3)
     halves = pads[: len(pads) // 2], pads[len(pads) // 2 :]
-    widths = _per_axis(call, list(zip(*halves, strict=True)), axes, [(0, 0)] * call.x.rank)
+    widths = _per_axis(list(zip(*halves, strict=True)), axes, [(0, 0)] * call.x.rank)
     if not any(pads):
         return call.x
     require(max(map(abs, pads)) <= call.longest, "its `pads` are out of range")
@@ -50,21 +35,11 @@ def pad(call: Call) -> Value:
     value = float(np.ravel(call.option("value", 2, 0.0))[0]) if mode == "zeros" else 0.0
     # Minus infinity is how some exporters pad for a MaxPool, which `simplify` moves it into.
     require(value < np.inf, "it pads with a value that is not finite")
-    changed = {axis for axis, width in enumerate(widths) if any(width)}
-    plain = mode == "zeros" and not value and min(pads) >= 0
-    y = _map_for(call, changed & {0} if plain else changed)
-    _, *spatial, channels = (widths[axis] for axis in inverse(y.order))
-    require(plain or not any(channels), "it pads the channels with something other than zeros")
-    edges = tuple(ends[side] for side in (0, 1) for ends in spatial)
-    if min(edges) < 0:
-        y = call.apply("crop", y, size=tuple(max(-edge, 0) for edge in edges))
-    if max(pads) <= 0:
-        return y
-    border = tuple(max(edge, 0) for edge in edges)
-    return call.apply("pad", y, size=border, mode=mode, value=value, channels=channels)
+    require(not any(widths[0]), MIXES_SAMPLES)
+    return padded(call.x, dict(enumerate(widths)), mode, value)
 
 
-def crop(call: Call) -> Value:
+def crop(call: Call) -> View:
     """Core ML's. `scale` is the height and width to keep, in place of the far borders."""
     image = call.feature_map()
     require(image.dims == 2, "its input is not an image")
@@ -72,19 +47,19 @@ def crop(call: Call) -> Value:
     if kept := call.get("scale"):
         bottom, right = image.shape[0] - top - kept[0], image.shape[1] - left - kept[1]
     require(min(top, left, bottom, right) >= 0, "it reaches outside its input")
-    return Value.feature_map(call.add("crop", image, size=(top, left, bottom, right)))
+    return View.feature_map(call.add("crop", image, size=(top, left, bottom, right)))
 
 
 def _target(call: Call) -> tuple[list[int], list[float]]:
     """The new size and the factor for each ONNX axis."""
-    old, axes = (call.context.batch, *call.x.sizes), call.get("axes")
+    old, axes = call.shape, call.get("axes")
     scales = call.option("scales", 1 if call.context.opset < 11 else 2)
     if scales:
-        factors = _per_axis(call, scales, axes, [1.0] * len(old))
+        factors = _per_axis(scales, axes, [1.0] * len(old))
         # In float32, as runtimes do: 10 * 0.7 is then 7, and not just below it.
         return [floor(np.float32(f) * size) for f, size in zip(factors, old, strict=True)], factors
     require(call.given(3), "it has neither `scales` nor `sizes`")
-    new = _per_axis(call, call.sizes(3), axes, old)
+    new = _per_axis(call.sizes(3), axes, old)
     factors = [after / before for after, before in zip(new, old, strict=True)]
     if (policy := call.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
         listed = axes or range(len(old))
@@ -150,14 +125,14 @@ def _tie_breaking(scale: float, old: int, new: int, conventions: dict[str, Any])
     return scale
 
 
-def resize(call: Call) -> Value:
+def resize(call: Call) -> View:
     new, factors = _target(call)
-    x = _map_for(call, {axis for axis, factor in enumerate(factors) if factor != 1})
-    size = permuted(tuple(new), inverse(x.order))[1:-1]
-    _, *scale, along_channels = (factors[axis] for axis in inverse(x.order))
-    require(along_channels == 1, "it resizes every axis, the channels too")
+    require(factors[0] == 1, MIXES_SAMPLES)
+    layout = call.x.spatial_layout([axis for axis, factor in enumerate(factors) if factor != 1])
+    x, size = call.x.arranged(layout), tuple(new[axis] for axis in layout[:-1])
+    scale = [factors[axis] for axis in layout[:-1]]
     require(1 <= min(size) <= max(size) <= call.longest, "its new size is out of range")
-    arguments, old = _conventions(call, tuple(scale)), x.stage.shape[:-1]
+    arguments, old = _conventions(call, tuple(scale)), x.shape[:-1]
     if not np.allclose(np.multiply(scale, old), size, rtol=1e-6, atol=0):
         require(
             arguments["coordinates"] != "align_corners",
@@ -168,7 +143,7 @@ def resize(call: Call) -> Value:
         arguments["scale"] = scale
     if arguments.get("mode") == "bilinear" and len(size) != 2:
         arguments["mode"] = "linear" if len(size) == 1 else "trilinear"
-    stage = call.add("resize", x.stage, size=size, **arguments)
+    stage = call.add("resize", x, size=size, **arguments)
 
     # Leave out the conventions that make no difference at this size.
     wanted = _response(stage)
@@ -182,7 +157,7 @@ def resize(call: Call) -> Value:
         stage.kind = "upsample"
         del stage.arguments["size"]
         stage.arguments["scale"] = tuple(map(floordiv, size, old))
-    return Value(stage, x.order)
+    return View.of(stage, layout, call.x.rank)
 
 
 OPERATORS: dict[str, Translator] = {"Crop": crop, "Pad": pad, "Resize": resize, "Upsample": resize}

@@ -1,15 +1,13 @@
 """Convolutions, pools and matrix products."""
 
-from math import prod
 from typing import Any
 
-from cnndsl.importing import (
-    Stage,
-    Value,
-)
+from cnndsl.importing import Stage, require
+from cnndsl.importing.operators.arithmetic import combined
+from cnndsl.importing.operators.reductions import linear, product
+from cnndsl.importing.operators.views import View
 from cnndsl.ops import Array, Edges, Sides, Slide, Window
-from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, require
-from cnndsl_plugins.onnx_format.reading.operators.arithmetic import shifted
+from cnndsl_plugins.onnx_format.reading.call import MIXES_SAMPLES, Call, Translator, operand
 
 
 def _auto_pad(call: Call) -> str:
@@ -45,15 +43,15 @@ def _filters(call: Call) -> tuple[dict[str, Array], Sides, int]:
     return weights, size, call.get("group", 1)
 
 
-def conv(call: Call) -> Value:
+def conv(call: Call) -> View:
     x = call.feature_map()
     weights, size, groups = _filters(call)
     arguments = {"n": len(weights["weight"]), "groups": groups, "bias": "bias" in weights}
     window = _window(call, x, size)
-    return Value.feature_map(call.add("conv", x, weights=weights, **window, **arguments))
+    return View.feature_map(call.add("conv", x, weights=weights, **window, **arguments))
 
 
-def conv_transpose(call: Call) -> Value:
+def conv_transpose(call: Call) -> View:
     x = call.feature_map()
     weights, size, groups = _filters(call)
     stride, dilation, mode = call.sides("strides"), call.sides("dilations"), _auto_pad(call)
@@ -90,7 +88,7 @@ def conv_transpose(call: Call) -> Value:
         bias="bias" in weights,
         output_pad=tuple(extra),
     )
-    return Value.feature_map(stage)
+    return View.feature_map(stage)
 
 
 def _note_departure(x: Stage, how: str) -> None:
@@ -122,14 +120,14 @@ def _require_agreement(call: Call, x: Stage, arguments: dict[str, Any]) -> None:
             require(unread < 2 or "Max" in call.node.op_type, reason + "a window below the stride")
 
 
-def pool(call: Call) -> Value:
+def pool(call: Call) -> View:
     x = call.feature_map()
     kind = "maxpool" if "Max" in call.node.op_type else "avgpool"
     if call.node.op_type.startswith("Global"):
-        return Value.feature_map(call.add(kind, x, size="global"))
+        return View.feature_map(call.add(kind, x, size="global"))
     window = _window(call, x, call.sides("kernel_shape"))
     if window["size"] == x.shape[:-1] and not any(window["pad"]) and max(window["dilation"]) == 1:
-        return Value.feature_map(call.add(kind, x, size="global"))
+        return View.feature_map(call.add(kind, x, size="global"))
     if _auto_pad(call) != "NOTSET":
         _require_agreement(call, x, window)
     window["ceil"] = bool(call.get("ceil_mode")) and _auto_pad(call) == "NOTSET"
@@ -140,36 +138,29 @@ def pool(call: Call) -> Value:
         window["count_pad"] = count_pad or not any(window["pad"])
     if window["stride"] == window["size"]:
         del window["stride"]
-    return Value.feature_map(call.add(kind, x, **window))
+    return View.feature_map(call.add(kind, x, **window))
 
 
-def _times_matrix(call: Call, weight: Array) -> Value:
+def _times_matrix(call: Call, weight: Array) -> View:
     """The last axis times `weight`, which is (out, in)."""
-    x, count = call.x, len(weight)
     require(weight.ndim == 2, "its second input is not a matrix")
-    if x.rank == 2:
-        return call.apply("dense", weights={"weight": weight}, n=count, bias=False)
-    rows = x if call.is_map(x) else x.reshaped((1, prod(x.sizes[:-1]), x.sizes[-1]))
-    pixel = (1,) * (rows.rank - 2)
-    filters = {"weight": weight.reshape(weight.shape + pixel)}
-    stage = call.add("conv", rows.in_order(), weights=filters, size=pixel, n=count, bias=False)
-    return Value.of(Value.of(stage).reshaped((*x.sizes[:-1], count)).stage)
+    return linear(call.x, {"weight": weight}, None)
 
 
-def matmul(call: Call) -> Value:
-    if not isinstance(other := call.inputs[1], Value):
+def matmul(call: Call) -> View:
+    if not isinstance(other := call.inputs[1], View):
         return _times_matrix(call, call.floats(1).T)
     # With fewer axes, or with unlike numbers of them, one's batch would meet another axis.
     require(call.x.rank == other.rank > 2, MIXES_SAMPLES)
-    return Value.of(call.add("matmul", call.x.in_order(), other.in_order()))
+    return product(call.x, other)
 
 
-def gemm(call: Call) -> Value:
+def gemm(call: Call) -> View:
     require(not call.get("transA"), "`transA` is not supported")
     weight = call.floats(1) if call.get("transB") else call.floats(1).T
     y = _times_matrix(call, weight if call.get("alpha", 1) == 1 else weight * call.get("alpha"))
     beta = call.get("beta", 1)
-    return shifted(call, y, call.floats(2) * beta) if beta and call.given(2) else y
+    return combined("add", y, operand(call.floats(2) * beta, y)) if beta and call.given(2) else y
 
 
 OPERATORS: dict[str, Translator] = {

@@ -1,6 +1,5 @@
 """The ATen operators that have layers of their own. PyTorch decomposes the others into these."""
 
-from cnndsl_plugins.pretrained.modules.call import Translator
 from cnndsl_plugins.pretrained.modules.operators import (
     arithmetic,
     movement,
@@ -9,10 +8,8 @@ from cnndsl_plugins.pretrained.modules.operators import (
     windows,
 )
 
-OPERATORS: dict[str, Translator] = (
-    arithmetic.OPERATORS
-    | movement.OPERATORS
-    | normalization.OPERATORS
-    | products.OPERATORS
-    | windows.OPERATORS
-)
+OPERATORS = {
+    name: translator
+    for module in (arithmetic, movement, normalization, products, windows)
+    for name, translator in module.OPERATORS.items()
+}

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cnndsl_plugins.pretrained.modules.call import Call, Translator, require
-from cnndsl_plugins.pretrained.modules.operators.movement import joined, part
-from cnndsl_plugins.pretrained.modules.operators.normalization import reduced
-from cnndsl_plugins.pretrained.modules.views import View
+from cnndsl.importing import require
+from cnndsl.importing.operators.movement import joined, part
+from cnndsl.importing.operators.reductions import reduced
+from cnndsl.importing.operators.views import View
+from cnndsl_plugins.pretrained.modules.call import Call, Translator
 
 _MOST_WRITTEN = 256  # numbers in fixed filters that go into the text
 _MOST_WINDOWS = 64
@@ -37,8 +38,8 @@ def convolution(call: Call) -> View:
     arguments = (_written_filters(call) or learned) | window
     arguments |= {"groups": call["groups"], "pad": padding or call.sides("padding") * 2}
     if "transpose" in call.name:
-        return call.on_map("convtranspose", output_pad=call.sides("output_padding"), **arguments)
-    return call.on_map("conv", **arguments)
+        return call.x.on_map("convtranspose", output_pad=call.sides("output_padding"), **arguments)
+    return call.x.on_map("conv", **arguments)
 
 
 def pool(kind: str, call: Call) -> View:
@@ -49,16 +50,16 @@ def pool(kind: str, call: Call) -> View:
         window["stride"] = call.sides("stride")
     window["ceil"] = call["ceil_mode"] and max(window.get("stride", size)) > 1
     if kind == "maxpool":
-        return call.on_map(kind, dilation=call.sides("dilation"), **window)
+        return call.x.on_map(kind, dilation=call.sides("dilation"), **window)
     require(call["divisor_override"] is None, "it has a `divisor_override`")
-    return call.on_map(kind, count_pad=call["count_include_pad"] or not any(pad), **window)
+    return call.x.on_map(kind, count_pad=call["count_include_pad"] or not any(pad), **window)
 
 
 def adaptive_pool(kind: str, call: Call) -> View:
     _require_batch(call)
     x, counts = call.x, call.shape[2:]
     if max(counts) == 1:
-        return call.on_map(kind, size="global")
+        return call.x.on_map(kind, size="global")
     windows = [
         [(at * length // count, -(-(at + 1) * length // count)) for at in range(count)]
         for length, count in zip(x.shape[2:], counts, strict=True)
@@ -71,9 +72,9 @@ def adaptive_pool(kind: str, call: Call) -> View:
     ]
     if windows == even and min(stride) > 0:
         strided = {} if stride == size else {"stride": stride}
-        return call.on_map(kind, size=size, **strided) if x.shape != call.shape else x
+        return call.x.on_map(kind, size=size, **strided) if x.shape != call.shape else x
     if kind == "avgpool":
-        return call.on_map("resize", size=counts, mode="area")
+        return call.x.on_map("resize", size=counts, mode="area")
     require(max(counts) <= _MOST_WINDOWS, f"it has more than {_MOST_WINDOWS} uneven windows")
     for axis, along in enumerate(windows, 2):
         x = joined([reduced("max", part(x, axis, *each), [axis]) for each in along], axis)
@@ -90,8 +91,8 @@ def resize(call: Call, mode: str, **arguments: Any) -> View:
         return call.x
     if arguments.keys() <= {"coordinates"} and not np.any(np.mod(after, before)):
         scale = tuple(np.floor_divide(after, before).tolist())
-        return call.on_map("upsample", scale=scale, mode=mode, **arguments)
-    return call.on_map("resize", size=after, mode=mode, **arguments)
+        return call.x.on_map("upsample", scale=scale, mode=mode, **arguments)
+    return call.x.on_map("resize", size=after, mode=mode, **arguments)
 
 
 def _with_indices(translate: Translator) -> Translator:
