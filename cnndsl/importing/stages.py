@@ -95,6 +95,10 @@ class Stage:
         self.node = Node.traced("stage", self.layer, self.arguments, inputs)
         return self.node
 
+    def evaluate(self, *batches: Array) -> Array:
+        weights = {f"stage.{name}": values for name, values in self.weights.items()}
+        return self.traced().program.evaluate(batches, weights)[0]
+
 
 class Stages:
     """`layers` are those that stages may be, by name, as in `Registry().layers`."""
@@ -154,6 +158,9 @@ class Stages:
     def add_output(self, name: str, stage: Stage) -> None:
         self.outputs.append(stage)
         self.output_names.append(name)
+
+    def note(self, text: str) -> None:
+        self.notes += [text] * (text not in self.notes)
 
     def live(self) -> list[Stage]:
         """Drop `id`s and the stages that no output needs, and give the inner ones in order."""

@@ -62,7 +62,7 @@ def write_source(stages: Stages, origin: str) -> str:
 def _written(stages: Stages, origin: str) -> tuple[str, Network, list[Stage]]:
     try:
         text, layers = write_text(stages, Path(origin).name)
-        text = _with_allowances(text, stages)
+        text = _with_suppressions(text, stages)
         network = build(Source(f"{Path(origin).stem}.cnn", text), stages.layers)
     except SourceError as error:
         raise Error(error.diagnostics[0].message) from error
@@ -71,7 +71,7 @@ def _written(stages: Stages, origin: str) -> tuple[str, Network, list[Stage]]:
     return text, network, layers
 
 
-def _with_allowances(text: str, stages: Stages) -> str:
+def _with_suppressions(text: str, stages: Stages) -> str:
     """An import computes what its model does, even where that is of no use."""
     lines = text.split("\n")
     found = examine(Source("", text), stages.layers, ShapeChoice()) if "softmax" in text else None

@@ -134,11 +134,14 @@ def test_zoo(name, tmp_path):
     model = lively((ZOO / f"{name}.cnn").read_text(), shape)
     text, again = round_trip(model, tmp_path, count=1)
     assert "@skip" not in text or name in ("fpn", "detector")  # whose branches cross
-    # ONNX has no `detect`, so each map's decoding is spelled out, with its grid as weights.
-    lines, grid = (3 * 7, ("shift", "scale")) if name == "detector" else (0, ())
-    assert len(text.splitlines()) - lines < 70
-    learned = sum(node.params for node in again.network if node.kind not in grid)
-    assert learned == sum(node.params for node in model.network)
+    assert len(text.splitlines()) < 70
+    assert sum(node.params for node in again.network) == sum(node.params for node in model.network)
+
+
+@pytest.mark.parametrize("head", ["detect 2 { id, maxpool 2, maxpool global }", "detect 1"])
+def test_a_detector_comes_back_with_its_head(head, tmp_path):
+    text, _ = round_trip(lively(f"tanh | {head}"), tmp_path)
+    assert text.endswith(f"{head}\n")
 
 
 def test_resnet_is_the_graph_that_runtimes_expect(tmp_path):

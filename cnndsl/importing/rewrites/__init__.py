@@ -11,6 +11,7 @@ import numpy as np
 from cnndsl.errors import Error
 from cnndsl.importing.rewrites.affine import fold_affine
 from cnndsl.importing.rewrites.attention import recognize_attention
+from cnndsl.importing.rewrites.detection import recognize_detect
 from cnndsl.importing.rewrites.recognize import (
     recognize_activation,
     recognize_layernorm,
@@ -30,6 +31,7 @@ def simplify(stages: Stages) -> None:
         fold_affine(stages)
         recognize_attention(stages)
         _everywhere(stages, _drop_neutral)
+        _everywhere(stages, recognize_detect)
         for rule in (_join_trims, _take_padding, _take_stretch, _name_padding, _name_flatten):
             _everywhere(stages, rule)
     _everywhere(stages, _take_flatten)

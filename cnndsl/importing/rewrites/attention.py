@@ -14,16 +14,16 @@ _MOVEMENTS = ("reshape", "transpose", "slice", "crop")
 def recognize_attention(stages: Stages) -> None:
     consumers = stages.consumers()
     for stage in stages.inner:
-        if _is_projection(stage):
+        if is_projection(stage):
             _recognize(stage, consumers)
 
 
-def _is_projection(stage: Stage) -> bool:
+def is_projection(stage: Stage) -> bool:
     is_plain = stage.kind == "conv" and stage["groups"] == 1 and "weight" in stage.weights
     return is_plain and set(stage["size"]) == {1} and stage.shape[:-1] == stage.source.shape[:-1]
 
 
-def _path(last: Stage, kinds: tuple[str, ...] = _MOVEMENTS) -> list[Stage]:
+def path_to(last: Stage, kinds: tuple[str, ...] = _MOVEMENTS) -> list[Stage]:
     """The run of such stages that ends at `last`, after the stage that it starts from."""
     path = [last]
     while path[0].kind in kinds:
@@ -35,25 +35,25 @@ def _sources(path: list[Stage]) -> Array:
     """For each value at the end of the path, its position at the start."""
     positions = np.arange(prod(path[0].shape), dtype=np.int32).reshape(1, *path[0].shape)
     for stage in (each for each in path if each.kind in _MOVEMENTS):
-        positions = stage.traced().program.evaluate([positions], {})[0]
+        positions = stage.evaluate(positions)
     return positions[0]
 
 
 def _recognize(proj: Stage, consumers: Counter[Stage]) -> None:
-    out = _path(proj.source)
+    out = path_to(proj.source)
     mixed = out[0]
     if mixed.kind != "matmul" or (softmax := mixed.source).kind != "softmax":
         return
-    scores = _path(softmax.source, ("rescale",))
+    scores = path_to(softmax.source, ("rescale",))
     if scores[0].kind != "matmul" or softmax["axis"] != -1:
         return
-    paths = [_path(each, (*_MOVEMENTS, "rescale")) for each in scores[0].inputs]
-    paths.append(_path(mixed.inputs[1]))
+    paths = [path_to(each, (*_MOVEMENTS, "rescale")) for each in scores[0].inputs]
+    paths.append(path_to(mixed.inputs[1]))
     qkv, channels = paths[0][0], proj.shape[-1]
     inner = {*out, softmax, *scores, *(stage for path in paths for stage in path)}
     reads = Counter(each for stage in (*inner, proj) for each in stage.inputs)
     if not (
-        _is_projection(qkv)
+        is_projection(qkv)
         and all(path[0] is qkv for path in paths)
         and all(reads[each] == consumers[each] for each in inner)
         and qkv.shape[-1] == 3 * qkv.source.shape[-1] == 3 * channels == 3 * proj.source.shape[-1]

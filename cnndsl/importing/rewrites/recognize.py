@@ -106,11 +106,11 @@ def recognize_movement(last: Stage) -> None:
     for start, source in enumerate(run[:-1]):
         moved = positions = np.arange(prod(source.shape), dtype=np.int32).reshape(1, *source.shape)
         for stage in run[start + 1 :]:
-            moved = stage.traced().program.evaluate([moved], {})[0]
+            moved = stage.evaluate(moved)
         for kind, arguments in _movements(source, moved):
             try:
-                other = Stage(last.graph, kind, [source], (), arguments).traced()
-                if np.array_equal(other.program.evaluate([positions], {})[0], moved):
+                other = Stage(last.graph, kind, [source], (), arguments)
+                if np.array_equal(other.evaluate(positions), moved):
                     return last.become(kind, source, **arguments)
             except ShapeError:
                 continue

@@ -6,7 +6,7 @@ from cnndsl.frontend.input_shapes import probably_meant
 from cnndsl.importing.stages import Stage, Stages
 from cnndsl.importing.text.blocks import Block, Blocks
 from cnndsl.importing.text.classes import Classes
-from cnndsl.importing.text.fans import with_each
+from cnndsl.importing.text.each import with_each
 from cnndsl.importing.text.labels import choose_labels
 from cnndsl.importing.text.loops import with_loops, with_repeats
 from cnndsl.importing.text.modules import gather_modules

@@ -78,7 +78,7 @@ def nest(stages: Stages) -> list[Line]:
     consumers = stages.consumers()
     consumers.update(stages.outputs)  # so that an output never joins a later chain
     links: dict[Stage, tuple[Stage, Item]] = {}  # stages that follow from one earlier stage
-    knots: dict[Stage, Item] = {}  # merges whose branches start at different stages
+    joins: dict[Stage, Item] = {}  # merges whose branches start at different stages
 
     def chain_to(stage: Stage, *items: Item) -> Chain:
         chain = deque(items)
@@ -95,7 +95,7 @@ def nest(stages: Stages) -> list[Line]:
             item.measure()
             start, *others = {each.start for each in item.branches if each.start}
             if others or item.height > _DEEPEST:
-                knots[stage] = item
+                joins[stage] = item
                 continue
             consumers[start] -= len(item.branches) - 1
             item.channels = start.shape[-1]
@@ -107,11 +107,11 @@ def nest(stages: Stages) -> list[Line]:
     for stage in reversed(stages.inner):
         if stage in links:
             chain = chain_to(*links.pop(stage))
-            if chain.start in knots and consumers[chain.start] == 1:
-                chain = Chain([knots.pop(chain.start), *chain.items])
+            if chain.start in joins and consumers[chain.start] == 1:
+                chain = Chain([joins.pop(chain.start), *chain.items])
             lines.append(Line(chain, stage))
-        elif stage in knots:
-            lines.append(Line(Chain([knots[stage]]), stage))
+        elif stage in joins:
+            lines.append(Line(Chain([joins[stage]]), stage))
     return lines[::-1]
 
 

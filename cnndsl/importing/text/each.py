@@ -14,12 +14,12 @@ def with_each(branches: list[Chain]) -> list[Chain]:
     folded = []
     for _, group in groupby(branches, lambda each: (each.start, outline(each.items))):
         alike = list(group)
-        if fan := _fan(alike):
-            folded.append(fan)
+        if loop := _as_each(alike):
+            folded.append(loop)
             continue
         for _, run in groupby(alike, _arguments):
             equal = list(run)
-            folded += [fan] if (fan := _fan(equal)) else equal
+            folded += [loop] if (loop := _as_each(equal)) else equal
     return folded
 
 
@@ -27,7 +27,7 @@ def _arguments(branch: Chain) -> list[dict[str, str]]:
     return [each.arguments for each in every_item(branch.items)]
 
 
-def _fan(branches: list[Chain]) -> Chain | None:
+def _as_each(branches: list[Chain]) -> Chain | None:
     first, items = branches[0], every_item(branches[0].items)
     if len(branches) < _FEWEST or first.start or not items or any(it.is_label for it in items):
         return None
