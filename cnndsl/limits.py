@@ -28,6 +28,7 @@ IMAGE_LIST_BYTES = 2**28  # of a file such as train.txt
 YAML_PATHS = 1_000  # for one part of a data.yaml
 COCO_BYTES = 2**30
 WEIGHTS_HEADER = 50_000_000  # bytes of JSON beside the arrays, in weights or a checkpoint
+DARKNET_LIST = 1_000  # numbers in one option, such as the layers of a route
 DESIGNS = 1_000  # in one comparison
 MATRIX_CLASSES = 2_000  # in a confusion matrix that is printed as JSON or drawn
 THREADS = 256

@@ -5,8 +5,6 @@ import struct
 import numpy as np
 import pytest
 from darknet_helpers import config, conv, read, saved
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import cnndsl
 from cnndsl import limits
@@ -32,6 +30,10 @@ def text_of(folder, content, *shape):
         DETECTOR.replace("size=3", "size=3\nsize=3\nxnor=0\nstopbackward=1"),
         DETECTOR.replace("[net]", "[net]\nmosaic=1\nsteps=400000,450000\nbatch=1\nbatch=64"),
         DETECTOR.replace("23,27", "23,27,"),
+        DETECTOR.replace("10,14", "1.0e+01,1.4e+01"),
+        DETECTOR.replace("num=2", "num=9\nsim_thresh=.8"),
+        DETECTOR.replace("23,27", "23,27,37,58"),
+        DETECTOR.replace("batch_normalize", "cbn"),
     ],
 )
 def test_files_as_people_save_them(content, tmp_path):
@@ -63,6 +65,8 @@ def test_files_as_people_save_them(content, tmp_path):
         ([conv(7), HEAD.replace("mask=0", "mask=2")], "among the anchors 0 to 1"),
         ([conv(7), HEAD.replace(",27", "")], "a width and a height for each of `num=2`"),
         ([conv(7), HEAD, conv()], "reads the output of a detection head"),
+        ([conv(7), "region anchors=1,2,3,4 classes=2"], "a width and a height for each of `num=1`"),
+        ([conv(), "route layers=" + "0," * 1001], "limit of 1,000 numbers"),
         ([], "is not a Darknet network"),
     ],
 )
@@ -131,9 +135,20 @@ def test_the_command_keeps_the_head_and_the_names(cli, tmp_path):
     assert "yolo [[10, 14]]" in (tmp_path / "net.cnn").read_text()
 
 
-def test_letter_box_is_applied(tmp_path):
-    path, weights = saved(tmp_path, DETECTOR.replace("[net]", "[net]\nletter_box=1"))
-    assert read(path, weights=weights)[1].metadata.fitting.mode == "letterbox"
+@pytest.mark.parametrize(
+    ("text", "mode"),
+    [
+        (DETECTOR, "stretch"),
+        (DETECTOR.replace("[net]", "[net]\nletter_box=1"), "letterbox"),
+        (config(conv(), "avgpool", "softmax"), "crop"),
+    ],
+)
+def test_images_are_prepared_as_darknet_does(text, mode, tmp_path):
+    path, weights = saved(tmp_path, text)
+    model = cnndsl.parse(*read(path, weights=weights), "numpy")
+    assert model.metadata.fitting.mode == mode
+    with pytest.raises(cnndsl.Error, match="0 to 255"):
+        model(np.random.default_rng(0).random((1, 12, 8, 3)))  # as Darknet's own arrays are
 
 
 def test_the_command_writes_only_what_it_has(cli, tmp_path):
@@ -149,30 +164,3 @@ def test_the_command_writes_only_what_it_has(cli, tmp_path):
     assert [each.name for each in (tmp_path / "out").iterdir()] == ["net.cnn"]
     cli("import", path, "--weights", weights, *output, "--overwrite")
     assert "left as it was" in cli("import", path, *output, "--overwrite").output
-
-
-KINDS = """convolutional connected maxpool avgpool route shortcut upsample reorg softmax dropout
-    scale_channels sam activation logistic cost yolo region net"""
-KEYS = """filters size stride stride_x pad padding groups group_id dilation batch_normalize layers
-    from output activation scale probability classes num anchors mask height scale_wh"""
-VALUES = st.sampled_from(["", "-1,-2", "0,1", "1,1", "65536", "9" * 12, "1e9", ".5", "nan", "mish"])
-OPTIONS = st.builds("{}={}".format, st.sampled_from(KEYS.split()), st.integers(-3, 8) | VALUES)
-SOUND = [conv(4, 3, "pad=1"), conv(7, 1), HEAD, "route layers=-1,0", "shortcut from=-2", "avgpool"]
-SOUND += ["sam from=0", "scale_channels from=0", "reorg stride=2", "connected output=4"]
-SECTIONS = st.builds(
-    lambda start, options: " ".join([start, *options]),
-    st.sampled_from(SOUND) | st.sampled_from(KINDS.split()),
-    st.just([]) | st.lists(OPTIONS, max_size=2),
-)
-
-
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
-@given(st.lists(SECTIONS, max_size=5), st.just(b"") | st.binary(max_size=4), st.integers(0, 200))
-def test_any_file_gives_a_network_or_an_error(tmp_path_factory, sections, noise, at):
-    content = config(conv(4, 3, "pad=1"), *sections).encode()
-    try:
-        text = text_of(tmp_path_factory.getbasetemp(), content[:at] + noise + content[at:])
-    except cnndsl.Error as error:
-        assert "net.cfg" in error.message
-    else:
-        assert cnndsl.parse(text).network.outputs

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cnndsl import limits
-from cnndsl.errors import Error, LimitError, nearest
+from cnndsl.errors import Error, LimitError, did_you_mean
 from cnndsl.files import reading
 
-_WHOLE = re.compile(r"[+-]?[0-9]{1,10}")
-_NUMBER = re.compile(r"[+-]?([0-9]{1,20}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][+-]?[0-9])?")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,10}")
+_NUMBER = re.compile(r"[+-]?([0-9]{1,20}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][+-]?0{0,2}[0-9])?")
 _ALIASES = {
     "network": "net",
     "conv": "convolutional",
@@ -58,20 +58,22 @@ class Section:
 
     def _items(self, key: str, default: float | None, form: re.Pattern[str]) -> list[str]:
         items = self.word(key, None if default is None else str(default)).rstrip(",").split(",")
+        if len(items) > limits.DARKNET_LIST:
+            raise self.error(f"has more than the limit of {limits.DARKNET_LIST:,} numbers", key)
         if not all(map(form.fullmatch, items)):
-            raise self.error(f"must hold {'whole ' * (form is _WHOLE)}numbers", key)
+            raise self.error(f"must hold {'whole ' * (form is _INTEGER)}numbers", key)
         return items
 
-    def wholes(self, key: str) -> list[int]:
-        return [int(each) for each in self._items(key, None, _WHOLE)]
+    def integers(self, key: str) -> list[int]:
+        return [int(each) for each in self._items(key, None, _INTEGER)]
 
     def numbers(self, key: str, default: float | None = None) -> list[float]:
         return [float(each) for each in self._items(key, default, _NUMBER)]
 
-    def whole(
+    def integer(
         self, key: str, default: int | None = None, least: int = 1, most: int = limits.SIDE
     ) -> int:
-        first, *others = map(int, self._items(key, default, _WHOLE))
+        first, *others = map(int, self._items(key, default, _INTEGER))
         if others or not least <= first <= most:
             raise self.error(f"must be one number from {least} to {most:,}", key)
         return first
@@ -83,7 +85,7 @@ class Section:
         return first
 
     def flag(self, key: str) -> bool:
-        return self.whole(key, 0, least=0) > 0
+        return self.integer(key, 0, least=0) > 0
 
     def only(self, **neutral: float) -> None:
         """Refuse these options, unless they are at the value that has no effect."""
@@ -95,8 +97,8 @@ class Section:
         """Refuse the options that nothing asked for."""
         for key in self.options:
             if key not in self._asked and key not in harmless:
-                guess = nearest(key[:60], [*self._asked, *harmless])
-                help = f"did you mean `{guess}`?" if guess else "if it changes nothing, remove it"
+                help = did_you_mean(key[:60], [*self._asked, *harmless])
+                help = help or "if it changes nothing, remove it"
                 raise self.error("is not supported", key, help)
 
 

@@ -11,6 +11,7 @@ from cnndsl_plugins.darknet.config import Section
 from cnndsl_plugins.darknet.net import Net
 
 _EPSILON = 1e-6
+_SUBSAMPLED = "A shortcut between two sizes subsamples, as in pjreddie's Darknet, not AlexeyAB's."
 _ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     **{name: (name, {}) for name in ("relu", "relu6", "mish", "tanh", "elu")},
     "linear": ("id", {}),
@@ -32,7 +33,8 @@ def _learned(
     net: Net, section: Section, kind: str, x: Stage, shape: tuple[int, ...], **arguments: Any
 ) -> Stage:
     """A convolution or dense layer, its batchnorm if it has one, and its activation."""
-    n, normalized = shape[0], section.flag("batch_normalize")
+    # Cross-iteration batchnorm differs only in training.
+    n, normalized = shape[0], section.flag("batch_normalize") | section.flag("cbn")
     order = ["scale", "running_mean", "running_var"] * normalized
     order = ["bias", *order, "weight"] if kind == "conv" else ["bias", "weight", *order]
     stored: dict[str, Array] = {
@@ -48,18 +50,18 @@ def _learned(
 
 
 def _strides(section: Section) -> tuple[int, int]:
-    stride = section.whole("stride", 1)
-    return section.whole("stride_y", stride), section.whole("stride_x", stride)
+    stride = section.integer("stride", 1)
+    return section.integer("stride_y", stride), section.integer("stride_x", stride)
 
 
 def convolutional(net: Net, section: Section) -> Stage:
-    section.only(antialiasing=0, binary=0, xnor=0, bin_output=0, flipped=0, coordconv=0, cbn=0)
-    x, n, size = net.last_map(section), section.whole("filters", 1), section.whole("size", 1)
-    groups, dilation = section.whole("groups", 1), section.whole("dilation", 1)
+    section.only(antialiasing=0, binary=0, xnor=0, bin_output=0, flipped=0, coordconv=0)
+    x, n, size = net.last_map(section), section.integer("filters", 1), section.integer("size", 1)
+    groups, dilation = section.integer("groups", 1), section.integer("dilation", 1)
     if x.shape[-1] % groups or n % groups:
         raise section.error(f"must divide its {x.shape[-1]} channels and {n} filters", "groups")
     # `pad` is a flag that asks for half the window, and `padding` is a number of pixels.
-    padding = section.whole("padding", 0, least=0)
+    padding = section.integer("padding", 0, least=0)
     padding = size // 2 if section.flag("pad") else padding
     dilation = dilation if size > 1 else 1
     if dilation > 1 and 2 * padding + 1 != size:
@@ -73,14 +75,14 @@ def convolutional(net: Net, section: Section) -> Stage:
 
 def connected(net: Net, section: Section) -> Stage:
     x = net.last(section)
-    return _learned(net, section, "dense", x, (section.whole("output", 1), prod(x.shape)))
+    return _learned(net, section, "dense", x, (section.integer("output", 1), prod(x.shape)))
 
 
 def maxpool(net: Net, section: Section) -> Stage:
     section.only(antialiasing=0, maxpool_depth=0, maxpool_zero_nonmax=0)
-    strides, size = _strides(section), section.whole("size", section.whole("stride", 1))
+    strides, size = _strides(section), section.integer("size", section.integer("stride", 1))
     # Here `padding` is the total of both sides, and the bottom and right get the odd pixel.
-    total = section.whole("padding", size - 1, least=0, most=2 * size - 2)
+    total = section.integer("padding", size - 1, least=0, most=2 * size - 2)
     before, after = total // 2, total - total // 2
     is_same = total == size - 1 > 0 and (size == 2 or strides == (1, 1))
     return net.add(
@@ -98,8 +100,8 @@ def avgpool(net: Net, section: Section) -> Stage:
 
 def route(net: Net, section: Section) -> Stage:
     """With `groups`, each layer gives one of that many equal runs of its channels."""
-    parts, groups = net.named_by(section, "layers"), section.whole("groups", 1)
-    chosen = section.whole("group_id", 0, least=0, most=groups - 1)
+    parts, groups = net.named_by(section, "layers"), section.integer("groups", 1)
+    chosen = section.integer("group_id", 0, least=0, most=groups - 1)
     for index, part in enumerate(parts if groups > 1 else ()):
         width, spare = divmod(part.shape[-1], groups)
         if spare:
@@ -123,6 +125,7 @@ def shortcut(net: Net, section: Section) -> Stage:
             raise section.error(f"adds {shapes}, and its sides are no multiple of those", "from")
         if step > 1:
             part = net.add("maxpool", part, size=(1, 1), stride=(step, step))
+            net.stages.note(_SUBSAMPLED)
         if part.shape[-1] > channels:
             part = net.add("slice", part, start=0, stop=channels)
         elif missing := channels - part.shape[-1]:
@@ -143,7 +146,7 @@ def gate(net: Net, section: Section) -> Stage:
 
 
 def upsample(net: Net, section: Section) -> Stage:
-    x = net.add("upsample", net.last_map(section), scale=(section.whole("stride", 2),) * 2)
+    x = net.add("upsample", net.last_map(section), scale=(section.integer("stride", 2),) * 2)
     factor = section.number("scale", 1)
     return x if factor == 1 else net.add("rescale", x, factor=factor)
 
@@ -151,7 +154,7 @@ def upsample(net: Net, section: Section) -> Stage:
 def reorg(net: Net, section: Section) -> Stage:
     """YOLOv2's. It is no `pixelunshuffle`, since it reads its input as a map of another shape."""
     section.only(reverse=0, flatten=0, extra=0)
-    x, step = net.last_map(section), section.whole("stride", 1)
+    x, step = net.last_map(section), section.integer("stride", 1)
     height, width, channels = x.shape
     if height % step or width % step or channels % step**2:
         raise section.error(f"does not divide {show_shape(x.shape)} evenly", "stride")

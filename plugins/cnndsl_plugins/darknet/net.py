@@ -23,7 +23,7 @@ class Net:
 
     def named_by(self, section: Section, key: str) -> list[Stage]:
         """Layers count from 0, or back from this one."""
-        return [self._output(section, key, index) for index in section.wholes(key)]
+        return [self._output(section, key, index) for index in section.integers(key)]
 
     def _output(self, section: Section, key: str | None, index: int) -> Stage:
         count = len(self.outputs)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cnndsl import Metadata, Registry, Weights
+from cnndsl import Metadata, Registry, Weights, limits
 from cnndsl.data.fitting import Fitting
-from cnndsl.errors import Error, LimitError, ShapeError, nearest
+from cnndsl.errors import Error, LimitError, ShapeError, did_you_mean
 from cnndsl.importing import (
     GivenShapes,
     Stage,
@@ -26,9 +26,10 @@ from cnndsl_plugins.darknet.weights_file import WeightsFile
 _OF_ANY_SECTION = """burnin_update clip dont_update dontsave learning_rate onlyforward smooth
     stopbackward stream train_only_bn wait_stream"""
 _OF_A_HEAD = """absolute beta_nms bias_match class_scale cls_normalizer coord_scale
-    counters_per_class delta_normalizer focal_loss ignore_thresh iou_loss iou_normalizer iou_thresh
-    iou_thresh_kind jitter label_smooth_eps mask_scale max max_delta noobject_scale obj_normalizer
-    object_scale objectness_smooth random rescore resize show_details thresh truth_thresh"""
+    counters_per_class delta_normalizer dets_for_show dets_for_track focal_loss ignore_thresh
+    iou_loss iou_normalizer iou_thresh iou_thresh_kind jitter label_smooth_eps mask_scale max
+    max_delta noobject_scale obj_normalizer object_scale objectness_smooth random rescore resize
+    show_details sim_thresh thresh track_ciou_norm track_history_size truth_thresh uc_normalizer"""
 _HARMLESS = {
     **dict.fromkeys(HEADS, _OF_A_HEAD),
     "convolutional": "assisted_excitation dot grad_centr",
@@ -53,7 +54,7 @@ def read_model(
     heads = [found for section in layers if (found := _add(net, section))]
     net.weights.check(path)
 
-    metadata = Metadata()
+    metadata = Metadata().with_input(value_range=(0, 255))
     if heads:
         if len({each.shape[-1] for each in heads}) > 1:
             raise Error(f"the heads of {path} differ in `classes`")
@@ -66,6 +67,8 @@ def read_model(
         names = _names(classes, last.shape[-1], path)
         metadata = metadata.with_output(len(stages.outputs), classes=names)
         stages.add_output("output", last)
+        if last.kind == "softmax" and not heads:  # Darknet gives a classifier the photo's centre
+            metadata = metadata.with_input(fitting=Fitting("crop", antialias=False))
     _note_unused(net, layers)
     try:
         simplify(stages)
@@ -80,8 +83,8 @@ def _input_shape(top: Section, given: GivenShapes | None) -> Shape:
     if isinstance(given, Mapping):
         raise Error("a Darknet network's one input has no name", "write `--input-shape HxWxC`")
     if given is None:
-        return top.whole("height"), top.whole("width"), top.whole("channels")
-    return whole_shape((*given, top.whole("channels")) if len(given) == 2 else given, 2)
+        return top.integer("height"), top.integer("width"), top.integer("channels")
+    return whole_shape((*given, top.integer("channels")) if len(given) == 2 else given, 2)
 
 
 def _add(net: Net, section: Section) -> Stage | None:
@@ -89,8 +92,8 @@ def _add(net: Net, section: Section) -> Stage | None:
     found, output = None, None
     if section.kind not in (*LAYERS, *HEADS):
         known = sorted((*LAYERS, *HEADS))
-        guess = nearest(section.kind[:60], known)
-        help = f"did you mean `[{guess}]`?" if guess else f"these are read: {', '.join(known)}"
+        help = did_you_mean(f"[{section.kind:.60}]", [f"[{each}]" for each in known])
+        help = help or f"these are read: {', '.join(known)}"
         raise section.error("is not supported", help=help)
     section.only(dontload=0, dontloadscales=0, numload=0)
     try:
@@ -100,6 +103,8 @@ def _add(net: Net, section: Section) -> Stage | None:
             output = LAYERS[section.kind](net, section)
     except (ShapeError, LimitError) as error:
         raise section.error(f"does not fit: {error.message}") from error
+    if len(net.stages.inner) > limits.LAYERS:
+        raise section.error(f"brings the network past the limit of {limits.LAYERS:,} layers")
     section.finish(f"{_OF_ANY_SECTION} {_HARMLESS.get(section.kind, '')}".split())
     net.outputs.append(output)
     return found
