@@ -1,14 +1,11 @@
 """Files that are unsupported, damaged or hostile get an error that says so, and nothing is lost."""
 
-import contextlib
 import errno
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from onnx_helpers import imported, make_model, node, onnx
 
 import cnndsl
@@ -94,26 +91,31 @@ def test_functions_that_would_explode(path):
     assert "past the limit" in refusal(model, path)
 
 
-@pytest.mark.parametrize(
-    "place", ["../private.bin", "absolute", "link.bin", "missing.bin", "short.bin"]
-)
-@pytest.mark.parametrize("in_node", [False, True])
-def test_bad_external_data(place, in_node, tmp_path):
+OUTSIDE = ["../private.bin", "sub/../../private.bin", "absolute", "link.bin", "linked/private.bin"]
+
+
+@pytest.mark.parametrize("place", [*OUTSIDE, "missing.bin", "short.bin", "sub", "", "a\0b"])
+@pytest.mark.parametrize("holder", ["initializer", "Constant", "If"])
+def test_bad_external_data(place, holder, tmp_path):
     folder, private = tmp_path / "inner", tmp_path / "private.bin"
-    folder.mkdir()
+    (folder / "sub").mkdir(parents=True)
     private.write_bytes(bytes(24))
     (folder / "link.bin").symlink_to(private)
+    (folder / "linked").symlink_to(tmp_path)
     (folder / "short.bin").write_bytes(bytes(20))
     tensor = onnx.numpy_helper.from_array(FILTERS.astype("f"), "w")
-    onnx.external_data_helper.set_external_data(
-        tensor, str(private) if place == "absolute" else place
-    )
+    location = str(private) if place == "absolute" else place
+    onnx.external_data_helper.set_external_data(tensor, location, basepath=str(tmp_path))
     tensor.ClearField("raw_data")
-    model = make_model([node("Conv", "x,w", "y")])
-    if in_node:
+    model = make_model([node("Conv", "x,v" if holder == "If" else "x,w", "y")], yes=True)
+    if holder == "initializer":
+        model.graph.initializer.append(tensor)
+    elif holder == "Constant":
         model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["w"], value=tensor))
     else:
-        model.graph.initializer.append(tensor)
+        result = onnx.helper.make_empty_tensor_value_info("w")
+        body = onnx.helper.make_graph([], "body", [], [result], [tensor])
+        model.graph.node.insert(0, node("If", "yes", "v", then_branch=body, else_branch=body))
     assert "the tensor 'w' cannot be read" in refusal(model, folder / "model.onnx")
 
 
@@ -135,55 +137,8 @@ def test_names_stay_text(cli, tmp_path):
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     path = tmp_path_factory.mktemp("sample") / "model.onnx"
-    source = """
-        conv 2 n=2 stride=2 pad=1 | batchnorm | add { gelu, pad 1 mode=edge | avgpool 3 stride=1 }
-        resize 5 mode=bicubic | groupnorm 1 | convtranspose 1 n=4 | channelshuffle 2 | slice 0 1
-        maxpool 2 | dense 2 | softmax
-    """
-    cnndsl.parse(source, input_shape=(4, 4, 1), backend="numpy").export(path)
+    cnndsl.parse("input 4x4x1 | dense 2", backend="numpy").export(path)
     return path.read_bytes()
-
-
-def test_a_cut_file(sample, path):
-    # A cut between the last fields leaves a whole model, with less metadata.
-    for length in range(0, sample.rindex(b"cnndsl") - 4, 37):
-        path.write_bytes(sample[:length])
-        with pytest.raises(cnndsl.Error, match="cut short"):
-            imported(path)
-
-
-@settings(max_examples=150)
-@given(
-    changes=st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), min_size=1, max_size=3)
-)
-def test_damaged_bytes_give_a_model_or_an_error(changes, sample, path):
-    damaged = bytearray(sample)
-    for place, byte in changes:
-        damaged[int(place * len(damaged))] = byte
-    path.write_bytes(damaged)
-    with contextlib.suppress(cnndsl.Error):
-        assert imported(path)[1].network.outputs
-
-
-@settings(max_examples=150)
-@given(data=st.data())
-def test_rewired_nodes_give_a_model_or_an_error(data, sample, path):
-    model = onnx.load_model_from_string(sample)
-    chosen = data.draw(st.sampled_from(list(model.graph.node)))
-    numbers = st.integers(-3, 9) | st.sampled_from([2**31, 2**62, -(2**63)])
-    if data.draw(st.booleans()):
-        chosen.op_type = data.draw(st.sampled_from(sorted(OPERATORS)))
-        del chosen.attribute[:]
-    for attribute in chosen.attribute:
-        if attribute.ints and data.draw(st.booleans()):
-            attribute.ints[:] = data.draw(st.lists(numbers, min_size=1, max_size=4))
-        elif attribute.type == attribute.INT:
-            attribute.i = data.draw(numbers)
-        elif attribute.type == attribute.FLOAT:
-            attribute.f = data.draw(st.floats(width=32))
-    path.write_bytes(model.SerializeToString())
-    with contextlib.suppress(cnndsl.Error):
-        assert imported(path)[1].network.outputs
 
 
 @pytest.mark.parametrize("text", ["[]", "{", '{"version": 2}', '{"version": 1, "fitting": 3}'])

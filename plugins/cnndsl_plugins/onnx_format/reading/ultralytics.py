@@ -13,14 +13,13 @@ def as_detector(properties: Mapping[str, str], stages: Stages) -> Metadata | Non
     if properties.get("author") != "Ultralytics" or properties.get("task") != "detect":
         return None
     names, shape = _names(properties.get("names", "")), stages.outputs[0].shape
-    is_plain = properties.get("end2end") != "True" and "'nms': True" not in properties.get(
-        "args", ""
-    )
-    if not (is_plain and len(stages.outputs) == 1 and shape[:-1] == (4 + len(names),)):
+    has_nms = properties.get("end2end") == "True" or "'nms': True" in properties.get("args", "")
+    if has_nms or len(stages.outputs) > 1 or shape[:-1] != (4 + len(names),):
         stages.notes.append("Its output is not laid out as YOLOv8's, so it is not read as boxes.")
         return None
     next(iter(stages.inputs.values())).arguments.setdefault("std", 255.0)
-    metadata = Metadata().with_input(fitting=Fitting("letterbox", antialias=False))
+    fitting = Fitting("letterbox", antialias=False)
+    metadata = Metadata().with_input(fitting=fitting, value_range=(0, 255))
     return metadata.with_output(task="ultralytics", classes=names, settings={"numbered": True})
 
 

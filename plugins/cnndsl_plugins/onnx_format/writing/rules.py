@@ -5,13 +5,14 @@ from math import inf, prod
 from typing import Any
 
 import numpy as np
+from onnx import IR_VERSION, checker
 
 from cnndsl import ops
+from cnndsl.errors import PluginError
 from cnndsl.ops import Tensor
 from cnndsl_plugins.onnx_format.orders import permuted, unchanged
 from cnndsl_plugins.onnx_format.writing import movement, windows
 from cnndsl_plugins.onnx_format.writing.graph import Graph, Value
-from cnndsl_plugins.onnx_format.writing.own_rules import own_rule
 
 Rule = Callable[[Graph, Tensor, Any], Value]
 
@@ -32,7 +33,7 @@ REDUCTIONS: dict[type, str] = {ops.Sum: "ReduceSum", ops.Max: "ReduceMax", ops.M
 def rule_for(tensor: Tensor) -> Rule | None:
     op = tensor.op
     if hasattr(op, "to_onnx"):
-        return own_rule
+        return _own_rule
     match op:
         case ops.Elementwise() if op.function not in ELEMENTWISE:
             return None
@@ -45,6 +46,24 @@ def rule_for(tensor: Tensor) -> Rule | None:
         case ops.BatchNorm() | ops.LayerNorm() | ops.GroupNorm() if not _is_plain_norm(tensor):
             return None
     return RULES.get(type(op), windows.resampling if isinstance(op, ops.Resampling) else None)
+
+
+def _own_rule(graph: Graph, out: Tensor, op: Any) -> Value:
+    """A plugin's `to_onnx(graph, *names)`. It sees each tensor as the op does, channels last."""
+    names = [graph.read(each) for each in out.inputs]
+    earlier, context = len(graph.nodes), checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = IR_VERSION, {"": graph.opset}
+    place = f"`to_onnx` of the op `{op.name}`, in the layer `{graph.layer}`,"
+    try:
+        result = op.to_onnx(graph, *names)
+        for node in graph.nodes[earlier:]:
+            checker.check_node(node, context)
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise PluginError(f"{place} failed with {type(error).__name__}: {cause}") from error
+    if result not in [node.output[0] for node in graph.nodes[earlier:]]:
+        raise PluginError(f"{place} must return the name that `graph.node` gave for its result")
+    return Value(result, unchanged(len(out.shape)))
 
 
 def _is_plain_norm(tensor: Tensor) -> bool:
@@ -153,12 +172,8 @@ def _group_norm(graph: Graph, out: Tensor, op: ops.GroupNorm) -> Value:
 
 
 def _lrn(graph: Graph, out: Tensor, op: ops.LocalResponseNorm) -> Value:
-    numbers: dict[str, Any] = {
-        "alpha": float(op.alpha),
-        "beta": float(op.beta),
-        "bias": float(op.k),
-    }
-    return graph.on_map(out.inputs[0], "LRN", size=op.size, **numbers)
+    alpha, beta, bias = map(float, (op.alpha, op.beta, op.k))
+    return graph.on_map(out.inputs[0], "LRN", size=op.size, alpha=alpha, beta=beta, bias=bias)
 
 
 RULES: dict[type, Rule] = {

@@ -92,8 +92,7 @@ def conv_transpose(call: Call) -> View:
 
 
 def _note_departure(x: Stage, how: str) -> None:
-    note = f"It {how} as ONNX's own tests do. ONNX Runtime gives other results."
-    x.graph.notes += [note] * (note not in x.graph.notes)
+    x.graph.note(f"It {how} as ONNX's own tests do. ONNX Runtime gives other results.")
 
 
 def _with_overhang_as_padding(x: Stage, arguments: dict[str, Any]) -> dict[str, Any]:
