@@ -113,6 +113,9 @@ OF_AN_IMAGE = {
     ),
     "in place through a slice": lambda: Of(_through_slice),
     "in place into zeros": lambda: Of(_into_zeros),
+    "constant bounds": lambda: Of(
+        lambda m, x: torch.max(x, torch.zeros_like(x)) + torch.minimum(torch.tensor(0.5), x)
+    ),
     "no_grad": lambda: Of(_no_grad),
     "einsum": lambda: Of(lambda m, x: torch.einsum("bchw,bdhw->bcd", x, x.relu()).softmax(-1)),
     "a matrix on the left": lambda: Of(lambda m, x: m.w @ x, w=nn.Parameter(torch.randn(5, 6))),

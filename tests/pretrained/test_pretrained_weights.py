@@ -169,7 +169,7 @@ def test_nothing_loads_in_part(project, name, message):
 
 
 @pytest.mark.parametrize(
-    "change", [{"std": [0, 1, 1]}, {"mean": None}, {"crop_mode": "border"}, {"crop_pct": "a"}]
+    "change", [{"std": [0, 1, 1]}, {"mean": 0.5}, {"crop_mode": "border"}, {"crop_pct": "a"}]
 )
 def test_preprocessing_that_cannot_be_followed_is_refused(project, change):
     project.write_config(CONFIG | {"pretrained_cfg": PUBLISHED | change})
@@ -193,7 +193,7 @@ def test_the_forms_of_timms_config(project, config, classes):
 
 
 def test_what_timm_leaves_out_has_its_default(project):
-    project.write_config(CONFIG | {"pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}})
+    project.write_config(CONFIG | {"pretrained_cfg": {"mean": [0.5] * 3, "crop_mode": None}})
     assert project.load().metadata.fitting == Fitting("crop", 0.875, "bicubic")
 
 

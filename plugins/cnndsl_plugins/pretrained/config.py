@@ -14,7 +14,7 @@ from cnndsl.files import reading
 
 _FITTING_MODES = {"center": "crop", "squash": "stretch"}
 _MOST_UNNAMED = 1_000_000
-# What timm takes for a field that is left out.
+# What timm takes for a field that is left out or null.
 _DEFAULTS: dict[str, Any] = {
     "mean": (0.485, 0.456, 0.406),
     "std": (0.229, 0.224, 0.225),
@@ -66,15 +66,14 @@ def timm_config(config: dict[str, Any]) -> Config:
 
 
 def _preprocessing(published: dict[str, Any]) -> dict[str, Any]:
-    given = _DEFAULTS | published
+    given = {key: published.get(key) or default for key, default in _DEFAULTS.items()}
     # timm divides images by 255 before it standardises them, and cnndsl does not.
     mean, std = (tuple(255 * float(each) for each in given[key]) for key in ("mean", "std"))
     if not (all(map(math.isfinite, mean + std)) and min(std) > 0):
         raise ValueError("`mean` and `std` must be finite, and `std` above 0")
     if (mode := given["crop_mode"]) not in _FITTING_MODES:
         raise ValueError(f"its `crop_mode` is {mode!r}, not one of {', '.join(_FITTING_MODES)}")
-    fraction = given["crop_pct"] or _DEFAULTS["crop_pct"]
-    fitting = Fitting(_FITTING_MODES[mode], fraction, given["interpolation"])
+    fitting = Fitting(_FITTING_MODES[mode], given["crop_pct"], given["interpolation"])
     return {"mean": mean, "std": std, "value_range": (0, 255), "fitting": fitting}
 
 

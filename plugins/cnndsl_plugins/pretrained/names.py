@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cnndsl import Network
-from cnndsl.errors import WeightsError, nearest
+from cnndsl.errors import WeightsError, did_you_mean
 from cnndsl.files import reading
 from cnndsl.ops import Array
 
@@ -58,10 +58,9 @@ class NameTable:
             elif name in stored:
                 raise WeightsError(f"{self.path} gives `{name}` to `{ours}` and to another weight")
             elif name != ours:
-                guess = nearest(name, unclaimed)
                 raise WeightsError(
                     f"{origin} has no `{name}`, which {self.path} gives as the name of `{ours}`",
-                    f"did you mean `{guess}`?" if guess else "they may be for another network",
+                    did_you_mean(name, unclaimed) or "they may be for another network",
                 )
             elif unclaimed and not arrays:  # a later weight may belong to a new head
                 raise WeightsError(
