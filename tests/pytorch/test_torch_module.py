@@ -60,6 +60,30 @@ def test_each_stage_keeps_its_own_mode(model):
     assert torch.equal(module(NCHW), module(NCHW))
 
 
+def test_stages_and_weights_may_have_the_names_of_a_modules_attributes():
+    @cnndsl.layer
+    def odd(scope, x, /):
+        return x * scope.weight("type", (3,), 2) + scope.weight(
+            "training", (3,), 1, trainable=False
+        )
+
+    class Plugin:
+        @cnndsl.hookimpl
+        def cnndsl_layers(self):
+            return [odd]
+
+    (registry := cnndsl.Registry()).register(Plugin())
+    text = """block unit { conv 1 n=3 as description | batchnorm as training }
+        input 6x5x3 | unit as type | odd as training | scale as forward | dense 2 as _programs"""
+    model = cnndsl.parse(text, backend="numpy", registry=registry)
+    module = copy.deepcopy(model.to_torch())
+    assert_close(module(NCHW), model(BATCH))
+    module.load_state_dict(module.state_dict())
+    module.train()(NCHW).sum().backward()
+    assert all(each.grad is not None for each in module.parameters())
+    assert module.state_dict()["type.training.running_mean"].all()
+
+
 def test_several_outputs_are_channels_first():
     source = "input 6x5x3 | conv 3 n=7 as a | dense 2 as b | outputs { @a, @b }"
     model = cnndsl.parse(source, backend="numpy")

@@ -40,15 +40,15 @@ class Evaluator:
                 for each in computed
                 if not each.inputs
             }
-        last_reader: dict[Tensor, Tensor | None] = {
+        last_use: dict[Tensor, Tensor | None] = {
             source: tensor for tensor in computed for source in tensor.inputs
         }
-        last_reader |= dict.fromkeys(program.results)
+        last_use |= dict.fromkeys(program.results)
         self.steps = [
             (
                 tensor,
                 choose(tensor),
-                {each for each in tensor.inputs if last_reader[each] is tensor},
+                {each for each in tensor.inputs if last_use[each] is tensor},
             )
             for tensor in computed
             if tensor.inputs

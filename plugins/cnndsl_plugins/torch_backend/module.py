@@ -38,15 +38,22 @@ class _Programs:
 
 
 class Stage(nn.Module):  # type: ignore[misc]
-    """Holds a layer's weights and its training flag, or a block's stages."""
+    """Holds a layer's weights and its training flag, or a block's stages.
+
+    They go straight into the Module's tables, since its methods refuse a name such as `type`.
+    """
 
     description = ""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_own = name in ("training", "description")  # even if a stage or weight has that name
+        (object if is_own else nn.Module).__setattr__(self, name, value)
 
     def extra_repr(self) -> str:
         return self.description
 
 
-class NetworkModule(nn.Module):  # type: ignore[misc]
+class NetworkModule(Stage):
     """Takes and gives channels first. It starts in eval mode, which matches the model."""
 
     def __init__(self, model: Model) -> None:
@@ -60,15 +67,14 @@ class NetworkModule(nn.Module):  # type: ignore[misc]
             path, _, suffix = name.rpartition(".")
             values = torch.tensor(model.weights[name])
             if weight.trainable:
-                self._stage(path).register_parameter(suffix, nn.Parameter(values))
+                self._stage(path)._parameters[suffix] = nn.Parameter(values)
             else:
-                self._stage(path).register_buffer(suffix, values)
+                self._stage(path)._buffers[suffix] = values
         self.eval()
 
     def _stage(self, path: str) -> Stage:
         stage = self
         for name in path.split("."):
-            # add_module would refuse labels such as `train` and `type`, which a Module has too.
             stage = stage._modules.setdefault(name, Stage())
         return stage
 

@@ -1,6 +1,6 @@
 """A model as PyTorch source, and its weights as the file which that source loads.
 
-Each layer's ops become steps (`layers`), and each call of a block a unit (`units`). A unit's steps
+Each layer's ops become steps (`layers`), and each call of a block a unit (`tree`). A unit's steps
 become lines (`forward`), which fold into loops (`loops`). The calls of one block merge into a
 class (`classes`), and `file` puts those together. Writing needs no PyTorch.
 """

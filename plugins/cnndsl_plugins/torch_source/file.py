@@ -19,8 +19,8 @@ from cnndsl_plugins.torch_source.formatting import WIDTH, formatted
 from cnndsl_plugins.torch_source.forward import argument_names
 from cnndsl_plugins.torch_source.helpers import HELPERS
 from cnndsl_plugins.torch_source.templates import escaped, literal
+from cnndsl_plugins.torch_source.tree import unit_tree
 from cnndsl_plugins.torch_source.unit import Member, Unit
-from cnndsl_plugins.torch_source.units import unit_tree
 
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 _IMPORTS = {

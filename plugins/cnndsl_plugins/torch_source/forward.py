@@ -79,21 +79,21 @@ class _Naming:
         self.live = argument_names(unit)
         self.arguments = set(self.live.values())
         self.labels, self.names = unit.labels, Names(GLOBALS, [*self.arguments, "x"])
-        self.readers: defaultdict[int, list[int]] = defaultdict(list)
+        self.consumers: defaultdict[int, list[int]] = defaultdict(list)
         for place, step in enumerate(self.steps):
             for value in set(operands_in(step.template)):
-                self.readers[value].append(place)
+                self.consumers[value].append(place)
         for value in outputs:
-            self.readers[value].append(len(self.steps))
+            self.consumers[value].append(len(self.steps))
 
     def lines(self) -> list[Line]:
         lines = []
         for place, step in enumerate(self.steps):
             text = with_operands(step.template, self.live.__getitem__)
             read = dict.fromkeys(operands_in(step.template))
-            freed = [self.live.pop(each) for each in read if self.readers[each][-1] == place]
+            freed = [self.live.pop(each) for each in read if self.consumers[each][-1] == place]
             for value in step.results:
-                if self.readers[value]:
+                if self.consumers[value]:
                     self.live[value] = self._name(value, place, freed if len(read) == 1 else [])
             targets = ", ".join(self.live.get(each, "_") for each in step.results)
             if text != targets:
@@ -102,7 +102,7 @@ class _Naming:
 
     def _name(self, value: int, place: int, freed: list[str]) -> str:
         taken = set(self.live.values())
-        waits = self.readers[value][-1] > place + 1 or value in self.outputs[1:]
+        waits = self.consumers[value][-1] > place + 1 or value in self.outputs[1:]
         if value in self.labels and waits:
             return self.names.new(self.labels[value].lower())
         for name in freed:
@@ -116,8 +116,8 @@ class _Naming:
     def _part(self, value: int, place: int) -> str:
         """What a branch is to the step that ends it."""
         length = 0
-        while len(self.readers[value]) == 1 and self.readers[value][0] < len(self.steps):
-            end = self.readers[value][0]
+        while len(self.consumers[value]) == 1 and self.consumers[value][0] < len(self.steps):
+            end = self.consumers[value][0]
             step = self.steps[end]
             if len(set(operands_in(step.template))) > 1:
                 if not length and end > place + 1 and "self." not in self.steps[place].template:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from cnndsl_plugins.torch_source.alignment import Row, aligned, stage_text
 from cnndsl_plugins.torch_source.formulas import (
     Column,
     Formula,
@@ -16,9 +16,52 @@ from cnndsl_plugins.torch_source.formulas import (
     is_constant,
 )
 from cnndsl_plugins.torch_source.forward import argument_names, with_short_return
+from cnndsl_plugins.torch_source.loops import folded
 from cnndsl_plugins.torch_source.names import GLOBALS, MODULE_ATTRIBUTES, Names
-from cnndsl_plugins.torch_source.templates import Line, filled, holes_in, indented, literal
+from cnndsl_plugins.torch_source.templates import (
+    Line,
+    filled,
+    holes_in,
+    indented,
+    literal,
+    skeleton,
+)
 from cnndsl_plugins.torch_source.unit import Unit
+
+Row = dict[Unit, Line]  # one line of the class, as each call that has it would write it
+
+
+def _stage_text(line: Line) -> str:
+    return getattr(line.origin, "text", "")
+
+
+def _length(lines: Sequence[Line]) -> int:
+    return sum(len(skeleton(line.text)) for line in lines)
+
+
+def _aligned(bodies: Mapping[Unit, Sequence[Line]], in_constructor: bool) -> list[Row]:
+    """Lines up the calls' bodies as a diff does, so that each call's lines keep their order."""
+    loops = {each for unit in bodies for each in unit.passes.items()}
+    eager = len(loops) > len(dict(loops))  # a loop makes more passes in some calls
+    # A name may stand for other stages in other calls, if some calls have fewer.
+    by_name = in_constructor and len({tuple(unit.members) for unit in bodies}) == 1
+    rows: list[tuple[Hashable, Row]] = []
+    for unit, unrolled in sorted(bodies.items(), key=lambda it: (-len(it[1]), -_length(it[1]))):
+        lines = folded(unrolled, in_constructor, eager)
+        keys: list[Hashable] = [
+            (skeleton(line.text), by_name or _stage_text(line)) for line in lines
+        ]
+        matcher = SequenceMatcher(None, [key for key, _ in rows], keys, autojunk=False)
+        merged = []
+        for change, old_start, old_end, start, end in matcher.get_opcodes():
+            merged += rows[old_start:old_end]
+            if change != "equal":
+                merged += [(key, {}) for key in keys[start:end]]
+            added = merged[len(merged) - (end - start) :]
+            for (_, row), line in zip(added, lines[start:end], strict=True):
+                row[unit] = line
+        rows = merged
+    return [row for _, row in rows]
 
 
 class Argument(NamedTuple):
@@ -55,8 +98,8 @@ class MergedClass:
         self.kept: dict[tuple[str, str], str] = {}  # (condition, expression) → attribute
         self._take_own_arguments()
 
-        constructor = self._body(aligned(constructors, True), in_forward=False)
-        forward = with_short_return(self._body(aligned(forwards, False), in_forward=True))
+        constructor = self._body(_aligned(constructors, True), in_forward=False)
+        forward = with_short_return(self._body(_aligned(forwards, False), in_forward=True))
         self.signature = sorted(
             (
                 Argument(each, values, self.defaults.get(each, ()))
@@ -134,7 +177,7 @@ class MergedClass:
 
     def _line(self, row: Row, in_forward: bool) -> str:
         expressions, first = [], next(iter(row.values()))
-        mentioned = set(re.findall(r"\w+", stage_text(first).lower()))
+        mentioned = set(re.findall(r"\w+", _stage_text(first).lower()))
         for holes in zip(*(holes_in(line.text) for line in row.values()), strict=True):
             hole, column = holes[0], dict(zip(row, (each.value for each in holes), strict=True))
             formula = formula_for(hole.name, column, self.columns, mentioned)

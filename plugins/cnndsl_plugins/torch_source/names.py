@@ -18,7 +18,7 @@ requires_grad_ set_extra_state set_submodule share_memory state_dict to to_empty
 xpu zero_grad"""
 # What the methods of a class read, which an argument or a variable must not hide.
 GLOBALS = """self i super range len float getattr setattr torch nn F Net CLASSES STORED_AS
-SameWeights attend resample use_stored_names"""
+SameWeights attend fake_quantize resample use_stored_names"""
 
 
 class Names:

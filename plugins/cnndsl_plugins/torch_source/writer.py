@@ -39,7 +39,6 @@ class Writer:
     values: dict[Tensor, Value] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     constant_names: Mapping[Tensor, str] = field(default_factory=dict)
-    updates: dict[str, Tensor] = field(default_factory=dict)  # those that no module makes
     _holders: dict[str, tuple[str, str]] = field(default_factory=dict)  # weight → how, attribute
     _buffers: dict[str, str] = field(default_factory=dict)
 

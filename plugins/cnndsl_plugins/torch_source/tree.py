@@ -48,10 +48,10 @@ class _Tree:
         # A node's value is its place in the network, and other values come after those.
         self.places = {node.name: place for place, node in enumerate(self.nodes)}
         self.numbers = count(len(self.nodes))
-        self.readers: defaultdict[str, list[Node]] = defaultdict(list)
+        self.consumers: defaultdict[str, list[Node]] = defaultdict(list)
         for node in self.nodes:
             for name in node.inputs:
-                self.readers[name].append(node)
+                self.consumers[name].append(node)
         self.channels_first: dict[str, bool] = {}
         self.shared: dict[tuple[Unit, str], tuple[int, Unit]] = {}
         self.shared_attributes: dict[int, tuple[Unit, str]] = {}
@@ -102,8 +102,8 @@ class _Tree:
             computation = computation._replace(constant_names=names)
         elif label := _label(stage, node.kind):
             unit.labels[result] = label
-        leaves = node.name in self.network.outputs or not self.readers[node.name]
-        leaves = leaves or any(_calls_around(each) != calls for each in self.readers[node.name])
+        leaves = node.name in self.network.outputs or not self.consumers[node.name]
+        leaves = leaves or any(_calls_around(each) != calls for each in self.consumers[node.name])
         layer = LayerWriter(node, stage, computation, given, self.numbers)
         self.channels_first[node.name] = layer.write(unit, result, leaves)
 
@@ -161,7 +161,7 @@ class _Tree:
             self.places[node.name]
             for node in nodes
             if node.name in self.network.outputs
-            or any(each.name not in own for each in self.readers[node.name])
+            or any(each.name not in own for each in self.consumers[node.name])
         ] or [self.places[nodes[-1].name]]
         if len(unit.outputs) > 1:
             for value in unit.outputs:
