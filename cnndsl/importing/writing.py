@@ -8,8 +8,7 @@ import numpy as np
 
 from cnndsl.errors import Error
 from cnndsl.frontend import constant_outputs
-from cnndsl.frontend.build import build, examine
-from cnndsl.frontend.input_shapes import ShapeChoice
+from cnndsl.frontend.build import build
 from cnndsl.importing.stages import Stage, Stages
 from cnndsl.importing.text import write_text
 from cnndsl.language.diagnostics import Source, SourceError
@@ -62,21 +61,23 @@ def write_source(stages: Stages, origin: str) -> str:
 def _written(stages: Stages, origin: str) -> tuple[str, Network, list[Stage]]:
     try:
         text, layers = write_text(stages, Path(origin).name)
-        text = _with_suppressions(text, stages)
-        network = build(Source(f"{Path(origin).stem}.cnn", text), stages.layers)
+        network = _built(Source(f"{Path(origin).stem}.cnn", text), stages)
     except SourceError as error:
         raise Error(error.diagnostics[0].message) from error
     for note in stages.notes:
         logging.getLogger("cnndsl").info(note)
-    return text, network, layers
+    return network.source.text, network, layers
 
 
-def _with_suppressions(text: str, stages: Stages) -> str:
-    """An import computes what its model does, even where that is of no use."""
-    lines = text.split("\n")
-    found = examine(Source("", text), stages.layers, ShapeChoice()) if "softmax" in text else None
-    for error in found.errors if found else ():
-        if error.code == constant_outputs.CODE:
-            logging.getLogger("cnndsl").warning("the model's output is constant: %s", error.message)
-            lines[error.span.line - 1] += f"  # allow: {constant_outputs.CODE}"
-    return "\n".join(lines)
+def _built(source: Source, stages: Stages) -> Network:
+    """An import computes what its model does, so a constant output is allowed, with a warning."""
+    try:
+        return build(source, stages.layers)
+    except SourceError as error:
+        if any(each.code != constant_outputs.CODE for each in error.diagnostics):
+            raise
+        lines = source.text.split("\n")
+        for each in error.diagnostics:
+            logging.getLogger("cnndsl").warning("the model's output is constant: %s", each.message)
+            lines[each.span.line - 1] += f"  # allow: {each.code}"
+        return build(Source(source.name, "\n".join(lines)), stages.layers)

@@ -43,6 +43,19 @@ def test_every_offending_node_is_listed(path):
     ]
 
 
+def test_filters_whose_zero_points_do_not_fit(path):
+    nodes = [node("DequantizeLinear", "codes,step,zero", "w", axis=0), node("Conv", "x,w", "y")]
+    stored = {"codes": np.int8(FILTERS), "step": [1.0, 1.0], "zero": np.int8([[0, 0]])}
+    assert "do not fit each other" in refusal(make_model(nodes, **stored), path)
+
+
+def test_a_constant_output_is_imported_with_a_warning(path, caplog):
+    nodes = [node("MatMul", "x,w", "score"), node("Softmax", "score", "y")]
+    onnx.save(make_model(nodes, ("N", 3), w=np.ones((3, 1))), path)
+    assert "softmax  # allow: " in imported(path)[0]
+    assert "output is constant" in caplog.text
+
+
 def test_the_batch_size_cannot_leak_into_values(path):
     nodes = [
         node("Shape", "x", "a", end=1),

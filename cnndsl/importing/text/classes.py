@@ -91,19 +91,19 @@ class Classes:
 
 def _joined(lines: list[Line], start: Stage) -> list[Item]:
     """The lines as one run of items, in which `@label` and `as label` are items too."""
-    readers, current = [], start
+    labelled, current = [], start
     for line in lines:
         flowing = [line.chain, *(() if line.chain.start else line.chain.items[0].branches)]
         for chain in every_chain(line.chain):
             if chain.start is current and any(chain is each for each in flowing):
                 chain.start = None
-            readers += [chain] if chain.start else []
+            labelled += [chain] if chain.start else []
         current = line.end
     # Labels go by their order alone, so that every use of a class has the same ones.
-    read = {each.start for each in readers}
+    read = {each.start for each in labelled}
     ends = (line.end for line in lines if line.end in read)
     labels = {start: "x"} | {end: f"skip{number}" for number, end in enumerate(ends, 1)}
-    for chain in readers:
+    for chain in labelled:
         chain.items.insert(0, Item(f"@{labels[chain.start or start]}", {}))
         chain.start = None
     items = [Item("id", {}), Item("as x", {})] if start in read else []

@@ -85,5 +85,8 @@ class Constants:
         opset = (
             max(self.opset, 19) if node.op_type.lower().endswith("quantizelinear") else self.opset
         )
-        results = ReferenceEvaluator(graph, opsets={node.domain: opset}).run(None, inputs)
+        try:
+            results = ReferenceEvaluator(graph, opsets={node.domain: opset}).run(None, inputs)
+        except AssertionError as error:  # how the evaluator checks some shapes
+            raise ValueError("its inputs do not fit each other") from error
         return [np.asarray(each) for each in results]
