@@ -32,14 +32,14 @@ def write_weights(path, version=(0, 2)):
     random, arrays = np.random.default_rng(0), []
     sections = re.findall(r"^\[(convolutional|connected)\]([^\[]*)", path.read_text(), re.M)
     for (kind, options), (n, *rest) in zip(sections, _weight_shapes(path), strict=True):
-        kernel = random.standard_normal(n * prod(rest), "f") * np.float32(prod(rest) ** -0.5)
+        kernel = (random.random(n * prod(rest), "f") - 0.5) * np.float32((12 / prod(rest)) ** 0.5)
         norm = [random.uniform(0.7, 1.3, n), random.normal(0, 0.1, n), random.uniform(0.7, 1.3, n)]
         norm = norm if re.search(r"^batch_normalize *= *1", options, re.M) else []
         arrays.append(random.normal(0, 0.1, n))
         arrays += [*norm, kernel] if kind == "convolutional" else [kernel, *norm]
     with path.with_suffix(".weights").open("wb") as file:
         file.write(struct.pack("<iiiq" if version >= (0, 2) else "<iiii", *version, 0, 1234))
-        file.writelines(each.astype("<f4").tobytes() for each in arrays)
+        file.writelines(each.astype("<f4", copy=False).data for each in arrays)
     return path.with_suffix(".weights")
 
 

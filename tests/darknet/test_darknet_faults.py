@@ -151,6 +151,11 @@ def test_images_are_prepared_as_darknet_does(text, mode, tmp_path):
         model(np.random.default_rng(0).random((1, 12, 8, 3)))  # as Darknet's own arrays are
 
 
+def test_weights_alone_are_refused_with_the_command_to_type(cli, tmp_path):
+    done = cli("import", saved(tmp_path, DETECTOR)[1], "-o", tmp_path / "net.cnn")
+    assert "cnndsl import net.cfg --weights net.weights" in done.output
+
+
 def test_the_command_writes_only_what_it_has(cli, tmp_path):
     path, weights = saved(tmp_path, DETECTOR)
     (tmp_path / "pets.names").write_text("cat\ndog\nrat\n")

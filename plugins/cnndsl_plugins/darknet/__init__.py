@@ -27,4 +27,5 @@ def _read(
 @hookimpl
 def cnndsl_formats() -> list[Format]:
     summary = "Import Darknet's .cfg and .weights files."
-    return [Format("darknet", summary, (".cfg",), _read, import_options=("weights", "classes"))]
+    options = ("weights", "classes")
+    return [Format("darknet", summary, (".cfg", ".weights"), _read, import_options=options)]

@@ -42,6 +42,9 @@ _HARMLESS = {
 def read_model(
     path: Path, input_shape: GivenShapes | None, weights: Path | None, classes: Sequence[str]
 ) -> tuple[str, Weights | None]:
+    if path.suffix.lower() == ".weights":
+        help = f"import its network: `cnndsl import {path.stem}.cfg --weights {path.name}`"
+        raise Error(f"{path} holds Darknet's weights, which do not say what the layers are", help)
     sections = read_sections(path)
     if len(sections) < 2 or sections[0].kind != "net":
         raise Error(f"{path} is not a Darknet network, which has `[net]` and then its layers")

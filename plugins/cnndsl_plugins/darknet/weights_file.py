@@ -72,7 +72,8 @@ class WeightsFile:
                 "use the .cfg that they were trained with, whose `classes` and `filters` may "
                 "differ; or download them again",
             )
-        require_memory(8 * self._count, "its weights", "import it on a machine with more memory")
+        # The values are copied once into the weights, and twice as those are saved.
+        require_memory(12 * self._count, "its weights", "import it on a machine with more memory")
         for section, name, start, stop in self._taken:
             values = self._values[start:stop]
             if not np.isfinite(values).all() or (name == "running_var" and values.min() < 0):
