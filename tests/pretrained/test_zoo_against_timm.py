@@ -1,7 +1,7 @@
 """Each zoo network that has published weights, against timm's own with random ones."""
 
 import json
-from contextlib import suppress
+from importlib.util import find_spec
 
 import pytest
 from safetensors.numpy import save_file
@@ -11,13 +11,9 @@ from cnndsl.language.diagnostics import read_source
 from cnndsl.zoo.published import PUBLISHED
 
 torch = pytest.importorskip("torch")
-try:
-    timm = pytest.importorskip("timm")
-except RuntimeError:  # torchvision's operators are missing beside some builds of torch
-    for name in ("nms", "qnms"):
-        with suppress(RuntimeError):
-            torch.library.define(f"torchvision::{name}", "(Tensor a, Tensor b, float c) -> Tensor")
-    timm = pytest.importorskip("timm")
+if not find_spec("timm"):
+    pytest.skip("needs timm", allow_module_level=True)
+timm = pytest.importorskip("cnndsl_plugins.pretrained.modules.timm_models").import_timm()
 
 
 def saved(folder, name, x, **arguments):

@@ -37,17 +37,20 @@ class Case:
             for name, each in self.expected.items()
         }
 
-    def check(self, found):
+    def on(self, backend):
+        return cnndsl.parse(self.model.source, backend=backend).with_weights(self.model.weights)
+
+    def check(self, found, what):
         assert {name: each.shape for name, each in found.items()} == {
             name: each.shape for name, each in self.expected.items()
-        }
+        }, what
         errors = self.errors(found)
-        assert not {name: error for name, error in errors.items() if not error <= TOLERANCE}
+        assert not {name: error for name, error in errors.items() if not error <= TOLERANCE}, what
 
 
-def prepare(network, backend, training):
+def prepare(network, training):
     random = np.random.default_rng(network.seed)
-    model = cnndsl.parse(network.source, backend=backend)
+    model = cnndsl.parse(network.source, backend="numpy")
     # Initial scales of 1 and shifts of 0 would hide mistakes.
     weights = {
         name: each * 2 if each.ndim > 1 else each + random.uniform(-0.5, 0.5, each.shape)
@@ -75,41 +78,44 @@ def prepare(network, backend, training):
     return case
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@settings(max_examples=120)
-@given(networks | networks_of_any_form)
-def test_outputs_agree_with_pytorch(backend, network):
-    case = prepare(network, backend, training=False)
-    case.check({"output": case.model(*case.batch)})
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-@settings(max_examples=120)
-@given(networks | networks_of_any_form)
-def test_training_agrees_with_pytorch(backend, network):
-    case = prepare(network, backend, training=True)
-    traced = case.model.trace(training=lambda node: True)
+def step_of_a_backend(case, backend):
+    model = case.on(backend)
+    traced = model.trace(training=lambda node: True)
     (output,) = traced.outputs
     trainable = {name: each for name, each in traced.weights.items() if each.op.trainable}
     grad = ops.Input("grad", output.shape)()
     gradients = ops.backpropagate(output, grad, list(trainable.values()))
-    step = case.model.compile(
+    step = model.compile(
         ops.Program([*traced.inputs.values(), grad], [output, *gradients], traced.updates)
     )
     found = dict(zip(["output", *trainable], step(*case.batch, case.grad), strict=True))
-    case.check(found | step.state())
+    return found | step.state()
 
 
-@settings(max_examples=120)
-@given(networks | networks_of_any_form)
-def test_a_module_trains_as_pytorch_does(network):
-    case = prepare(network, "numpy", training=True)
+def step_of_a_module(case):
     module = case.model.to_torch().train()
     output = module(*torch.tensor(case.batch).movedim(-1, 2)).movedim(1, -1)
     output.backward(torch.tensor(case.grad))
     found = {name: each.grad for name, each in module.named_parameters()}
     found |= {"output": output, **dict(module.named_buffers())}
-    case.check({name: each.detach().numpy() for name, each in found.items()})
+    return {name: each.detach().numpy() for name, each in found.items()}
+
+
+@settings(max_examples=120)
+@given(networks | networks_of_any_form)
+def test_outputs_agree_with_pytorch(network):
+    case = prepare(network, training=False)
+    for backend in BACKENDS:
+        case.check({"output": case.on(backend)(*case.batch)}, backend)
+
+
+@settings(max_examples=120)
+@given(networks | networks_of_any_form)
+def test_training_agrees_with_pytorch(network):
+    case = prepare(network, training=True)
+    for backend in BACKENDS:
+        case.check(step_of_a_backend(case, backend), backend)
+    case.check(step_of_a_module(case), "to_torch")
 
 
 def test_the_generator_reaches_every_kind_of_layer():

@@ -37,13 +37,17 @@ def exported(tmp_path_factory):
 def exported_zoo(tmp_path_factory):
     pytest.importorskip("torch")
     files = Exported(tmp_path_factory.mktemp("zoo"))
-    for name in zoo.names():
-        source = read_source(f"zoo:{name}")
-        *size, channels = next(iter(build(source, installed().layers).input_shapes.values()))
+    networks = {name: build(read_source(f"zoo:{name}"), installed().layers) for name in zoo.names()}
+    traced = set()
+    for name, network in sorted(networks.items(), key=lambda pair: len(list(pair[1]))):
+        *size, channels = next(iter(network.input_shapes.values()))
         side = SMALL.get(name, 64 if len(size) == 2 else 32)
         shape = (*[side] * len(size), channels) if side else None
         model = cnndsl.load(f"zoo:{name}", backend="torch", input_shape=shape)
-        files.add(name, disturbed(model), batch=1, trace=True)
+        # `torch.export` is slow, so it gets the smallest network that has each kind of layer.
+        kinds = {(node.kind, node.dims) for node in network}
+        files.add(name, disturbed(model), batch=1, trace=not kinds <= traced)
+        traced |= kinds
     return files.run()
 
 
