@@ -60,6 +60,19 @@ def test_a_part_or_its_file_may_be_given(layout, inner, tmp_path):
     assert rows_of(load(saved(tmp_path, LAYOUTS[layout]) / inner, part="test")) == [ROWS["b"]]
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.txt": TXT_A, "data.yaml": f"nc: 2\rnames: {NAMES}\r"},
+        {"a.txt": TXT_A, "data.yaml": json.dumps({"nc": 2, "names": NAMES})},
+        {"a.json": json_of("a.jpg", A).replace('_id": 10', '_id": 10.0')},
+    ],
+)
+def test_labels_that_a_script_wrote(files, tmp_path):
+    data = load(saved(tmp_path, {"a.jpg": PHOTO, **files}))
+    assert data.classes == ("cat", "no") and rows_of(data) == [ROWS["a"]]
+
+
 def test_a_part_s_word_in_a_longer_name_makes_no_part(tmp_path):
     files = {"bullet_train/a.jpg": PHOTO, "bullet_train/a.txt": TXT_A}
     assert len(load(saved(tmp_path, files | {"car/b.jpg": PHOTO, "car/b.txt": TXT_B}))) == 2
@@ -173,6 +186,8 @@ FAULTS = {
     "object 1 has no <bndbox>": {"a.xml": XML_B.replace("bndbox", "robndbox")},
     "DOCTYPE": {"a.xml": f'<!DOCTYPE a [<!ENTITY b SYSTEM "a.jpg">]>{XML_A}'},
     "neither a name nor": {"data.yaml": f"a0: &a0 {{}}\n{LAUGHS}names: [*a60]"},
+    "not UTF-8": {"a.txt": TXT_A, "data.yaml": f"names: {NAMES}".encode("utf-16")},
+    "no `name` that is text": {"x.json": json_of("a.jpg", A).replace('"cat"', '""')},
     "does not number": {"data.yaml": "names: {1: cat}"},
     "another count in `nc`": {"data.yaml": "names: [cat]\nnc: 2"},
     "lost, which does not exist": {"a.txt": TXT_A, "data.yaml": f"names: {NAMES}\ntrain: lost"},

@@ -36,7 +36,10 @@ def read_coco(path: str) -> tuple[list[tuple[str, Annotation]], tuple[str, ...]]
         for at, record in enumerate(fields[key]):
             place = f"{path}, {key}[{at}]"
             for name in needed:
-                if not (isinstance(record, dict) and isinstance(record.get(name), str | int)):
+                value = record.get(name) if isinstance(record, dict) else None
+                if isinstance(value, float) and value.is_integer():  # as pandas writes an id
+                    record[name] = int(value)
+                elif value == "" or not isinstance(value, str | int):
                     raise DataError(f"{place} has no `{name}` that is text or a whole number")
             yield place, record
 

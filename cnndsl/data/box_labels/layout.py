@@ -27,6 +27,7 @@ from cnndsl.errors import DataError, listed
 
 _NAME_LIST = re.compile(r"(?i)classes\.txt|.*\.names|_darknet\.labels")
 _YAML = (".yaml", ".yml")
+_NAMES_KEY = re.compile(rb"(?:^|[\r\n{,])\W{0,3}names\W?\s*:")
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,9 @@ def find_layout(path: Path, form: str | None) -> Layout:
 
 
 def _data_yaml(others: Sequence[str]) -> str | None:
+    """One in UTF-16 is found too, so that it is refused and not passed over."""
     texts = {it: read_bytes(it, limits.SOURCE_BYTES) for it in others if suffix_of(it) in _YAML}
-    found = [it for it, text in texts.items() if re.search(rb"(?m)^\W{0,3}names\s*:", text)]
+    found = [it for it, text in texts.items() if _NAMES_KEY.search(text.replace(b"\0", b""))]
     return _only(found) if found else None
 
 

@@ -68,7 +68,7 @@ def read_data_yaml(path: str) -> DataYaml:
     try:  # This loader builds only text, lists and mappings, so a class named `no` stays so.
         fields = yaml.load(read_text(path, limits.SOURCE_BYTES), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        cause = " ".join(str(error).split())
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise DataError(f"{path} cannot be read as YAML: {cause:.300}") from error
     if not isinstance(fields, dict):
         raise DataError(f"{path} has no `names`, `train` or `val`, so it describes no data set")
