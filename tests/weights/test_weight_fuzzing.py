@@ -94,6 +94,16 @@ def test_a_damaged_file_gives_a_result_or_an_error(kind, tmp_path, monkeypatch):
             use(path)
 
 
+@pytest.mark.parametrize("kind", ["pixels", "labels"])
+@pytest.mark.parametrize("classes", ["a", "abcd"])
+def test_weights_that_name_another_number_of_classes_are_refused(kind, classes, tmp_path):
+    sound, use = stored(kind, tmp_path)
+    weights = cnndsl.read_weights(sound)
+    weights.changed(metadata=weights.metadata.with_output(classes=tuple(classes))).save(sound)
+    with pytest.raises(cnndsl.Error, match=f"the weights name {len(classes)} classes"):
+        use(sound)
+
+
 def test_a_header_past_the_limit_is_neither_read_nor_written(tmp_path, monkeypatch):
     model = cnndsl.parse("input 2 | dense 2")
     model.save(tmp_path / "w")

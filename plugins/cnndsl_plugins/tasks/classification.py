@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from cnndsl import Move, Targets, Task, Tensor, ops
-from cnndsl.errors import DataError, Error
+from cnndsl.errors import DataError, Error, WeightsError
 from cnndsl.ops import Array, show_shape
 from cnndsl_plugins.tasks.cross_entropy import sigmoid_loss, smoothed, softmax_loss
 from cnndsl_plugins.tasks.probabilities import (
@@ -19,6 +19,15 @@ from cnndsl_plugins.tasks.probabilities import (
 )
 
 _LOWEST = -3e38
+
+
+def class_names(task: Task, count: int) -> tuple[str, ...]:
+    """A name for each of `count` classes: those that the weights store, or else numbers."""
+    if task.classes and len(task.classes) != count:
+        raise WeightsError(
+            f"the weights name {len(task.classes):,} classes, and {task.output.title} has {count:,}"
+        )
+    return task.classes or tuple(map(str, range(count)))
 
 
 class Classification(Task):

@@ -81,11 +81,8 @@ class Detector(Task):
             corners, scores = self.candidates(output)
             best = scores.max(1)
             is_likely = (best >= least_score) & np.isfinite(corners).all(1)
-            corners, best, classes = (
-                corners[is_likely],
-                best[is_likely],
-                scores[is_likely].argmax(1),
-            )
+            corners, best = corners[is_likely], best[is_likely]
+            classes = scores[is_likely].argmax(1)
             kept = boxes.suppress(corners, best, classes, self.overlap, MOST_BOXES)
             found.append(np.column_stack([corners, classes, best])[kept])
         return found

@@ -9,6 +9,7 @@ import numpy as np
 from cnndsl import Move, Targets, Task, Tensor, ops
 from cnndsl.errors import DataError
 from cnndsl.ops import Array, show_shape
+from cnndsl_plugins.tasks.classification import class_names
 from cnndsl_plugins.tasks.cross_entropy import sigmoid_loss
 from cnndsl_plugins.tasks.probabilities import (
     add_up_to_one,
@@ -73,9 +74,10 @@ class Labels(Task):
         chances = outputs.reshape(len(outputs), -1)
         if not self.output.activation:
             chances = sigmoid(chances)
+        names = class_names(self, chances.shape[1])
         return [
             {
-                "labels": [self.classes[at] for at in np.argsort(-row) if row[at] > 0.5],
+                "labels": [names[at] for at in np.argsort(-row) if row[at] > 0.5],
                 "probabilities": row,
             }
             for row in chances

@@ -12,7 +12,7 @@ from cnndsl import Answer, Move, Placement, Targets, Tensor, ops
 from cnndsl.data.mask_values import CODING_KEYS, mask_colours, written_values
 from cnndsl.errors import DataError, Error
 from cnndsl.ops import Array, show_shape
-from cnndsl_plugins.tasks.classification import Classification
+from cnndsl_plugins.tasks.classification import Classification, class_names
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -117,7 +117,7 @@ class Pixels(Classification):
 
     @property
     def _names(self) -> Sequence[str]:
-        return self.classes or [str(at) for at in range(max(self.output.shape[-1], 2))]
+        return class_names(self, max(self.output.shape[-1], 2))
 
     @property
     def _values(self) -> Array:
