@@ -89,9 +89,10 @@ def _costs(calibration: Calibration) -> dict[Part, float]:
     groups = {tensor: group for group in calibration.grids for tensor in group}
     parts: list[Part] = [*calibration.grids, *sizes]
     costs = dict.fromkeys(parts, 1 / len(products))
+    all_work, all_sizes = sum(work.values()), sizes.total()
     for product, key in products.items():
-        share = work[product] / sum(work.values())
-        costs[key] += share + sizes[key] / sizes.total()
+        share = work[product] / all_work
+        costs[key] += share + sizes[key] / all_sizes
         if product.inputs[0] in groups:
             costs[groups[product.inputs[0]]] += share
     return costs

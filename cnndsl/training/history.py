@@ -89,7 +89,7 @@ class History:
                     cells: Any = {name: float(it) if it else None for name, it in row.items()}
                     number, *usual = [cells.pop(each.name) for each in fields(Epoch)[:-1]]
                     history.epochs.append(replace(Epoch(int(number), *usual), metrics=cells))
-        except (KeyError, TypeError, ValueError, csv.Error):
+        except (KeyError, TypeError, ValueError, OverflowError, csv.Error):
             history.epochs.clear()
         if not history.epochs:
             raise DataError(f"{path} is no history of training", "give a run's .history.csv file")

@@ -85,7 +85,7 @@ def planned(
         ]
     frozen = transfer.frozen_layers(network, settings.freeze, new)
     # A second round, as after freezing, still gives the pretrained layers their lower rate.
-    added = (new or tuple(it for it in metadata.added if it in network.nodes)) if trained else ()
+    added = (new or metadata.added) if trained else ()
     own = (*added, *learned_here) if trained else tuple(network.nodes)
     learning = [it.name for it in network if it.weights and it.name not in frozen]
     retuned = () if settings.freeze is True else tuple(it for it in learning if it not in own)

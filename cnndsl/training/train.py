@@ -96,8 +96,8 @@ def fit(
     given, watcher = checked(given), watcher or Watcher()
     start, earlier = _starting_point(runner, weights, checkpoint, resume)
 
-    how = (label, classes, cache_mb, ignore)
-    reader = Reader.of(runner, start.metadata, given.get("task"), watcher, *how)
+    task = given.get("task")
+    reader = Reader.of(runner, start.metadata, task, watcher, label, classes, cache_mb, ignore)
     fitting = _fitting(start.metadata, reader.boxes, fit, sample_rate, columns, is_new=not earlier)
     reader = replace(reader, fitting=fitting)
     stream = stream_of(x, y, reader, steps_per_epoch, given, runner.backend.shard()[1])
@@ -110,9 +110,7 @@ def fit(
     if checkpoint:
         require_same_data(plan.state, plan.data, bool(stream))
         require_same_functions(plan.state, functions.names)
-    tested = _test_set(
-        runner, plan, parts.test, functions, tta
-    )  # checked before training, not after
+    tested = _test_set(runner, plan, parts.test, functions, tta)
 
     history = _train(runner, plan, parts, tested and tested[1], functions, checkpoint)
     if tested:
@@ -196,7 +194,7 @@ def _plan(
 def _test_set(
     runner: Runner, plan: _Plan, test: Dataset | None, functions: Functions, tta: bool
 ) -> tuple[Objective, Dataset] | None:
-    """The test at the end, as `evaluate` would set it."""
+    """The test at the end, as `evaluate` would set it. A mistake in it is found before training."""
     if tta and test is None:
         raise Error("`tta` is for the test at the end, and there is no test set", "give it --test")
     if tta:

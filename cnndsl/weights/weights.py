@@ -115,12 +115,14 @@ class Weights(Mapping[str, Array]):
                 f"{self.origin} cannot be used with {network.source.name}: {difference}", help
             )
         arrays = {name: self[name] for name in network.weights}
+        # A layer with no weights of its own, as in a call of a shared block, may have a new name.
+        stored_as = {name: paired.stored_as.get(name, name) for name in paired.layers}
         if quantization := self.quantization:
-            grids = {
-                it: quantization.grids.get(paired.stored_as.get(it, it)) for it in paired.layers
-            }
+            grids = {name: quantization.grids.get(it) for name, it in stored_as.items()}
             quantization = replace(quantization, grids={k: it for k, it in grids.items() if it})
-        metadata = _sized_for(self.metadata, network)
+        was_added = set(self.metadata.added)
+        added = tuple(name for name, it in stored_as.items() if it in was_added)
+        metadata = replace(_sized_for(self.metadata, network), added=added)
         return Weights(arrays, metadata, describe(network), self.origin, quantization)
 
     def _stray_range(self, paired: Match) -> str | None:

@@ -93,6 +93,18 @@ def test_unfreezing_in_a_later_run_is_as_gentle_as_in_the_first(tmp_path):
     assert 0 < abs(model.weights["conv1.weight"] - old["conv1.weight"]).max() < 3e-4
 
 
+@pytest.mark.parametrize("labels", ["ab", "cb", "cd"])
+def test_a_shared_head_is_still_new_when_its_calls_are_renamed(labels):
+    text = "shared block head {{ dense {} }}\ninput 8x8x1 | conv 3 n=2 as f\n"
+    text += "add {{ @f | head as {}, @f | tanh | head as {} }}"
+    old, y = fitted(text.format(3, *"ab"), **ONE_STEP)[0].weights, np.arange(len(X)) % 4
+    start = fitted(text.format(4, *"ab"), y, weights=old, freeze=True, **ONE_STEP)[0].weights
+    new = fitted(text.format(4, *labels), y, weights=start, **ONE_STEP)[0].weights
+    assert new.metadata.added == tuple(f"{it}.dense1" for it in labels)
+    steps = [abs(new[it] - start[it]).max() for it in ("f.weight", "head.dense1.weight")]
+    assert steps == pytest.approx([0.000009, 0.003], rel=0.01)
+
+
 @pytest.mark.parametrize(("samples", "rate"), [(1000, "3e-05"), (4000, "9e-05")])
 def test_trained_layers_learn_faster_from_more_labels(caplog, samples, rate):
     old = fitted(NORMALIZED.format(3), **ONE_STEP)[0].weights
