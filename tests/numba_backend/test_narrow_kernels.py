@@ -16,7 +16,7 @@ from rank_cases import signal, volume
 import cnndsl
 from cnndsl import ops
 from cnndsl.testing import narrowed
-from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
+from cnndsl_plugins.numba_backend.arguments.precisions import group_of
 from cnndsl_plugins.numba_backend.plan import Kernel
 
 
@@ -102,13 +102,13 @@ def test_one_nan_in_any_input_reaches_every_output_of_int8(place, batch):
     assert np.isfinite(model(a, np.full_like(b, np.inf))).all()  # which takes the largest code
 
 
-def test_a_plan_names_only_the_kernels_of_its_own_precision():
+def test_a_plan_names_only_the_kernels_of_its_own_precision_and_none_for_training():
     model, _ = lively("input 9x9x20 | conv 3 n=40 | relu | maxpool 3 | dense 4")
     program, x = model.trace().program(), np.ones((1, 9, 9, 20), np.float32)
     programs = {each: narrowed(program, model.weights, each, [x]) for each in PRECISIONS}
     for precision, each in {"float32": program, **programs}.items():
         segments = model.compile(each).plan_for(1).segments
-        needed = {precision_of(it.name) for it in segments if isinstance(it, Kernel)}
+        needed = {group_of(it.name) for it in segments if isinstance(it, Kernel)}
         assert needed == {"float32", precision}
 
 

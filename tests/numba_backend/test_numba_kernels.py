@@ -13,6 +13,8 @@ from numba_cases import compare, error_of, gradient_program, lively, tuned_path
 import cnndsl
 from cnndsl import ops
 from cnndsl_plugins.numba_backend import machine
+from cnndsl_plugins.numba_backend.arguments.precisions import group_of
+from cnndsl_plugins.numba_backend.plan import Kernel
 from cnndsl_plugins.numba_backend.toom_cook import SCHEMES
 
 HERE = Path(__file__).parent
@@ -102,9 +104,9 @@ def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
     results = model(*inputs), reference(*inputs)
     for pair in zip(*results, strict=True) if len(model.network.outputs) > 1 else [results]:
         assert error_of(*pair) < 1e-4
-    for program in (model.trace().program(), gradient_program(model)):
-        plan = model.compile(program).plan_for(2)
-        assert "numpy" not in {step.title for step in plan.steps}
+    plans = [model.compile(each).plan_for(2) for each in (model.program(), gradient_program(model))]
+    assert "numpy" not in {step.title for plan in plans for step in plan.steps}
+    assert {group_of(it.name) for it in plans[0].segments if isinstance(it, Kernel)} == {"float32"}
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
-"""Compiles kernels: `python -m …compiler FOLDER PRECISION [KERNEL…]`, several processes at once.
+"""Compiles kernels: `python -m …compiler FOLDER GROUP [KERNEL…]`, several processes at once.
 
-It makes all of a precision's kernels into object files, or those named into LLVM modules.
+It makes all of a group's kernels into object files, or those named into LLVM modules.
 """
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -16,7 +17,7 @@ from numba.core.codegen import AOTCPUCodegen
 from numba.core.registry import cpu_target
 
 from cnndsl_plugins.numba_backend import kernels
-from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
+from cnndsl_plugins.numba_backend.arguments.precisions import group_of
 from cnndsl_plugins.numba_backend.kernel_modules import (
     keep_only,
     set_llvm_options,
@@ -93,14 +94,14 @@ def _require_conventions(compiled: Any, name: str) -> None:
         sys.exit(f"Numba {numba.__version__} made {name} as {found}, in place of {expected}")
 
 
-def compile_kernels(folder: Path, precision: str, modules: list[str]) -> None:
+def compile_kernels(folder: Path, group: str, modules: list[str]) -> None:
     """Write the files of each kernel that no other process has claimed, by its NAME.symbol."""
     set_llvm_options()
     if modules:
         _only_optimise_for_the_target()
     for module in pkgutil.iter_modules(kernels.__path__):
         import_module(f"{kernels.__name__}.{module.name}")
-    for name in modules or [each for each in KERNELS if precision_of(each) == precision]:
+    for name in modules or [each for each in KERNELS if group_of(each) == group]:
         try:
             (folder / f"{name}.symbol").touch(exist_ok=False)
         except FileExistsError:
@@ -113,4 +114,5 @@ def compile_kernels(folder: Path, precision: str, modules: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # nearly all that Numba makes stays alive, and searching it takes a tenth longer
     compile_kernels(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])

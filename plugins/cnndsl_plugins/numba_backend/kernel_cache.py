@@ -1,9 +1,9 @@
 """The compiled kernels: built by Numba once, kept on disk, and read without importing Numba.
 
 Numba's own cache misses edits to other files, fails when it is damaged or cannot be written, and
-needs Numba loaded to be read. This one is a zip file for each target and precision, named by a
-hash of all that went into it. One that fails its checksum is built again, and one that cannot be
-saved is not missed.
+needs Numba loaded to be read. This one is a zip file for each target and group of kernels, named
+by a hash of all that went into it. One that fails its checksum is built again, and one that cannot
+be saved is not missed.
 """
 
 import hashlib
@@ -31,24 +31,24 @@ SOURCES = ["arguments/*.py", "compiler.py", "machine.py", "toom_cook.py", "kerne
 SOURCES += ["kernel_modules.py", "targets.py"]  # which set LLVM's options, and Numba's
 
 
-def cache_file(precision: str = "float32", kind: str = "kernels") -> Path:
+def cache_file(group: str = "float32", kind: str = "kernels") -> Path:
     versions = llvmlite.__version__, sys.implementation.cache_tag
     digest = hashlib.sha256(repr((versions, TARGET)).encode())
     for pattern in SOURCES:
         for source in sorted(HERE.glob(pattern)):
             digest.update(source.read_bytes())
     folder = os.environ.get("CNNDSL_CACHE_DIR") or platformdirs.user_cache_dir("cnndsl")
-    return Path(folder) / f"{kind}-{digest.hexdigest()[:20]}-{precision}.zip"
+    return Path(folder) / f"{kind}-{digest.hexdigest()[:20]}-{group}.zip"
 
 
-def object_files(precision: str) -> dict[str, bytes]:
-    """All of a precision's kernels, as machine code to load into this process."""
-    path = cache_file(precision)
+def object_files(group: str) -> dict[str, bytes]:
+    """All of a group's kernels, as machine code to load into this process."""
+    path = cache_file(group)
     if not (files := _read(path)):
-        which = "" if precision == "float32" else f"{precision} "
+        which = "".join(f"{each} " for each in group.split("-") if each != "float32")
         message = f"compiling the {which}kernels for this processor; this happens once"
         logging.getLogger("cnndsl").info(message)
-        _write(path, files := _build(precision))
+        _write(path, files := _build(group))
     return files
 
 
@@ -80,10 +80,11 @@ def _write(path: Path, files: dict[str, bytes]) -> None:
         write_bytes(path, archive.getvalue())
 
 
-def _build(*request: str) -> dict[str, bytes]:
+def _build(group: str, *modules: str) -> dict[str, bytes]:
+    # Starting Numba takes as long as compiling several kernels.
+    count = min(usable_cores(), 4, -(-len(modules) // 6) or 4)
     with tempfile.TemporaryDirectory() as folder:
-        count = min(usable_cores(), 4)
-        compilers = [python_for(TARGET, "compiler", folder, *request) for _ in range(count)]
+        compilers = [python_for(TARGET, "compiler", folder, group, *modules) for _ in range(count)]
         try:
             messages = [each.communicate()[1].decode(errors="replace") for each in compilers]
         finally:

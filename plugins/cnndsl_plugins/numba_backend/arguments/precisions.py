@@ -1,5 +1,6 @@
 """The narrow types. A 32-bit lane holds one float32, two bfloat16 or int16, or four uint8."""
 
+import re
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -26,7 +27,7 @@ INT16, UINT8 = Element("int16", 2, is_integer=True), Element("uint8", 4, is_inte
 
 @dataclass(frozen=True)
 class Precision:
-    """A set of kernels, which is compiled when it is first used."""
+    """The types that one set of kernels works in."""
 
     stored: Element  # of activations, and so of direct products
     points: Element  # of Winograd's products
@@ -51,6 +52,12 @@ PRECISIONS = {
 
 def precision_of(kernel: str) -> str:
     return kernel.partition("@")[2] or "float32"
+
+
+def group_of(kernel: str) -> str:
+    """Kernels are compiled a group at a time, when one is first needed."""
+    is_for_training = re.search(r"gradient|filter|unpool|input_half|formula_\d", kernel)
+    return precision_of(kernel) + "-training" * bool(is_for_training)
 
 
 @dataclass(frozen=True)

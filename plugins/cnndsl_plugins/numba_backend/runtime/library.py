@@ -13,9 +13,9 @@ from cnndsl_plugins.numba_backend.kernel_cache import object_files
 _loading = threading.Lock()
 
 
-def kernel_addresses(precision: str = "float32") -> dict[str, int]:
+def kernel_addresses(group: str = "float32") -> dict[str, int]:
     with _loading:
-        return _load(precision)
+        return _load(group)
 
 
 def entry_point(name: str) -> Callable[..., None]:
@@ -24,8 +24,8 @@ def entry_point(name: str) -> Callable[..., None]:
 
 
 @cache
-def _load(precision: str) -> dict[str, int]:
-    files = object_files(precision)
+def _load(group: str) -> dict[str, int]:
+    files = object_files(group)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     addresses = {}

@@ -9,7 +9,7 @@ from cnndsl.memory import require_memory
 from cnndsl.ops import Array
 from cnndsl_plugins.numba_backend import memory, plan
 from cnndsl_plugins.numba_backend.arguments.fields import layout
-from cnndsl_plugins.numba_backend.arguments.precisions import precision_of
+from cnndsl_plugins.numba_backend.arguments.precisions import group_of
 from cnndsl_plugins.numba_backend.arguments.schedule import Workspace
 from cnndsl_plugins.numba_backend.machine import LINE
 from cnndsl_plugins.numba_backend.runtime.callbacks import Callbacks
@@ -41,7 +41,7 @@ def load(
             case plan.Scratch(size):
                 return memory.address_of(pool.allocate(size * threads))
             case plan.Kernel(name):
-                return kernel_addresses(precision_of(name))[name]
+                return kernel_addresses(group_of(name))[name]
             case plan.Fallback():
                 return callbacks.code_for(segment)
         assert_never(segment)
