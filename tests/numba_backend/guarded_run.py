@@ -26,7 +26,7 @@ from rank_cases import signal, volume
 import cnndsl
 from cnndsl_plugins.numba_backend import memory
 from cnndsl_plugins.numba_backend.lowering.arena import Buffers
-from cnndsl_plugins.numba_backend.machine import LANES
+from cnndsl_plugins.numba_backend.machine import GAINS_FROM_BFLOAT16, LANES
 from cnndsl_plugins.numba_backend.runtime import instance, loader
 from cnndsl_plugins.numba_backend.runtime.instance import Instance
 
@@ -93,5 +93,6 @@ for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     model.compile(program)(x, model(x))
 if SIDE == "end":
     check_extreme_codes()
+if SIDE == "end" and GAINS_FROM_BFLOAT16:  # no other processor trains in it
     compare_gradients("input 13x18x35 | conv 3 n=70 pad=1 | tanh | conv 1 n=5", 7)
 print(f"{LANES} lanes")

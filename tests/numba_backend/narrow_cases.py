@@ -37,10 +37,8 @@ def compare_narrow(source, batch, precision, threads=2):
     (expected,), exact = reference.compile(program)(x), reference(x)
     executable = model.compile(program)
     (result,) = executable(x)
-    allowed = allowance(executable, precision) * distance(expected, exact) + 1e-5 * distance(
-        exact, 0
-    )
-    assert distance(result, expected) <= allowed, source
+    allowed = allowance(executable, precision) * distance(expected, exact)
+    assert distance(result, expected) <= allowed + 1e-5 * distance(exact, 0), source
     return titles(executable)
 
 

@@ -47,18 +47,15 @@ def compare(source, batch, threads=2, gradients=True):
     assert error_of(executable(x)[0], expected) < 1e-4, source
     used = [executable]
     if gradients:
-        program, seed = (
-            gradient_program(model),
-            generator.standard_normal(expected.shape, np.float32),
-        )
+        program = gradient_program(model)
+        seed = generator.standard_normal(expected.shape, np.float32)
         used.append(model.compile(program))
         results, wanted = used[-1](x, seed), reference.compile(program)(x, seed)
         largest = max(np.abs(each).max() for each in wanted)
         for result, each in zip(results, wanted, strict=True):
             # A bias before a batchnorm has a gradient of zero, which only rounding fills.
-            assert np.abs(result - each).max() < 1e-4 * max(np.abs(each).max(), largest / 10), (
-                source
-            )
+            size = max(np.abs(each).max(), largest / 10)
+            assert np.abs(result - each).max() < 1e-4 * size, source
     return {step.title for each in used for plan in each._plans.values() for step in plan.steps}
 
 
@@ -67,11 +64,8 @@ def tuned_path(seed):
     pick = random.Random(seed).choice
     n, m = pick([16, 21, 32, 50, 67]), pick([5, 16, 24, 40, 80, 130])
     size = f"{pick([8, 13, 14, 27, 30])}x{pick([8, 10, 17, 22, 29])}"
-    large, k, stride = (
-        f"{pick([41, 56, 63])}x{pick([38, 49, 60])}",
-        pick([3, 5, 7]),
-        pick([1, 2, 3]),
-    )
+    large = f"{pick([41, 56, 63])}x{pick([38, 49, 60])}"
+    k, stride = pick([3, 5, 7]), pick([1, 2, 3])
     pad = pick(["0", "1", "2", "same", "[0,2,1,0]"])
     bodies = [
         f"input {size}x{n + 48} | conv 3 n={m + 64} stride=2 pad={pad} | maxpool {pick([1, 2])}",
@@ -98,6 +92,5 @@ def tuned_path(seed):
         f"input {pick([5, 7])}x7x{pick([384, 389])} | conv 3 n={pick([400, 512])} pad=1 "
         f"| dense 1100 | softmax",
     ]
-    return bodies[seed % len(bodies)], pick([1, 1, 2, 3, 5]) if seed % len(bodies) > 4 else pick(
-        [1, 4, 19]
-    )
+    number = seed % len(bodies)
+    return bodies[number], pick([1, 1, 2, 3, 5] if number > 4 else [1, 4, 19])

@@ -1,18 +1,8 @@
 import pytest
 from numba_cases import compare
 
-ACTIVATIONS = [
-    *(
-        "sigmoid",
-        "tanh",
-        "silu",
-        "mish",
-        "gelu",
-        "gelu approximate=true",
-        "hardswish",
-        "leakyrelu 0.2",
-    )
-]
+ACTIVATIONS = ["sigmoid", "tanh", "silu", "mish", "gelu", "hardswish"]
+ACTIVATIONS += ["gelu approximate=true", "leakyrelu 0.2"]
 METHODS = {
     "direct": "input 9x10x20 | add { id, conv 1 n=20 | ACT } | relu",
     "direct, in several parts": "input 2x3x2100 | add { conv 1 n=64, conv 1 n=64 | ACT }",

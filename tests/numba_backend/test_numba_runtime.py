@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,11 +14,15 @@ import pytest
 from numba_cases import error_of, lively
 
 import cnndsl
+from cnndsl_plugins.numba_backend import kernel_cache
 from cnndsl_plugins.numba_backend.kernel_cache import cache_file
 from cnndsl_plugins.numba_backend.runtime.library import kernel_addresses
 
+# A real build would take seconds, so this one reads the kernels from the file that it is given.
 FIRST_RUN = """
-import logging, sys, numpy, cnndsl
+import logging, pathlib, sys, numpy, cnndsl
+from cnndsl_plugins.numba_backend import kernel_cache
+kernel_cache._build = lambda group: kernel_cache._read(pathlib.Path(sys.argv[1]))
 logging.basicConfig(level="INFO")
 x = numpy.array([[3, 1, 1], [1, 0, 7], [2, 3, 5]]).reshape(1, 3, 3, 1)
 print(cnndsl.parse("input 3x3x1 | conv filter=[[1,0,-1],[1,0,-1],[1,0,-1]]")(x).item())
@@ -96,9 +101,10 @@ def test_the_callers_float_mode_is_left_alone(served):
 
 
 def start(folder):
+    kernel_addresses()
     return subprocess.Popen(
-        [sys.executable, "-c", FIRST_RUN],
-        env=os.environ | {"CNNDSL_CACHE_DIR": str(folder), "NUMBA_DISABLE_JIT": "1"},
+        [sys.executable, "-c", FIRST_RUN, cache_file()],
+        env=os.environ | {"CNNDSL_CACHE_DIR": str(folder)},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -127,11 +133,14 @@ def test_nowhere_to_keep_the_cache(tmp_path):
     assert compiled(start(tmp_path / "file" / "folder"))
 
 
+def test_numbas_own_settings_do_not_reach_a_build(tmp_path, monkeypatch):
+    monkeypatch.setenv("CNNDSL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    (module,) = kernel_cache.bitcode_files("float32", ["bundle"])
+    assert b"cnndsl_kernel_bundle" in module
+
+
 def test_each_kernel_source_names_the_cache(tmp_path, monkeypatch):
-    import shutil
-
-    from cnndsl_plugins.numba_backend import kernel_cache
-
     copy = shutil.copytree(kernel_cache.HERE, tmp_path / "copy")
     monkeypatch.setattr(kernel_cache, "HERE", copy)
     names = {cache_file().name}

@@ -68,9 +68,8 @@ def test_batchnorm_and_its_gradient_sum_over_a_map_twice(activation):
     source = f"input 9x8x20 | conv 1 n=24 bias=false | batchnorm | rescale 4 | {activation}"
     compare(source, batch=4)
     model, _ = lively(source, threads=1)
-    assert (
-        steps_of(model.compile(gradient_program(model)), 4).count("reduce") == 3
-    )  # one is of a column
+    steps = steps_of(model.compile(gradient_program(model)), 4)
+    assert steps.count("reduce") == 3  # one is of a column
 
 
 def test_updates_that_share_a_pass_still_read_the_old_values():
