@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Callable
 
-import networkx
-
 from cnndsl import zoo
 from cnndsl.errors import WeightsError
 from cnndsl.network.network import Network, Subnetwork
@@ -57,6 +55,8 @@ def _with_scaling(
     metadata: Metadata, part: Subnetwork, network: Network, published: Metadata
 ) -> Metadata:
     """The part's scaling goes to the input that feeds it, unless that input writes its own."""
+    import networkx  # slow to import, and running a network does not need it
+
     mean, std = published.mean or (0,), published.std or (1,)
     behind = {part.input, *networkx.ancestors(network.graph, part.input)}
     for at, node in enumerate(network.inputs.values()):

@@ -207,7 +207,8 @@ def test_running_imports_little(network):
     script = (
         "import sys; from cnndsl.cli.main import main\n"
         f"main(['run', {network('dense 3')!r}, '--backend', 'numpy'], standalone_mode=False)\n"
-        "print(*{'PIL', 'torch', 'onnx', 'matplotlib', 'tqdm', 'jinja2'} & set(sys.modules), '.')"
+        "slow = {'PIL', 'torch', 'onnx', 'matplotlib', 'networkx', 'tqdm', 'jinja2'}\n"
+        "print(*slow & set(sys.modules), '.')"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\n.\n")
 
