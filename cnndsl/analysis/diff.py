@@ -47,6 +47,7 @@ def diff(before: Network, after: Network) -> list[Change]:
     renamed = {old.name: new.name for old, new in pairs if old and new}
     old_sources = _sources(before, renamed)
     new_sources = _sources(after, {name: name for name in renamed.values()})
+    old_places, new_places = _places(before, old_sources), _places(after, new_sources)
     labelled = min(len(before.inputs), len(after.inputs)) > 1
     changes = []
     for old, new in pairs:
@@ -61,9 +62,9 @@ def diff(before: Network, after: Network) -> list[Change]:
             details.append(f"label {old.name} → {new.name}")  # callers give inputs by label
         if old.weights and _first_user(old, renamed) != _first_user(new, {}):
             details.append(f"weights {_whose_weights(old)} → {_whose_weights(new)}")
-        places = _places(before, old_sources, new.name), _places(after, new_sources, new.name)
-        if places[0] != places[1]:
-            details.append(f"output {places[0]} → {places[1]}")
+        gave, gives = (", ".join(it.get(new.name, ["none"])) for it in (old_places, new_places))
+        if gave != gives:
+            details.append(f"output {gave} → {gives}")
         if details or (old.shape, old.params, old.macs) != (new.shape, new.params, new.macs):
             changes.append(Change(old, new, tuple(details)))
     return changes
@@ -119,10 +120,12 @@ def _whose_weights(node: Node) -> str:
     return f"shared with {node.shares}" if node.shares else "its own"
 
 
-def _places(network: Network, sources: Mapping[str, str], name: str) -> str:
-    """Which of the network's outputs a layer gives."""
-    numbers = [f"#{at}" for at, output in enumerate(network.outputs, 1) if sources[output] == name]
-    return ", ".join(numbers) or "none"
+def _places(network: Network, sources: Mapping[str, str]) -> dict[str, list[str]]:
+    """Which of the network's outputs each layer gives."""
+    places: dict[str, list[str]] = {}
+    for number, output in enumerate(network.outputs, 1):
+        places.setdefault(sources[output], []).append(f"#{number}")
+    return places
 
 
 def _description(node: Node) -> Hashable:
