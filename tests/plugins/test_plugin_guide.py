@@ -99,6 +99,13 @@ def test_export_refuses_a_missing_or_faulty_rule(folder, cli, right, wrong, word
     assert not (folder / "wavy.onnx").exists()
 
 
+@pytest.mark.parametrize("kind", [cnndsl.Task, cnndsl.Tally, cnndsl.Backend, cnndsl.Format, ops.Op])
+def test_the_guide_names_all_that_a_plugin_may_give(kind):
+    names = {*vars(kind), *kind.__annotations__} - {"reads"}
+    missing = [it for it in names if it[0] != "_" and not re.search(rf"[`.]{it}\b|def {it}", GUIDE)]
+    assert missing == []
+
+
 # What is in `cnndsl.ops` for backends and analyses, or has a function or an operator in its place.
 NOT_FOR_LAYERS = """
 PRODUCTS Bfloat16 Quantize Round operand_precision
