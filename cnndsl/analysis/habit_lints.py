@@ -56,13 +56,13 @@ def _spans_that_restore(stages: list[syntax.Stage], network: Network) -> set[Spa
     restores: dict[str, bool] = {}  # whether its values end so, with no weights to mix them again
     last: dict[Span | None, Node] = {}
     for node in reversed(list(network)):
-        readers = [network.nodes[name] for name in network.graph.successors(node.name)]
+        consumers = [network.nodes[name] for name in network.graph.successors(node.name)]
         joins_an_input = len(node.inputs) > 1 and not network.inputs.keys().isdisjoint(node.inputs)
-        if joins_an_input or not readers:
+        if joins_an_input or not consumers:
             restores[node.name] = (node.dims, node.shape[-1]) in channels
         else:
             restores[node.name] = all(
-                restores[it.name] and not facts.is_linear(it) for it in readers
+                restores[it.name] and not facts.is_linear(it) for it in consumers
             )
         for span in (node.span, *(frame.span for frame in node.frames)):
             last.setdefault(span, node)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cnndsl.analysis import habit_lints, head_lints, layer_lints
-from cnndsl.errors import did_you_mean
+from cnndsl.errors import did_you_mean, listed
 from cnndsl.frontend.build import Analysis
 from cnndsl.frontend.naming import labels_in
 from cnndsl.frontend.static_checks import ends
@@ -73,7 +73,7 @@ def _about_layers(network: Network) -> Iterator[_Warning]:
 def _unknown_codes(file: syntax.File) -> Iterator[_Warning]:
     for _, code, span in suppressions(file):
         if code not in (*CODES, "channels-first", "constant-softmax"):
-            help = did_you_mean(code, CODES) or f"the codes are {', '.join(CODES)}"
+            help = did_you_mean(code, CODES) or f"the codes are {listed(CODES, len(CODES))}"
             message = f"there is no lint `{code}`"
             yield _warning("unknown-lint", message, span, "this comment silences nothing", help)
 

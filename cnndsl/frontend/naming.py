@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from cnndsl.errors import did_you_mean
+from cnndsl.errors import did_you_mean, listed
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import mistake
 from cnndsl.language.modules import defined_twice
@@ -97,7 +97,7 @@ class Namespace:
             if not (named := inside.labels.get(name.text) or inside.stages.get(name.text)):
                 known = list(inside.labels | inside.stages)
                 meant = did_you_mean(name.text, known)
-                help = f"its stages end with {', '.join(known[-8:])}" if known else "it has none"
+                help = f"its stages end with {listed(known[-8:])}" if known else "it has none"
                 message = f"`{before.text}` has no stage `{name.text}`"
                 notes = (f"its last stage is `{known[-1]}`",) if meant else ()
                 raise mistake("unknown-label", message, name.span, meant or help, notes=notes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cnndsl import limits
-from cnndsl.errors import did_you_mean
+from cnndsl.errors import did_you_mean, listed
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span, mistake
 from cnndsl.language.values import BareWord, Value, show
@@ -162,7 +162,7 @@ class Evaluator:
     def _call(self, node: syntax.Function, depth: int) -> Value:
         name = node.name.text.lower()
         if name not in FUNCTIONS:
-            help = did_you_mean(name, FUNCTIONS) or f"there are {', '.join(FUNCTIONS)}"
+            help = did_you_mean(name, FUNCTIONS) or f"there are {listed(FUNCTIONS)}"
             help = "put a space before `(`" if node.name.text in self.names else help
             raise mistake("unknown-name", f"there is no function `{name}`", node.name.span, help)
         function, form = FUNCTIONS[name]

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import NoReturn
 
 from cnndsl import limits
-from cnndsl.errors import Error, did_you_mean
+from cnndsl.errors import Error, did_you_mean, listed
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Source, SourceError, mistake
 from cnndsl.language.expressions import Budget, Evaluator
@@ -74,7 +74,7 @@ def check_names(file: syntax.File) -> None:
     known = syntax.let_names(file)
     for name in file.source.values:
         if name not in known:
-            help = f"it has {', '.join(known[:12])}" if known else f"add `let {name} = …` to it"
+            help = f"it has {listed(known)}" if known else f"add `let {name} = …` to it"
             message = f"{file.source.name} has no top-level `let {name}` to set"
             raise Error(message, did_you_mean(name, known) or help)
 

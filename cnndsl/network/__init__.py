@@ -1,1 +1,1 @@
-"""A checked network: the layer API, graph building, costs and lints."""
+"""A checked network: the layer API, the graph of layers, and tracing it to a Program."""

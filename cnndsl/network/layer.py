@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
-from cnndsl.errors import PluginError
+from cnndsl.errors import PluginError, listed
 from cnndsl.ops import Array, Edges, Sides, Tensor
 from cnndsl.ops.tensor import inside_layer
 
@@ -152,4 +152,4 @@ def layer_in(family: Family, *traits: Trait) -> Callable[[Callable[..., Tensor]]
 
 def _require_among(known: tuple[str, ...], given: object, noun: str) -> None:
     if not (isinstance(given, str) and given in known):
-        raise PluginError(f"a layer's {noun} is one of {', '.join(known)}; not {given!r:.60}")
+        raise PluginError(f"a layer's {noun} is one of {listed(known)}; not {given!r:.60}")

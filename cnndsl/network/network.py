@@ -28,9 +28,7 @@ class Frame:
     """
 
     kind: Literal["block", "repeat", "for", "each"]
-    name: (
-        str  # a block call's full name, as in `layer1.basic2`; for a loop, unique to this run of it
-    )
+    name: str  # a block call's, as in `layer1.basic2`; for a loop, unique to this run of it
     title: str  # the call with its values, as in `basic 64 stride=2`, or `repeat 3`
     span: Span
     index: int = 0  # which pass of a loop this is

@@ -84,7 +84,9 @@ tanh = Elementwise("tanh", np.tanh, lambda g, y, x: [g * (1 - y * y)])
 sigmoid = Elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)), lambda g, y, x: [g * y * (1 - y)])
 erf = Elementwise("erf", _erf, lambda g, y, x: [g * exp(-x * x) * (2 / pi**0.5)])
 # where(test, a, b) is `a` where test > 0, and `b` elsewhere.
-where: Elementwise = Elementwise("where", _where, lambda g, y, t, a, b: (None, *_to_winner(g, t)))
+where: Elementwise = Elementwise(
+    "where", _where, lambda g, y, test, a, b: (None, *_to_winner(g, test))
+)
 stop_gradient = Elementwise("stop_gradient", np.positive, lambda g, y, x: [None])
 
 

@@ -93,7 +93,7 @@ class Slice(Op):
         return (*x[: self.axis], self.stop - self.start, *x[self.axis + 1 :])
 
     def evaluate(self, x: Array) -> Array:
-        return x.take(range(self.start, self.stop), self.axis)
+        return x[*[slice(None)] * self.axis, self.start : self.stop]
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
         return [Unslice(self.axis, self.start, out.inputs[0].shape[self.axis])(grad)]

@@ -20,8 +20,8 @@ class Max(Reduction):
         return np.asarray(x.max(self.axes, keepdims=True))
 
     def gradient(self, out: Tensor, grad: Tensor) -> Gradients:
-        winners = where(out - out.inputs[0], 0, 1)
-        return [winners * (grad / sum(winners, self.axes))]
+        is_largest = where(out - out.inputs[0], 0, 1)
+        return [is_largest * (grad / sum(is_largest, self.axes))]
 
 
 def amax(x: Tensor, axes: Axes = None) -> Tensor:

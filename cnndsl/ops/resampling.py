@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from cnndsl.errors import ShapeError
+from cnndsl.errors import ShapeError, listed
 from cnndsl.ops.tensor import Array, Gradients, Op, Shape, Sides, Tensor, show_shape, spatial_size
 from cnndsl.ops.window import Edges
 
@@ -24,7 +24,7 @@ PadMode = Literal["zeros", "reflect", "edge", "wrap"]
 
 def _require_mode(op: Op, mode: str, known: tuple[str, ...]) -> None:
     if mode not in known:
-        raise ShapeError(f"the modes of the op {op.name} are {', '.join(known)}; not {mode!r}")
+        raise ShapeError(f"the modes of the op {op.name} are {listed(known)}; not {mode!r}")
 
 
 def _nearest_as_pytorch(outputs: Array, length: int, count: int) -> Array:

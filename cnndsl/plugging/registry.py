@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pluggy
 
-from cnndsl.errors import PluginError, did_you_mean
+from cnndsl.errors import PluginError, did_you_mean, listed
 from cnndsl.files import PathLike, as_path, note_read
 from cnndsl.network.layer import Layer
 from cnndsl.plugging import hookspecs
@@ -49,12 +49,10 @@ class Catalog(Mapping[str, Item]):
     def __getitem__(self, name: str) -> Item:
         (item, plugin), *rivals = self.claims[name]
         if rivals:
-            both = " and ".join(
-                f"`{each.name}` ({each.origin()})" for each in (plugin, rivals[0][1])
-            )
+            both = " and ".join(f"`{it.name}` ({it.origin()})" for it in (plugin, rivals[0][1]))
             raise PluginError(
                 f"the plugins {both} both define the {self.noun} `{name}`",
-                "uninstall one of them, or rename its " + self.noun,
+                f"uninstall one of them, or rename its {self.noun}",
             )
         return item
 
@@ -70,7 +68,7 @@ class Catalog(Mapping[str, Item]):
     def named(self, name: str) -> Item:
         """Like indexing, with an error for users when there is no such name."""
         if name not in self:
-            advice = did_you_mean(str(name), self) or "installed: " + ", ".join(self)
+            advice = did_you_mean(str(name), self) or f"installed: {listed(self)}"
             raise PluginError(f"there is no {self.noun} named `{name}`", advice)
         return self[name]
 

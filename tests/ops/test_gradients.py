@@ -162,13 +162,17 @@ def test_backends_agree_with_the_reference(backend, case):
         assert np.abs(found - expected).max() <= 1e-4 * np.abs(expected).max()
 
 
-@pytest.mark.parametrize("backend", ["numpy", "numba", "torch"])
+# The first window's taps lie either side of the input, and the second's first tap on it.
+STRADDLING = Window.over((2,), (2,), pad=(1, 2), dilation=(3,)), [5, 7], [2, 0]
+# PyTorch has no uneven padding but as pixels of -inf, so there the padding wins this tie.
+TIED = Window.over((2,), (2,), pad=(1, 0)), [-np.inf, 7], [1, 2]
+
+
 @pytest.mark.parametrize(
-    ("window", "x", "expected"),
+    ("backend", "window", "x", "expected"),
     [
-        # The first window's taps lie either side of the input, and the second's first tap on it.
-        (Window.over((2,), (2,), pad=(1, 2), dilation=(3,)), [5, 7], [2, 0]),
-        (Window.over((2,), (2,), pad=(1, 0)), [-np.inf, 7], [1, 2]),
+        *((backend, *STRADDLING) for backend in ("numpy", "numba", "torch")),
+        *((backend, *TIED) for backend in ("numpy", "numba")),
     ],
 )
 def test_padding_takes_no_gradient_from_a_max_pool(backend, window, x, expected):

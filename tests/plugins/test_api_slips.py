@@ -40,7 +40,7 @@ def model_of(body):
         (lambda scope, x, p: ops.where(x, x), "number of operands"),
         (lambda scope, x, p: ops.Resize([2, 2])(x), "a number or a tuple"),
         (lambda scope, x, p: ops.Resize((2.5, 2))(x), "whole numbers"),
-        (lambda scope, x, p: ops.Resize((2, 2), "cubic")(x), "nearest, bilinear"),
+        (lambda scope, x, p: ops.Resize((2, 2), "cubic")(x), "`nearest`, `bilinear`"),
         (lambda scope, x, p: ops.Pad((1, 1, 1, 1), "mirror")(x), "reflect"),
         (lambda scope, x, p: x * scope.weight("p", (1,)), "its `p` as 2 and as 1"),
         (lambda scope, x, p: x * scope.weight("a", (2.0,)), "integer"),
@@ -64,9 +64,9 @@ def test_the_advice_for_a_learned_exponent_works():
     [
         (lambda: cnndsl.layer(3), "function of a scope and a tensor"),
         (lambda: cnndsl.layer(lambda x: x), "function of a scope and a tensor"),
-        (lambda: cnndsl.layer_in("conv"), "family is one of convolution"),
+        (lambda: cnndsl.layer_in("conv"), "family is one of `convolution`"),
         (lambda: cnndsl.layer_in(lambda scope, x: x), "family is one of"),
-        (lambda: cnndsl.layer_in("merge", ARRAY), "trait is one of commutative"),
+        (lambda: cnndsl.layer_in("merge", ARRAY), "trait is one of `commutative`"),
     ],
 )
 def test_a_slip_in_making_a_layer(call, words):

@@ -144,10 +144,10 @@ def whiten(
     Its filters are measured on the data when training starts, and then stay. Each comes with its
     negative, so that an activation loses nothing: `whiten 2` turns 3 channels into 24.
     """
-    window = Window.over(x.size, size, stride, pad, (1,) * x.dims)
+    window = Window.over(x.size, size, stride, pad)
     shape = (2 * x.channels * prod(size), x.channels, *size)
     weight = scope.weight("weight", shape, FromData(whitening), trainable=False)
-    return _with_bias(scope, ops.Conv(window, 1)(x, weight), weight, True)
+    return _with_bias(scope, ops.Conv(window)(x, weight), weight, True)
 
 
 @layer_in("convolution")

@@ -38,8 +38,7 @@ def detect(scope: Scope, maps: Branches, /, classes: Count) -> Tensor:
         )
         weight = scope.weight(f"map{at}.weight", (4 + classes, x.channels, 1, 1))
         bias = scope.weight(f"map{at}.bias", (4 + classes,), _first_bias)
-        window = ops.Window.over(x.size, (1, 1), (1, 1), (0, 0, 0, 0), (1, 1))
-        predictions.append(ops.Conv(window, 1)(x, weight) + bias)
+        predictions.append(ops.Conv(ops.Window.over(x.size, (1, 1)))(x, weight) + bias)
     return ops.Detections()(*predictions)
 
 
@@ -66,7 +65,6 @@ def yolo(
         anchors.shape[1:] == (2,) and cell.shape in ((), (1,), (2,)) and all(cell.ravel() > 0),
         "`yolo` needs a width and a height for each anchor, and one or two strides above 0",
         help="write them as in `yolo [[10, 14], [23, 27]] stride=16`",
-        code="bad-argument",
     )
     scope.require(
         x.is_image and x.channels % len(anchors) == 0 and x.channels > _BOX * len(anchors),
