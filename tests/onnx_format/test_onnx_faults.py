@@ -56,6 +56,14 @@ def test_a_constant_output_is_imported_with_a_warning(path, caplog):
     assert "output is constant" in caplog.text
 
 
+def test_metadata_that_is_not_utf8(path):
+    model = make_model([node("Relu", "x", "y")])
+    properties = {"author": "Ultralytics", "task": "detect", "names": "{}", "args": "café"}
+    onnx.helper.set_model_props(model, properties)
+    path.write_bytes(model.SerializeToString().replace("é".encode(), b"\xe9 "))
+    assert "not read as boxes" in imported(path)[0]
+
+
 def test_the_batch_size_cannot_leak_into_values(path):
     nodes = [
         node("Shape", "x", "a", end=1),

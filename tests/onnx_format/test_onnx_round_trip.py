@@ -138,10 +138,16 @@ def test_zoo(name, tmp_path):
     assert sum(node.params for node in again.network) == sum(node.params for node in model.network)
 
 
-@pytest.mark.parametrize("head", ["detect 2 { id, maxpool 2, maxpool global }", "detect 1"])
+@pytest.mark.parametrize("head", ["detect 2 { id, maxpool 2, maxpool global }", "detect 1 { id }"])
 def test_a_detector_comes_back_with_its_head(head, tmp_path):
     text, _ = round_trip(lively(f"tanh | {head}"), tmp_path)
     assert text.endswith(f"{head}\n")
+
+
+def test_a_shared_detection_head_stays_shared(tmp_path):
+    block = "shared block head { detect 2 { id } }\n"
+    _, again = round_trip(lively(block + "concat axis=0 { head, maxpool 2 | head }"), tmp_path)
+    assert len(again.weights) == 2
 
 
 def test_resnet_is_the_graph_that_runtimes_expect(tmp_path):

@@ -17,17 +17,19 @@ def recognize_detect(last: Stage) -> None:
     if len(last.shape) != 2:
         return
     if last.kind == "reshape" and _decodes(conv := path_to(last, _DECODING)[0], last):
-        _become_detect(last, [(conv.source, conv.weights["weight"], conv.weights["bias"])])
+        _become_detect(last, [conv], "")
     heads = [each for each in last.inputs if each.kind == "detect" and len(each.inputs) == 1]
-    if last.kind == "concat" and last["axis"] == 0 and heads == last.inputs:
-        maps = [(it.source, it.weights["map1.weight"], it.weights["map1.bias"]) for it in heads]
-        _become_detect(last, maps)
+    # Heads that share their weights stay apart, since each map of one `detect` has its own.
+    are_distinct = len({each.origin or each for each in heads}) == len(last.inputs)
+    if last.kind == "concat" and last["axis"] == 0 and are_distinct:
+        _become_detect(last, heads, "map1.")
 
 
 def _decodes(conv: Stage, last: Stage) -> bool:
     """Whether the stages from `conv` to `last` make of random scores what `detect` does."""
     fits = is_projection(conv) and conv["bias"] and conv.dims == 2 and conv.shape[-1] > 4
-    if not (fits and last.shape == (prod(conv.shape[:2]), conv.shape[2])):
+    is_float = conv.filter_scale is None  # a stage holds the int8 scales of one set of filters
+    if not (fits and is_float and last.shape == (prod(conv.shape[:2]), conv.shape[2])):
         return False
     between = {last}
     for _ in range(12):
@@ -43,7 +45,10 @@ def _decodes(conv: Stage, last: Stage) -> bool:
     return np.allclose(values[last], ops.Detections().evaluate(values[conv]), 1e-5, 1e-5)
 
 
-def _become_detect(stage: Stage, maps: list[tuple[Stage, ops.Array, ops.Array]]) -> None:
-    stage.become("detect", *(each[0] for each in maps), classes=stage.shape[-1] - 4)
-    for number, (_, weight, bias) in enumerate(maps, 1):
-        stage.weights |= {f"map{number}.weight": weight, f"map{number}.bias": bias}
+def _become_detect(stage: Stage, heads: list[Stage], prefix: str) -> None:
+    """Each head has the weights for one map, under names that start with `prefix`."""
+    stage.become("detect", *(each.source for each in heads), classes=stage.shape[-1] - 4)
+    stage.origin = heads[0].origin
+    for number, head in enumerate(heads, 1):
+        for name in ("weight", "bias"):
+            stage.weights[f"map{number}.{name}"] = head.weights[prefix + name]

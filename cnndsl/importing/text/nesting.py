@@ -101,6 +101,8 @@ def nest(stages: Stages) -> list[Line]:
             item.channels = start.shape[-1]
             for branch in item.branches:
                 branch.start = None
+        elif stage.layer.takes_branches:
+            item.branches, item.height = [Chain([])], 1
         links[stage] = (start, item)
 
     lines = []

@@ -17,7 +17,8 @@ _UNSCALED = (
 def read_model(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weights]:
     model = open_model(path)
     try:
-        properties = {each.key: each.value for each in model.metadata_props}
+        # protobuf gives bytes for text that is not UTF-8.
+        properties = {str(each.key): str(each.value) for each in model.metadata_props}
         exported = from_properties(properties)
         stages = translate(model, path.parent, input_shape, exported)
         simplify(stages)
