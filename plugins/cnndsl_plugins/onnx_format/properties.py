@@ -50,6 +50,8 @@ def from_properties(properties: Mapping[str, str]) -> Exported | None:
         if fields["version"] == 1:  # one input's fields and one output's, side by side
             fields["fitting"] = {**fields.get("fitting", {}), "lossy_images": True}
             fields = {**fields, "inputs": [dict(fields)], "outputs": [dict(fields)]}
+        if not fields.keys() >= {"inputs", "outputs"}:
+            raise ValueError("it describes no input or no output")
         if "classes" in properties:
             fields["outputs"][0]["classes"] = json.loads(properties["classes"]) or None
         firsts = list(map(bool, fields.get("channels_first", ())))
