@@ -58,6 +58,10 @@ class Format:
     has_masks: bool = True
     written: tuple[str, ...] = ()
 
+    @property
+    def is_visual(self) -> bool:
+        return 2 in self.spatial_axes
+
     @cached_property
     def reader(self) -> Reader:
         """Imported on first use, since each stands on a library that is slow to load."""
@@ -144,7 +148,7 @@ class SampleReader:
         kind = format_of(path)
         with within_memory(path):
             sample = kind.reader.read(path, self.shape, self.fitting, note)
-        is_bgr = self.fitting.order == "bgr" and 2 in kind.spatial_axes
+        is_bgr = self.fitting.order == "bgr" and kind.is_visual
         return reversed_colours(sample) if is_bgr else sample
 
     def report(self) -> None:
