@@ -162,7 +162,9 @@ def test_results_are_written_at_the_size_of_their_source(save, tmp_path):
 
 @pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {"metadata": None}, {}])
 @pytest.mark.parametrize("share", [0, 0.3, 0.6])
-def test_a_cut_stack_is_never_read_in_part(save, options, share):
+@pytest.mark.parametrize("is_silenced", [False, True])
+def test_a_cut_stack_is_never_read_in_part(save, options, share, is_silenced, monkeypatch):
+    monkeypatch.setattr(tifffile.logger(), "disabled", is_silenced)
     path = save(noise(9, 40, 40), **options)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(DataError, match=r"a\.tif is .*damaged"):
@@ -222,7 +224,7 @@ def test_a_loop_of_pages_ends(save):
     with path.open("rb+") as file:
         file.seek(link)
         file.write(np.uint32(target).tobytes())
-    with pytest.raises((LimitError, DataError), match=r"20,000 pages|circular"):
+    with pytest.raises((LimitError, DataError), match=r"20,000 pages|breaks off"):
         read(path)
 
 

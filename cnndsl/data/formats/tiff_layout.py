@@ -147,8 +147,7 @@ def opened(path: PathLike) -> Iterator[Stack]:
         source = io.BytesIO(path.content) if isinstance(path, InMemory) else path
         with decoding(path), TiffFile(source, **_AS_PLAIN) as file:
             _require_bounded(file, path)
-            if not file.series:
-                raise EOFError("it has no page")
+            _require_whole(file)
             stack = Stack(file, path)
             if not faults:
                 yield stack
@@ -181,6 +180,18 @@ def _require_bounded(file: TiffFile, path: PathLike) -> None:
             raise too_many
 
 
+def _require_whole(file: TiffFile) -> None:
+    """tifffile only logs these faults, and a program may have turned its log off."""
+    if not file.series:
+        raise EOFError("it has no page")
+    if link := file.pages.next_page_offset:
+        file.filehandle.seek(link)
+        if any(file.filehandle.read(file.tiff.offsetsize)):
+            raise EOFError(f"its chain of pages breaks off after {len(file.pages):,}")
+    if file.is_imagej and file.series[0].kind == "generic":
+        raise EOFError("it has fewer images than its ImageJ description says")
+
+
 def _refuse_bomb(page: TiffPage | TiffFrame) -> None:
     """Without imagecodecs, tifffile unpacks a strip or a tile whole, however large it grows."""
     first, file = page.keyframe, page.parent.filehandle
@@ -196,7 +207,7 @@ def _refuse_bomb(page: TiffPage | TiffFrame) -> None:
 
 
 def _catch_fault(record: logging.LogRecord) -> bool:
-    """tifffile logs a broken chain of pages, and goes on with those that it has."""
+    """tifffile logs damage to a page, and goes on with what it has."""
     faults = getattr(_reading, "faults", None)
     if faults is None:
         return True
