@@ -132,7 +132,10 @@ def test_medmnists_three_parts(tmp_path, names):
     np.savez(tmp_path / "a.npz", **arrays)
     assert [len(load_dataset(tmp_path / "a.npz", part=it)) for it in SIZES] == [12, 6, 4]
     assert load_dataset(tmp_path / "a.npz").notes == (f"{tmp_path / 'a.npz'}: `weights` not used",)
-    model, held = cnndsl.parse(CLASSIFIER), tuple(arrays[it.format("val")] for it in names)
+    model, held = (
+        cnndsl.parse(CLASSIFIER, backend="numpy"),
+        tuple(arrays[it.format("val")] for it in names),
+    )
     history = model.fit(tmp_path / "a.npz", epochs=1, test=True)
     assert history.test.samples == 4
     assert history.epochs[0].validation_loss == pytest.approx(model.evaluate(*held).loss)
@@ -142,14 +145,14 @@ def test_medmnists_three_parts(tmp_path, names):
 
 def test_copies_of_training_images_are_counted(tmp_path, caplog):
     data = three_parts(tmp_path)
-    cnndsl.parse(CLASSIFIER).fit(data, epochs=1, test=True)
+    cnndsl.parse(CLASSIFIER, backend="numpy").fit(data, epochs=1, test=True)
     assert "are copies" not in caplog.text
     for at in range(3):
         shutil.copy(data / "train" / "cat" / f"{at}.png", data / "test" / "cat" / f"copy{at}.png")
-    cnndsl.parse(CLASSIFIER).fit(data, epochs=1, test=True, cache_mb=0)
+    cnndsl.parse(CLASSIFIER, backend="numpy").fit(data, epochs=1, test=True, cache_mb=0)
     assert "3 of the 7 held-out samples" in caplog.text
     x, y = noise(10, 4, 4, 3), np.arange(10) % 2
-    cnndsl.parse(CLASSIFIER).fit(x[:8], y[:8], epochs=1, test=(x[6:], y[6:]))
+    cnndsl.parse(CLASSIFIER, backend="numpy").fit(x[:8], y[:8], epochs=1, test=(x[6:], y[6:]))
     assert "2 of the 4 held-out samples" in caplog.text
 
 
@@ -169,7 +172,7 @@ def test_classes_in_the_names_of_files(tmp_path, capsys):
         tmp_path / "d", "train/train/cat.{}.jpg", "train/train/great_dane_{}.jpg", "test1/{}.jpg"
     )
     with pytest.raises(DataError) as caught:
-        cnndsl.parse(CLASSIFIER).fit(data)
+        cnndsl.parse(CLASSIFIER, backend="numpy").fit(data)
     assert "--label name" in caught.value.help
     assert train(tmp_path, capsys, data, "--label", "name")["test_loss"] is None
     assert cnndsl.load(tmp_path / "m.cnn").metadata.classes == ("cat", "great_dane")

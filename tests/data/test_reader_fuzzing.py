@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 import tifffile
 from data_files import everything, noise, read, save_idx, save_image
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.fitting import Fitting
@@ -66,20 +64,22 @@ def read_both_ways(path):
         assert path.name in str(error)
 
 
-def grids(width):
-    row = st.lists(st.sampled_from(CELLS[:3] * 6 + CELLS), min_size=width, max_size=width)
-    return st.builds(
-        lambda rows, separator: "\n".join(map(separator.join, rows)),
-        st.lists(row, max_size=6),
-        st.sampled_from(",;\t "),
-    )
+def grid(random):
+    width, separator = random.randint(1, 6), random.choice(",;\t ")
+    rows = (random.choices(CELLS[:3] * 6 + CELLS, k=width) for _ in range(random.randint(0, 6)))
+    return "\n".join(map(separator.join, rows))
 
 
-@settings(max_examples=500)
-@given(st.lists(st.sampled_from(TOKENS)).map("".join) | st.integers(1, 6).flatmap(grids))
+def jumble(random):
+    return "".join(random.choices(TOKENS, k=random.randrange(16)))
+
+
+@pytest.mark.parametrize("text", [grid, jumble])
 def test_any_text(tmp_path, text):
-    (tmp_path / "a.csv").write_bytes(text.encode())
-    read_both_ways(tmp_path / "a.csv")
+    random = Random(0)
+    for _ in range(250):
+        (tmp_path / "a.csv").write_bytes(text(random).encode())
+        read_both_ways(tmp_path / "a.csv")
 
 
 def read_as_mask_and_answer(path):
