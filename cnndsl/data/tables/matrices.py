@@ -16,7 +16,7 @@ _AFTER = re.compile(r"(,\s*\w+=(\([\d, ]*\)|[\w.:'\"<>]+))*+\s*+\)?>?\s*+;?\s*+"
 _TOKEN = re.compile(r"[^\s,\[\]]+")
 _NOT_WHOLE = {
     r"\.\.\.|…": "leaves values out, where it has `...`",
-    r"(?m)^ *Columns? \d+|\\\n\n|\[,\d+\] *\n(.+\n)+ *\[,\d+\]": "is wrapped into blocks",
+    r"(?m)^ *Columns? \d+|\\\n\n|^ *\[,\d+\].*\n(.+\n)+ *\[,\d+\]": "is wrapped into blocks",
     r"(?m)^ *[\d.e+-]+ +\* *$": "has a common factor above it",
     r"\(:,:,\d|(?m:^, , )": "holds several pages",
 }
