@@ -43,7 +43,8 @@ def _symbols(document: Document, file: syntax.File) -> dict[Span, Symbol]:
     """What each name in the file stands for, if the file defines it."""
     blocks = {it.name.text.lower(): it for it in file.statements if isinstance(it, syntax.Block)}
     defined = {Symbol("block", "", name) for name in blocks}
-    for scope, owner in (("", file), *blocks.items()):
+    owners: dict[str, syntax.File | syntax.Block] = {"": file, **blocks}
+    for scope, owner in owners.items():
         body = owner.body.statements if isinstance(owner, syntax.Block) else owner.statements
         defined |= {Symbol("label", scope, name) for name in label_names(body)}
         defined |= {Symbol("value", scope, name) for name in value_names(owner)}

@@ -60,7 +60,8 @@ def check_task(
     with context(f"`{task.name}` with its stored weights"), TemporaryDirectory() as folder:
         model.save(path := Path(folder) / "trained.safetensors")
         again = parse(network, path, "numpy", registry=registry)
-        require(np.isfinite(again.evaluate(x, y).loss), "its loss is not finite")
+        loss = again.evaluate(x, y).loss
+        require(loss is not None and np.isfinite(loss), "its loss is not finite")
         answers = [_as_json(each.answer) for each in again.predict(x)]
         require(answers == [_as_json(each.answer) for each in model.predict(x)], "answers change")
 

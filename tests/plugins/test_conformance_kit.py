@@ -7,7 +7,7 @@ import pytest
 
 from cnndsl import Backend, Layer, Task, Weights, ops
 from cnndsl.plugging.registry import installed
-from cnndsl.testing import check_backend, check_format, check_layer, check_task
+from cnndsl.testing import backends, check_backend, check_format, check_layer, check_task
 from cnndsl_plugins.layers import cnndsl_layers
 from cnndsl_plugins.numpy_backend import Interpreter
 
@@ -232,7 +232,9 @@ class Doubles(Interpreter):
         (Doubles, "float64, not float32"),
     ],
 )
-def test_a_wrong_backend_is_caught(compile, complaint):
+def test_a_wrong_backend_is_caught(compile, complaint, monkeypatch):
+    telling = [it for it in backends._NETWORKS if it.startswith(("id", "conv 2x3", "avgpool"))]
+    monkeypatch.setattr(backends, "_NETWORKS", telling)
     with pytest.raises(AssertionError, match=complaint):
         check_backend(Backend("wrong", "", compile))
 
