@@ -14,7 +14,7 @@ torch = pytest.importorskip("torch")
 
 @pytest.fixture(scope="module")
 def timm():
-    from cnndsl_plugins.pretrained.modules.timm_models import import_timm
+    from cnndsl_plugins.pretrained.from_torch.timm_models import import_timm
 
     try:
         return import_timm()

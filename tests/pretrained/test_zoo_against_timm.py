@@ -13,7 +13,7 @@ from cnndsl.zoo.published import PUBLISHED
 torch = pytest.importorskip("torch")
 if not find_spec("timm"):
     pytest.skip("needs timm", allow_module_level=True)
-timm = pytest.importorskip("cnndsl_plugins.pretrained.modules.timm_models").import_timm()
+timm = pytest.importorskip("cnndsl_plugins.pretrained.from_torch.timm_models").import_timm()
 
 
 def saved(folder, name, x, **arguments):

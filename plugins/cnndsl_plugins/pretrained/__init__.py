@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cnndsl import Format, hookimpl
-from cnndsl_plugins.pretrained import modules
+from cnndsl_plugins.pretrained import from_torch
 
 if TYPE_CHECKING:
     from cnndsl import Network, Weights
@@ -20,4 +20,4 @@ def _read_weights(given: str, network: Network) -> Weights | None:
 @hookimpl
 def cnndsl_formats() -> list[Format]:
     summary = "PyTorch's weights as safetensors: --weights hf:OWNER/NAME, a folder or a file."
-    return [Format("pretrained", summary, read_weights=_read_weights), modules.FORMAT]
+    return [Format("pretrained", summary, read_weights=_read_weights), from_torch.FORMAT]

@@ -14,9 +14,9 @@ from cnndsl.errors import Error, ShapeError
 from cnndsl.importing import ModuleCall, Stages, Unsupported, require
 from cnndsl.importing.operators.arithmetic import stretched
 from cnndsl.importing.operators.views import View
-from cnndsl_plugins.pretrained.modules.call import Call, Fixed
-from cnndsl_plugins.pretrained.modules.memory import Memory
-from cnndsl_plugins.pretrained.modules.operators import OPERATORS
+from cnndsl_plugins.pretrained.from_torch.aliasing import Memory
+from cnndsl_plugins.pretrained.from_torch.call import Call, Fixed
+from cnndsl_plugins.pretrained.from_torch.operators import OPERATORS
 
 # These read nothing but the shape and type of a tensor that depends on the input.
 _BLANKS = ("zeros_like", "ones_like", "full_like", "empty_like", "_assert_tensor_metadata")

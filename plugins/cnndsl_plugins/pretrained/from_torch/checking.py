@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 import cnndsl
 from cnndsl.errors import Error
 from cnndsl.ops import Shape
-from cnndsl_plugins.pretrained.modules.tracing import samples
+from cnndsl_plugins.pretrained.from_torch.tracing import samples
 
 _TOLERANCE = 1e-3  # as a share of an output's largest value
 

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 def _read_object(module: Any, input_shape: Any, preprocess: bool = False) -> tuple[str, Weights]:
     import_extra("torch", "torch", "`from_torch`")
-    from cnndsl_plugins.pretrained.modules.reading import read_module
-    from cnndsl_plugins.pretrained.modules.timm_models import published_metadata
+    from cnndsl_plugins.pretrained.from_torch.reading import read_module
+    from cnndsl_plugins.pretrained.from_torch.timm_models import published_metadata
 
     metadata = published_metadata(module, preprocess)
     return read_module(module, input_shape, type(module).__name__, metadata)
@@ -28,7 +28,7 @@ def _is_published(path: Path) -> bool:
 
 def _read_model(path: Path, input_shape: GivenShapes | None) -> tuple[str, Weights]:
     import_extra("torch", "timm", "importing a timm model")
-    from cnndsl_plugins.pretrained.modules.timm_models import read_published
+    from cnndsl_plugins.pretrained.from_torch.timm_models import read_published
 
     return read_published(path.as_posix(), input_shape)
 

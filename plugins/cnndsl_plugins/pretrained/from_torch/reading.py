@@ -13,8 +13,8 @@ from cnndsl.errors import Error
 from cnndsl.importing import Stage, Stages, simplify, write_network
 from cnndsl.importing.operators.views import View, channels_last
 from cnndsl.ops import Shape
-from cnndsl_plugins.pretrained.modules import checking, tracing
-from cnndsl_plugins.pretrained.modules.translating import Translation
+from cnndsl_plugins.pretrained.from_torch import checking, tracing
+from cnndsl_plugins.pretrained.from_torch.translating import Translation
 
 
 @torch.inference_mode(False)  # type: ignore[untyped-decorator]

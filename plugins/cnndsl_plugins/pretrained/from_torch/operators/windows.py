@@ -9,7 +9,7 @@ from cnndsl.importing import require
 from cnndsl.importing.operators.movement import joined, part
 from cnndsl.importing.operators.reductions import reduced
 from cnndsl.importing.operators.views import View
-from cnndsl_plugins.pretrained.modules.call import Call, Translator
+from cnndsl_plugins.pretrained.from_torch.call import Call, Translator
 
 _MOST_WRITTEN = 256  # numbers in fixed filters that go into the text
 _MOST_WINDOWS = 64

@@ -9,7 +9,7 @@ from cnndsl.importing import require
 from cnndsl.importing.operators.arithmetic import Constant, combined, with_constant
 from cnndsl.importing.operators.reductions import linear, product, softmax
 from cnndsl.importing.operators.views import View
-from cnndsl_plugins.pretrained.modules.call import Call, Translator
+from cnndsl_plugins.pretrained.from_torch.call import Call, Translator
 
 _MASKED = -1e30  # a weight must be finite, and softmax gives this nothing either
 

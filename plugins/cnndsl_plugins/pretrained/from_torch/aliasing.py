@@ -8,7 +8,7 @@ from cnndsl.importing import Unsupported
 from cnndsl.importing.operators.arithmetic import Constant
 from cnndsl.importing.operators.movement import joined, part
 from cnndsl.importing.operators.views import View
-from cnndsl_plugins.pretrained.modules.call import Fixed
+from cnndsl_plugins.pretrained.from_torch.call import Fixed
 
 _STALE = "it reads a tensor that was changed in place through a view; write that with `torch.cat`"
 

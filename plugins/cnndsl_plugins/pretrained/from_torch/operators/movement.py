@@ -9,7 +9,7 @@ from cnndsl.importing import require
 from cnndsl.importing.operators.arithmetic import Constant, stretched
 from cnndsl.importing.operators.movement import joined, padded, part, picked
 from cnndsl.importing.operators.views import View
-from cnndsl_plugins.pretrained.modules.call import Call, Translator
+from cnndsl_plugins.pretrained.from_torch.call import Call, Translator
 
 _PAD_MODES = {"constant": "zeros", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _RESHAPES = "view view_as _unsafe_view reshape reshape_as flatten unflatten squeeze unsqueeze"

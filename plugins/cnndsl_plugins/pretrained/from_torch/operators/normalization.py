@@ -10,7 +10,7 @@ from cnndsl.importing import require
 from cnndsl.importing.operators.arithmetic import combined, difference, with_constant
 from cnndsl.importing.operators.reductions import layer_norm, norm, reduced, softmax
 from cnndsl.importing.operators.views import View, channels_last
-from cnndsl_plugins.pretrained.modules.call import Call, Translator
+from cnndsl_plugins.pretrained.from_torch.call import Call, Translator
 
 
 def _norm_arguments(call: Call, *statistics: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from cnndsl.files import note_read
 from cnndsl.importing import GivenShapes
 from cnndsl_plugins.pretrained import hub
 from cnndsl_plugins.pretrained.config import read_config, timm_config
-from cnndsl_plugins.pretrained.modules.reading import read_module
+from cnndsl_plugins.pretrained.from_torch.reading import read_module
 from cnndsl_plugins.pretrained.reading import CONFIG_FILE, WEIGHTS_FILE
 
 

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_flatten_with_path
 from cnndsl.errors import Error
 from cnndsl.importing import whole_shape
 from cnndsl.ops import Shape, show_shape
-from cnndsl_plugins.pretrained.modules.call import Fixed
+from cnndsl_plugins.pretrained.from_torch.call import Fixed
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The ATen operators that have layers of their own. PyTorch decomposes the others into these."""
 
-from cnndsl_plugins.pretrained.modules.operators import (
+from cnndsl_plugins.pretrained.from_torch.operators import (
     arithmetic,
     movement,
     normalization,

@@ -17,7 +17,7 @@ from cnndsl.importing.operators.arithmetic import (
     with_constant,
 )
 from cnndsl.importing.operators.views import View, channels_last
-from cnndsl_plugins.pretrained.modules.call import Call, Translator
+from cnndsl_plugins.pretrained.from_torch.call import Call, Translator
 
 
 def subtract(call: Call) -> View:
