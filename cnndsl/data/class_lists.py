@@ -10,6 +10,7 @@ from cnndsl.errors import DataError
 from cnndsl.files import PathLike
 
 _HEADING = re.compile(r"(class|label|category)(e?s)?([ _]?names?)?|categories|names?", re.I)
+_NUMBER = re.compile(r"\d{1,18}")
 _ONE_A_LINE = "write one name on each line, with the name of class 0 first"
 
 
@@ -29,7 +30,7 @@ def read_class_list(path: PathLike, labels: Sequence[str] = (), scores: int = 0)
     if places[1:]:
         return _numbered(path, filled, places)
     lines, names = list(filled), [cells[places[0]] for cells in filled.values()]
-    is_counted = bool(labels) and all(map(str.isdecimal, labels))
+    is_counted = bool(labels) and all(map(_NUMBER.fullmatch, labels))
     needed = max(map(int, labels)) + 1 if is_counted else 0
     doubt = f"{path}, line {lines[0]} holds `{names[0]}`, which may be a heading or class 0"
     if _HEADING.fullmatch(names[0]) and names[0] not in labels:
@@ -74,9 +75,9 @@ def _rows(path: PathLike) -> dict[int, list[str]]:
 def _numbered(path: PathLike, rows: dict[int, list[str]], places: list[int]) -> list[str]:
     """Names beside their numbers, in any order, and under any titles."""
     pairs = [[(cells + [""] * places[-1])[at] for at in places] for cells in rows.values()]
-    while pairs and not any(map(str.isdecimal, pairs[0])):
+    while pairs and not any(map(_NUMBER.fullmatch, pairs[0])):
         del pairs[0]
-    numbering = [at for at in range(len(places)) if all(it[at].isdecimal() for it in pairs)]
+    numbering = [at for at in range(len(places)) if all(_NUMBER.fullmatch(it[at]) for it in pairs)]
     if len(places) > 2 or len(numbering) != 1 or not all(map(all, pairs)):
         raise DataError(
             f"{path} has {len(places)} columns, which are not a number and a name on each line",

@@ -71,3 +71,9 @@ def test_any_list_that_csv_writes_is_read_back(read):
         )
         writer.writerows(header + rows)
         assert read(text.getvalue(), len(names)) == names, text.getvalue()
+
+
+def test_a_number_too_long_to_be_a_label(tmp_path):
+    (tmp_path / "names.csv").write_text(f"0,cat\n{'9' * 5000},dog")
+    with pytest.raises(DataError, match="not a number and a name"):
+        read_class_list(tmp_path / "names.csv")

@@ -111,7 +111,9 @@ def _scaled(levels: Array, stack: Stack, path: PathLike) -> Array:
         )
     white = 2**page.bitspersample - 1
     values = levels if white == 255 else np.divide(levels, white / 255, dtype=np.float32)
-    return 255 - values if page.photometric == PHOTOMETRIC.MINISWHITE else values
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        np.subtract(255, values, out=values)  # A large stack has no room for another copy.
+    return values
 
 
 def _with_channels(values: Array, channels: int, stack: Stack, fitting: Fitting) -> Array:
