@@ -141,7 +141,9 @@ class Stages:
         stage = Stage(self, kind, list(inputs), (), given, weights or {}, origin, len(self.inner))
         stage.within, node = self.within, stage.traced()
         stage.shape = node.shape
-        check_size((prod(node.shape),))
+        if prod(node.shape) > limits.NUMBER:
+            shape = show_shape(node.shape)
+            raise ShapeError(f"{shape} is past the limit of {limits.NUMBER:,} values", code="limit")
         # A long axis may lie between two movements that cancel.
         if not isinstance(node.program.outputs[0].op, ops.Reshape | ops.Transpose):
             check_size(node.shape)

@@ -46,7 +46,7 @@ def _translated(module: Any, shapes: dict[str, Shape], metadata: Metadata) -> St
     stages.keeps_parameters = True
     given = {"mean": metadata.mean, "std": metadata.std}
     scaling = {name: [round(it, 4) for it in values] for name, values in given.items() if values}
-    inputs = [View.feature_map(stages.add_input(*each, **scaling)) for each in shapes.items()]
+    inputs = [View.feature_map(stages.add_input(name, shapes[name], **scaling)) for name in shapes]
     translation = Translation(stages)
     with np.errstate(all="ignore"):
         results = translation.run(trace.graph, [*trace.constants, *inputs])
