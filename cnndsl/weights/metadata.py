@@ -116,9 +116,9 @@ class Metadata:
             values = {name: plain(each, name) for name, each in stored.get("values", {}).items()}
         except Error as error:
             raise ValueError(error.message) from None
-        metadata: Metadata = record(Metadata, stored, values=values)
-        if not (metadata.inputs and metadata.outputs):
+        if not (stored["inputs"] and stored["outputs"]):
             raise ValueError("it describes no input or no output")
+        metadata: Metadata = record(Metadata, stored, values=values)
         return metadata
 
 

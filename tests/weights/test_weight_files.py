@@ -121,6 +121,11 @@ def test_fields_that_a_file_lacks_take_their_defaults():
     assert Metadata.from_json({"inputs": [{}], "outputs": [{}]}) == Metadata()
 
 
+def test_weights_that_describe_no_input_are_damaged(tmp_path, format2):
+    with pytest.raises(cnndsl.Error, match="it lacks 'inputs'"):
+        load(with_header(tmp_path / "w", lambda header: header["metadata"].pop("inputs"), format2))
+
+
 def test_fields_from_a_later_release_are_harmless(tmp_path, format2):
     def add_fields(header):
         for container, key in [(header, None), *places(header)]:
