@@ -15,6 +15,7 @@ F = torch.nn.functional
 STEPS, SAMPLES, LR, TOLERANCE = 20, 6, 0.01, 1e-4
 # Where rounding tips a value over one of these layers' corners, two runs part for good.
 CORNERED = ("relu", "maxpool", "maximum", "minimum", "hard", "abs", "clip")
+MOST_MACS = 20_000  # NumPy's reference and float64 are slow on larger networks.
 SECOND_OUTPUT = "\noutputs { id as values, dense 3 as kind }"
 
 
@@ -52,13 +53,15 @@ def distance(ours, theirs):
     ids=lambda form: "{}-D{}{}".format(form[0], "-shared" * form[1], "-two-outputs" * form[2]),
 )
 def case(request):
-    """The first network of a form that is smooth, and that PyTorch's own float32 can follow."""
+    """The first small, smooth network of a form that PyTorch's own float32 can follow."""
     dims, twins, two_outputs = request.param
     for seed in count(1000 * (4 * dims + 2 * twins + two_outputs)):
         network, random = generate(seed, dims, bool(twins)), np.random.default_rng(seed)
         if any(word in network.source for word in CORNERED):
             continue
         model = cnndsl.parse(network.source + SECOND_OUTPUT * two_outputs, backend="numpy")
+        if sum(node.macs for node in model.network) > MOST_MACS:
+            continue
         xs = list(random.standard_normal((1 + twins, SAMPLES, *network.input_shape), np.float32))
         ys = [random.random((SAMPLES, *network.stages[-1].shape), np.float32)]
         ys += [np.arange(SAMPLES) % 3] * two_outputs
