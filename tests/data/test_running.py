@@ -177,7 +177,8 @@ def test_an_input_is_never_overwritten(cli, network):
 def test_a_segmenter_saves_its_mask(cli, network, gains, bias):
     weights = {"conv1.weight": np.reshape(gains, (-1, 1, 1, 1)), "conv1.bias": bias}
     np.save("x.npy", x := noise(4, 4))
-    cli("run", network(f"conv 1 n={len(bias)}", weights, task="pixels"), "x.npy", "-o", "mask.png")
+    path = network(f"conv 1 n={len(bias)}", weights, task="pixels", classes=("light", "dark"))
+    cli("run", path, "x.npy", "-o", "mask.png")
     assert np.array_equal(Image.open("mask.png"), x > 100)
 
 
