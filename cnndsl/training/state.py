@@ -128,7 +128,7 @@ class TrainingState:
                 except Error as error:
                     raise ValueError(error.message) from None
         if self.position.random:
-            np.random.PCG64().state = self.position.random
+            np.random.default_rng().bit_generator.state = self.position.random
         if self.position.batch < 0 or not 0 <= self.position.seconds < inf:
             raise ValueError("its `position` is not valid")
         if [each.epoch for each in self.epochs] != list(range(1, len(self.epochs) + 1)):

@@ -111,7 +111,7 @@ class ImageIndex:
     def _endings(self, depth: int) -> dict[tuple[str, ...], list[str]]:
         """The images by the last steps of their paths, with and without the suffix."""
         if depth not in self._by_depth:
-            self._by_depth[depth] = endings = defaultdict(list)
+            endings = self._by_depth[depth] = defaultdict[tuple[str, ...], list[str]](list)
             for path in self._paths:
                 for spelling in {path, stem_of(path)}:
                     endings[_steps(spelling)[-depth:]].append(path)
