@@ -24,7 +24,9 @@ def options(name):
 
 
 def help_of(name, columns):
-    parent = click.Context(main, info_name="cnndsl", terminal_width=columns - 2)
+    parent = click.Context(
+        main, None, "cnndsl", terminal_width=columns - 2, **main.context_settings
+    )
     if not name:
         return parent.get_help()
     return click.Context(main.get_command(parent, name), parent, name).get_help()

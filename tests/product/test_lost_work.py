@@ -26,6 +26,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and sign
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # or plug.py would get a __pycache__
     Path("net.cnn").write_text(NET)
     Path("blocks.cnn").write_text("block unit { conv 3 n=2 | relu }\n")
     Path("names.txt").write_text("a\nb\nc\n")

@@ -1,5 +1,6 @@
 """An input of any size gives what the network gives when it is built for that size."""
 
+import gc
 import logging
 
 import numpy as np
@@ -32,6 +33,14 @@ DOWN_AND_UP = [
     ("maxpool 2", "resize [@L.h, @L.w] mode=bilinear"),
 ]
 ENDINGS = ["id", "conv 3 n=2", "maxpool 2", "upsample 2", "conv 3 n=2 stride=2 pad=1"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """A tiled run ends with a garbage collection, which need not visit every imported library."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @st.composite
