@@ -105,7 +105,7 @@ class Predictions:
     raised, unless `on_fault` takes it. Without `decode` it gives no answers, and needs no task.
     `full_size` and `when_unknown` are as in `Sizing`. Without `scores`, an input that is large
     enough to go in tiles gives a mask without the output behind it. `tta` gives the mean
-    output of mirrored and shifted copies.
+    output of mirrored and shifted copies. Without `in_order`, samples of one size run together.
     """
 
     def __init__(
@@ -121,6 +121,7 @@ class Predictions:
         when_unknown: bool = False,
         scores: bool = True,
         tta: bool = False,
+        in_order: bool = True,
     ) -> None:
         require_whole("top", top, 1)
         network = runner.network
@@ -135,7 +136,7 @@ class Predictions:
             self._run = over_copies(self._run)
         is_free = self.decoder is None or self.decoder.takes_any_size
         self._sizing = sizing = Sizing(runner, names if is_free else (), full_size, when_unknown)
-        self._groups = sizing.batches(inputs)
+        self._groups = sizing.batches(inputs, in_order)
         self.sample_shapes = list(dict.fromkeys(it or sizing.shape for it, _ in self._groups))
         # What the first sample gives.
         self.shapes: dict[str, Shape] = {name: network.nodes[name].shape for name in names}

@@ -108,6 +108,7 @@ def command(
         # The samples in one file share a size, so there it is the network's unless asked for.
         full_size=bool(full_size) if file else full_size,
         when_unknown=bool(folder),
+        in_order=as_json or not folder,
         scores=bool(file) or len(next(iter(model.input_shapes.values()))) != 3,
     )
     files, results = input_files(inputs_or_samples), iter(predictions)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from math import prod
+from operator import itemgetter
 
 from cnndsl.data.batches import Batches
 from cnndsl.data.fitting import Fitting
@@ -77,13 +78,18 @@ class Sizing:
         fitting = self._runner.metadata.fitting
         return replace(fitting, mode="stretch", crop_fraction=1.0) if is_full_size else fitting
 
-    def batches(self, inputs: Sequence[Input]) -> list[tuple[Shape | None, Batches]]:
-        """The data in order, in runs that share their `own_shape`."""
+    def batches(
+        self, inputs: Sequence[Input], in_order: bool = True
+    ) -> list[tuple[Shape | None, Batches]]:
+        """The data in runs that share their `own_shape`. Each new shape is compiled for."""
         network = self._runner.network
         if len(network.inputs) == 1:
             inputs = [it for each in inputs for it in _unlabelled(each, network.input.name)]
-        runs = groupby(inputs, self.own_shape)
-        return [(shape, it) for shape, run in runs for it in self._batches_of(list(run), shape)]
+        shaped = [(self.own_shape(each), each) for each in inputs]
+        if not in_order:
+            shaped.sort(key=lambda it: it[0] or ())
+        runs = ((shape, [each for _, each in run]) for shape, run in groupby(shaped, itemgetter(0)))
+        return [(shape, it) for shape, run in runs for it in self._batches_of(run, shape)]
 
     def _batches_of(self, inputs: list[Input], own_shape: Shape | None) -> list[Batches]:
         runner = self._runner

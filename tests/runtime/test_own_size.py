@@ -107,6 +107,16 @@ def test_frame_after_frame_is_compiled_once_and_follows_new_weights(monkeypatch)
     assert not np.array_equal(model.predict([frame])[0].outputs["conv2"], first)
 
 
+def test_a_folder_of_results_compiles_once_for_each_size(cli, monkeypatch):
+    trained()
+    sizes, compiled, real = [(20, 30), (30, 20)] * 3, [], Runner.compile
+    write_set("mixed", sizes)
+    monkeypatch.setattr(Runner, "compile", lambda *given: compiled.append(given) or real(*given))
+    assert cli("run", *NET, "mixed/images", "-o", "out/").exit_code == 0
+    assert len(compiled) == 2
+    assert [read(f"out/{at}.png").shape for at in range(6)] == sizes
+
+
 def test_one_file_holds_one_size(cli):
     trained()
     write_set("photos", [(20, 30), (24, 24)])
