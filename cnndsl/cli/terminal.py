@@ -40,9 +40,23 @@ def note(text: str) -> None:
 
 
 def show_json(value: Any) -> None:
-    """NaN and infinity, which JSON lacks, become null."""
-    strict = json.loads(json.dumps(value), parse_constant=lambda _: None)
-    show(json.dumps(strict, indent=2))
+    show(_as_json(value, "\n"))
+
+
+def _as_json(value: Any, line_start: str) -> str:
+    """Indented, but with a shape or a matrix's row on one line. NaN and infinity become null."""
+    inner = line_start + "  "
+    if value and isinstance(value, dict):
+        fields = (f"{json.dumps(str(key))}: {_as_json(it, inner)}" for key, it in value.items())
+        return "{" + inner + f",{inner}".join(fields) + line_start + "}"
+    if value and isinstance(value, list | tuple) and isinstance(value[0], dict | list | tuple):
+        return (
+            "[" + inner + f",{inner}".join(_as_json(it, inner) for it in value) + line_start + "]"
+        )
+    try:
+        return json.dumps(value, allow_nan=False)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None))
 
 
 def note_written(*paths: object, remark: str = "") -> None:

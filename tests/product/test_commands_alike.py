@@ -92,6 +92,12 @@ def test_the_flags_of_the_first_release_remain(name):
     assert set(RELEASED[name].split()) <= {flag for each in parameters for flag in each.opts}
 
 
+def test_json_gives_each_row_of_a_matrix_one_line(cli, files):
+    printed = cli(*f"eval net.cnn data.npz {NUMPY} --json".split()).stdout
+    first, second = json.loads(printed)["confusion"]
+    assert f'\n  "confusion": [\n    {first},\n    {second}\n  ],\n' in printed
+
+
 def test_json_has_null_where_a_number_is_not_finite(cli, files):
     weights = cnndsl.read_weights("net.safetensors")
     broken = {name: np.full_like(values, 1e30) for name, values in weights.items()}
