@@ -58,6 +58,7 @@ def command(
 ) -> None:
     """Show a row of costs for each design: each file, at each value that is set."""
     options.require_one_format(format, as_json)
+    options.require_backend(registry, backend)
     sweeps = sweeps or {}
     if len(paths) * prod(map(len, sweeps.values())) > limits.DESIGNS:
         raise click.UsageError(f"that is more than the limit of {limits.DESIGNS:,} designs")

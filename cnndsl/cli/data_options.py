@@ -1,7 +1,7 @@
 """The options that say how `train`, `eval` and `quantize` read a data set."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -10,7 +10,9 @@ from cnndsl.cli import options
 from cnndsl.cli.help import Decorator, option_in
 from cnndsl.data.cache import CACHE_BYTES
 from cnndsl.errors import Error
-from cnndsl.training.settings import NAMES, checked_value
+from cnndsl.plugging.registry import Registry
+from cnndsl.training.choosing import require_known_loss, require_known_task
+from cnndsl.training.settings import AUTO, NAMES, checked_value
 
 
 def _output_and_value(text: str) -> list[str]:
@@ -45,6 +47,15 @@ def per_output(
         callback=options.parsed_by(gather),
         help=help,
     )
+
+
+def require_known_names(registry: Registry, settings: Mapping[str, Any]) -> None:
+    """A misspelt --task or --loss is a wrong call, and is found before any data is read."""
+    for setting, require in (("task", require_known_task), ("loss", require_known_loss)):
+        given = settings.get(setting) or AUTO
+        with options.wrong_call():
+            for name in given.values() if isinstance(given, dict) else [given]:
+                require(registry.tasks, name)
 
 
 reading = options.together(

@@ -53,6 +53,7 @@ def command(
         with options.wrong_call():
             require_plot_format(plot)
         require_writable(plot)
+    data_options.require_known_names(request.registry, settings)
     model = request.load_trained()
     if plot and not settings["shift"]:
         _require_one_classifier(model, settings["task"])

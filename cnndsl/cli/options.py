@@ -55,6 +55,12 @@ def require_one_format(format: str | None, as_json: bool) -> None:
         raise click.UsageError("give --format or --json, not both")
 
 
+def require_backend(registry: Registry, name: str) -> None:
+    if name not in registry.backends:  # A broken plugin's fault is not the call's.
+        with wrong_call():
+            registry.backends.named(name)
+
+
 def together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda it, each: each(it), reversed(decorators), command)
 
@@ -213,9 +219,8 @@ def _gathered(command: Callable[..., None]) -> Callable[..., None]:
         given["weights"] = PRETRAINED if pretrained else given["weights"]
         names = [each.name for each in fields(ModelRequest) if each.name in given]
         request = ModelRequest(**{name: given.pop(name) for name in names})
-        if "backend" in names and request.backend not in request.registry.backends:
-            with wrong_call():
-                request.registry.backends.named(request.backend)
+        if "backend" in names:
+            require_backend(request.registry, request.backend)
         command(request=request, **given)
 
     return gather

@@ -55,6 +55,7 @@ def command(
 ) -> None:
     """Calibrate weights to int8, and show the change in accuracy, size and time."""
     options.require_suffix(output, ".safetensors")
+    data_options.require_known_names(request.registry, settings)
     model = request.load_trained()
     require_writable(output, overwrite=overwrite)  # and never over the float32 weights
     note_input(model.network)

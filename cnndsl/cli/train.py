@@ -20,9 +20,7 @@ from cnndsl.files import note_read
 from cnndsl.network.network import Network
 from cnndsl.runtime.pairing import weights_beside
 from cnndsl.training import Diverged, History, fit
-from cnndsl.training.choosing import require_known_loss, require_known_task
 from cnndsl.training.results import without_repeats
-from cnndsl.training.settings import AUTO
 from cnndsl.training.sources import Reader
 from cnndsl.training.state import TrainingState
 from cnndsl.views.plots import plot_history, require_plot_format
@@ -86,10 +84,7 @@ def command(
             raise Error("--plot-with adds curves to --plot, so give that too")
         if plot and plot == preview:
             raise Error("--plot and --preview name one file")
-        for each in _values(settings["task"]):
-            require_known_task(request.registry.tasks, each)
-        for each in _values(settings["loss"]):
-            require_known_loss(request.registry.tasks, each)
+    data_options.require_known_names(request.registry, settings)
     note_read(filter(None, (data, test)))
     others = {_run_name(path): History.read(path) for path in plot_with}
     files = Destination(output or request.default_weights, plot, preview, overwrite)
@@ -159,10 +154,6 @@ def command(
 
 def _run_name(history: Path) -> str:
     return str(history).removesuffix(".history.csv")
-
-
-def _values(per_output: Any) -> list[str]:
-    return [*per_output.values()] if isinstance(per_output, dict) else [per_output or AUTO]
 
 
 def _was_given(name: str) -> bool:
