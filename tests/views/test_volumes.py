@@ -241,6 +241,16 @@ def test_a_thousand_layers_are_drawn_with_a_skip_round_them(draw):
     assert len(solids) == 1001 and scene.bounds()[1].real < 1000
 
 
+def test_a_skip_round_whole_rows_goes_down_the_margin(draw):
+    chain = " | ".join(["conv 1 n=4"] * 12)
+    scene, solids = draw(f"conv 1 n=4 | add {{ id, {chain} | add {{ id, {chain} }} }}", width=200)
+    assert_faithful(scene, solids)
+    assert len({it.center.imag for it in solids}) > 5
+    skips = [ink(it) for it in scene.paths if it.stroke == scene.keys["skip connection"].stroke]
+    outer = max(skips, key=lambda points: np.ptp(points.imag))
+    assert abs(np.diff(outer.real)).sum() < 2 * 200
+
+
 def test_too_many_crossing_branches_are_refused(draw, monkeypatch):
     monkeypatch.setattr("cnndsl.limits.FIGURE_TANGLE", 3)
     with pytest.raises(cnndsl.Error, match="laid out together"):

@@ -1,10 +1,10 @@
 """The edges of the volumes style: along lanes, round the ends of rows, and from row to row."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from math import inf
 from operator import or_
 
@@ -49,6 +49,23 @@ class Arrows:
         self.sideways = Counter(
             it for cell, home in self.homes.items() for it in cell.inputs if self.homes[it] != home
         )
+        self.bypassing = {cell for row in rows[1:] for cell in self._bypassing(row)}
+
+    def _bypassing(self, row: Row) -> Iterator[Cell]:
+        """Dummies of a row's top lines, which come down the right margin and so need none.
+
+        Such a line passes the whole row, or drops onto a solid in it.
+        """
+        stop = None  # a lower line must drop before the one above it does
+        for line in zip(row.returning[::-1], *(it.cells for it in row.columns), strict=False):
+            passed = list(takewhile(lambda cell: self.sideways[cell] == 1, line[:stop]))
+            way = line[:stop][: len(passed) + 1]
+            is_straight = all(b.is_dummy and b.inputs == [a] for a, b in pairwise(way))
+            drops = len(way) > len(passed) and not self.sideways[way[-1]]
+            if not (is_straight and (drops or len(passed) == len(line))):
+                return
+            yield from passed[1:]
+            stop = len(passed)
 
     def paint(self, scene: Scene) -> None:
         drawn: set[Cell] = set()
@@ -60,7 +77,8 @@ class Arrows:
             while chain[-1].is_dummy and chain[-1] not in drawn:
                 drawn.add(chain[-1])
                 chain += chain[-1].inputs
-            self._paint_edge(scene, chain[::-1], _SKIP_COLOR if (source, cell) in skips else MUTED)
+            chain = [it for it in reversed(chain) if it not in self.bypassing]
+            self._paint_edge(scene, chain, _SKIP_COLOR if (source, cell) in skips else MUTED)
         if skips:
             scene.keys["skip connection"] = Path(4j, [(14 + 4j,)], stroke=_SKIP_COLOR, arrow=True)
         for edge in (edge for row in self.rows for edge in row.edges):
@@ -97,10 +115,14 @@ class Arrows:
         start, end = self.skyline.ys[tail] * 1j, self.skyline.ys[head] * 1j
         if row != next_row:
             # The top line runs outermost on the right and innermost on the left, so none cross.
-            track = TRACK * self.rows[next_row].returning.index(tail)
-            right = before.right + MARGIN - 1 + track
+            is_first = column is self.rows[next_row].columns[0]
+            right = -inf if is_first else column.x
+            for above, below in pairwise(self.rows[row : next_row + 1]):
+                track = TRACK * [it.box for it in below.returning].index(tail.box)
+                right = max(right, above.columns[-1].right + MARGIN - 1 + track)
             y = (self.skyline.tracks[self.rows[next_row]] + track) * 1j
-            return [right + start, right + y, 0.5 + track + y, 0.5 + track + end]
+            left = 0.5 + track if is_first else column.x
+            return [right + start, right + y, left + y, left + end]
         if column is before or tail.lane == head.lane:
             return []
         own = self.skyline.ys[tail], self.skyline.ys[head]
