@@ -44,8 +44,8 @@ def face_pictures(runner: Runner, given: Given) -> dict[str, Image.Image]:
             shades = levels(plain, np.percentile(plain, [_CLIPPED, 100 - _CLIPPED]))
             picture = Image.fromarray(colormaps["viridis"](shades, bytes=True))
         else:
-            given = sample[..., :3] if sample.shape[-1] in (3, 4) else plain[..., None]
-            picture = photo(given, (given.min(), given.max()), orders[node.name])
+            pixels = sample[..., :3] if sample.shape[-1] in (3, 4) else plain[..., None]
+            picture = photo(pixels, (pixels.min(), pixels.max()), orders[node.name])
         pictures[node.name] = picture.convert("RGB")
         pictures[node.name].thumbnail((_SIDE, _SIDE))
     return pictures

@@ -13,7 +13,7 @@ from cnndsl.errors import Error
 from cnndsl.files import PathLike, write_bytes, write_text
 from cnndsl.network.network import Network
 from cnndsl.views.drawing.boxes import Box
-from cnndsl.views.drawing.graph import graph_scene
+from cnndsl.views.drawing.graph import fitted_graph, graph_scene
 from cnndsl.views.drawing.graph.dot import as_dot
 from cnndsl.views.drawing.hiding import is_hidden, reshapes, without
 from cnndsl.views.drawing.legend import add_legend
@@ -139,10 +139,14 @@ def _fitted(
     for boxes in _outlines(network, style, depth, look):
         if len(boxes) < fewest or len(boxes) * _LEAST_AREA > look.room * look.height:
             continue
-        if style == "graph":
-            scene = graph_scene(boxes, direction or "down", look=above_key)
-        else:
+        if style == "volumes":
             scene = volumes_scene(boxes, above_key)
+        elif not look.width:
+            scene = graph_scene(boxes, direction or "down", look=above_key)
+        elif found := fitted_graph(boxes, direction or "down", above_key):
+            scene = found
+        else:
+            continue
         add_legend(scene, look, note)
         scene.width = look.width
         if look.holds(scene.bounds()[1]):

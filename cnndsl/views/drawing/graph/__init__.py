@@ -34,15 +34,13 @@ _FRAME_FILLS = (INSIDE_FRAME, "#ffffff")
 _CARD_WIDTHS = (None, 230, 195, 170, 150, 130, 112, 95, 75, 55)  # roomy, then ever more compact
 _MOST_ON_A_SHEET = 80
 _COMPACT_COST = 1.7  # how many times lower a compact figure must be, to be preferred
-_COLUMN_COST = 55  # the points of height that one more column must save
+_COLUMN_COST = 90  # the points of height that one more column must save
 
 
 def graph_scene(
     boxes: list[Box], direction: Direction, wrap: bool = True, look: Look = PLAIN
 ) -> Scene:
-    """Given a width, the best layout that fits the page, or else one that does not."""
-    if look.width and (scene := _best_fit(boxes, direction, look)):
-        return scene
+    """For a figure with no given width."""
     graph = _Graph(boxes, direction, look, None)
     columns = graph.like_a_page() if wrap else [graph.boxes]
     most = max(sum(box.role == "layers" for box in column) for column in columns)
@@ -55,12 +53,13 @@ def graph_scene(
     size = scene.bounds()[1]
     # It would be hard to follow, or hard to read when it is shrunk to a sheet of A4.
     is_unwieldy = scene.is_tangled or max(size.real / 700, size.imag / 970) > 1
-    if wrap and is_unwieldy and not look.width and len(boxes) <= _MOST_ON_A_SHEET:
-        return _best_fit(boxes, direction, replace(look, width=640)) or scene
+    if wrap and is_unwieldy and len(boxes) <= _MOST_ON_A_SHEET:
+        return fitted_graph(boxes, direction, replace(look, width=640)) or scene
     return scene
 
 
-def _best_fit(boxes: list[Box], direction: Direction, look: Look) -> Scene | None:
+def fitted_graph(boxes: list[Box], direction: Direction, look: Look) -> Scene | None:
+    """The best layout that fits the page, if any does."""
     fitting = [
         ((scene.is_tangled, cost * (_COMPACT_COST if widest else 1)), scene)
         for widest in _CARD_WIDTHS[:: 1 if len(boxes) <= _MOST_ON_A_SHEET else 3]
