@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from itertools import combinations
+from math import comb
 from xml.etree import ElementTree
 
 import numpy as np
@@ -33,32 +33,34 @@ def labelled(name):
     return 'as "{}"'.format(name.replace("\\", "\\\\").replace('"', '\\"'))
 
 
+_STEPS = np.linspace(0, 1, 60)
+_BEZIER = np.array([comb(3, k) * _STEPS**k * (1 - _STEPS) ** (3 - k) for k in range(4)])
+
+
 def points_along(shape):
-    steps = np.linspace(0, 1, 60)
-    start = shape.start
-    for segment in shape.segments:
-        a, b, c, d = (start, *segment) if len(segment) == 3 else (start, start, *segment * 2)
-        rest = 1 - steps
-        yield a * rest**3 + 3 * b * rest**2 * steps + 3 * c * rest * steps**2 + d * steps**3
-        start = segment[-1]
+    """A row of points for each segment."""
+    starts = [shape.start, *(segment[-1] for segment in shape.segments)]
+    pairs = zip(starts, shape.segments, strict=False)
+    controls = np.array([(at, *it) if it[1:] else (at, at, *it * 2) for at, it in pairs], complex)
+    return np.einsum("sk,kp->sp", controls, _BEZIER)
 
 
 def assert_legible(scene):
     """No text touches other text or a line, and all of it is on the page."""
     corner, size = scene.frame()
-    lines = [each for each in scene.paths if not each.fill]
-    ink = np.ravel([points for line in lines for points in points_along(line)])
+    ink = np.concatenate([[], *(points_along(it).ravel() for it in scene.paths if not it.fill)])
+    places = np.array([it.at for it in scene.texts])
+    widths, sizes = np.transpose([(it.width, it.size) for it in scene.texts])
     for text in scene.texts:
-        offset = ink - text.at
-        crossed = (abs(offset.real) < text.width / 2 - 1) & (abs(offset.imag) < text.size * 0.4)
-        assert not crossed.any(), text
+        level = ink.real[abs(ink.imag - text.at.imag) < text.size * 0.4]
+        assert not (abs(level - text.at.real) < text.width / 2 - 1).any(), text
         for point in text.points:
             assert 0 < (point - corner).real < size.real and 0 < (point - corner).imag < size.imag
-    for a, b in combinations(scene.texts, 2):
-        apart = a.at - b.at
-        assert abs(apart.real) >= (a.width + b.width) / 2 or (
-            abs(apart.imag) >= (a.size + b.size) / 2
-        ), (a, b)
+        apart = places - text.at
+        touched = (abs(apart.real) < (widths + text.width) / 2) & (
+            abs(apart.imag) < (sizes + text.size) / 2
+        )
+        assert touched.sum() == 1, text  # only itself
 
 
 LAYERS = ["conv 3 n=4 pad=1", "relu", "batchnorm", "b", "id", "conv 1 n=4 stride=1"]

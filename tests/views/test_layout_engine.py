@@ -5,12 +5,9 @@ import tempfile
 from importlib.metadata import files
 
 import pytest
+from views.figures import from_zoo
 
 import cnndsl
-from cnndsl import zoo
-from cnndsl.frontend.build import build
-from cnndsl.language.diagnostics import read_source
-from cnndsl.plugging.registry import installed
 from cnndsl.views.drawing import layout_engine, to_svg
 
 needs_linux_wheel = pytest.mark.skipif(
@@ -20,9 +17,10 @@ needs_linux_wheel = pytest.mark.skipif(
 
 
 @needs_linux_wheel
-@pytest.mark.parametrize("name", zoo.names())
+@pytest.mark.parametrize("name", ["vgg16", "siamese", "resnet18", "unet"])
 def test_a_figure_is_the_same_when_pygraphviz_cannot_be_imported(name, monkeypatch):
-    network = build(read_source(f"zoo:{name}"), installed().layers)
+    """They have columns, several inputs, frames and long edges."""
+    network = from_zoo(name)
     usual = [to_svg(network, direction=each) for each in ("down", "right")]
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert [to_svg(network, direction=each) for each in ("down", "right")] == usual
