@@ -181,6 +181,18 @@ def test_grad_cam_agrees_with_pytorch():
         np.testing.assert_allclose(found, expected, atol=1e-4 * float(expected.max()))
 
 
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+def test_grad_cam_from_a_known_map_is_the_same_and_runs_no_earlier_layer(backend):
+    text = "input 6x6x1 | conv 3 n=4 | relu | dense 3 | tanh | dense 2"
+    model = cnndsl.parse(text, backend=backend)
+    image = np.random.default_rng(1).normal(size=(1, 6, 6, 1)).astype(np.float32)
+    known = {"relu1": model.activations(image)["relu1"][0]}
+    _, expected = grad_cam(model, [image], [0, 1])["input"]
+    _, found = grad_cam(model, [0 * image], [0, 1], known=known)["input"]
+    assert expected.any()
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 def test_a_network_with_no_feature_map_has_no_grad_cam():
     model = cnndsl.parse("input 8x8x1 | dense 3", backend="numpy")
     assert grad_cam(model, [np.ones((1, 8, 8, 1), np.float32)], [0]) == {}

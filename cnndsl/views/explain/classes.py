@@ -1,7 +1,7 @@
 """The top classes, how scores become their percentages, and Grad-CAM (Selvaraju et al., 2017)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import networkx
@@ -10,7 +10,7 @@ import numpy as np
 from cnndsl import ops
 from cnndsl.errors import ShapeError
 from cnndsl.network.network import Network
-from cnndsl.ops import Array
+from cnndsl.ops import Array, Tensor
 from cnndsl.plugging.output import scores_behind
 from cnndsl.runtime.decoding import Decoder, refuse_nan
 from cnndsl.runtime.runner import Runner
@@ -84,9 +84,9 @@ def top_classes(
             "most": float(np.max(heat, where=np.isfinite(heat), initial=0)),
         }
 
-    found = grad_cam(
-        runner, sample.batches, [entry["index"] for entry in entries], network.outputs.index(output)
-    )
+    indices = [entry["index"] for entry in entries]
+    known = {name: values[name] for name, crop in crops.items() if crop.held == crop.size}
+    found = grad_cam(runner, sample.batches, indices, network.outputs.index(output), known)
     for rank, entry in enumerate(entries):
         entry["unit"] = min(entry["index"], scores.size - 1)  # One score serves two classes.
         entry["heats"] = [
@@ -114,11 +114,16 @@ def _last_map(network: Network, input: str, layers: Sequence[str]) -> str | None
 
 
 def grad_cam(
-    runner: Runner, batches: Sequence[Array], classes: Sequence[int], output: int = 0
+    runner: Runner,
+    batches: Sequence[Array],
+    classes: Sequence[int],
+    output: int = 0,
+    known: Mapping[str, Array] | None = None,
 ) -> dict[str, tuple[str, Array]]:
     """For each input that has one, its last map, and where in it the evidence for each class lies.
 
     Each channel is weighted by the mean gradient of the class's score, before any softmax.
+    Where a last map's values are `known`, the layers before it are not run again.
     """
     traced, network = runner.trace(), runner.network
     scores, _ = scores_behind(traced.outputs[output])
@@ -142,15 +147,27 @@ def grad_cam(
     if not heats:
         return {}
 
-    run = runner.compile(ops.Program([*traced.inputs.values(), seed], list(heats.values())))
+    known = known or {}
+    ready = {traced.activations[it]: known[it][None] for it in layers.values() if it in known}
+    run = runner.compile(_starting_at([*traced.inputs.values(), *ready, seed], [*heats.values()]))
+    given = [*batches, *ready.values()]
     seeds = np.zeros((len(classes), scores.channels), np.float32)
     if scores.channels == 1 and len(classes) == 2:  # one score decides between no and yes
         seeds[:, 0] = np.where(classes, 1, -1)
     else:
         seeds[np.arange(len(classes)), classes] = 1
     # A class at a time, since a long signal may only just fit in memory.
-    results = zip(*(run(*batches, each.reshape(scores.shape)) for each in seeds), strict=True)
+    results = zip(*(run(*given, each.reshape(scores.shape)) for each in seeds), strict=True)
     return {
         input: (layer, np.maximum(np.concatenate(each)[..., 0], 0))
         for (input, layer), each in zip(layers.items(), results, strict=True)
     }
+
+
+def _starting_at(starts: Sequence[Tensor], results: Sequence[Tensor]) -> ops.Program:
+    """A Program that is given `starts`, and so leaves out what only leads to them."""
+    new = {it: ops.Input(f"start{at}", it.shape)() for at, it in enumerate(starts)}
+    for tensor in ops.in_order(results, stop=new):
+        if tensor not in new:
+            new[tensor] = replace(tensor, inputs=tuple(new[it] for it in tensor.inputs))
+    return ops.Program([new[it] for it in starts], [new[it] for it in results])
