@@ -85,7 +85,7 @@ function showFacts(layer) {
   byId("window-note").textContent = sentences(
     hasWindow(layer) && windowNote(layer),
     (layer.isCandidates || layer.rowNames) &&
-      "Each candidate is a box. The answer drops those of low score, and the lesser of any overlap.",
+      "Each candidate is a box. The answer drops low scores, and the weaker of two that overlap.",
   );
 }
 
@@ -99,8 +99,9 @@ function windowNote(layer) {
   const padding = { max: "never wins", average: countPad ? "counts as 0" : "does not count" };
   return sentences(
     moves.length
-      ? `The window moves ${moves.join(" or ")} at a step${layer.size[2] > 1 ? ", from any dashed place" : ""}.`
+      ? `The window moves ${moves.join(" or ")} at a step.`
       : "The window has just one place.",
+    layer.size[2] > 1 && "A dashed box is its previous place.",
     slides.some((slide) => slide.before || slide.after)
       ? `The grey border is padding, which ${padding[kind] ?? "counts as 0"}.`
       : "There is no padding.",
