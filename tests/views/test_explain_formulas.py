@@ -172,7 +172,7 @@ def test_a_click_on_a_box_lights_it_up_and_finds_its_candidate(read, tmp_path):
 
 @one_browser
 def test_a_detector_with_a_column_for_each_candidate_is_no_signal(read, tmp_path):
-    text = "input 4x4x6 | reshape 16x6 | transpose [1,0]"
+    text = "input 4x4x6 | scale 1 | reshape 16x6 | transpose [1,0]"
     model = trained(cnndsl.parse(text, backend="numpy"), task="ultralytics", classes=("cat", "dog"))
     x = np.zeros((1, 4, 4, 6), np.float32)
     x[0, 1, 2], x[0, 3, 1] = (1, 1, 2, 2, 0, 0.9), (3, 3, 2, 2, 0.7, 0)
