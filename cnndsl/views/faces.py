@@ -41,7 +41,7 @@ def face_pictures(runner: Runner, given: Given) -> dict[str, Image.Image]:
             pictures[node.name] = Image.fromarray(_envelope(plain if node.inputs else sample[:, 0]))
             continue
         if node.inputs:
-            shades = levels(plain, np.percentile(plain, [_CLIPPED, 100 - _CLIPPED]))
+            shades = levels(plain, np.percentile(plain, [_CLIPPED, 100 - _CLIPPED]).tolist())
             picture = Image.fromarray(colormaps["viridis"](shades, bytes=True))
         else:
             pixels = sample[..., :3] if sample.shape[-1] in (3, 4) else plain[..., None]
@@ -52,7 +52,7 @@ def face_pictures(runner: Runner, given: Given) -> dict[str, Image.Image]:
 
 
 def _envelope(signal: Array) -> Array:
-    """The least and the most of each stretch, so that a long signal keeps its peaks."""
+    """The least and the most of each segment, so that a long signal keeps its peaks."""
     if len(signal) > _SIDE:
         signal = np.ravel([(it.min(), it.max()) for it in np.array_split(signal, _SIDE // 2)])
     return levels(signal, (signal.min(), signal.max()))[:, None]
