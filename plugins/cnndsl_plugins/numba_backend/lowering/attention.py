@@ -1,4 +1,4 @@
-"""Plans attention and its gradient, and the softmax of attention that is spelled out."""
+"""Lowers attention and its gradient, and the softmax of attention that is spelled out."""
 
 import numpy as np
 

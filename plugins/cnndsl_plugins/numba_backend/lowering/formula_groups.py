@@ -11,7 +11,7 @@ from cnndsl import ops
 from cnndsl.ops import Tensor
 from cnndsl.passes import multiply_add
 from cnndsl_plugins.numba_backend.lowering.elementwise import is_elementwise, operands_of
-from cnndsl_plugins.numba_backend.lowering.reductions import reduced_axes
+from cnndsl_plugins.numba_backend.lowering.formulas import reduced_axes
 from cnndsl_plugins.numba_backend.passes.fused_ops import Stored, within
 
 CHEAP = (ops.add, ops.subtract, ops.multiply, multiply_add, ops.where, within)

@@ -1,4 +1,4 @@
-"""Plans an embedding and its gradient."""
+"""Lowers an embedding and its gradient."""
 
 from cnndsl import ops
 from cnndsl.ops import Shape, Tensor

@@ -1,4 +1,4 @@
-"""Plans a product of two activations, which reads through the reshapes and transposes before it."""
+"""Lowers a product of two activations. It reads through the reshapes and transposes before it."""
 
 from math import prod
 from typing import NamedTuple

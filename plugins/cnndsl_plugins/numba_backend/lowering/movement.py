@@ -1,4 +1,4 @@
-"""Plans reshapes, slices and concats, which mostly need no step at all."""
+"""Lowers reshapes, slices and concats, which mostly need no step at all."""
 
 from dataclasses import replace
 from itertools import accumulate

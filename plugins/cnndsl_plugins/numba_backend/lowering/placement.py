@@ -55,5 +55,5 @@ class Placement:
         self._argmax[pooled] = address
 
     def argmax(self, pooled: Tensor, channel: int = 0) -> int:
-        """Where a fused pool notes which corner won, for its gradient; 0 if it does not."""
+        """Where a fused pool notes which corner was largest, for its gradient; 0 if it does not."""
         return self._argmax[pooled] + channel if pooled in self._argmax else 0

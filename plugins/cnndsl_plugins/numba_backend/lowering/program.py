@@ -14,10 +14,10 @@ from cnndsl_plugins.numba_backend.lowering.constants import ConstantPool
 from cnndsl_plugins.numba_backend.lowering.elementwise import is_elementwise
 from cnndsl_plugins.numba_backend.lowering.facts import Facts
 from cnndsl_plugins.numba_backend.lowering.fallback import add_fallback
+from cnndsl_plugins.numba_backend.lowering.formulas import lower_together
 from cnndsl_plugins.numba_backend.lowering.layout import InputBinding, View
 from cnndsl_plugins.numba_backend.lowering.linking import link
 from cnndsl_plugins.numba_backend.lowering.matmul import only_feeds_products
-from cnndsl_plugins.numba_backend.lowering.reductions import lower_together
 from cnndsl_plugins.numba_backend.lowering.rules import lower_op
 from cnndsl_plugins.numba_backend.lowering.sliding.row_fusion import find_chains, lower_chain
 from cnndsl_plugins.numba_backend.machine import LANES
@@ -43,9 +43,8 @@ def lower(
     for tensor, array in zip(program.outputs, outputs, strict=True):
         _copy(builder, tensor, builder.found(tensor), array)
     if check and (filled := _samples(program.outputs, outputs)):
-        builder.add(
-            "fill_nan@int8", replace(check, arrays=filled, count=len(filled)), 1, "NaN check"
-        )
+        filling = replace(check, arrays=filled, count=len(filled))
+        builder.add("fill_nan@int8", filling, 1, "NaN check")
     builder.steps.begin("update")
     _apply_updates(builder, program, state)
     builder.placement.drop_deferred()
@@ -62,7 +61,7 @@ def _samples(tensors: Sequence[Tensor], arrays: list[View]) -> list[Samples]:
 
 
 def _find_nan(builder: Builder, inputs: list[Samples]) -> NanCheck | None:
-    """It comes first, so that it also brings the inputs into the cache."""
+    """int8 would lose a NaN. The search comes first, and so brings the inputs into the cache."""
     if not (inputs and any(it.precision == "int8" for it in builder.facts.storages.values())):
         return None
     parts = builder.tasks(builder.capacity * sum(it.length for it in inputs) / 4, builder.threads)

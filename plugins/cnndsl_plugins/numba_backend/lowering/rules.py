@@ -11,9 +11,12 @@ from cnndsl_plugins.numba_backend.lowering.attention import lower_attention, low
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
 from cnndsl_plugins.numba_backend.lowering.elementwise import is_elementwise
 from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
-from cnndsl_plugins.numba_backend.lowering.formulas import lower_stored
+from cnndsl_plugins.numba_backend.lowering.formulas import (
+    lower_stored,
+    lower_together,
+    reduced_axes,
+)
 from cnndsl_plugins.numba_backend.lowering.matmul import lower_matmul
-from cnndsl_plugins.numba_backend.lowering.reductions import lower_together, reduced_axes
 from cnndsl_plugins.numba_backend.lowering.sliding import windows
 from cnndsl_plugins.numba_backend.lowering.sliding.convolution import lower_convolution
 from cnndsl_plugins.numba_backend.lowering.sliding.filter_gradient import lower_filter_gradient
@@ -65,7 +68,10 @@ LOWERINGS = (
 )
 
 
-def lower_op(builder: Builder, tensor: Tensor) -> None:
+def rule_for(tensor: Tensor) -> Lowering:
     op = tensor.op
-    rule = next(each for each in LOWERINGS if matches(each.pattern, op) and each.when(tensor, op))
-    rule.lower(builder, tensor, op)
+    return next(each for each in LOWERINGS if matches(each.pattern, op) and each.when(tensor, op))
+
+
+def lower_op(builder: Builder, tensor: Tensor) -> None:
+    rule_for(tensor).lower(builder, tensor, tensor.op)

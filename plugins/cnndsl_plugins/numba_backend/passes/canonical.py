@@ -123,9 +123,9 @@ def _as_convolution(tensor: Tensor) -> Tensor | None:
             and len(dense.shape) == len(dense.inputs[0].shape) == 2
         ):
             source, filters, _ = dense.inputs
-            stamps = ops.reshape(filters, (tensor.channels, *tensor.size, source.channels))
+            per_pixel = ops.reshape(filters, (tensor.channels, *tensor.size, source.channels))
             window = Window.over(tensor.size, tensor.size)
-            filters = _channels_first(tensor.dims)(stamps)
+            filters = _channels_first(tensor.dims)(per_pixel)
             return _convolution(tensor, window, 1, dense.op.precision, source, filters, True)
     return None
 

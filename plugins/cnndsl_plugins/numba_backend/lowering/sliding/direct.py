@@ -1,4 +1,4 @@
-"""Plans a convolution as one matrix product, with a row for each output pixel."""
+"""Lowers a convolution as one matrix product, with a row for each output pixel."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, replace

@@ -1,4 +1,4 @@
-"""Plans the gradient of filters: the same product as a convolution, summed over pixels instead."""
+"""Lowers the gradient of filters: the same product as a convolution, summed over pixels instead."""
 
 from dataclasses import replace
 from math import prod
@@ -33,6 +33,8 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
     size = size_of(grad.shape, len(op.window))
     axes = tuple(phases_of(slide, length)[0] for slide, length in zip(op.window, size, strict=True))
     numbered = np.arange(1, prod(shape) + 1, dtype=np.int32).reshape(shape)
+    if order := builder.facts.packed.get(tensor):
+        numbered = order.unpack(numbered)
     storage = Storage("bfloat16") if op.precision == "bfloat16" else WIDE
     for band in bands(grad.channels, x.channels, op.groups):
         tiling = best_method(builder, band, axes, tensor, storage, is_gradient=True).tiling
@@ -58,8 +60,6 @@ def lower_filter_gradient(builder: Builder, tensor: Tensor, op: FilterGradient) 
         else:
             parts, numbers = _lower_direct(builder, sub), sub.pack(numbered)
         table = _unpacking(numbers)
-        if order := builder.facts.packed.get(tensor):
-            table = order.pack(table)
         if order and parts.pixels == 1 and is_consecutive(table):
             builder.placement.put(tensor, View.of(tensor.shape, parts.address))
         else:

@@ -1,4 +1,4 @@
-"""Filters, cut into the panels that the register tile reads."""
+"""Filters, cut into the panels that the microkernel reads."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

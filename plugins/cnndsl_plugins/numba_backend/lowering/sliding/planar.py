@@ -1,4 +1,4 @@
-"""Plans a convolution with pixels across the lanes."""
+"""Lowers a convolution with pixels across the lanes."""
 
 from dataclasses import asdict, dataclass
 from math import prod

@@ -1,4 +1,4 @@
-"""Plans the ops that treat each channel by itself: depthwise filters, pooling and resampling."""
+"""Lowers the ops that treat each channel by itself: depthwise filters, pooling and resampling."""
 
 from dataclasses import asdict, replace
 from functools import reduce
@@ -10,8 +10,8 @@ from cnndsl.ops import Array, Tensor
 from cnndsl_plugins.numba_backend.arguments.images import WINDOW_PIXELS, Windows, window_kernel
 from cnndsl_plugins.numba_backend.arguments.precisions import WIDE, Precision, Storage
 from cnndsl_plugins.numba_backend.lowering.builder import Builder
+from cnndsl_plugins.numba_backend.lowering.formulas import LONGEST_SUM
 from cnndsl_plugins.numba_backend.lowering.layout import View
-from cnndsl_plugins.numba_backend.lowering.reductions import LONGEST_SUM
 from cnndsl_plugins.numba_backend.lowering.sliding.geometry import line_table, pixel_table
 from cnndsl_plugins.numba_backend.lowering.sliding.lanes import (
     filter_steps,

@@ -1,4 +1,4 @@
-"""Plans Winograd convolutions."""
+"""Lowers Winograd convolutions."""
 
 from dataclasses import asdict
 from math import prod

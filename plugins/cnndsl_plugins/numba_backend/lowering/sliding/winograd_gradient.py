@@ -1,4 +1,4 @@
-"""Plans Winograd's filter gradient."""
+"""Lowers Winograd's filter gradient."""
 
 from dataclasses import asdict
 
