@@ -78,7 +78,7 @@ for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     compare(source, batch, threads=1 + seed % 3)
     for source in (signal(seed), volume(seed)):
         print(source, flush=True)
-        compare(source, 1 + seed % 2, threads=1 + seed % 3)
+        assert "numpy" not in compare(source, 1 + seed % 2, threads=1 + seed % 3)
     for precision in PRECISIONS if SIDE == "end" else ():
         print(precision, *narrow_path(seed), flush=True)
         compare_narrow(*narrow_path(seed), precision, threads=1 + seed % 3)

@@ -20,7 +20,7 @@ convtranspose 4 n=16 stride=2 | upsample 2 | maxpool global | dense 3
 """
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(30, 48))  # guarded_run.py takes the earlier ones
 @pytest.mark.parametrize("network", [signal, volume])
 def test_generated_networks_match_the_reference_and_never_fall_back(network, seed):
     pick = random.Random(seed).choice
