@@ -87,10 +87,10 @@ def _require_conventions(compiled: Any, name: str) -> None:
     """A change in Numba must stop the build, since the kernels would crash or give nonsense."""
     function = compiled.library.get_function(compiled.fndesc.mangled_name)
     module = function.module
-    imported = [it.name for it in module.functions if it.is_declaration]
-    imported = [it for it in imported if not it.startswith("llvm.")]
+    declared = (it.name for it in module.functions if it.is_declaration)
+    imported = tuple(it for it in declared if not it.startswith("llvm."))
     found = str(function.global_value_type), module.triple, imported
-    if found != (expected := (SIGNATURE, TRIPLE, [])):
+    if found != (expected := (SIGNATURE, TRIPLE, ())):
         sys.exit(f"Numba {numba.__version__} made {name} as {found}, in place of {expected}")
 
 
