@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import TextIO, cast
 
 from cnndsl.language.diagnostics import printable
 
@@ -45,7 +46,7 @@ def progress(total: int | None, title: str) -> Iterator[Callable[..., None]]:
     )
     with bar, ExitStack() as above_the_bar:
         if not in_notebook():
-            above_the_bar.enter_context(redirect_stderr(AboveBar(sys.stderr)))
+            above_the_bar.enter_context(redirect_stderr(cast(TextIO, AboveBar(sys.stderr))))
             if sys.stdout and sys.stdout.isatty():
-                above_the_bar.enter_context(redirect_stdout(AboveBar(sys.stdout)))
+                above_the_bar.enter_context(redirect_stdout(cast(TextIO, AboveBar(sys.stdout))))
         yield advance
