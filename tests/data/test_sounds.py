@@ -164,6 +164,16 @@ def test_other_kinds_of_wav_are_read_whole_or_not_at_all(tmp_path, container):
         read(path)
 
 
+def test_long_tags_do_not_hide_that_a_wav_is_cut(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", 8000, 1) as file:
+        file.title = file.comment = "x" * 1500
+        file.write(tone(440))
+    np.testing.assert_allclose(read(path), tone(440), atol=2**-15)
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(DataError, match="its header promises"):
+        read(path)
+
+
 def test_ogg_files_that_were_joined_are_not_read_in_part(tmp_path):
     first, second = (save(tmp_path / f"{it}.ogg", tone(it)).read_bytes() for it in (440, 880))
     (tmp_path / "a.ogg").write_bytes(first + second)

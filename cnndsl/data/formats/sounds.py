@@ -104,7 +104,9 @@ def _require_usable(sound: Any, path: PathLike) -> None:
 
 def _require_whole(log: str) -> None:
     """libsndfile reads what is left of a damaged file, and says so only in its log."""
-    cut = re.search(r"(?m)^(?:data|riff|  Riff size) : (\d+) \(should be (\d+)\)", log)
+    # Long tags can fill the log before the data's size is in it. Then the file's size must do.
+    sizes = "data" if "\ndata : " in log else "RIFF"
+    cut = re.search(rf"(?m)^(?:{sizes}|riff|  Riff size) : (\d+) \(should be (\d+)\)", log)
     if cut and int(cut[2]) < int(cut[1]) and not _UNKNOWN_LENGTH <= int(cut[1]) < 2**32:
         raise EOFError(f"its header promises {int(cut[1]):,} bytes of sound")
     if re.search(r"(?m)^Ogg ?: (Junk after|Skipped|Warning, libogg reports a hole)", log):
