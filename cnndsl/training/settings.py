@@ -79,9 +79,10 @@ NAMES = tuple(each.name for each in fields(Settings))
 
 
 def require_known(given: Iterable[str], function: Callable[..., Any], *others: str) -> None:
-    """The known settings are the function's parameters that have a default, and `others`."""
+    """The known settings are `others`, and the function's optional parameters but the data."""
     parameters = inspect.signature(function).parameters.values()
-    known = [*others, *(it.name for it in parameters if it.default is not it.empty)]
+    optional = (it.name for it in parameters if it.default is not it.empty and it.name != "y")
+    known = dict.fromkeys((*others, *optional))
     for name in (it for it in given if it not in known):
         guess = did_you_mean({"learning_rate": "lr"}.get(name, name), known)
         raise Error(

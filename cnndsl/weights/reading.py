@@ -38,6 +38,9 @@ def opened(
             file.open("rb").close()  # for the operating system's own words if it is missing
             require_room(file.stat().st_size // 8 * arrays, f"reading {path}")
             with safe_open(file, "numpy") as stored:
+                if kind == "weights" and KEYS["checkpoint"] in (stored.metadata() or ()):
+                    advice = "use the .safetensors file that its run writes at the end"
+                    raise WeightsError(f"{path} is a checkpoint, not a weights file", advice)
                 text = (stored.metadata() or {}).get(KEYS[kind], "")
                 require_within_limit(text, path)
                 header = json.loads(text) if text else {}

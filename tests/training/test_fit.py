@@ -216,3 +216,15 @@ def test_each_output_learns_on_its_own_scale():
     model = cnndsl.parse("input 16x16x1 | avgpool 4 | dense 2")
     model.fit(x, y, lr=0.03)
     assert (abs(model(x) - y).mean(0) < 0.1 * y.std(0)).all()
+
+
+def test_an_unknown_setting_lists_each_known_one_once():
+    with pytest.raises(cnndsl.Error, match="no setting `zzz`") as caught:
+        trained(zzz=1)
+    assert [caught.value.help.count(f"`{it}`") for it in ("loss", "validation", "y")] == [1, 1, 0]
+
+
+def test_a_checkpoint_is_not_taken_for_weights(tmp_path):
+    trained(epochs=1, checkpoint=tmp_path / "a.checkpoint")
+    with pytest.raises(cnndsl.Error, match="is a checkpoint, not a weights file"):
+        cnndsl.parse(SMALL, tmp_path / "a.checkpoint")
