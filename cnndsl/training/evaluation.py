@@ -48,7 +48,7 @@ def evaluate(
     require_known(unknown, evaluate)
     shift, task = checked_value("shift", shift), checked_value("task", task or AUTO)
     network, metadata, watcher = runner.network, runner.metadata, watcher or Watcher()
-    if not metadata.trained:
+    if runner.is_untrained:
         _logger.warning("the network is untrained")
     installed = runner.registry.tasks
     reader = Reader.of(runner, metadata, task, watcher, label, classes, cache_mb, ignore)

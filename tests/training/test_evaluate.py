@@ -72,3 +72,9 @@ def test_the_part_that_is_measured_is_named(tmp_path, caplog):
     with caplog.at_level("INFO", "cnndsl"):
         cnndsl.parse(SMALL, backend="numpy").evaluate(tmp_path / "data.npz")
     assert f"measuring on {tmp_path / 'data.npz'}:x_test" in caplog.messages
+
+
+@pytest.mark.parametrize(("layer", "warns"), [("relu", False), ("dense 3", True)])
+def test_only_a_network_with_weights_is_called_untrained(layer, warns, caplog):
+    cnndsl.parse(f"input 3 | {layer}", backend="numpy").evaluate(np.eye(3), [0, 1, 2])
+    assert ("untrained" in caplog.text) == warns
