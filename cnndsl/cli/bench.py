@@ -33,13 +33,9 @@ def command(request: ModelRequest, batch_size: int, as_json: bool) -> None:
         steps, peak = list(executable.profile(*batches)), executable.peak_flops()
 
     if as_json:
-        report: dict[str, object] = {
-            "backend": model.backend.name,
-            "batch_size": batch_size,
-            "seconds": seconds,
-        }
-        report |= {"precision": model.precision, **shapes(model.network)}
-        show_json(report | {"peak_flops": peak, "steps": [asdict(step) for step in steps]})
+        how = {"backend": model.backend.name, "precision": model.precision, **shapes(model.network)}
+        times = {"seconds": seconds, "peak_flops": peak, "steps": [asdict(it) for it in steps]}
+        show_json({**how, "batch_size": batch_size, **times})
         return
     if peak:
         _show_steps(steps, peak)

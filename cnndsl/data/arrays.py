@@ -1,4 +1,4 @@
-"""Arrays as batches with the channels last, and the NumPy files that hold them."""
+"""Arrays as batches with the channels last."""
 
 import math
 from collections.abc import Sequence

@@ -47,10 +47,6 @@ class Dataset:
         return self.inputs[0].shape[1:]
 
     @property
-    def target_shape(self) -> Shape:
-        return self.input_shape if self.targets[0] is None else self.targets[0].shape
-
-    @property
     def classes(self) -> tuple[str, ...]:
         return () if self.targets[0] is None else self.targets[0].classes
 

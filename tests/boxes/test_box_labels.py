@@ -239,7 +239,7 @@ def test_one_crowded_image_does_not_pad_the_others():
     data = from_arrays(x, y, boxes=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert data.target_shape == (limits.BOXES + 1, 5) and peak < 10 * 2**20
+    assert data.targets[0].shape == (limits.BOXES + 1, 5) and peak < 10 * 2**20
 
 
 def test_without_a_test_list_the_validation_list_is_held_out(tmp_path):

@@ -38,12 +38,16 @@ def test_labels_in_every_usual_form(y):
         (X > 9, 2, (5, 7)),
         ((X % 3)[..., None], 3, (5, 7)),
         (np.eye(3)[X % 3], 3, (5, 7)),
-        (None, 0, (5, 7, 1)),
     ],
 )
 def test_labels_are_told_from_values(y, classes, shape):
     dataset = from_arrays(X, y)
-    assert (len(dataset.classes), dataset.target_shape) == (classes, shape)
+    assert (len(dataset.classes), dataset.targets[0].shape) == (classes, shape)
+
+
+def test_inputs_alone_have_no_targets():
+    dataset = from_arrays(X, None)
+    assert (dataset.classes, dataset.targets, dataset.input_shape) == ((), (None,), (5, 7, 1))
 
 
 def test_whole_numbers_as_amounts_or_as_places():

@@ -110,7 +110,7 @@ def test_masks_are_never_blended(tmp_path, kind, classes, cache_bytes):
     save_image(tmp_path / "images" / "a.jpg", noise(2, 2, 3))
     save_image(tmp_path / "masks" / "a.png", mask.convert("RGB") if kind == "rgb" else mask)
     dataset = load_dataset(tmp_path, (6, 6, 3), cache_bytes=cache_bytes)
-    assert (dataset.classes, dataset.target_shape) == (classes, (6, 6))
+    assert (dataset.classes, dataset.targets[0].shape) == (classes, (6, 6))
     assert np.array_equal(everything(dataset)[1][0], labels.repeat(3, 0).repeat(3, 1))
     save_image(tmp_path / "images" / "b.jpg", noise(2, 2, 3))
     with pytest.raises(DataError, match=r"b\.jpg has no mask"):

@@ -186,7 +186,7 @@ def test_oxford_pets(tmp_path):
     write(tmp_path / "annotations" / "trainval.txt", "Bengal_0 6 1 2\nshiba_inu_1 33 2 21\n")
     write(tmp_path / "annotations" / "test.txt", "Bengal_2 6 1 2\n")
     data = load_dataset(tmp_path)
-    assert (len(data), data.classes, data.target_shape) == (2, ("1", "2", "3"), (4, 4))
+    assert (len(data), data.classes, data.targets[0].shape) == (2, ("1", "2", "3"), (4, 4))
     assert label_names(load_dataset(tmp_path, label="name")) == ["Bengal", "shiba_inu"]
     assert load_dataset(tmp_path, part="test").files == [str(tmp_path / "images" / "Bengal_2.jpg")]
 

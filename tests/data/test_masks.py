@@ -259,7 +259,7 @@ def test_a_turned_photo_is_aligned_with_its_mask_or_refused(tmp_path, orientatio
 def test_a_mask_may_be_smaller_but_not_of_other_proportions(tmp_path):
     save_image(tmp_path / "images" / "a.png", noise(375, 500, 3))
     save_image(tmp_path / "masks" / "a.png", noise(187, 250) % 2)
-    assert load_dataset(tmp_path).target_shape == (375, 500)
+    assert load_dataset(tmp_path).targets[0].shape == (375, 500)
     save_image(tmp_path / "masks" / "a.png", noise(500, 375) % 2)
     with pytest.raises(DataError, match=r"375x500 and .* 500x375"):
         load_dataset(tmp_path)
