@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from cnndsl import zoo
@@ -14,6 +15,7 @@ from cnndsl.language import syntax
 from cnndsl.language.diagnostics import SourceError, Span, mistake
 from cnndsl.language.expressions import Evaluator
 from cnndsl.language.modules import Definition, Module
+from cnndsl.language.syntax_errors import indexed
 from cnndsl.language.values import BareWord, Value
 from cnndsl.network.arguments import choices
 from cnndsl.network.layer import Layer
@@ -138,6 +140,7 @@ def match(
             slot = None if after_named else next(free, None)
             _check_bare_word(argument.value, stage, slot, names, callees, values)
             if slot is None:
+                _check_not_indexed(stage)
                 # A block takes any word, so the stage that one began shows only in the surplus.
                 for word in (each.value for each in matched.values() if each.name is None):
                     _check_bare_word(word, stage, None, names, callees, values)
@@ -149,6 +152,7 @@ def match(
             if not name:
                 raise _unknown_argument(stage, argument.name, slots)
         if matched.setdefault(name, argument) is not argument:
+            _check_not_indexed(stage)
             help = f"it is already given as `{matched[name].span.text[:40]}`"
             name = "caption" if name == _CAPTION else name
             raise mistake("bad-argument", f"`{name}` is given twice", argument.span, help)
@@ -174,6 +178,14 @@ def caption(arguments: Mapping[str, syntax.Argument], evaluator: Evaluator) -> s
 def missing_pipe(word: Span) -> SourceError:
     help = f"write `| {word.text}` to chain it, or between branches `, {word.text}`"
     return mistake("missing-pipe", f"a `|` is missing before `{word.text}`", word, help)
+
+
+def _check_not_indexed(stage: syntax.Stage) -> None:
+    """`widths[0]` parses as two arguments, a name and a list."""
+    for one, following in pairwise(each.span for each in stage.arguments):
+        touch = (one.end_line, one.end_column) == (following.line, following.column)
+        if touch and following.text.startswith("[") and re.search(r"[^\W\d]\d*$", one.text[-40:]):
+            raise indexed(following)
 
 
 def _check_bare_word(

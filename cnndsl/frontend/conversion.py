@@ -37,6 +37,8 @@ def _error(
             if not words or item is not value or item.resembles_a_name():
                 return item.unknown()
             help = did_you_mean(item, words)
+            if item == "causal" and dims == 1 and "same" in words:
+                help = "pad only the start, by (size - 1) * dilation: `pad=[2, 0]` for a size of 3"
         elif type(item) is int and item > longest and "size" in describe(parameter.annotation):
             message = f"`{parameter.name}` is past the limit of {longest:,} pixels"
             return mistake("limit", message, written.span)

@@ -163,6 +163,7 @@ class Evaluator:
         name = node.name.text.lower()
         if name not in FUNCTIONS:
             help = did_you_mean(name, FUNCTIONS) or f"there are {listed(FUNCTIONS)}"
+            help = "write `floor(…)` or `round(…)`" if name == "int" else help
             help = "put a space before `(`" if node.name.text in self.names else help
             raise mistake("unknown-name", f"there is no function `{name}`", node.name.span, help)
         function, form = FUNCTIONS[name]

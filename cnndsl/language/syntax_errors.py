@@ -12,6 +12,7 @@ _ARITHMETIC = {"TIMES", "POWER", "PLUS", "MINUS", "COMPARE"}
 _HEADERS = ("REPEAT", "FOR", "EACH", "IF", "BLOCK", "SHARED")
 _STARTS_A_STATEMENT = {"NAME", "AT", "PATH", "LET", "USE", *_HEADERS}
 _STAGE_FORM = "a stage is written `conv 3 n=16 stride=2`"
+_PASSING_A_LABEL = "a label is no argument; pass a block that reads it: `block skip { @name }`"
 _FORMS = {
     "AT": "a label is read as `@name`",
     "BLOCK": "a block is written `block name first second=1 { … }`",
@@ -96,7 +97,10 @@ def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
         help = (
             "an argument takes one of a labelled stage's sizes: `@name.h`, `@name.w` or `@name.c`"
         )
-        return mistake("syntax", "a label is not a number", word.span, help)
+        notes = (_PASSING_A_LABEL,) * (before.type == "_EQUALS")
+        return mistake("syntax", "a label is not a number", word.span, help, notes=notes)
+    if word.type == "LSQB" and before.type == "NAME" and _from(before).startswith(f"{before}["):
+        return indexed(word.span)
     if word.type == "_NEWLINE" and "_COMMA" in expected and "_PIPE" in expected:
         owner = _brace_owner(read)
         if meant := _misspelt_keyword(owner):
@@ -141,7 +145,9 @@ def bad_token(read: list[Word], expected: Collection[str]) -> SourceError:
         return mistake("syntax", "unexpected `elif`", word.span, "write `else if`")
     if word.type in _STARTS_A_STATEMENT and "_PIPE" in expected and not _in_header(statement):
         message = f"a `|` is missing before `{word}`"
-        return mistake("missing-pipe", message, word.span, "add `|`, or start a new line")
+        help = "add `|`, or start a new line"
+        notes = (_PASSING_A_LABEL,) * (word.type == "AT" and first.type == "NAME")
+        return mistake("missing-pipe", message, word.span, help, notes=notes)
 
     found = {"_NEWLINE": "end of line", "$END": "end of file"}.get(word.type, f"`{word[:40]}`")
     message = f"unexpected {found}" + ("" if before is word else f" after `{before[:40]}`")
@@ -211,3 +217,8 @@ def _bare_arithmetic(left: Word, operator: Word) -> SourceError:
 def needs_parentheses(span: Span) -> SourceError:
     message = "arithmetic in a positional argument takes parentheses"
     return mistake("syntax", message, span, f"write `({span.text[:60]})`")
+
+
+def indexed(span: Span) -> SourceError:
+    help = "go through it with `for n in LIST { … }`, or give each item a `let`"
+    return mistake("syntax", "a list cannot be indexed", span, help)

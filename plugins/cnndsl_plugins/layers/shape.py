@@ -100,9 +100,12 @@ def stretch(scope: Scope, x: Tensor, /, shape: list[int]) -> Tensor:
 def slice_(scope: Scope, x: Tensor, /, start: int, stop: int, *, axis: int = -1) -> Tensor:
     """Keep the channels from `start` to just before `stop`. `axis` picks another axis."""
     (along,) = tensor_axes(scope, x, axis)
+    size = x.shape[along]
+    first, last = (each + size * (each < 0) for each in (start, stop))
     scope.require(
-        0 <= start < stop <= x.shape[along],
-        f"{start} to {stop} is not a range within 0 to {x.shape[along]}",
+        0 <= start < stop <= size,
+        f"{start} to {stop} is not a range within 0 to {size}",
+        help=f"count from the start: `slice {first} {last}`" if 0 <= first < last <= size else None,
         at="stop",
     )
     return ops.Slice(along, start, stop)(x)
