@@ -15,7 +15,7 @@ from cnndsl.analysis.receptive_fields import receptive_fields
 from cnndsl.errors import Error
 from cnndsl.network.network import Frame, Network, Node
 from cnndsl.ops import Shape, Sides, show_shape
-from cnndsl.views.table import FORMATS, Caption, Number, latex_table
+from cnndsl.views.table import FORMATS, Caption, Number, latex_table, picked
 
 if TYPE_CHECKING:
     from cnndsl.runtime.statistics import Statistics
@@ -83,17 +83,11 @@ class Summary:
         """
         if not isinstance(format, str) or format not in FORMATS:
             raise Error(f"`format` must be one of {', '.join(FORMATS)}, not {format!r:.60}")
-        header, rows = self._cells()
-        if unknown := [title for title in columns if title not in header]:
-            raise Error(
-                f"the table has no column {unknown[0]!r:.60}", f"it has {', '.join(header)}"
-            )
+        titles, cells = self._cells()
         if format in ("markdown", "latex"):
             total = ("total", "", "", Number(self.params), Number(self.macs))
-            rows.append(total + ("",) * (len(header) - len(total)))
-        if columns:
-            rows = [tuple(row[header.index(title)] for title in columns) for row in rows]
-            header = tuple(columns)
+            cells.append(total + ("",) * (len(titles) - len(total)))
+        header, rows = picked(titles, cells, columns)
         numeric = [column for column, title in enumerate(header) if title in _NUMERIC]
         if format == "latex":
             return latex_table(header, rows, numeric, ends_in_total=True)

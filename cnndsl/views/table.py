@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Self
 
 from cnndsl.data.tables import is_number
+from cnndsl.errors import Error
 from cnndsl.language.diagnostics import display_width, printable
 from cnndsl.views import tex
 
@@ -32,6 +33,14 @@ class Number(str):
 
 class Caption(str):
     """A cell in which LaTeX and Markdown set `$…$` as maths."""
+
+
+def picked(header: Cells, rows: Sequence[Cells], titles: Cells) -> tuple[Cells, list[Cells]]:
+    """The columns with these `titles`, in that order; with none, all of them."""
+    if unknown := [title for title in titles if title not in header]:
+        raise Error(f"the table has no column {unknown[0]!r:.60}", f"it has {', '.join(header)}")
+    places = [header.index(title) for title in titles or header]
+    return titles or header, [[row[at] for at in places] for row in rows]
 
 
 def text_table(header: Cells, rows: Sequence[Cells], right: Container[int]) -> str:

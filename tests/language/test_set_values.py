@@ -133,6 +133,12 @@ def test_compare_sweeps_beside_a_baseline():
     assert (baseline["values"], baseline["params"]) == ({}, 61_706)
 
 
+def test_compare_keeps_only_the_columns_asked_for():
+    table = cli("compare", "zoo:lenet5", "--columns", "parameters, design", "--format", "latex")
+    assert "{@{}rl@{}}" in table.stdout
+    assert "61,706 & zoo:lenet5 \\\\" in table.stdout
+
+
 def test_compare_adds_a_column_for_time():
     lines = cli("compare", "net.cnn", "--time", "--backend", "numpy").stdout.splitlines()
     assert lines[0].split()[-1] == "ms"
