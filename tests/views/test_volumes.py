@@ -228,6 +228,17 @@ def test_padding_is_drawn_and_named(draw):
     assert "pad 0+1" in words(draw("conv 2 n=4 pad=same")[0])
 
 
+@pytest.mark.parametrize(
+    ("pad", "ends"), [("[2, 0]", (True, False)), ("[0, 2]", (False, True)), ("1", (True, True))]
+)
+def test_a_rim_is_only_at_the_ends_that_are_padded(draw, pad, ends):
+    scene, (signal, _) = draw(f"input 64 dims=1 | conv 3 n=4 pad={pad}")
+    rim = next(it for it in scene.paths if it.fill == "#fff")
+    heights = [(point - signal.center).imag for point in rim.points]
+    edge = signal.height / 2 + 0.1
+    assert (min(heights) < -edge, max(heights) > edge) == ends
+
+
 def test_blocks_are_named_without_their_values_and_captions_show(draw):
     block = "block stem a b { conv 3 n=a | conv 3 n=b }\nblock unit n { conv 1 n=n | relu }\n"
     scene, _ = draw(block + 'stem 4 8 | stem 8 8 caption="Body" | unit 3 caption="Head"')

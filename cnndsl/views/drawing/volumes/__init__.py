@@ -94,7 +94,7 @@ def _solids(boxes: list[Box], look: Look, scale: float, density: Density) -> Sol
     for box in boxes:
         solids[box].width += _AIR[density]
         if box.main and padding(box.main):
-            solids[box.inputs[0]].padded = True
+            solids[box.inputs[0]].pad_for(solids[box])
     return solids
 
 

@@ -67,7 +67,8 @@ class Solid:
             self.kind, self.color = ("closed block", _BLOCK) if box.block else ("input", _INPUT)
         self.sign = sign_of(box)
         self.window = layer_facts.window(main) if main else None
-        self.padded = False  # whether a layer that reads it pads it
+        # The edges that its readers pad: an axis, counted from the last, and whether at its end.
+        self.padded: set[tuple[int, bool]] = set()
         self.attends = does(main, ops.Attention)
         self.detects = main is not None and "boxes" in main.layer.traits
         self.picture = look.pictures.get((box.layers or box.block)[-1].name)
@@ -108,6 +109,14 @@ class Solid:
         """The point under the label."""
         return self.center + (self.drop + bool(self.lines)) * 1j
 
+    def pad_for(self, reader: "Solid") -> None:
+        for axis, slide in enumerate(reversed(reader.window.slides) if reader.window else ()):
+            ends = (False,) * bool(slide.before) + (True,) * bool(slide.after)
+            # A cube's face has no edge for its depth, so any padding rims all of it.
+            if ends and self.dims == 3:
+                self.padded.update(product((0, 1), (False, True)))
+            self.padded.update((axis, end) for end in ends)
+
     def paint(self, scene: Scene) -> None:
         scene.write(self.lines, self.center + (self.rise + 1) * 1j)
         corner = self.center - (complex(self.span, self.height) + self.back) / 2
@@ -143,7 +152,10 @@ class Solid:
             if last and self.padded and face is faces[-1][0]:
                 start, across = face[0], face[1]
                 aside, up = across / abs(across) * _PADDING * bool(back), _PADDING * 1j
-                rim = _face(start - aside - up, across + 2 * aside, down + 2 * up)
+                rows = 0 if self.dims == 1 else 1
+                near, far = (aside * ((0, end) in self.padded) for end in (False, True))
+                above, below = (up * ((rows, end) in self.padded) for end in (False, True))
+                rim = _face(start - near - above, across + near + far, down + above + below)
                 scene.paths.append(polygon(rim, "#fff", MUTED, 0.35))
                 scene.keys["padded for the next layer"] = _RIM_KEY
             scene.paths.append(polygon(_face(*face), shaded(self.color, shade), edge, 0.5))
