@@ -16,6 +16,7 @@ from views.figures import (
     assert_legible,
     from_zoo,
     labelled,
+    points_along,
     stages,
     texts,
 )
@@ -23,6 +24,7 @@ from views.figures import (
 import cnndsl
 from cnndsl import limits
 from cnndsl.views.drawing import scene_of, to_svg
+from cnndsl.views.drawing.look import Look
 
 ODD_NAMES = ["onnx::Conv_1", "a\\", "<a> <b>", 'x & "y"', "\\N $1$", "it's {a|b}"]
 
@@ -268,3 +270,12 @@ def test_a_figure_past_a_limit_is_refused(tmp_path, monkeypatch):
 
 def test_a_notebook_shows_the_diagram():
     assert "dense 10" in texts(cnndsl.parse("dense 10")._repr_svg_())
+
+
+def test_a_skip_connection_stays_inside_its_block():
+    conv = "conv 3 n=32 dilation=2 pad=same | relu | dropout 0.2"
+    text = f"block b {{ add {{ {conv} | {conv}, id }} | relu }}\ninput 64x32 dims=1 | b"
+    scene = scene_of(cnndsl.parse(text).network, "graph", "all", look=Look(width=200))
+    frames = max(point.real for it in scene.paths if it.radius for point in it.points)
+    arrows = [points_along(it).real.max() for it in scene.paths if it.arrow]
+    assert max(arrows) < frames

@@ -176,8 +176,28 @@ def _read(
     for edge in sorted(placed.get("edges", []), key=lambda edge: int(edge["id"])):
         link = links[int(edge["id"])]
         start, *rest = map(point, edge["pos"].split())
+        shared = [group for group in link.tail.groups if group in link.head.groups]
+        if shared:
+            start, *rest = _kept_within([start, *rest], *layout.frames[shared[-1]])
         curves = [tuple(rest[at : at + 3]) for at in range(0, len(rest), 3)]
         along = (rest[-1] - start) / (abs(rest[-1] - start) or 1)
         is_straight = along and all(abs(((each - start) / along).imag) < 0.3 for each in rest)
         layout.routes[link] = Path(start, [(rest[-1],)] if is_straight else curves)
     return layout
+
+
+def _kept_within(points: list[complex], low: complex, high: complex) -> list[complex]:
+    """A spline with its handles shortened to end in the frame, which Graphviz lets it bulge out of.
+
+    The handles keep their directions, so the curve stays smooth.
+    """
+
+    def inside(point: complex) -> bool:
+        return low.real <= point.real <= high.real and low.imag <= point.imag <= high.imag
+
+    kept = []
+    for at, point in enumerate(points):
+        knot = points[3 * round(at / 3)]
+        shorter = (knot + (point - knot) * tenths / 10 for tenths in range(10, 0, -1))
+        kept.append(point if inside(point) else next(filter(inside, shorter), point))
+    return kept
