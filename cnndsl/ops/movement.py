@@ -1,6 +1,6 @@
 """Ops that move values without changing them. The batch always stays the first axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import prod
 
@@ -60,9 +60,20 @@ class Transpose(Op):
 
 
 @dataclass(frozen=True)
-class Concat(Op):
+class AlongAxis(Op):
+    """A negative axis counts from the end. Rules and backends only ever see it from the front."""
+
     axis: int
 
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        shape = inputs[0].shape
+        if not -len(shape) <= self.axis < len(shape):
+            raise ShapeError(f"the op {self.name} has no axis {self.axis} in {show_shape(shape)}")
+        return Op.__call__(replace(self, axis=self.axis % len(shape)), *inputs)
+
+
+@dataclass(frozen=True)
+class Concat(AlongAxis):
     def shape(self, *parts: Shape) -> Shape:
         before, after = parts[0][: self.axis], parts[0][self.axis + 1 :]
         for part in parts:
@@ -82,8 +93,7 @@ class Concat(Op):
 
 
 @dataclass(frozen=True)
-class Slice(Op):
-    axis: int
+class Slice(AlongAxis):
     start: int
     stop: int
 
@@ -100,10 +110,9 @@ class Slice(Op):
 
 
 @dataclass(frozen=True)
-class Unslice(Op):
+class Unslice(AlongAxis):
     """Place x at `start` among zeros, in an axis of `length`."""
 
-    axis: int
     start: int
     length: int
 
@@ -203,4 +212,4 @@ def flatten(x: Tensor) -> Tensor:
 
 
 def concat(*parts: Tensor, axis: int = -1) -> Tensor:
-    return Concat(axis % len(parts[0].shape))(*parts)
+    return Concat(axis)(*parts)

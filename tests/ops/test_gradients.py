@@ -184,6 +184,13 @@ def test_padding_takes_no_gradient_from_a_max_pool(backend, window, x, expected)
     assert found.ravel().tolist() == expected
 
 
+@pytest.mark.parametrize("op", [ops.Concat(-1), ops.Slice(-2, 1, 3), ops.Unslice(-3, 2, 9)])
+def test_a_negative_axis_counts_from_the_end(op):
+    assert op(ops.Input("x", IMAGE)()).op.axis == 4 + op.axis
+    with pytest.raises(ShapeError, match="has no axis"):
+        op(ops.constant(1))
+
+
 def test_only_a_cast_changes_a_dtype():
     x = ops.Input("x", (ops.BATCH, 2))()
     half = ops.Cast(np.dtype(np.float16))(x)
