@@ -43,17 +43,17 @@ class Document:
 
     @cached_property
     def analysis(self) -> Analysis:
-        return self.analysis_of(self.source)
-
-    def analysis_of(self, source: Source) -> Analysis:
         shape = None
         with suppress(Error, OSError):  # damaged weights are no reason to stop checking the text
             shape = self._stored_shape(self.source.path) if self.source.path else None
-        return analyse(source, self.layers, None, shape)
+        return analyse(self.source, self.layers, None, shape)
 
     @cached_property
     def outline(self) -> Outline:
         return Outline(self.source, self.layers)
+
+    def with_text(self, text: str) -> "Document":
+        return Document(self.uri, text, self.layers, self._codec, self._stored_shape)
 
     def cursor(self, position: types.Position) -> Cursor:
         """A position past the end of a line or of the file stands for that end."""

@@ -1,13 +1,13 @@
 """Renames a block, a label or a value in one file, unless that would change the network."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain, product
 from typing import NamedTuple
 
 from cnndsl.analysis.diff import diff
 from cnndsl.editor.document import Cursor, Document, covers
 from cnndsl.errors import Error
+from cnndsl.frontend.build import Analysis
 from cnndsl.frontend.naming import label_names, value_names
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
@@ -34,13 +34,19 @@ def rename(document: Document, cursor: Cursor, name: str) -> list[tuple[Span, st
     if new != old and new in symbols.values():
         raise Error(f"there is already a {old.kind} `{name}`")
     text = quote(name) if old.kind == "label" else name
-    spans = sorted((span for span, it in symbols.items() if it == old), key=lambda it: it[1:3])
-    _require_same_network(document, spans, text)
+    spans = [span for span, it in symbols.items() if it == old]
+    edited = _edited(document, spans, text)
+    if edited.analysis.file is None:
+        raise Error(f"`{name}` cannot name a {old.kind}: {edited.analysis.errors[0].message}")
+    _require_same_network(document.analysis, edited.analysis)
+    # An arm that is not taken, or a block that is not called, is no part of the network.
+    if _numbered(_symbols(edited, edited.analysis.file)) != _numbered(symbols):
+        raise Error(f"that would change what another `{name}` in this file means")
     return [(span, text) for span in spans]
 
 
 def _symbols(document: Document, file: syntax.File) -> dict[Span, Symbol]:
-    """What each name in the file stands for, if the file defines it."""
+    """What each name in the file stands for, if the file defines it, in the file's order."""
     blocks = {it.name.text.lower(): it for it in file.statements if isinstance(it, syntax.Block)}
     defined = {Symbol("block", "", name) for name in blocks}
     owners: dict[str, syntax.File | syntax.Block] = {"": file, **blocks}
@@ -79,7 +85,13 @@ def _symbols(document: Document, file: syntax.File) -> dict[Span, Symbol]:
     for use, definition in document.analysis.definitions.items():
         if use.source is file.source and (it := symbols.get(definition)) and it.kind == "label":
             symbols[use] = it
-    return symbols
+    return dict(sorted(symbols.items(), key=lambda each: each[0][1:3]))
+
+
+def _numbered(symbols: dict[Span, Symbol]) -> list[int]:
+    """Which names stand for the same thing, whatever it is called."""
+    numbers: dict[Symbol, int] = {}
+    return [numbers.setdefault(each, len(numbers)) for each in symbols.values()]
 
 
 def _hides_values(callee: Layer | syntax.Block | None) -> bool:
@@ -95,13 +107,15 @@ def _word(document: Document, name: syntax.Name) -> Span:
     return next(it.span for it in words if it == name.text and covers(span, it.span[1:3]))
 
 
-def _require_same_network(document: Document, spans: Sequence[Span], text: str) -> None:
-    """The new name may hide another, and the old one may be part of a stage's automatic name."""
+def _edited(document: Document, spans: Sequence[Span], text: str) -> Document:
     lines = list(document.source.lines)
     for _, number, start, _, end in reversed(spans):
         lines[number - 1] = lines[number - 1][: start - 1] + text + lines[number - 1][end - 1 :]
-    edited = replace(document.source, text="\n".join(lines))
-    before, after = document.analysis, document.analysis_of(edited)
+    return document.with_text("\n".join(lines))
+
+
+def _require_same_network(before: Analysis, after: Analysis) -> None:
+    """The new name may hide another, and the old one may be part of a stage's automatic name."""
     if len(after.errors) > len(before.errors):
         raise Error(f"after that, {after.errors[0].message}")
     for change in diff(before.network, after.network) if before.network and after.network else ():

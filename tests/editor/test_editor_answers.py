@@ -178,6 +178,11 @@ def test_rename_from_each_use(text):
         assert renamed(marked_text) == re.sub("[Oo]ld", "new", text)
 
 
+def test_rename_a_block_that_has_names_of_its_own():
+    text = "block old‸ n { dense n as x | @x }\nold 3"
+    assert renamed(text) == "block new n { dense n as x | @x }\nnew 3"
+
+
 def test_rename_leaves_other_things_of_that_name():
     text = "let n‸ = 2\nblock b n { conv 1 n=n }\nb n=n as n | @n"
     assert renamed(text) == "let new = 2\nblock b n { conv 1 n=n }\nb n=new as n | @n"
@@ -197,6 +202,9 @@ def test_rename_leaves_other_things_of_that_name():
         ("block a‸ { tanh }\na | relu", "relu", "would change the layer"),
         ("let a‸ = 1\nblock b k=2 { dense a }\nb", "k", "would change the layer"),
         ("block a‸ { relu }\nblock b { a }\nb as x | @x.a1", "new", "has no stage `a1`"),
+        ("block a‸ { relu }\nif false { tanh } else { a }", "tanh", "what another `tanh`"),
+        ("let a‸ = 2\nblock b { conv 3 n=4 pad=same }\ndense a", "same", "what another `same`"),
+        ("let a‸ = 1\nblock b k { dense a }\nrelu", "k", "what another `k`"),
     ],
 )
 def test_a_rename_that_cannot_be_right_is_refused(text, name, cause):
