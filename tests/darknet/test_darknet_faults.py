@@ -68,6 +68,7 @@ def test_files_as_people_save_them(content, tmp_path):
         ([conv(7), "region anchors=1,2,3,4 classes=2"], "a width and a height for each of `num=1`"),
         ([conv(), "route layers=" + "0," * 1001], "limit of 1,000 numbers"),
         (["upsample stride=5000"], "60000x40000x3 is past the limit of 2,147,483,647 values"),
+        ([conv(2000), "softmax", "convolutional"], r"`\[convolutional\]` does not fit: 1x1x"),
         ([], "is not a Darknet network"),
     ],
 )

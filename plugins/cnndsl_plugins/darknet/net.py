@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from cnndsl import limits
+from cnndsl.errors import ShapeError
 from cnndsl.importing import Stage, Stages
 from cnndsl_plugins.darknet.config import Section
 from cnndsl_plugins.darknet.weights_file import WeightsFile
@@ -35,6 +37,8 @@ class Net:
 
     def as_map(self, x: Stage) -> Stage:
         """Darknet takes a vector for a map of one pixel."""
+        if not x.dims and x.shape[0] > limits.SIDE:
+            raise ShapeError(f"1x1x{x.shape[0]} has a size past the limit of {limits.SIDE:,}")
         return x if x.dims else self.add("reshape", x, shape=[1, 1, *x.shape])
 
     def last_map(self, section: Section) -> Stage:
