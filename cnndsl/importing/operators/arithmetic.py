@@ -71,11 +71,8 @@ def with_constant(kind: str, x: View, constant: Constant | float) -> View:
 
 def broadcast(kind: str, *parts: View) -> View:
     """A merge such as `add`."""
-    first = parts[0]
-    if (
-        len({(each.stage.shape, each.axes) for each in parts}) == 1
-    ):  # their values pair up as stored
-        return first.pointwise(kind, *(each.stage for each in parts[1:]))
+    if len({(each.stage.shape, each.axes) for each in parts}) == 1:  # they pair up as stored
+        return parts[0].pointwise(kind, *(each.stage for each in parts[1:]))
     shape = np.broadcast_shapes(*(each.shape for each in parts))
     alike = [each.with_rank(len(shape)) for each in parts]
     largest = max(alike, key=lambda each: prod(each.shape))

@@ -129,9 +129,8 @@ class Call:
     def reshape(self, x: View, sizes: Sequence[int]) -> View:
         """`sizes` leaves out the batch."""
         require(sizes or self.is_last, "it leaves no axis but the batch")
-        return x.reshaped(
-            (1, *(sizes or (1,)))
-        )  # one score for each sample, as `squeeze` leaves it
+        # With no sizes it is one score for each sample, as `squeeze` leaves it.
+        return x.reshaped((1, *(sizes or (1,))))
 
 
 def operand(values: Array, x: View) -> Constant:
