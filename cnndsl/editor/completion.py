@@ -11,7 +11,7 @@ from cnndsl import zoo
 from cnndsl.editor import inner_stages, reference
 from cnndsl.editor.document import Cursor
 from cnndsl.editor.explanations import FORMS, SIDES, Text, about_callee, block_header
-from cnndsl.editor.outline import Context, Outline
+from cnndsl.editor.scan import Context, Scan
 from cnndsl.language import syntax
 from cnndsl.language.diagnostics import Span
 from cnndsl.language.expressions import CONSTANTS, FUNCTIONS
@@ -32,33 +32,33 @@ class Suggestion:
     about: Text | None = None
 
 
-def complete(outline: Outline, cursor: Cursor) -> tuple[Span, list[Suggestion]]:
+def complete(scan: Scan, cursor: Cursor) -> tuple[Span, list[Suggestion]]:
     """The half-typed word that a suggestion replaces, and the suggestions, likeliest first."""
     line, column = cursor
-    before = outline.source.lines[line - 1][: column - 1]
+    before = scan.source.lines[line - 1][: column - 1]
     start = column - 1
     while start and (before[start - 1].isalnum() or before[start - 1] in "_."):
         start -= 1
-    typed = Span(outline.source, line, start + 1, line, column)
+    typed = Span(scan.source, line, start + 1, line, column)
     if naming := _NAMING_A_FILE.search(before[-99:]):
         names = [Suggestion(zoo.PREFIX + name, Kind.File) for name in zoo.names()]
         return typed._replace(column=column - len(naming[1])), names
     if _IN_COMMENT_OR_QUOTES.match(before) or typed.text[:1].isdigit():
         return typed, []
     if before[:start].endswith("@"):
-        found = _after_at(outline, outline.context((line, start)), typed)
+        found = _after_at(scan, scan.context((line, start)), typed)
     else:
-        found = _suggestions(outline, outline.context((line, start + 1)))
+        found = _suggestions(scan, scan.context((line, start + 1)))
     first: dict[str, Suggestion] = {}
     for each in found:
         first.setdefault(each.text, each)
     return typed, list(first.values())
 
 
-def _suggestions(outline: Outline, context: Context) -> Iterator[Suggestion]:
+def _suggestions(scan: Scan, context: Context) -> Iterator[Suggestion]:
     words = context.statement
     if not words:
-        yield from _stages(outline)
+        yield from _stages(scan)
         yield from _defined(context)  # a value may hold a layer, as in `act=relu`
     elif words[-1] == "}":
         yield from _keywords("as", "else")
@@ -69,22 +69,22 @@ def _suggestions(outline: Outline, context: Context) -> Iterator[Suggestion]:
     elif context.naming:
         return
     elif words[0].type in ("NAME", "AT", "PATH") and not context.brackets:
-        yield from _in_a_stage(outline, context)
+        yield from _in_a_stage(scan, context)
     else:
-        yield from _in_an_expression(outline, context)
+        yield from _in_an_expression(scan, context)
 
 
-def _in_a_stage(outline: Outline, context: Context) -> Iterator[Suggestion]:
+def _in_a_stage(scan: Scan, context: Context) -> Iterator[Suggestion]:
     words = context.statement
-    name, callee = words[0].lower(), outline.callee(words[0])
+    name, callee = words[0].lower(), scan.callee(words[0])
     if callee:
         yield from _arguments(callee, words)
         if isinstance(callee, syntax.Block) and words[-1] == "=":
-            yield from _in_an_expression(outline, context)
+            yield from _in_an_expression(scan, context)
         elif _takes_a_value(callee, words):
             yield from _values(context)
     elif name == "network":
-        yield from _network_arguments(outline, context)
+        yield from _network_arguments(scan, context)
     elif name == "shared" and len(words) == 1:
         yield Suggestion("block", Kind.Keyword, FORMS["shared"][0])
     elif name == "each" and len(words) > 1:  # it is no keyword until its `in` is there
@@ -95,7 +95,7 @@ def _in_a_stage(outline: Outline, context: Context) -> Iterator[Suggestion]:
         yield from _keywords("as")
 
 
-def _in_an_expression(outline: Outline, context: Context) -> Iterator[Suggestion]:
+def _in_an_expression(scan: Scan, context: Context) -> Iterator[Suggestion]:
     words = context.statement
     if _ends_a_value(words):
         yield from _keywords("and", "or", "if", "else")
@@ -103,14 +103,14 @@ def _in_an_expression(outline: Outline, context: Context) -> Iterator[Suggestion
     yield from _values(context)
     yield from _keywords(*CONSTANTS, "not")
     if words[-1] == "=":  # the name of a layer or block is a value too
-        yield from (each for each in _stages(outline) if each.kind != Kind.Keyword)
+        yield from (each for each in _stages(scan) if each.kind != Kind.Keyword)
 
 
 def _keywords(*words: str) -> Iterator[Suggestion]:
     return (Suggestion(word, Kind.Keyword) for word in words)
 
 
-def _after_at(outline: Outline, context: Context, typed: Span) -> Iterator[Suggestion]:
+def _after_at(scan: Scan, context: Context, typed: Span) -> Iterator[Suggestion]:
     """Labels, the stages inside one, and within an argument their sizes."""
     path, dot, _ = typed.text.rpartition(".")
     labels = [path] if dot else [str(word) for scope in context.labels for word in scope]
@@ -119,15 +119,15 @@ def _after_at(outline: Outline, context: Context, typed: Span) -> Iterator[Sugge
             yield from _sides(label, f"`{label}`")
         elif not dot:
             yield Suggestion(label, Kind.Reference)
-    for name in inner_stages.inside(outline, typed) if dot else ():
+    for name in inner_stages.inside(scan, typed) if dot else ():
         yield Suggestion(f"{path}.{name}", Kind.Reference)
 
 
-def _network_arguments(outline: Outline, context: Context) -> Iterator[Suggestion]:
+def _network_arguments(scan: Scan, context: Context) -> Iterator[Suggestion]:
     words = context.statement
     if len(words) < 2:
         return
-    stages, lets = inner_stages.of_file(outline, words[1])
+    stages, lets = inner_stages.of_file(scan, words[1])
     if [word.lower() for word in words[-2:]] == ["until", "="]:
         yield from (Suggestion(name, Kind.Reference) for name in stages)
     elif _ends_a_value(words):
@@ -150,16 +150,16 @@ def _sides(prefix: str, owner: str) -> Iterator[Suggestion]:
         yield Suggestion(f"{prefix}.{letter}", Kind.Variable, f"the {side} of {owner}")
 
 
-def _stages(outline: Outline) -> Iterator[Suggestion]:
-    for name in dict.fromkeys([*outline.blocks, *outline.layers, "input"]):
-        callee = outline.callee(name)
+def _stages(scan: Scan) -> Iterator[Suggestion]:
+    for name in dict.fromkeys([*scan.blocks, *scan.layers, "input"]):
+        callee = scan.callee(name)
         if isinstance(callee, Layer):
             yield Suggestion(name, Kind.Class, reference.usage(callee), about_callee(callee))
         elif callee:
             header = block_header(callee)
             yield Suggestion(callee.name.text, Kind.Function, header, about_callee(callee))
     for word, (usage, _) in FORMS.items():
-        if not outline.callee(word):
+        if not scan.callee(word):
             yield Suggestion(word, Kind.Keyword, usage)
 
 

@@ -11,7 +11,7 @@ from pygls.uris import to_fs_path
 from pygls.workspace import PositionCodec
 
 from cnndsl.analysis.checking import analyse
-from cnndsl.editor.outline import Outline
+from cnndsl.editor.scan import Scan
 from cnndsl.errors import Error
 from cnndsl.frontend.build import Analysis
 from cnndsl.language.diagnostics import Source, Span
@@ -49,8 +49,8 @@ class Document:
         return analyse(self.source, self.layers, None, shape)
 
     @cached_property
-    def outline(self) -> Outline:
-        return Outline(self.source, self.layers)
+    def scan(self) -> Scan:
+        return Scan(self.source, self.layers)
 
     def with_text(self, text: str) -> "Document":
         return Document(self.uri, text, self.layers, self._codec, self._stored_shape)

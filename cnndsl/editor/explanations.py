@@ -64,7 +64,7 @@ def hover(document: Document, cursor: Cursor) -> tuple[Span, Text] | None:
     for span, shapes in document.analysis.read_shapes.items():
         if span.source is document.source and covers(span, cursor):
             return span, verbatim(_shapes_read(span, shapes, document.analysis))
-    file, word = document.analysis.file, document.outline.word_at(cursor)
+    file, word = document.analysis.file, document.scan.word_at(cursor)
     if word and word.type == "FUNCTION" and word.lower() in FUNCTIONS:
         return word.span, verbatim(FUNCTIONS[word.lower()][1])
     statements = syntax.walk(file.statements if file else ())
@@ -72,13 +72,13 @@ def hover(document: Document, cursor: Cursor) -> tuple[Span, Text] | None:
     if stage := next((each for each in stages if covers(each.head, cursor)), None):
         span, name, facts = stage.head, stage.name.text, _facts(stage, document.analysis)
     elif word:
-        before = document.outline.context(word.span[1:3]).statement
+        before = document.scan.context(word.span[1:3]).statement
         if before and before[-1].type not in ("BLOCK", "RBRACE", "_ELSE"):
             return None
         span, name, facts = word.span, str(word), ""
     else:
         return None
-    callee = document.outline.callee(name)
+    callee = document.scan.callee(name)
     parts = [*([verbatim(facts)] if facts else []), *([about_callee(callee)] if callee else [])]
     if not callee and name.lower() in FORMS:
         parts.append(verbatim("\n\n".join(FORMS[name.lower()])))

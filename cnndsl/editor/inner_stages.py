@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from cnndsl.editor.outline import Outline
+from cnndsl.editor.scan import Scan
 from cnndsl.errors import Error
 from cnndsl.frontend.build import examine
 from cnndsl.frontend.input_shapes import ShapeChoice
@@ -14,26 +14,26 @@ from cnndsl.language.parser import parse
 from cnndsl.language.syntax import let_names
 
 
-def inside(outline: Outline, typed: Span) -> list[str]:
+def inside(scan: Scan, typed: Span) -> list[str]:
     """What may follow the last dot of the half-typed `encoder.ba`."""
-    lines, path = list(outline.source.lines), typed.text.rpartition(".")[0]
+    lines, path = list(scan.source.lines), typed.text.rpartition(".")[0]
     line = lines[typed.line - 1]
     # With a size in its place the file parses, whether this is a stage or an argument.
     lines[typed.line - 1] = f"{line[: typed.column - 1]}{path}.c {line[typed.end_column - 1 :]}"
-    return _next_names(outline, replace(outline.source, text="\n".join(lines)), f"{path}.")
+    return _next_names(scan, replace(scan.source, text="\n".join(lines)), f"{path}.")
 
 
-def of_file(outline: Outline, path: Word) -> tuple[list[str], list[str]]:
+def of_file(scan: Scan, path: Word) -> tuple[list[str], list[str]]:
     """The top-level stages and `let`s of the file that a `network` stage names."""
     with suppress(Error, OSError):
         found = located(path.strip('"'), path.span)
         if found.suffix.lower() == ".cnn" and found.is_file():
             source = read_source(found)
-            return _next_names(outline, source, ""), let_names(parse(source))
+            return _next_names(scan, source, ""), let_names(parse(source))
     return [], []
 
 
-def _next_names(outline: Outline, source: Source, prefix: str) -> list[str]:
-    nodes = examine(source, outline.layers, ShapeChoice()).nodes
+def _next_names(scan: Scan, source: Source, prefix: str) -> list[str]:
+    nodes = examine(source, scan.layers, ShapeChoice()).nodes
     names = (it.removeprefix(prefix).partition(".")[0] for it in nodes if it.startswith(prefix))
     return [name for name in dict.fromkeys(names) if name.isidentifier() and name != "input"]

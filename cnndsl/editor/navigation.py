@@ -20,11 +20,11 @@ def definition(document: Document, cursor: Cursor) -> Span | None:
             return defining
 
     # The rest also serves text that was never expanded, or does not parse.
-    outline = document.outline
-    if (word := outline.word_at(cursor)) is None:
+    scan = document.scan
+    if (word := scan.word_at(cursor)) is None:
         return None
-    context = outline.context(word.span[1:3])
-    if not context.statement and isinstance(block := outline.callee(word), syntax.Block):
+    context = scan.context(word.span[1:3])
+    if not context.statement and isinstance(block := scan.callee(word), syntax.Block):
         return block.name.span
     before = context.statement[-1].type if context.statement else None
     path = next((path for span, path in _files(document) if covers(span, cursor)), None)

@@ -76,7 +76,7 @@ def _symbols(document: Document, file: syntax.File) -> dict[Span, Symbol]:
                         look_up(key, ["value"], node.name.text.lower())
                 case syntax.Function():
                     found[node.name] = None
-                case syntax.Stage() if _hides_values(document.outline.callee(node.name.text)):
+                case syntax.Stage() if _hides_values(document.scan.callee(node.name.text)):
                     found[node.name] = None
                 case syntax.Name():
                     look_up(node, ["value", "block"], *scopes)
@@ -103,7 +103,7 @@ def _word(document: Document, name: syntax.Name) -> Span:
     span = name.span
     if not span.text.startswith("("):
         return span
-    words = chain.from_iterable(document.outline.lines[span.line - 1 : span.end_line])
+    words = chain.from_iterable(document.scan.lines[span.line - 1 : span.end_line])
     return next(it.span for it in words if it == name.text and covers(span, it.span[1:3]))
 
 

@@ -115,7 +115,7 @@ def hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
 def completion(ls: Server, params: types.CompletionParams) -> list[types.CompletionItem] | None:
     if not (document := ls.documents.get(params.text_document.uri)):
         return None
-    typed, suggestions = complete(document.outline, document.cursor(params.position))
+    typed, suggestions = complete(document.scan, document.cursor(params.position))
     replaced = document.range(typed)
     formats = "text_document.completion.completion_item.documentation_format"
     return [

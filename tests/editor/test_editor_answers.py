@@ -25,7 +25,7 @@ def opened(text, uri="untitled:a"):
 
 def suggested(text, uri="untitled:a"):
     document, cursor = opened(text, uri)
-    return [each.text for each in complete(document.outline, cursor)[1]]
+    return [each.text for each in complete(document.scan, cursor)[1]]
 
 
 @pytest.mark.parametrize(
@@ -274,7 +274,7 @@ def test_any_text_gets_answers_that_lie_inside_it(pieces, line, character):
     cursor = document.cursor(types.Position(line, character))
     spans = [navigation.own_span(document, each.span) for each in document.analysis.diagnostics]
     spans += [span for span, _ in explanations.shape_hints(document)]
-    spans += [complete(document.outline, cursor)[0], navigation.definition(document, cursor)]
+    spans += [complete(document.scan, cursor)[0], navigation.definition(document, cursor)]
     spans += (explanations.hover(document, cursor) or [])[:1]
     with suppress(Error):
         spans += [span for span, _ in renaming.rename(document, cursor, "new")]

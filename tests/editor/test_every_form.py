@@ -149,7 +149,7 @@ def test_completion_offers_each_word_that_is_no_new_name(text):
         is_name = word.isidentifier() or word.type in ("SIDE", "PATH")
         if is_name and word.span not in new:
             cursor = word.span[3:] if word.type == "PATH" else word.span[1:3]
-            offered = {each.text.rstrip("=") for each in complete(document.outline, cursor)[1]}
+            offered = {each.text.rstrip("=") for each in complete(document.scan, cursor)[1]}
             missed += [f"{word} at {word.span}"] * (word.lstrip("@") not in offered)
     assert not missed, ", ".join(missed)
 

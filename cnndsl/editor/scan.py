@@ -80,7 +80,7 @@ class Context:
         self.values.append([word for word in header if word.type in ("NAME", "KEY")])
 
 
-class Outline:
+class Scan:
     def __init__(self, source: Source, layers: Mapping[str, Layer]) -> None:
         self.source, self.layers = source, layers
 
