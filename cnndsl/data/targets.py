@@ -133,8 +133,8 @@ class Targets:
         elif count > 1 and all(name.isdecimal() for name in self.classes):
             advice += f", or with `{ending}1` if they are amounts to predict"
         raise DataError(
-            f"the network has {count} outputs, but {self.source} has {len(self.classes)} classes: "
-            f"{listed(self.classes)}",
+            f"the network has {count} output{'s' * (count != 1)}, but {self.source} has "
+            f"{len(self.classes)} classes: {listed(self.classes)}",
             advice,
         )
 
