@@ -45,7 +45,8 @@ _FEWEST_FOR_A_BAR = 8
     type=click.Path(readable=False),  # as text, which keeps a folder's slash
     metavar="FILE|FOLDER/",
     help="Write each input's mask, picture or boxes to FOLDER/, raw outputs to .npy or .npz, a row "
-    "per sample or box to .csv, feature maps to .png, or one result to .nii.gz, .tif or .wav.",
+    "per sample or box to .csv, feature maps or one image's boxes to .png, or one result to "
+    ".nii.gz, .tif or .wav.",
 )
 @click.option(
     "--overlay", is_flag=True, help="With -o FOLDER/, draw masks on their images, as boxes are."
@@ -58,7 +59,9 @@ _FEWEST_FOR_A_BAR = 8
     help="How many classes to give for each sample.",
 )
 @click.option(
-    "--confidence", type=click.FloatRange(0, 1), help="The least score of a detector's boxes."
+    "--confidence",
+    type=click.FloatRange(0, 1),
+    help="The least score of a detector's boxes; 0.25 for the built-in detectors.",
 )
 @click.option(
     "--layer", "layers", multiple=True, help="Give this layer's output instead. Repeatable."
@@ -175,7 +178,7 @@ def _saved(predictions: Predictions, output: Path, files: list[str]) -> Iterator
     from cnndsl.cli.results import pictures
 
     if predictions.decoder and predictions.decoder.gives_boxes:
-        raise Error("boxes are drawn on each image, and so need a folder", "give -o FOLDER/")
+        return pictures.save_boxes(predictions, predictions.decoder.tasks, output)
     tasks = predictions.decoder.tasks if predictions.decoder else {}
     masks = [name for name, task in tasks.items() if task.classifies and task.per_position]
     if len(masks) == 1:

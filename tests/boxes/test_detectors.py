@@ -98,10 +98,9 @@ def test_map_scores_the_boxes_that_predict_gives(model):
     assert result.metrics["map"] == 1
 
 
-def test_boxes_go_into_a_table_but_not_into_one_picture(model, cli, tmp_path):
+def test_boxes_go_into_a_table(model, cli, tmp_path):
     (tmp_path / "net.cnn").write_text(TEXT)
     model.save(tmp_path / "net.safetensors")
-    assert "-o FOLDER/" in cli("run", tmp_path / "net.cnn", "-o", tmp_path / "a.png").stderr
     photo(96, 32).save(a := tmp_path / "a.png")
     photo(200, 0).save(b := tmp_path / "b.png")
     cli("run", tmp_path / "net.cnn", a, b, "--backend", "numpy", "-o", table := tmp_path / "t.csv")
@@ -112,6 +111,18 @@ def test_boxes_go_into_a_table_but_not_into_one_picture(model, cli, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
+def test_one_image_with_its_boxes_goes_into_one_picture(model, cli, tmp_path):
+    (tmp_path / "net.cnn").write_text(TEXT)
+    model.save(tmp_path / "net.safetensors")
+    photo(96, 32).save(a := tmp_path / "a.png")
+    command, before = ("run", tmp_path / "net.cnn", "--backend", "numpy", a), a.read_bytes()
+    assert cli(*command, "-o", one := tmp_path / "one.png").exit_code == 0
+    assert cli(*command, "-o", tmp_path / "all").exit_code == 0
+    assert one.read_bytes() == (tmp_path / "all/a.png").read_bytes()
+    assert "-o FOLDER/" in cli(*command, one, "-o", tmp_path / "two.png").stderr
+    assert cli(*command, "-o", a).exit_code and a.read_bytes() == before
+
+
 def test_a_huge_box_is_cut_to_the_image(model):
     task = model.registry.tasks["darknet"](*cnndsl.Output.all_of(model.network))
     (answer,) = task.decode(np.float32([[[-3e38, -3e38, 3e38, 3e38, 0.9]] * 2]))

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cnndsl.cli.results.pictures import mask_image, save_picture
+from cnndsl.cli.results.pictures import mask_image, save_picture, with_answers
 from cnndsl.cli.results.sample_files import write_result
 from cnndsl.data.formats import SOFTWARE, WRITABLE_SUFFIXES, reversed_colours, suffix_of
 from cnndsl.errors import Error
@@ -46,11 +46,11 @@ class Folder:
         self._masks = decoder.masks if decoder else []
         self._outputs = {it.name: it for it in decoder.outputs} if decoder else {}
         self._input_shape = next(iter(model.input_shapes.values()))
-        self._drawn = [
-            name
+        self._drawn = {
+            name: task
             for name, task in self._tasks.items()
             if type(task).draw is not Task.draw and (overlay or name not in self._masks)
-        ]
+        }
         if overlay and not (self._drawn and len(self._input_shape) == 3):
             raise Error(
                 f"--overlay draws masks or boxes on images, and {model.network.source.name} gives "
@@ -101,7 +101,7 @@ class Folder:
     def _write(self, result: Prediction, name: str, path: Path) -> None:
         require_writable(path, made_by_us=_is_result)  # for the rows of an array
         if name == _OVERLAY:
-            save_picture(self._overlay(result), path)
+            save_picture(with_answers(result, self._drawn, self._input_shape[-1]), path)
         elif path.suffix == ".png" and name in self._masks:
             save_picture(mask_image(result.answers[name]["mask"], self._tasks[name]), path)
         elif path.suffix == ".png":
@@ -114,12 +114,6 @@ class Folder:
                 )
         else:
             write_result(path, result, name, self._tasks.get(name), result.original)
-
-    def _overlay(self, result: Prediction) -> Image.Image:
-        picture = result.picture(self._input_shape[-1])
-        for name in filter(result.answers.__contains__, self._drawn):
-            picture = self._tasks[name].draw(picture, result.answers[name]) or picture
-        return picture
 
     def _picture(self, result: Prediction, output: Output) -> Image.Image:
         """Black and white are the ends of a final sigmoid or tanh, or else those of the input."""

@@ -1,7 +1,7 @@
-"""Outputs as one picture: a tile per channel, or per sample for the masks of a segmenter."""
+"""Outputs as one picture: a tile per channel, a mask per sample, or an image with its boxes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +87,27 @@ def mask_image(mask: Array, task: Task) -> Image.Image:
         colours = mask_colours(task.classes, task.settings, range(256))
         image.putpalette([level for colour in colours.values() for level in colour])
     return image
+
+
+def save_boxes(
+    predictions: Predictions, tasks: Mapping[str, Task], path: Path
+) -> Iterator[Prediction]:
+    if len(predictions) > 1:
+        raise Error(
+            f"{path} holds one image with its boxes, and this run has {len(predictions):,}",
+            "write a file for each with -o FOLDER/",
+        )
+    (result,) = predictions
+    save_picture(with_answers(result, tasks, predictions.sample_shapes[0][-1]), path)
+    yield result
+
+
+def with_answers(result: Prediction, tasks: Mapping[str, Task], channels: int) -> Image.Image:
+    """The sample at its own size, with what those outputs' tasks found drawn on it."""
+    picture = result.picture(channels)
+    for name in filter(result.answers.__contains__, tasks):
+        picture = tasks[name].draw(picture, result.answers[name]) or picture
+    return picture
 
 
 def save_picture(image: Image.Image, path: Path) -> None:
