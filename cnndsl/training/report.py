@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cnndsl.data.box_targets import BoxTargets
 from cnndsl.data.dataset import Dataset
 from cnndsl.data.targets import Targets
 from cnndsl.network.network import Network
+from cnndsl.ops import Array
 from cnndsl.plugging.task import Task
 from cnndsl.training.objective import Objective
 from cnndsl.training.state import TrainingState
@@ -38,6 +40,8 @@ def _lines(
     sizes = (f"{size:,} for {' and '.join(it)} ({origin})" for (size, origin), it in uses.items())
     yield f"samples: {', '.join(sizes)}"
     yield from (f"  {note}" for note in data.notes)
+    if data.files and data.fitting and data.fitting.mode == "crop" and len(data.input_shape) == 3:
+        yield "  images are cropped to their centre; `--fit letterbox` keeps the whole of each"
     for task, targets in zip(objective.tasks, data.targets, strict=True):
         whose = f" of `{task.output.name}`" if len(objective.tasks) > 1 else ""
         by = f", by {task.loss_name}" if task.loss_name else ""
@@ -59,18 +63,27 @@ def _lines(
 
 
 def _classes(task: Task, targets: Targets | None) -> str:
-    """With each one's count of training samples, unless that would mean reading every mask."""
     names, rest = [f"`{name}`" for name in task.classes], task.classes[_CLASSES_SHOWN:]
     more = f" and {len(rest):,} more" if rest else ""
-    if targets is not None and len(targets.shape) <= (0 if targets.classes else 1):
-        y = targets.batch(np.arange(len(targets)))
-        if targets.classes or (task.classifies and y.shape[1] > 1):
-            labels = y if targets.classes else y.argmax(1)
-            counts = np.bincount(labels[labels >= 0], minlength=len(names))
-        else:
-            yes = (y > 0.5).sum(0)
-            counts = np.array([len(y) - yes[0], yes[0]]) if task.classifies else yes
+    if targets is not None and (counts := _counts(task, targets)) is not None:
         names = [f"{name} {count:,}" for name, count in zip(names, counts.tolist(), strict=True)]
         if rest:
             more += f", with {counts[-len(rest) :].min():,} to {counts[-len(rest) :].max():,} each"
     return f"{len(names):,} classes: {', '.join(names[:_CLASSES_SHOWN])}{more}"
+
+
+def _counts(task: Task, targets: Targets) -> Array | None:
+    """Each class's training samples or objects, unless that would mean reading every mask."""
+    every = np.arange(len(targets))
+    if isinstance(targets, BoxTargets):  # In pieces, as each image is padded to the most crowded.
+        pieces = (targets.batch(it)[..., 4] for it in np.array_split(every, len(every) // 64 + 1))
+        labels = np.concatenate([it[it >= 0] for it in pieces]).astype(np.intp)
+    elif len(targets.shape) > (0 if targets.classes else 1):
+        return None
+    else:
+        y = targets.batch(every)
+        if not (targets.classes or (task.classifies and y.shape[1] > 1)):
+            yes = (y > 0.5).sum(0)
+            return np.array([len(y) - yes[0], yes[0]]) if task.classifies else np.asarray(yes)
+        labels = y if targets.classes else y.argmax(1)
+    return np.bincount(labels[labels >= 0], minlength=len(task.classes))

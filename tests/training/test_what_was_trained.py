@@ -215,6 +215,25 @@ def test_the_report_is_the_same_for_the_command_and_for_fit(cli, caplog):
     assert "2 classes: `cat` 27, `dog` 9" in report
 
 
+@pytest.mark.parametrize("fit", ["crop", "letterbox"])
+def test_the_report_says_if_images_are_cropped(cli, fit):
+    for name in ("a", "b"):
+        Path("wide", name).mkdir(parents=True)
+        Image.new("L", (16, 8), ord(name)).save(f"wide/{name}/1.png")
+    Path("net.cnn").write_text("input 4x4x1 | dense 2")
+    done = cli("train", "net.cnn", "wide", "--fit", fit, "--validation", 0, *QUICK)
+    assert done.exit_code == 0 and ("cropped to their centre" in done.stderr) == (fit == "crop")
+
+
+def test_the_report_counts_the_objects_of_each_class(caplog):
+    text = "input 16x16x1 | conv 4 n=4 stride=4 as map\ndetect classes=3 { @map }"
+    images = [np.full((16, 16), level, np.uint8) for level in (0, 200, 90)]
+    boxes = [[[0, 0, 8, 8, 0], [8, 8, 16, 16, 0]], [[2, 2, 9, 9, 1]], []]
+    with caplog.at_level(logging.INFO, "cnndsl"):
+        cnndsl.parse(text, backend="numpy").fit(images, boxes, classes=list("abc"), epochs=1)
+    assert "3 classes: `a` 2, `b` 1, `c` 0" in caplog.text
+
+
 @pytest.mark.parametrize("row", [0, 5000, 9999])
 def test_a_large_array_is_scanned_to_its_last_value(row):
     x, y = np.zeros((10_000, 900), np.float32), np.arange(10_000) % 2
