@@ -10,22 +10,27 @@
 enum { HEIGHT = NET_INPUT_HEIGHT, WIDTH = NET_INPUT_WIDTH, CHANNELS = NET_INPUT_CHANNELS };
 static float input[HEIGHT][WIDTH][CHANNELS], output[NET_OUTPUT_SIZE];
 
+/* One channel of a pixel that ends in its alpha, laid on white. */
+static float on_white(const unsigned char *pixel, long c) {
+    return 255 - (255 - pixel[c]) * pixel[CHANNELS] / 255.0f;
+}
+
 /* Stretches a picture to the input: each pixel is the mean of those that it covers, 0 to 255. */
 static void fit(const unsigned char *picture, long height, long width) {
     for (long y = 0; y < HEIGHT; y++)
         for (long x = 0; x < WIDTH; x++)
             for (long c = 0; c < CHANNELS; c++) {
-                long sum = 0, count = 0;
+                double sum = 0, count = 0;
                 for (long row = y * height / HEIGHT; row * HEIGHT < (y + 1) * height; row++)
                     for (long column = x * width / WIDTH; column * WIDTH < (x + 1) * width; column++)
-                        sum += picture[(row * width + column) * CHANNELS + c], count++;
-                input[y][x][c] = (float)sum / count;
+                        sum += on_white(picture + (row * width + column) * (CHANNELS + 1), c), count++;
+                input[y][x][c] = sum / count;
             }
 }
 
 static int classify(net_model *model, const char *path) {
     int width, height;
-    unsigned char *picture = stbi_load(path, &width, &height, NULL, CHANNELS);
+    unsigned char *picture = stbi_load(path, &width, &height, NULL, CHANNELS + 1);
     if (!picture) return fprintf(stderr, "%s: %s\n", path, stbi_failure_reason()), 1;
     fit(picture, height, width);
     stbi_image_free(picture);

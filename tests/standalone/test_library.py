@@ -14,11 +14,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from driving import ARM, QEMU_ARM, Driver, samples
+from PIL import Image
 
 import cnndsl
+from cnndsl.data.fitting import Fitting
 from cnndsl_plugins.numba_backend import machine
 from cnndsl_plugins.numba_backend.standalone import linker
 from cnndsl_plugins.numba_backend.standalone.header import prefix_of
+from cnndsl_plugins.numba_backend.standalone.interface import inputs_of
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and a C compiler"
@@ -222,11 +225,24 @@ def test_the_example_classifies_pictures(guarded, examples, tmp_path):
     source = examples / "c/classify.c"
     output_of("cc", f"-I{code.parent}", source, code, "-pthread", "-lm", "-o", program)
     pictures = sorted((examples / "fashion/samples").glob("*.png"))
+    cut_out = Image.open(pictures[0]).convert("L")
+    cut_out.putalpha(cut_out.point(lambda level: 255 * (level > 40)))
+    cut_out.save(tmp_path / "cut_out.png")
+    pictures.append(tmp_path / "cut_out.png")
     guesses = [each.top[0] for each in guarded.model.predict(pictures)]
     assert output_of(program, *pictures).splitlines() == [
         f"{path}: {it.label} ({it.probability:.1%})"
         for path, it in zip(pictures, guesses, strict=True)
     ]
+
+
+@pytest.mark.parametrize("mode", ["crop", "letterbox"])
+def test_the_header_says_how_pictures_are_prepared(mode):
+    metadata = cnndsl.Metadata().with_input(fitting=Fitting(mode, 0.95, background=0))
+    model = cnndsl.parse("input 8x8x3 | maxpool 2", cnndsl.Weights({}, metadata), "numpy")
+    notes = " ".join(next(inputs_of(model)).notes)
+    assert ("keeping 0.95" in notes) == (mode == "crop")  # A letterbox keeps everything.
+    assert "Transparent pixels lie on the grey level 0." in notes
 
 
 def test_the_command_replaces_its_own_header_only(cli, tmp_path):

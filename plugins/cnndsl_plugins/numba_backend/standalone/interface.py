@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from math import prod
 
 from cnndsl import Model, Output
-from cnndsl.data.fitting import Fitting
+from cnndsl.data.fitting import BORDER, Fitting
 from cnndsl.ops import Shape, index_inputs
 
 _AXES = ("channels", "length channels", "height width channels", "depth height width channels")
 _RESIZING = {
     "stretch": "stretched to this size",
     "crop": "scaled to cover this size, and cut from the centre",
-    "letterbox": "scaled to fit this size, on a grey border",
+    "letterbox": f"scaled to fit this size, and centred on a grey of {BORDER}",
 }
 
 
@@ -58,9 +58,12 @@ def inputs_of(model: Model) -> Iterator[Port]:
             if shape[-1] == 3:
                 order = (fitting.order or "rgb").upper()
                 notes.append(f"`cnndsl run` gives colours in the order {order}.")
-            kept = f", keeping {fitting.crop_fraction:g} of it" * (fitting.crop_fraction < 1)
+            is_cut = fitting.crop_fraction < 1 and fitting.mode != "letterbox"
+            kept = f", keeping {fitting.crop_fraction:g} of it" * is_cut
             how = f"{fitting.interpolation}, {'with' if fitting.antialias else 'no'} antialiasing"
             notes.append(f"A picture is {_RESIZING[fitting.mode]}{kept} ({how}).")
+            if shape[-1] in (1, 3):
+                notes.append(f"Transparent pixels lie on the grey level {fitting.background}.")
         if fitting.sample_rate:
             notes.append(f"Sound is sampled at {fitting.sample_rate} Hz.")
         notes += [f"Column {at}: {column}" for at, column in enumerate(fitting.columns or ())]
