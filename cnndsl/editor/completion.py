@@ -83,6 +83,7 @@ def _in_a_stage(scan: Scan, context: Context) -> Iterator[Suggestion]:
             yield from _in_an_expression(scan, context)
         elif _takes_a_value(callee, words):
             yield from _values(context)
+            yield from _callees(scan) if isinstance(callee, syntax.Block) else ()
     elif name == "network":
         yield from _network_arguments(scan, context)
     elif name == "shared" and len(words) == 1:
@@ -103,7 +104,7 @@ def _in_an_expression(scan: Scan, context: Context) -> Iterator[Suggestion]:
     yield from _values(context)
     yield from _keywords(*CONSTANTS, "not")
     if words[-1] == "=":  # the name of a layer or block is a value too
-        yield from (each for each in _stages(scan) if each.kind != Kind.Keyword)
+        yield from _callees(scan)
 
 
 def _keywords(*words: str) -> Iterator[Suggestion]:
@@ -113,7 +114,10 @@ def _keywords(*words: str) -> Iterator[Suggestion]:
 def _after_at(scan: Scan, context: Context, typed: Span) -> Iterator[Suggestion]:
     """Labels, the stages inside one, and within an argument their sizes."""
     path, dot, _ = typed.text.rpartition(".")
-    labels = [path] if dot else [str(word) for scope in context.labels for word in scope]
+    scopes = context.labels
+    if len(scopes) > 1:  # A block may be called after any of the file's labels.
+        scopes = [scan.context((len(scan.lines) + 1, 1)).labels[0], *scopes]
+    labels = [path] if dot else [str(word) for scope in scopes for word in scope]
     for label in labels:
         if context.statement:
             yield from _sides(label, f"`{label}`")
@@ -150,7 +154,7 @@ def _sides(prefix: str, owner: str) -> Iterator[Suggestion]:
         yield Suggestion(f"{prefix}.{letter}", Kind.Variable, f"the {side} of {owner}")
 
 
-def _stages(scan: Scan) -> Iterator[Suggestion]:
+def _callees(scan: Scan) -> Iterator[Suggestion]:
     for name in dict.fromkeys([*scan.blocks, *scan.layers, "input"]):
         callee = scan.callee(name)
         if isinstance(callee, Layer):
@@ -158,6 +162,10 @@ def _stages(scan: Scan) -> Iterator[Suggestion]:
         elif callee:
             header = block_header(callee)
             yield Suggestion(callee.name.text, Kind.Function, header, about_callee(callee))
+
+
+def _stages(scan: Scan) -> Iterator[Suggestion]:
+    yield from _callees(scan)
     for word, (usage, _) in FORMS.items():
         if not scan.callee(word):
             yield Suggestion(word, Kind.Keyword, usage)

@@ -71,6 +71,9 @@ def hover(document: Document, cursor: Cursor) -> tuple[Span, Text] | None:
     stages = (each for each in statements if isinstance(each, syntax.Stage))
     if stage := next((each for each in stages if covers(each.head, cursor)), None):
         span, name, facts = stage.head, stage.name.text, _facts(stage, document.analysis)
+        if not facts and not document.scan.callee(name):  # a value, whose block makes no layer
+            shapes = dict.fromkeys(document.analysis.shapes.get(stage.span, ()))
+            facts = _shapes_read(span, shapes, document.analysis)
     elif word:
         before = document.scan.context(word.span[1:3]).statement
         if before and before[-1].type not in ("BLOCK", "RBRACE", "_ELSE"):

@@ -24,7 +24,8 @@ def definition(document: Document, cursor: Cursor) -> Span | None:
     if (word := scan.word_at(cursor)) is None:
         return None
     context = scan.context(word.span[1:3])
-    if not context.statement and isinstance(block := scan.callee(word), syntax.Block):
+    block = scan.callee(word)
+    if not context.statement and isinstance(block, syntax.Block):
         return block.name.span
     before = context.statement[-1].type if context.statement else None
     path = next((path for span, path in _files(document) if covers(span, cursor)), None)
@@ -37,7 +38,11 @@ def definition(document: Document, cursor: Cursor) -> Span | None:
         return labels[-1].span if labels else None
     scopes = context.labels if before == "AT" else context.values
     named = [each for scope in scopes for each in scope if each.value == word.value]
-    return named[-1].span if named and word.type != "KEY" else None
+    if word.type == "KEY":
+        return None
+    if not named and before != "AT" and isinstance(block, syntax.Block):  # passed as a value
+        return block.name.span
+    return named[-1].span if named else None
 
 
 def own_span(document: Document, span: Span) -> Span:

@@ -191,7 +191,8 @@ class Expansion:
     ) -> _Added:
         block = definition.block
         self._budget.spend(_CALL_STEPS, stage.head)
-        self.state.definitions[stage.name.span] = block.name.span
+        if stage.name.text.lower() == block.name.text.lower():  # not a value that holds the block
+            self.state.definitions[stage.name.span] = block.name.span
         evaluator = self.state.evaluator(env, current)
         given = (each.name.text for each in block.parameters if each.name.text in arguments)
         values = {key: evaluator.value(arguments[key].value) for key in given}
