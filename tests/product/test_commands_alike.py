@@ -15,7 +15,7 @@ from cnndsl.cli.main import COMMANDS, GROUPS, main
 NUMPY = "--backend numpy"
 # A flag that means something else in one command, and so takes another kind of value there.
 OWN_VALUES = {"compare --set", "run --output", "new --output", "import --classes"}
-OWN_VALUES |= {"summary --columns"}
+OWN_VALUES |= {"train --columns"}
 
 
 def options(name):
