@@ -88,7 +88,8 @@ def quantize(
         )
 
     def evaluated(model: Runner) -> Evaluation:
-        quiet = replace(measuring, notes=())
+        # What there is to say of the data is said once.
+        quiet = replace(measuring, notes=(), path=measuring.path if model is wide else None)
         return evaluate(model, quiet, task=task, ignore=ignore, watcher=watcher)
 
     before, after = sides((wide, narrow), evaluated if any(measuring.targets) else None)

@@ -296,6 +296,11 @@ def test_the_command_reports_what_eval_then_measures(cli, files):
     assert "in int8" in cli("bench", network, "--weights", output).stdout
 
 
+def test_the_command_says_once_what_it_measures_on(cli, files):
+    model, data, output = files
+    assert cli("quantize", model, data, "-o", output).stderr.count("measuring on") == 1
+
+
 def test_the_command_takes_photos_without_labels_and_loses_no_file(cli, files, tmp_path):
     network, _, output = files
     (photos := tmp_path / "photos").mkdir()

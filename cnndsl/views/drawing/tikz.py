@@ -13,7 +13,7 @@ from cnndsl.views.drawing.look import BLOCK, FRAME, INSIDE_FRAME, SHARED_FRAME, 
 from cnndsl.views.drawing.scene import Path, Picture, Scene
 from cnndsl.views.drawing.text import FORMULA, INK, MUTED, TYPEFACES, Text
 
-_START = r"""% Compile this file alone, or \input it in a document that uses the packages PACKAGES.
+_START = r"""% Compile this file alone, or \input it in a document that loads PACKAGES.
 % Coordinates are in points (bp) from the top left corner.
 \expandafter\ifx\csname @nodocument\endcsname\relax \let\cnndslend\relax \else
   \documentclass{article}
