@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from typing import TextIO, cast
+from typing import Any, TextIO, cast
 
 from cnndsl.language.diagnostics import printable
 
@@ -26,11 +26,6 @@ def progress(total: int | None, title: str) -> Iterator[Callable[..., None]]:
         yield lambda count, status="": None
         return
     from tqdm import tqdm
-    from tqdm.contrib import DummyTqdmFile
-
-    class AboveBar(DummyTqdmFile):
-        def write(self, x: str, nolock: bool = False) -> None:
-            super().write("" + x, nolock)  # Click sends bytes to any stream that takes them.
 
     def advance(count: int, status: str = "") -> None:
         bar.set_postfix_str(status, refresh=False)
@@ -44,9 +39,31 @@ def progress(total: int | None, title: str) -> Iterator[Callable[..., None]]:
         mininterval=_SECONDS_PER_DRAWING,
         leave=False,
     )
-    with bar, ExitStack() as above_the_bar:
-        if not in_notebook():
-            above_the_bar.enter_context(redirect_stderr(cast(TextIO, AboveBar(sys.stderr))))
-            if sys.stdout and sys.stdout.isatty():
-                above_the_bar.enter_context(redirect_stdout(cast(TextIO, AboveBar(sys.stdout))))
+    with ExitStack() as stack, bar:
+        for stream, redirect in ((sys.stderr, redirect_stderr), (sys.stdout, redirect_stdout)):
+            if not in_notebook() and stream and stream.isatty():
+                stack.callback((above := _AboveBar(stream, bar)).release)
+                stack.enter_context(redirect(cast(TextIO, above)))
         yield advance
+
+
+class _AboveBar:
+    """Stands in for a stream, and writes each whole line where the bar was."""
+
+    def __init__(self, stream: TextIO, bar: Any) -> None:
+        self._stream, self._bar, self._held = stream, bar, ""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        lines, end, self._held = (self._held + text).rpartition("\n")
+        if end:
+            self._bar.clear()
+            print(lines, file=self._stream, flush=True)
+            self._bar.refresh()
+        return len(text)
+
+    def release(self) -> None:
+        self._stream.write(self._held)
+        self._held = ""
