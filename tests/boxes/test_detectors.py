@@ -110,7 +110,6 @@ def test_boxes_go_into_a_table(model, cli, tmp_path):
     assert empty == f"{b},,,,,,,"
 
 
-@pytest.mark.filterwarnings("error")
 def test_one_image_with_its_boxes_goes_into_one_picture(model, cli, tmp_path):
     (tmp_path / "net.cnn").write_text(TEXT)
     model.save(tmp_path / "net.safetensors")
@@ -123,6 +122,7 @@ def test_one_image_with_its_boxes_goes_into_one_picture(model, cli, tmp_path):
     assert cli(*command, "-o", a).exit_code and a.read_bytes() == before
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_huge_box_is_cut_to_the_image(model):
     task = model.registry.tasks["darknet"](*cnndsl.Output.all_of(model.network))
     (answer,) = task.decode(np.float32([[[-3e38, -3e38, 3e38, 3e38, 0.9]] * 2]))
