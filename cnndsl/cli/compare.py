@@ -39,7 +39,7 @@ _HEADER = ("design", "shapes", "parameters", "multiply-adds", "weights", "activa
     help="A row for each value of a top-level `let`, and for each combination of several.",
 )
 @click.option("--time", "timed", is_flag=True, help="Also time one sample through each.")
-@click.option("--columns", metavar="A,B", help="Show only these, as in design,parameters.")
+@options.columns("design,parameters")
 @options.backend
 @options.threads()
 @options.input_shape
@@ -50,7 +50,7 @@ def command(
     paths: tuple[Path, ...],
     sweeps: dict[str, tuple[Value, ...]] | None,
     timed: bool,
-    columns: str | None,
+    columns: list[str],
     backend: str,
     threads: int | None,
     input_shape: GivenShapes | None,
@@ -59,9 +59,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Show a row of costs for each design: each file, at each value that is set."""
-    options.require_one_format(format, as_json)
-    if columns and as_json:
-        raise click.UsageError("--columns is for a table, so it cannot go with --json")
+    options.require_one_format(format, columns, as_json)
     options.require_backend(registry, backend)
     sweeps = sweeps or {}
     if len(paths) * prod(map(len, sweeps.values())) > limits.DESIGNS:
@@ -78,11 +76,8 @@ def command(
     if as_json:
         terminal.show_json({"designs": list(map(_as_json, designs, times))})
     else:
-        header, rows = picked(
-            (*_HEADER, "ms") if timed else _HEADER,
-            list(map(_row, designs, times)),
-            [each.strip() for each in columns.split(",")] if columns else [],
-        )
+        titles = (*_HEADER, "ms") if timed else _HEADER
+        header, rows = picked(titles, list(map(_row, designs, times)), columns)
         numeric = [at for at, title in enumerate(header) if title not in _HEADER[:2]]
         terminal.show(FORMATS[format or "text"](header, rows, numeric))
 

@@ -50,9 +50,11 @@ def require_suffix(path: Path, *suffixes: str, remark: str = "") -> None:
         raise click.UsageError(f"cannot write {path}; end its name in {known}{remark}")
 
 
-def require_one_format(format: str | None, as_json: bool) -> None:
+def require_one_format(format: str | None, columns: Sequence[str], as_json: bool) -> None:
     if format and as_json:
         raise click.UsageError("give --format or --json, not both")
+    if columns and as_json:
+        raise click.UsageError("--columns is for a table, so it cannot go with --json")
 
 
 def require_backend(registry: Registry, name: str) -> None:
@@ -114,6 +116,14 @@ def output(help: str, metavar: str = "FILE", required: bool = False) -> Decorato
 
 def overwrite(what: str) -> Decorator:
     return click.option("--overwrite", is_flag=True, help=f"Replace {what}.")
+
+
+def columns(example: str) -> Decorator:
+    def titles(context: click.Context, _: click.Parameter, text: str | None) -> list[str]:
+        return [each.strip() for each in text.split(",")] if text else []
+
+    help = f"Show only these, as in {example}."
+    return click.option("--columns", metavar="A,B", callback=titles, help=help)
 
 
 def depth(default: str) -> Decorator:

@@ -13,7 +13,7 @@ from cnndsl.cli.request import ModelRequest, note_if_untrained, note_stored_valu
 @click.argument("data", nargs=-1, type=click.Path(readable=False))
 @click.option("--formulas", is_flag=True, help="Show the arithmetic behind each output size.")
 @options.depth("all")
-@click.option("--columns", metavar="A,B", help="Show only these, as in layer,output,parameters.")
+@options.columns("layer,output,parameters")
 @options.label
 @options.check_scale
 @options.format
@@ -23,7 +23,7 @@ def command(
     data: tuple[str, ...],
     formulas: bool,
     depth: int | str | None,
-    columns: str | None,
+    columns: list[str],
     label: str | None,
     format: str | None,
     as_json: bool,
@@ -34,9 +34,7 @@ def command(
     """
     from cnndsl.views.summary import summarize
 
-    options.require_one_format(format, as_json)
-    if columns and as_json:
-        raise click.UsageError("--columns is for a table, so it cannot go with --json")
+    options.require_one_format(format, columns, as_json)
     if data:
         from cnndsl.data.inputs import data_shape, find_inputs
         from cnndsl.runtime.statistics import measure
@@ -54,5 +52,4 @@ def command(
     if as_json:
         terminal.show_json(summary.to_json() | shapes(network))
     else:
-        titles = [each.strip() for each in columns.split(",")] if columns else []
-        terminal.show(summary.table(format or "text", titles))
+        terminal.show(summary.table(format or "text", columns))
