@@ -14,8 +14,6 @@ import cnndsl
 from cnndsl import ops
 from cnndsl_plugins.numba_backend import machine
 from cnndsl_plugins.numba_backend.arguments.precisions import group_of
-from cnndsl_plugins.numba_backend.lowering.fallback import lower_fallback
-from cnndsl_plugins.numba_backend.lowering.rules import rule_for
 from cnndsl_plugins.numba_backend.plan import Kernel
 from cnndsl_plugins.numba_backend.toom_cook import SCHEMES
 
@@ -37,7 +35,7 @@ def test_winograd_matrices_give_a_correlation(scheme):
 
 
 def test_every_tuned_path_agrees_with_the_reference():
-    used = set().union(*(compare(*tuned_path(seed)) for seed in range(100, 115)))
+    used = set().union(*(compare(*tuned_path(seed)) for seed in range(100, 130)))
     for path in (
         "F(4,3)",
         "F(2,3)",
@@ -103,15 +101,12 @@ def test_the_zoo_agrees_with_the_reference_and_never_falls_back(path):
     model, reference = lively(source, input_shape=shape)
     generator, shapes = np.random.default_rng(0), model.network.input_shapes.values()
     inputs = [generator.standard_normal((2, *each), np.float32) for each in shapes]
-    running, training = map(model.compile, (model.program(), gradient_program(model)))
-    for pair in zip(running(*inputs), reference.compile(model.program())(*inputs), strict=True):
+    results = model(*inputs), reference(*inputs)
+    for pair in zip(*results, strict=True) if len(model.network.outputs) > 1 else [results]:
         assert error_of(*pair) < 1e-4
-    segments = running.plan_for(2).segments
-    assert {group_of(it.name) for it in segments if isinstance(it, Kernel)} == {"float32"}
-    for each in (running, training):
-        assert lower_fallback not in {rule_for(tensor).lower for tensor in each._facts.order}
-    if model.program().weight_count < 5_000_000:  # planning takes time for each weight that trains
-        assert "numpy" not in {step.title for step in training.plan_for(2).steps}
+    plans = [model.compile(each).plan_for(2) for each in (model.program(), gradient_program(model))]
+    assert "numpy" not in {step.title for plan in plans for step in plan.steps}
+    assert {group_of(it.name) for it in plans[0].segments if isinstance(it, Kernel)} == {"float32"}
 
 
 @pytest.mark.parametrize(

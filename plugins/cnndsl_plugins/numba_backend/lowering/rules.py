@@ -68,10 +68,7 @@ LOWERINGS = (
 )
 
 
-def rule_for(tensor: Tensor) -> Lowering:
-    op = tensor.op
-    return next(each for each in LOWERINGS if matches(each.pattern, op) and each.when(tensor, op))
-
-
 def lower_op(builder: Builder, tensor: Tensor) -> None:
-    rule_for(tensor).lower(builder, tensor, tensor.op)
+    op = tensor.op
+    rule = next(each for each in LOWERINGS if matches(each.pattern, op) and each.when(tensor, op))
+    rule.lower(builder, tensor, op)
